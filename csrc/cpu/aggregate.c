@@ -1,0 +1,240 @@
+/* One row for each group. A span of groups is accumulated in scratch, then stored while in cache.
+ */
+#include <stdatomic.h>
+
+#include "common/reduce.h"
+#include "cpu/gather.h"
+#include "cpu/kernels.h"
+#include "cpu/tally.h"
+
+/* A group's accumulator is a tally of its members, then a word for each column, or two for int64.
+ * In a float sum the tally counts the present run only, and its upper bits lead to a further
+ * accumulator, which takes the sums of the full runs. */
+typedef union {
+    double real;
+    uint64_t bits;
+} word;
+
+enum { LINK_SHIFT = 16, RUN_MASK = (1 << LINK_SHIFT) - 1 };
+
+typedef struct {
+    ns_sweep sweep;
+    ns_matrix src;
+    ns_reduction reduction;
+    void *out;
+    word *spans; /* [parts][span][width] */
+    word *carries;
+    _Atomic int64_t carries_used;
+} aggregate_job;
+
+NS_INLINE int64_t width_of(ns_type type, int64_t columns) {
+    return 1 + (type == NS_I64 ? 2 * columns : columns);
+}
+
+NS_INLINE word *clear_span(const aggregate_job *job, int64_t groups, int64_t width, int part) {
+    word *span = job->spans + part * job->sweep.span * width;
+    memset(span, 0, (size_t)(groups * width) * sizeof *span);
+    return span;
+}
+
+static word *linked(const aggregate_job *job, const word *sums) {
+    uint64_t link = sums->bits >> LINK_SHIFT;
+    return link ? job->carries + (int64_t)(link - 1) * (1 + job->src.columns) : NULL;
+}
+
+/* Moves a full run into the accumulator above, and so on up. */
+__attribute__((noinline)) static void carry(aggregate_job *job, word *sums) {
+    int64_t width = 1 + job->src.columns;
+    while ((sums->bits & RUN_MASK) == NS_SUM_RUN) {
+        sums->bits -= NS_SUM_RUN;
+        if (sums->bits == 0) {
+            int64_t fresh = atomic_fetch_add_explicit(&job->carries_used, 1, memory_order_relaxed);
+            memset(job->carries + fresh * width, 0, (size_t)width * sizeof *sums);
+            sums->bits = (uint64_t)(fresh + 1) << LINK_SHIFT;
+        }
+        word *above = linked(job, sums);
+        for (int64_t c = 1; c < width; c++) {
+            above[c].real += sums[c].real;
+            sums[c].real = 0;
+        }
+        above->bits++;
+        sums = above;
+    }
+}
+
+/* Leaves a large group's totals in `sums`, and gives the count of its members. */
+__attribute__((noinline)) static int64_t collect_carries(const aggregate_job *job, word *sums) {
+    int64_t members = (int64_t)(sums->bits & RUN_MASK), run = NS_SUM_RUN;
+    for (word *above = linked(job, sums); above; above = linked(job, above), run *= NS_SUM_RUN) {
+        for (int64_t c = 1; c <= job->src.columns; c++) sums[c].real = above[c].real + sums[c].real;
+        members += (int64_t)(above->bits & RUN_MASK) * run;
+    }
+    return members;
+}
+
+NS_INLINE void sum_reals(aggregate_job *job, int64_t begin, int64_t end, int part, ns_type type,
+                         int64_t columns) {
+    const int64_t *index = job->sweep.index.data, width = 1 + columns;
+    const void *src = job->src.data;
+    word *span = clear_span(job, end - begin, width, part);
+    NS_FOR_MEMBERS(i, &job->sweep, begin, end) {
+        word *sums = span + (index[i] - begin) * width;
+        for (int64_t c = 0; c < columns; c++) {
+            sums[1 + c].real += ns_load_real(src, type, i * columns + c);
+        }
+        if ((++sums->bits & RUN_MASK) == NS_SUM_RUN) carry(job, sums);
+    }
+    void *out = job->out;
+    ns_reduction reduction = job->reduction;
+    for (int64_t group = begin; group < end; group++, span += width) {
+        int64_t members = span->bits > RUN_MASK ? collect_carries(job, span) : (int64_t)span->bits;
+        for (int64_t c = 0; c < columns; c++) {
+            ns_store_real_total(out, type, group * columns + c, reduction, span[1 + c].real,
+                                members);
+        }
+    }
+}
+
+NS_INLINE void sum_wholes(aggregate_job *job, int64_t begin, int64_t end, int part, ns_type type,
+                          int64_t columns) {
+    const int64_t *index = job->sweep.index.data, width = width_of(type, columns);
+    const void *src = job->src.data;
+    word *span = clear_span(job, end - begin, width, part);
+    NS_FOR_MEMBERS(i, &job->sweep, begin, end) {
+        word *sums = span + (index[i] - begin) * width;
+        sums->bits++;
+        for (int64_t c = 0; c < columns; c++) {
+            int64_t value = ns_load_whole(src, type, i * columns + c);
+            uint64_t low = sums[1 + c].bits += (uint64_t)value;
+            if (type == NS_I64) {
+                sums[1 + columns + c].bits += (uint64_t)((low < (uint64_t)value) - (value < 0));
+            }
+        }
+    }
+    for (int64_t group = begin; group < end; group++, span += width) {
+        for (int64_t c = 0; c < columns; c++) {
+            __int128 total = (int64_t)span[1 + c].bits;
+            if (type == NS_I64) {
+                total = (__int128)((unsigned __int128)span[1 + columns + c].bits << 64 |
+                                   span[1 + c].bits);
+            }
+            ns_store_whole_total(job->out, type, group * columns + c, job->reduction, total,
+                                 (int64_t)span->bits);
+        }
+    }
+}
+
+NS_INLINE void find_extremes(aggregate_job *job, int64_t begin, int64_t end, int part, ns_type type,
+                             int64_t columns) {
+    const int64_t *index = job->sweep.index.data, width = 1 + columns;
+    const void *src = job->src.data;
+    ns_reduction reduction = job->reduction;
+    word *span = clear_span(job, end - begin, width, part);
+    NS_FOR_MEMBERS(i, &job->sweep, begin, end) {
+        word *best = span + (index[i] - begin) * width;
+        best->bits = 1;
+        for (int64_t c = 0; c < columns; c++) {
+            uint64_t key = ns_extreme_key(src, type, i * columns + c, reduction);
+            best[1 + c].bits = key > best[1 + c].bits ? key : best[1 + c].bits;
+        }
+    }
+    for (int64_t group = begin; group < end; group++, span += width) {
+        for (int64_t c = 0; c < columns; c++) {
+            ns_store_extreme(job->out, type, group * columns + c, reduction, span[1 + c].bits,
+                             (int64_t)span->bits);
+        }
+    }
+}
+
+/* Constants let the compiler unroll the columns and drop the choice of type, for the usual cases.
+ */
+#define SPECIALISE(reduce, usual_type)                                                             \
+    if (job->src.type == (usual_type)) {                                                           \
+        if (job->src.columns == 1) {                                                               \
+            reduce(job, begin, end, part, usual_type, 1);                                          \
+        } else if (job->src.columns == 3) {                                                        \
+            reduce(job, begin, end, part, usual_type, 3);                                          \
+        } else {                                                                                   \
+            reduce(job, begin, end, part, usual_type, job->src.columns);                           \
+        }                                                                                          \
+        return;                                                                                    \
+    }
+
+NS_TASK(sum_real_span, aggregate_job) {
+    SPECIALISE(sum_reals, NS_F32)
+    SPECIALISE(sum_reals, NS_F64)
+    sum_reals(job, begin, end, part, job->src.type, job->src.columns);
+}
+
+NS_TASK(sum_whole_span, aggregate_job) {
+    SPECIALISE(sum_wholes, NS_U8)
+    SPECIALISE(sum_wholes, NS_I64)
+    sum_wholes(job, begin, end, part, job->src.type, job->src.columns);
+}
+
+NS_TASK(extreme_span, aggregate_job) {
+    SPECIALISE(find_extremes, NS_F32)
+    find_extremes(job, begin, end, part, job->src.type, job->src.columns);
+}
+
+NS_TASK(pick_span, aggregate_job) {
+    const int64_t *index = job->sweep.index.data;
+    int64_t groups = end - begin, bytes = job->src.columns;
+    /* The row of each group, which is 0 where it has none, then whether it has one. */
+    int64_t *rows = (int64_t *)clear_span(job, groups, 2, part);
+    uint8_t *found = (uint8_t *)(rows + groups);
+    bool first = job->reduction == NS_FIRST;
+    NS_FOR_MEMBERS(i, &job->sweep, begin, end) {
+        int64_t group = index[i] - begin;
+        rows[group] = first && found[group] ? rows[group] : i;
+        found[group] = 1;
+    }
+    char *out = (char *)job->out + begin * bytes;
+    if (job->src.rows > 0) ns_copy_rows(out, job->src.data, bytes, bytes, rows, groups);
+    for (int64_t group = 0; group < groups; group++) {
+        if (!found[group]) memset(out + group * bytes, 0, (size_t)bytes);
+    }
+}
+
+ns_status ns_cpu_aggregate(ns_context *context, ns_matrix src, ns_ints index, int64_t groups,
+                           ns_reduction reduction, ns_result *out) {
+    aggregate_job job = {.src = src, .reduction = reduction};
+    NS_TRY(ns_plan_sweep(context, index, groups, &job.sweep));
+    NS_RESULT(context, job.out, out, job.sweep.groups);
+    if (src.columns == 0) return NS_OK;
+    if (reduction == NS_VOTE) return ns_vote(context, &job.sweep, src, job.out);
+
+    ns_task task = sum_whole_span;
+    int64_t width = width_of(src.type, src.columns);
+    if (reduction == NS_FIRST || reduction == NS_LAST) {
+        task = pick_span;
+        width = 2;
+    } else if (reduction == NS_MIN || reduction == NS_MAX) {
+        task = extreme_span;
+    } else if (ns_is_real(src.type)) {
+        task = sum_real_span;
+        NS_SCRATCH(context, job.carries, src.rows / (NS_SUM_RUN - 1) * width);
+    }
+    ns_narrow_sweep(&job.sweep, width * (int64_t)sizeof(word));
+    NS_SCRATCH(context, job.spans, job.sweep.parts * job.sweep.span * width);
+    ns_run_sweep(context, &job.sweep, task, &job);
+    return NS_OK;
+}
+
+typedef struct {
+    ns_matrix src, fallback;
+    void *out;
+} unit_job;
+
+NS_TASK(scale_rows, unit_job) {
+    for (int64_t row = begin; row < end; row++) {
+        ns_store_unit_row(job->out, job->src, job->fallback.data, row);
+    }
+}
+
+ns_status ns_cpu_unit_rows(ns_context *context, ns_matrix src, ns_matrix fallback, ns_result *out) {
+    unit_job job = {.src = src, .fallback = fallback};
+    NS_RESULT(context, job.out, out, src.rows);
+    ns_for(context, src.rows, scale_rows, &job);
+    return NS_OK;
+}

@@ -1,0 +1,69 @@
+/* Listing and counting the members of groups. */
+#include "common/reduce.h"
+#include "cpu/kernels.h"
+#include "cpu/sweep.h"
+
+typedef struct {
+    ns_sweep sweep;
+    int64_t *pointers, *order;
+} group_job;
+
+NS_TASK(list_members, group_job) {
+    const int64_t *index = job->sweep.index.data;
+    int64_t *next = job->pointers + 1, *order = job->order;
+    NS_FOR_MEMBERS(i, &job->sweep, begin, end) {
+        order[next[index[i]]++] = i;
+    }
+}
+
+ns_status ns_cpu_group_by(ns_context *context, ns_ints index, int64_t groups, ns_result *pointers,
+                          ns_result *order) {
+    group_job job;
+    NS_TRY(ns_plan_sweep(context, index, groups, &job.sweep));
+    NS_RESULT(context, job.pointers, pointers, job.sweep.groups + 1);
+    NS_RESULT(context, job.order, order, index.count);
+    ns_start_groups(context, &job.sweep, job.pointers);
+    ns_run_sweep(context, &job.sweep, list_members, &job);
+    return NS_OK;
+}
+
+typedef struct {
+    ns_sweep sweep;
+    const int64_t *labels;
+    int64_t bins;
+    ns_stray_labels strays;
+    int64_t *counts;
+    bool met_stray[NS_MAX_PARTS];
+} histogram_job;
+
+NS_TASK(count_labels, histogram_job) {
+    const int64_t *index = job->sweep.index.data, *labels = job->labels;
+    int64_t bins = job->bins, *counts = job->counts;
+    ns_stray_labels strays = job->strays;
+    bool met_stray = false;
+    memset(counts + begin * bins, 0, (size_t)((end - begin) * bins) * sizeof *counts);
+    NS_FOR_MEMBERS(i, &job->sweep, begin, end) {
+        int64_t bin = ns_bin_of(labels[i], bins, strays);
+        if (bin >= 0) {
+            counts[index[i] * bins + bin]++;
+        } else {
+            met_stray = true;
+        }
+    }
+    job->met_stray[part] |= met_stray;
+}
+
+ns_status ns_cpu_histogram(ns_context *context, ns_ints labels, ns_ints index, int64_t groups,
+                           int64_t bins, ns_stray_labels strays, ns_result *counts) {
+    histogram_job job = {.labels = labels.data, .bins = bins, .strays = strays};
+    NS_TRY(ns_plan_sweep(context, index, groups, &job.sweep));
+    NS_RESULT(context, job.counts, counts, job.sweep.groups);
+    ns_run_sweep(context, &job.sweep, count_labels, &job);
+    for (int part = 0; part < job.sweep.parts && strays == NS_STRAY_FAILS; part++) {
+        if (!job.met_stray[part]) continue;
+        int64_t i = 0;
+        while (ns_within(labels.data[i], bins)) i++;
+        return ns_fail_label(context, i, labels.data[i], bins);
+    }
+    return NS_OK;
+}

@@ -1,0 +1,109 @@
+#include "cpu/rank.h"
+
+#include "cpu/kernels.h"
+#include "cpu/set.h"
+#include "cpu/sort.h"
+
+/* Up to this many numbers for each key, a bitmap is faster than a sort, and no larger. */
+enum { DENSE_SPREAD = 48, PREFETCH_DISTANCE = 24 };
+
+typedef struct {
+    const int64_t *keys;
+    int64_t count;
+    int64_t *ranks, *last;
+    ns_set set;
+    ns_pair *sorted;
+    int64_t before[NS_MAX_PARTS];
+} rank_job;
+
+NS_TASK(rank_in_set, rank_job) {
+    ns_set set = job->set;
+    const int64_t *keys = job->keys;
+    int64_t *ranks = job->ranks, *last = job->last;
+    if (part == set.parts - 1) {
+        for (int64_t i = begin; i < end; i++) {
+            int64_t rank = ns_set_rank(&set, keys[i]);
+            ranks[i] = rank;
+            last[rank] = i;
+        }
+        return;
+    }
+    /* Only the last part that holds a key writes its position. */
+    const uint64_t *later = set.later + part * ns_set_words(&set);
+    for (int64_t i = begin, discarded; i < end; i++) {
+        uint64_t offset = ns_gap(set.low, keys[i]);
+        int64_t rank = ns_set_rank(&set, keys[i]);
+        ranks[i] = rank;
+        *((later[offset / 64] >> (offset % 64)) & 1 ? &discarded : &last[rank]) = i;
+    }
+}
+
+/* Moves a border between parts forward to where a key begins. */
+static int64_t next_key(const rank_job *job, int64_t i) {
+    while (i > 0 && i < job->count && job->sorted[i].key == job->sorted[i - 1].key) i++;
+    return i;
+}
+
+NS_TASK(count_sorted_keys, rank_job) {
+    const ns_pair *sorted = job->sorted;
+    int64_t keys = begin == 0 && end > 0;
+    for (int64_t i = ns_max(begin, 1); i < end; i++) keys += sorted[i].key != sorted[i - 1].key;
+    job->before[part] = keys;
+}
+
+NS_TASK(rank_sorted_keys, rank_job) {
+    const ns_pair *sorted = job->sorted;
+    int64_t *ranks = job->ranks, *last = job->last;
+    begin = next_key(job, begin);
+    end = next_key(job, end);
+    if (begin >= end) return;
+    int64_t rank = job->before[part], latest = 0;
+    uint64_t key = sorted[begin].key;
+    for (int64_t i = begin; i < end; i++) {
+        __builtin_prefetch(&ranks[sorted[ns_min(i + PREFETCH_DISTANCE, end - 1)].value], 1);
+        int64_t fresh = sorted[i].key != key;
+        key = sorted[i].key;
+        rank += fresh;
+        latest = ns_max(latest & (fresh - 1), sorted[i].value);
+        ranks[sorted[i].value] = rank;
+        last[rank] = latest;
+    }
+}
+
+ns_status ns_rank(ns_context *context, const int64_t *keys, int64_t count, ns_bounds bounds,
+                  int64_t *ranks, ns_result *result, ns_ranking *ranking) {
+    rank_job job = {.keys = keys, .count = count, .ranks = ranks};
+    bool dense = count == 0 || ns_gap(bounds.low, bounds.high) / DENSE_SPREAD <= (uint64_t)count;
+    int parts = ns_parts(context, count);
+    if (dense) {
+        NS_TRY(ns_make_set(context, keys, count, bounds, &job.set));
+        ranking->distinct = job.set.members;
+    } else {
+        NS_TRY(ns_sort_keys(context, keys, count, bounds, &job.sorted));
+        ns_split(context, parts, count, count_sorted_keys, &job);
+        ranking->distinct = ns_prefix_sum_serial(job.before, parts);
+    }
+    if (result) {
+        NS_RESULT(context, job.last, result, ranking->distinct);
+    } else {
+        NS_SCRATCH(context, job.last, ranking->distinct);
+    }
+    if (dense) {
+        ns_split(context, job.set.parts, count, rank_in_set, &job);
+        ns_free_set(context, &job.set);
+    } else {
+        ns_split(context, parts, count, rank_sorted_keys, &job);
+        context->release(context, job.sorted);
+    }
+    ranking->last = job.last;
+    return NS_OK;
+}
+
+ns_status ns_cpu_consecutive_cluster(ns_context *context, ns_ints src, ns_result *inverse,
+                                     ns_result *perm) {
+    int64_t *ranks;
+    NS_RESULT(context, ranks, inverse, src.count);
+    ns_bounds bounds = ns_bounds_of(context, src.data, src.count);
+    ns_ranking ranking;
+    return ns_rank(context, src.data, src.count, bounds, ranks, perm, &ranking);
+}

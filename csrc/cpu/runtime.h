@@ -1,0 +1,65 @@
+/* How a CPU kernel gets memory, threads and vector instructions. */
+#ifndef NS_CPU_RUNTIME_H
+#define NS_CPU_RUNTIME_H
+
+#include "common/errors.h"
+
+/* Both return from the calling function when memory runs out. */
+#define NS_SCRATCH(context, pointer, count)                                                        \
+    do {                                                                                           \
+        (pointer) = (context)->scratch(context, count, sizeof *(pointer));                         \
+        if (!(pointer)) return NS_NO_MEMORY;                                                       \
+    } while (0)
+
+#define NS_RESULT(context, pointer, handle, rows)                                                  \
+    do {                                                                                           \
+        (pointer) = (context)->result(context, handle, rows);                                      \
+        if (!(pointer)) return NS_NO_MEMORY;                                                       \
+    } while (0)
+
+typedef void ns_task_fn(void *job, int64_t begin, int64_t end, int part);
+
+typedef struct {
+    ns_task_fn *portable, *avx2;
+} ns_task;
+
+#ifdef __x86_64__
+#define NS_AVX2 __attribute__((target("avx2,bmi,bmi2,popcnt")))
+#else
+#define NS_AVX2
+#endif
+
+/* Defines a task whose body follows, and sees `job`, `begin`, `end` and `part`. The one body is
+ * compiled twice, so the AVX2 path cannot drift from the portable one. */
+#define NS_TASK(name, job_type)                                                                    \
+    NS_INLINE void name##_body(job_type *, int64_t, int64_t, int);                                 \
+    static void name##_portable(void *job, int64_t begin, int64_t end, int part) {                 \
+        name##_body(job, begin, end, part);                                                        \
+    }                                                                                              \
+    NS_AVX2 static void name##_avx2(void *job, int64_t begin, int64_t end, int part) {             \
+        name##_body(job, begin, end, part);                                                        \
+    }                                                                                              \
+    static const ns_task name = {name##_portable, name##_avx2};                                    \
+    NS_INLINE void name##_body(job_type *job, int64_t begin, int64_t end,                          \
+                               __attribute__((unused)) int part)
+
+/* Jobs keep a slot for each part's result. */
+enum { NS_MAX_PARTS = 64 };
+
+/* How many threads `work` elements deserve. */
+int ns_parts(const ns_context *context, int64_t work);
+
+/* Cuts [0, count) into `parts` ascending ranges, the same on every call, and runs each, even if it
+ * is empty. */
+void ns_split(ns_context *context, int parts, int64_t count, ns_task task, void *job);
+
+/* The same for a light task of which each element is one unit of work. */
+void ns_for(ns_context *context, int64_t count, ns_task task, void *job);
+
+/* For uneven work: `parts` workers take ranges of `step` until [0, count) is done. */
+void ns_share(ns_context *context, int parts, int64_t count, int64_t step, ns_task task, void *job);
+
+/* The same for groups of any sizes that hold `work` elements together. */
+void ns_share_groups(ns_context *context, int64_t work, int64_t groups, ns_task task, void *job);
+
+#endif

@@ -1,0 +1,182 @@
+/* Uniform samples without replacement. */
+#include "common/sample.h"
+
+#include "cpu/kernels.h"
+#include "cpu/set.h"
+#include "cpu/sort.h"
+#include "cpu/sweep.h"
+
+/* Sets kept[rank] for the ranks in the subset, and clears the rest. */
+NS_INLINE void flag_subset(ns_subset subset, uint8_t *kept) {
+    uint8_t taken = !subset.leaves_out;
+    memset(kept, subset.leaves_out, (size_t)(subset.base + subset.steps));
+    for (int64_t step = 0; step < subset.steps; step++) {
+        int64_t rank = ns_proposal(subset, step);
+        kept[kept[rank] == taken ? subset.base + step : rank] = taken;
+    }
+}
+
+typedef struct {
+    ns_sweep sweep;
+    const int64_t *ids;
+    ns_quota quota;
+    uint64_t seed;
+    const uint8_t *eligible;
+    int64_t *next_flag; /* [segments + 1]: where each one's flags begin in `kept`. */
+    int64_t *next_slot; /* [segments]: where each one's sample begins in `idx`. */
+    uint8_t *kept;
+    int64_t *idx;
+    int64_t drawn;
+} segments_job;
+
+/* From each segment's size in next_slot, and its eligible members in next_flag. */
+NS_TASK(count_draws, segments_job) {
+    for (int64_t g = begin; g < end; g++) {
+        if (!job->eligible) job->next_flag[g] = job->next_slot[g];
+        int64_t wanted = ns_sample_count(job->next_slot[g], job->quota);
+        job->next_slot[g] = ns_min(wanted, job->next_flag[g]);
+    }
+}
+
+NS_TASK(draw_ranks, segments_job) {
+    for (int64_t g = begin; g < end; g++) {
+        int64_t size = job->next_flag[g + 1] - job->next_flag[g];
+        int64_t stop = g + 1 < job->sweep.groups ? job->next_slot[g + 1] : job->drawn;
+        int64_t id = job->ids ? job->ids[g] : g;
+        ns_subset subset = ns_plan_subset(job->seed, id, size, stop - job->next_slot[g]);
+        flag_subset(subset, job->kept + job->next_flag[g]);
+    }
+}
+
+NS_TASK(collect_members, segments_job) {
+    const int64_t *index = job->sweep.index.data;
+    const uint8_t *eligible = job->eligible, *kept = job->kept;
+    int64_t *next_flag = job->next_flag, *next_slot = job->next_slot, *idx = job->idx, discarded;
+    NS_FOR_MEMBERS(i, &job->sweep, begin, end) {
+        if (eligible && !eligible[i]) continue;
+        int64_t g = index[i], slot = next_slot[g], keep = kept[next_flag[g]++];
+        /* A table, as the compiler would turn a choice into a branch that cannot be predicted. */
+        int64_t *targets[2] = {&discarded, idx + slot};
+        *targets[keep] = i;
+        next_slot[g] = slot + keep;
+    }
+}
+
+static ns_status flag_members(ns_context *context, ns_ints members, int64_t count,
+                              const uint8_t **eligible) {
+    ns_bounds bounds;
+    ns_set distinct;
+    NS_TRY(ns_check_indices(context, members, count, &bounds));
+    NS_TRY(ns_make_set_of_distinct(context, members, bounds, &distinct));
+    uint8_t *flags;
+    NS_SCRATCH(context, flags, count);
+    memset(flags, 0, (size_t)count);
+    for (int64_t i = 0; i < members.count; i++) flags[members.data[i]] = 1;
+    *eligible = flags;
+    return NS_OK;
+}
+
+ns_status ns_cpu_sparse_sample(ns_context *context, ns_ints index, ns_ints ids, ns_quota quota,
+                               ns_mask mask, uint64_t seed, ns_result *idx, ns_result *pointers) {
+    segments_job job = {.ids = ids.data, .quota = quota, .seed = seed, .eligible = mask.flags};
+    NS_TRY(ns_plan_sweep(context, index, ids.data ? ids.count : NS_INFER, &job.sweep));
+    if (mask.members.data) NS_TRY(flag_members(context, mask.members, index.count, &job.eligible));
+    int64_t segments = job.sweep.groups, *bounds;
+    NS_RESULT(context, bounds, pointers, segments + 1);
+    NS_SCRATCH(context, job.next_flag, segments + 1);
+    /* Once filled, each segment's next slot is its end. */
+    bounds[0] = 0;
+    job.next_slot = bounds + 1;
+
+    ns_count_members(context, &job.sweep, NULL, job.next_slot);
+    if (job.eligible) ns_count_members(context, &job.sweep, job.eligible, job.next_flag);
+    ns_for(context, segments, count_draws, &job);
+    job.drawn = ns_prefix_sum(context, job.next_slot, segments);
+    job.next_flag[segments] = ns_prefix_sum(context, job.next_flag, segments);
+
+    NS_SCRATCH(context, job.kept, job.next_flag[segments]);
+    NS_RESULT(context, job.idx, idx, job.drawn);
+    ns_share_groups(context, index.count, segments, draw_ranks, &job);
+    ns_run_sweep(context, &job.sweep, collect_members, &job);
+    return NS_OK;
+}
+
+typedef struct {
+    const int64_t *sizes;
+    ns_quota quota;
+    int64_t *counts;
+} counts_job;
+
+NS_TASK(apply_quota, counts_job) {
+    for (int64_t i = begin; i < end; i++)
+        job->counts[i] = ns_sample_count(job->sizes[i], job->quota);
+}
+
+ns_status ns_cpu_sample_counts(ns_context *context, ns_ints sizes, ns_quota quota,
+                               ns_result *counts) {
+    counts_job job = {.sizes = sizes.data, .quota = quota};
+    NS_RESULT(context, job.counts, counts, sizes.count);
+    ns_for(context, sizes.count, apply_quota, &job);
+    return NS_OK;
+}
+
+static ns_status subset_by_bitmap(ns_context *context, ns_subset subset, int64_t *idx) {
+    int64_t size = subset.base + subset.steps, words = ns_ceil_div(size, 64);
+    uint64_t *taken;
+    NS_SCRATCH(context, taken, words);
+    memset(taken, 0, (size_t)words * sizeof *taken);
+    for (int64_t step = 0; step < subset.steps; step++) {
+        int64_t rank = ns_proposal(subset, step);
+        if ((taken[rank / 64] >> (rank % 64)) & 1) rank = subset.base + step;
+        taken[rank / 64] |= (uint64_t)1 << (rank % 64);
+    }
+    for (int64_t w = 0; w < words; w++) {
+        uint64_t kept = subset.leaves_out ? ~taken[w] : taken[w];
+        if (size - w * 64 < 64) kept &= ((uint64_t)1 << (size % 64)) - 1;
+        for (; kept; kept &= kept - 1) *idx++ = w * 64 + __builtin_ctzll(kept);
+    }
+    return NS_OK;
+}
+
+/* For a few ranks among very many. A proposal was taken before if an earlier step proposed it, or
+ * had to fall back on it. */
+static ns_status subset_by_sorting(ns_context *context, ns_subset subset, int64_t *idx) {
+    int64_t count = subset.steps;
+    ns_bounds bounds = {0, subset.base + count - 1};
+    ns_pair *sorted;
+    bool *falls_back;
+    NS_SCRATCH(context, falls_back, count);
+    for (int64_t step = 0; step < count; step++) idx[step] = ns_proposal(subset, step);
+    NS_TRY(ns_sort_keys(context, idx, count, bounds, &sorted));
+    for (int64_t i = 0; i < count;) {
+        int64_t earliest = count;
+        for (uint64_t key = sorted[i].key; i < count && sorted[i].key == key; i++) {
+            falls_back[sorted[i].value] = true;
+            earliest = ns_min(earliest, sorted[i].value);
+        }
+        falls_back[earliest] = false;
+    }
+    bool changed = false;
+    for (int64_t step = 0; step < count; step++) {
+        int64_t other = idx[step] - subset.base;
+        if (ns_within(other, step) && falls_back[other]) falls_back[step] = true;
+        if (falls_back[step]) idx[step] = subset.base + step;
+        changed |= falls_back[step];
+    }
+    if (changed) {
+        context->release(context, sorted);
+        NS_TRY(ns_sort_keys(context, idx, count, bounds, &sorted));
+    }
+    for (int64_t i = 0; i < count; i++) idx[i] = (int64_t)sorted[i].key;
+    return NS_OK;
+}
+
+ns_status ns_cpu_random_subset(ns_context *context, int64_t n, int64_t k, uint64_t seed,
+                               ns_result *idx) {
+    int64_t *out;
+    NS_RESULT(context, out, idx, k);
+    if (k == 0) return NS_OK;
+    ns_subset subset = ns_plan_subset(seed, 0, n, k);
+    return n / 192 <= k ? subset_by_bitmap(context, subset, out)
+                        : subset_by_sorting(context, subset, out);
+}

@@ -1,0 +1,96 @@
+#include "cpu/set.h"
+
+typedef struct {
+    ns_set set;
+    const int64_t *values;
+    int64_t *members;
+    int64_t before[NS_MAX_PARTS];
+} set_job;
+
+/* Each part has a bitmap of its own, as atomic writes to a shared one cost more than the merge. */
+NS_TASK(mark_values, set_job) {
+    int64_t words = ns_set_words(&job->set), low = job->set.low;
+    const int64_t *values = job->values;
+    uint64_t *bits = part ? job->set.later + (part - 1) * words : (uint64_t *)job->set.words;
+    size_t stride = part ? 1 : sizeof(ns_word) / sizeof *bits;
+    memset(bits, 0, (size_t)words * stride * sizeof *bits);
+    /* Neighbours tend to share a word and would wait on each other's store, so take two runs. */
+    int64_t half = (end - begin + 1) / 2;
+    for (int64_t i = 0; i < half; i++) {
+        uint64_t a = ns_gap(low, values[begin + i]), b = ns_gap(low, values[end - half + i]);
+        bits[a / 64 * stride] |= (uint64_t)1 << (a % 64);
+        bits[b / 64 * stride] |= (uint64_t)1 << (b % 64);
+    }
+}
+
+NS_TASK(merge_and_count, set_job) {
+    ns_set set = job->set;
+    int64_t words = ns_set_words(&set), members = 0;
+    for (int64_t w = begin; w < end; w++) {
+        uint64_t bits = 0;
+        for (int64_t p = set.parts - 2; p >= 0; p--) bits = set.later[p * words + w] |= bits;
+        bits |= set.words[w].bits;
+        set.words[w] = (ns_word){bits, members};
+        members += ns_popcount(bits);
+    }
+    job->before[part] = members;
+}
+
+NS_TASK(add_earlier_parts, set_job) {
+    int64_t before = job->before[part];
+    if (before == 0) return;
+    for (int64_t w = begin; w < end; w++) job->set.words[w].before += before;
+}
+
+ns_status ns_make_set(ns_context *context, const int64_t *values, int64_t count, ns_bounds bounds,
+                      ns_set *set) {
+    set_job job = {.values = values};
+    if (count > 0) {
+        job.set.low = bounds.low;
+        job.set.range = (int64_t)ns_gap(bounds.low, bounds.high) + 1;
+    }
+    int64_t words = ns_set_words(&job.set);
+    /* The parts' bitmaps may take a word for each value. */
+    job.set.parts = (int)ns_min(ns_parts(context, count), 1 + count / ns_max(words, 1));
+    NS_SCRATCH(context, job.set.words, words);
+    NS_SCRATCH(context, job.set.later, (job.set.parts - 1) * words);
+    ns_split(context, job.set.parts, count, mark_values, &job);
+
+    int parts = ns_parts(context, words);
+    ns_split(context, parts, words, merge_and_count, &job);
+    job.set.members = ns_prefix_sum_serial(job.before, parts);
+    ns_split(context, parts, words, add_earlier_parts, &job);
+    *set = job.set;
+    return NS_OK;
+}
+
+ns_status ns_make_set_of_distinct(ns_context *context, ns_ints values, ns_bounds bounds,
+                                  ns_set *set) {
+    NS_TRY(ns_make_set(context, values.data, values.count, bounds, set));
+    if (set->members == values.count) return NS_OK;
+    int64_t smallest = INT64_MAX;
+    for (int64_t i = 0; i < values.count; i++) {
+        uint64_t offset = ns_gap(set->low, values.data[i]);
+        if (!ns_set_has(set, values.data[i])) smallest = ns_min(smallest, values.data[i]);
+        set->words[offset / 64].bits &= ~((uint64_t)1 << (offset % 64));
+    }
+    return ns_fail_repeat(context, values.name, smallest);
+}
+
+NS_TASK(list_words, set_job) {
+    for (int64_t w = begin; w < end; w++) {
+        ns_word word = job->set.words[w];
+        int64_t *out = job->members + word.before, first = job->set.low + w * 64;
+        for (; word.bits; word.bits &= word.bits - 1) *out++ = first + __builtin_ctzll(word.bits);
+    }
+}
+
+void ns_list_set(ns_context *context, const ns_set *set, int64_t *members) {
+    set_job job = {.set = *set, .members = members};
+    ns_share_groups(context, set->members, ns_set_words(set), list_words, &job);
+}
+
+void ns_free_set(ns_context *context, ns_set *set) {
+    context->release(context, set->words);
+    context->release(context, set->later);
+}

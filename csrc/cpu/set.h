@@ -1,0 +1,48 @@
+/* A set of integers as a bitmap with a running count, which ranks its members without a sort. */
+#ifndef NS_CPU_SET_H
+#define NS_CPU_SET_H
+
+#include "cpu/scan.h"
+
+/* Side by side, so that a rank costs one cache miss. */
+typedef struct {
+    uint64_t bits;
+    int64_t before;
+} ns_word;
+
+typedef struct {
+    ns_word *words;
+    int64_t low, range, members;
+    /* The values were split into `parts`. later[p * words + w] has those in parts after p. */
+    int parts;
+    uint64_t *later;
+} ns_set;
+
+NS_INLINE int64_t ns_set_words(const ns_set *set) { return ns_ceil_div(set->range, 64); }
+
+NS_INLINE bool ns_set_has(const ns_set *set, int64_t value) {
+    uint64_t offset = ns_gap(set->low, value);
+    return offset < (uint64_t)set->range && (set->words[offset / 64].bits >> (offset % 64)) & 1;
+}
+
+/* How many members are below `value`, which is within the bounds of the members. */
+NS_INLINE int64_t ns_set_rank(const ns_set *set, int64_t value) {
+    uint64_t offset = ns_gap(set->low, value);
+    ns_word word = set->words[offset / 64];
+    return word.before + ns_popcount(word.bits & (((uint64_t)1 << (offset % 64)) - 1));
+}
+
+/* Takes two bits for each number within `bounds`, which must hold the values. */
+ns_status ns_make_set(ns_context *context, const int64_t *values, int64_t count, ns_bounds bounds,
+                      ns_set *set);
+
+/* The same for values that must be distinct. The error names the smallest one that is not. */
+ns_status ns_make_set_of_distinct(ns_context *context, ns_ints values, ns_bounds bounds,
+                                  ns_set *set);
+
+/* Writes the members in ascending order. */
+void ns_list_set(ns_context *context, const ns_set *set, int64_t *members);
+
+void ns_free_set(ns_context *context, ns_set *set);
+
+#endif

@@ -1,0 +1,285 @@
+/* The interface of every kernel, for every back end.
+ *
+ * Kernels know no PyTorch. They read contiguous arrays in their back end's memory, never change
+ * them, check every value that they read, and get memory and threads from the context. The caller
+ * checks what needs no look at the data: types, shapes and scalar arguments. All back ends give the
+ * same bits; the rules that decide them are in common/. */
+#ifndef NAGSAMPLE_H
+#define NAGSAMPLE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define NS_EXPORT __attribute__((visibility("default")))
+
+/* ---- Calling a kernel ---- */
+
+typedef enum { NS_OK, NS_BAD_INDEX, NS_BAD_VALUE, NS_NO_MEMORY, NS_DEVICE_FAULT } ns_status;
+
+/* An array that the kernel sizes and fills. Its rows are int64 unless the kernel says otherwise. */
+typedef struct ns_result ns_result;
+
+typedef struct ns_context ns_context;
+struct ns_context {
+    /* Both give NULL on failure alone. The context frees whatever scratch is left after a call. */
+    void *(*scratch)(ns_context *, int64_t count, size_t item_bytes);
+    void *(*result)(ns_context *, ns_result *, int64_t rows);
+    void (*release)(ns_context *, void *scratch);
+    /* Runs work(job, 0) to work(job, parts - 1), in any order and perhaps on one thread. */
+    void (*parallel_for)(int parts, void (*work)(void *job, int part), void *job);
+    int threads;
+    int64_t grain; /* The fewest elements that are worth a thread. */
+    bool avx2;
+    int device;
+    void *stream;
+    char error[400];
+    char warning[400];
+};
+
+/* ---- Inputs. `data` is NULL only where an optional input is absent. `name` is for errors. ---- */
+
+typedef enum {
+    NS_BOOL,
+    NS_U8,
+    NS_I8,
+    NS_U16,
+    NS_I16,
+    NS_U32,
+    NS_I32,
+    NS_I64,
+    NS_F16,
+    NS_BF16,
+    NS_F32,
+    NS_F64
+} ns_type;
+
+typedef struct {
+    const int64_t *data;
+    int64_t count;
+    const char *name;
+} ns_ints;
+
+typedef struct {
+    const void *data;
+    ns_type type;
+    int64_t rows, columns;
+} ns_matrix;
+
+/* `whole` beside an integer matrix, `real` beside a floating-point one. */
+typedef union {
+    double real;
+    int64_t whole;
+} ns_number;
+
+/* For a count of groups or nodes: one more than the largest index. */
+enum { NS_INFER = -1 };
+
+/* ---- Voxels ---- */
+
+typedef enum { NS_NEAREST, NS_FLOOR } ns_rounding;
+
+/* The arrays are in host memory and have an entry per column of pos. */
+typedef struct {
+    const double *size;
+    const ns_number *start, *end; /* Either may be NULL: the bounds of pos. */
+    bool size_is_single;          /* Integer offsets are divided by a fraction in float32. */
+} ns_grid;
+
+/* pos is F32, F64 or I64. The optional batch is one more axis, the slowest. ids: [rows]. */
+typedef ns_status ns_grid_cluster_fn(ns_context *, ns_matrix pos, ns_grid, ns_ints batch,
+                                     ns_result *ids);
+
+/* pos is F32 or F64, and was first stored with `precision` significant bits. size is in host
+ * memory. inverse: [rows]; coords: [voxels, columns]. */
+typedef ns_status ns_voxelize_fn(ns_context *, ns_matrix pos, int precision, const double *size,
+                                 ns_ints batch, ns_rounding, ns_result *inverse, ns_result *coords);
+
+/* ---- Groups ---- */
+
+/* inverse: [count]; perm: [distinct values]. */
+typedef ns_status ns_consecutive_cluster_fn(ns_context *, ns_ints src, ns_result *inverse,
+                                            ns_result *perm);
+
+/* pointers: [groups + 1]; order: [count]. */
+typedef ns_status ns_group_by_fn(ns_context *, ns_ints index, int64_t groups, ns_result *pointers,
+                                 ns_result *order);
+
+typedef enum { NS_SUM, NS_MEAN, NS_MIN, NS_MAX, NS_FIRST, NS_LAST, NS_VOTE } ns_reduction;
+
+/* out: [groups, columns] of src's type, but I64 for the sum of integers. NS_FIRST and NS_LAST take
+ * rows as U8 bytes; NS_VOTE takes no floats. */
+typedef ns_status ns_aggregate_fn(ns_context *, ns_matrix src, ns_ints index, int64_t groups,
+                                  ns_reduction, ns_result *out);
+
+typedef enum { NS_STRAY_FAILS, NS_STRAY_IGNORED, NS_STRAY_LAST } ns_stray_labels;
+
+/* counts: [groups, bins]. */
+typedef ns_status ns_histogram_fn(ns_context *, ns_ints labels, ns_ints index, int64_t groups,
+                                  int64_t bins, ns_stray_labels, ns_result *counts);
+
+/* pointers: [groups + 1]; the others: [distinct (group, object) pairs]. */
+typedef struct {
+    ns_result *pointers, *obj, *count, *y;
+} ns_overlaps;
+
+typedef ns_status ns_instance_overlaps_fn(ns_context *, ns_ints index, ns_ints obj, ns_ints count,
+                                          ns_ints y, int64_t groups, ns_overlaps out);
+
+/* out: the float rows of src at unit length; a row of zeros gives the row of `fallback`. */
+typedef ns_status ns_unit_rows_fn(ns_context *, ns_matrix src, ns_matrix fallback, ns_result *out);
+
+/* ---- Sampling ---- */
+
+typedef struct {
+    int64_t n_max, n_min;
+} ns_quota;
+
+/* At most one of the two: a flag per element, or the distinct elements that may be drawn. */
+typedef struct {
+    const uint8_t *flags;
+    ns_ints members;
+} ns_mask;
+
+/* With `ids`, there is a segment for each, and segment g draws as segment ids[g] would.
+ * idx: [drawn]; pointers: [segments + 1]. */
+typedef ns_status ns_sparse_sample_fn(ns_context *, ns_ints index, ns_ints ids, ns_quota, ns_mask,
+                                      uint64_t seed, ns_result *idx, ns_result *pointers);
+
+/* counts: how many elements ns_sparse_sample_fn draws from a segment of each size. */
+typedef ns_status ns_sample_counts_fn(ns_context *, ns_ints sizes, ns_quota, ns_result *counts);
+
+/* k <= n. idx: [k]. */
+typedef ns_status ns_random_subset_fn(ns_context *, int64_t n, int64_t k, uint64_t seed,
+                                      ns_result *idx);
+
+/* weights has one column. idx: [min(k, positive weights)]. */
+typedef ns_status ns_weighted_sample_fn(ns_context *, ns_matrix weights, int64_t k, uint64_t seed,
+                                        ns_result *idx);
+
+/* Each node's size, and the count of its rarest class (0 for none); either may be absent.
+ * weights: [nodes] of F64. */
+typedef ns_status ns_node_weights_fn(ns_context *, int64_t nodes, ns_ints sizes,
+                                     ns_ints class_counts, bool proportional, ns_result *weights);
+
+/* bits: [count] distinct random words. */
+typedef ns_status ns_random_bits_fn(ns_context *, int64_t count, uint64_t seed, ns_result *bits);
+
+/* noise: [count] of `type`, normal but for lying within `limit` sigmas, which may be infinite. */
+typedef ns_status ns_random_normal_fn(ns_context *, int64_t count, ns_type type, double sigma,
+                                      double limit, uint64_t seed, ns_result *noise);
+
+/* ---- Neighbourhoods ---- */
+
+typedef struct {
+    ns_ints source, target;
+} ns_edges;
+
+typedef enum { NS_SOURCE_TO_TARGET, NS_TARGET_TO_SOURCE, NS_BOTH_WAYS } ns_flow;
+
+typedef struct {
+    int64_t hops;
+    ns_flow flow;
+    bool directed, relabel;
+} ns_walk;
+
+/* nodes: [reached]; edge_index: [2, kept]; mapping: [seeds]; edge_mask: [edges] of BOOL. */
+typedef struct {
+    ns_result *nodes, *edge_index, *mapping, *edge_mask;
+} ns_subgraph;
+
+typedef ns_status ns_k_hop_subgraph_fn(ns_context *, ns_ints seeds, ns_edges, int64_t nodes,
+                                       ns_walk, ns_subgraph out);
+
+typedef struct {
+    double radius;
+    int64_t axes; /* Distances use this many leading columns. */
+    int64_t k_max;
+} ns_ball;
+
+/* pos is F32 or F64; batch is optional. idx: [found]; pointers: [seeds + 1]. */
+typedef ns_status ns_radius_nodes_fn(ns_context *, ns_matrix pos, ns_ints seeds, ns_ints batch,
+                                     ns_ball, ns_result *idx, ns_result *pointers);
+
+/* ---- Selection ---- */
+
+/* Levels above the chosen one need super_index of the level below them, and levels below it need
+ * sub of the level above them. A result is made only where the level has that input, but for
+ * node_idx, which is always made. edge_index: [2, kept]. */
+typedef struct {
+    int64_t nodes;
+    ns_ints super_index, sub_pointers, sub_points;
+    ns_edges edges;
+    struct {
+        ns_result *node_idx, *edge_idx, *super_index, *sub_pointers, *sub_points, *edge_index;
+    } out;
+} ns_level;
+
+typedef ns_status ns_nag_select_fn(ns_context *, const ns_level *levels, int level_count,
+                                   int chosen, ns_ints idx);
+
+/* Rows of any type, `stride` bytes apart. out: [idx.count] such rows, packed. */
+typedef struct {
+    const void *data;
+    int64_t row_bytes, stride;
+    ns_result *out;
+} ns_table;
+
+/* Each table has `rows` rows. */
+typedef ns_status ns_gather_rows_fn(ns_context *, const ns_table *tables, int table_count,
+                                    int64_t rows, ns_ints idx);
+
+/* Picks segments of `values` elements. new_pointers: [idx.count + 1]; positions: their elements. */
+typedef ns_status ns_gather_segments_fn(ns_context *, ns_ints pointers, int64_t values, ns_ints idx,
+                                        ns_result *new_pointers, ns_result *positions);
+
+/* pointers must ascend from 0 to `values`. owners: the segment of each of the [values]. */
+typedef ns_status ns_segment_owners_fn(ns_context *, ns_ints pointers, int64_t values,
+                                       ns_result *owners);
+
+/* ---- Back ends ---- */
+
+#define NS_KERNELS(X)                                                                              \
+    X(grid_cluster)                                                                                \
+    X(voxelize)                                                                                    \
+    X(consecutive_cluster)                                                                         \
+    X(group_by)                                                                                    \
+    X(aggregate)                                                                                   \
+    X(histogram)                                                                                   \
+    X(instance_overlaps)                                                                           \
+    X(unit_rows)                                                                                   \
+    X(sparse_sample)                                                                               \
+    X(sample_counts)                                                                               \
+    X(random_subset)                                                                               \
+    X(weighted_sample)                                                                             \
+    X(node_weights)                                                                                \
+    X(random_bits)                                                                                 \
+    X(random_normal)                                                                               \
+    X(k_hop_subgraph)                                                                              \
+    X(radius_nodes)                                                                                \
+    X(nag_select)                                                                                  \
+    X(gather_rows)                                                                                 \
+    X(gather_segments)                                                                             \
+    X(segment_owners)
+
+typedef struct {
+#define NS_MEMBER(name) ns_##name##_fn *name;
+    NS_KERNELS(NS_MEMBER)
+#undef NS_MEMBER
+} ns_backend;
+
+NS_EXPORT const ns_backend *ns_cpu_backend(void);
+/* NULL in a build without CUDA. */
+NS_EXPORT const ns_backend *ns_cuda_backend(void);
+/* Whether the processor has AVX2 and NAGSAMPLE_AVX2 is not 0. */
+NS_EXPORT bool ns_cpu_has_avx2(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

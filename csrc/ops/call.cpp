@@ -1,0 +1,208 @@
+#include "ops/call.h"
+
+#include <ATen/Parallel.h>
+#include <ATen/ops/empty.h>
+#include <dlfcn.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "ops/checks.h"
+#include "ops/hooks.h"
+
+ns_hooks nagsample_hooks;
+
+namespace nagsample {
+namespace {
+
+constexpr int64_t kGrain = 16384;
+constexpr size_t kWorthHugePages = size_t{4} << 20;
+
+// Null means failure to a kernel, so empty arrays point here.
+void *non_null(const void *data) {
+    static max_align_t nothing;
+    return data ? const_cast<void *>(data) : &nothing;
+}
+
+// Page faults are half the cost of a large result.
+void ask_for_huge_pages([[maybe_unused]] const Tensor &tensor) {
+#ifdef MADV_HUGEPAGE
+    if (!tensor.is_cpu() || tensor.nbytes() < kWorthHugePages) return;
+    static const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+    auto *data = static_cast<char *>(tensor.data_ptr());
+    size_t lead = reinterpret_cast<uintptr_t>(data) % page;
+    madvise(data - lead, tensor.nbytes() + lead, MADV_HUGEPAGE);
+#endif
+}
+
+void run_on_torch_threads(int parts, void (*work)(void *, int), void *job) {
+    at::parallel_for(0, parts, 1, [&](int64_t begin, int64_t end) {
+        if (nagsample_hooks.measure) {
+            nagsample_hooks.threads_seen |= int64_t{1} << (at::get_thread_num() % 63);
+        }
+        for (int64_t part = begin; part < end; part++) work(job, static_cast<int>(part));
+    });
+}
+
+// Looked up at run time, so that one binding serves builds of torch with and without CUDA headers.
+void *current_cuda_stream(at::Device device) {
+    using Getter = int32_t (*)(int32_t, void **);
+    static const auto get = [] {
+        void *library = dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
+        void *symbol = library ? dlsym(library, "aoti_torch_get_current_cuda_stream") : nullptr;
+        TORCH_CHECK(symbol, "torch_nagsample cannot find the CUDA stream of this build of torch");
+        return reinterpret_cast<Getter>(symbol);
+    }();
+    void *stream = nullptr;
+    TORCH_CHECK(get(device.index(), &stream) == 0, "cannot get the current stream of ", device);
+    return stream;
+}
+
+const ns_backend *backend_for(at::Device device) {
+    if (!device.is_cuda()) {
+        return nagsample_hooks.cpu_backend ? nagsample_hooks.cpu_backend : ns_cpu_backend();
+    }
+    TORCH_CHECK(ns_cuda_backend(),
+                "torch_nagsample was built without CUDA. Put the CUDA toolkit's nvcc on PATH and "
+                "install it again with NAGSAMPLE_CUDA=1, or move the tensors to the CPU");
+    return ns_cuda_backend();
+}
+
+} // namespace
+
+Call::Call(const char *lead, at::Device home)
+    : ns_context{}, lead_(lead), home_(home), place_(home.is_cuda() ? home : at::kCPU),
+      backend_(backend_for(place_)) {
+    static const bool has_avx2 = ns_cpu_has_avx2();
+    ns_context::scratch = [](ns_context *self, int64_t count, size_t item_bytes) {
+        return static_cast<Call *>(self)->make_scratch(count, item_bytes);
+    };
+    ns_context::result = [](ns_context *self, ns_result *made, int64_t rows) {
+        return static_cast<Call *>(self)->make_result(made, rows);
+    };
+    release = [](ns_context *self, void *data) { static_cast<Call *>(self)->free_scratch(data); };
+    parallel_for = run_on_torch_threads;
+    threads = at::in_parallel_region() ? 1 : at::get_num_threads();
+    grain = nagsample_hooks.grain ? nagsample_hooks.grain : kGrain;
+    avx2 = has_avx2 && !nagsample_hooks.portable;
+    if (place_.is_cuda()) {
+        // An allocation starts CUDA if need be, and settles which device a bare "cuda" means.
+        if (!place_.has_index()) home_ = place_ = at::empty({0}, place_).device();
+        guard_.reset_device(place_);
+        device = static_cast<unsigned char>(place_.index());
+        stream = current_cuda_stream(place_);
+    }
+}
+
+Tensor Call::reachable(const Tensor &tensor, const char *name) {
+    check_dense(tensor, name);
+    TORCH_CHECK_VALUE(tensor.device() == home_, name, " is on ", tensor.device(), ", but ", lead_,
+                      " is on ", home_);
+    return home_ == place_ ? tensor : tensor.to(place_);
+}
+
+const void *Call::hold(const Tensor &tensor) {
+    return non_null(inputs_.emplace_back(tensor).const_data_ptr());
+}
+
+const void *Call::packed(const Tensor &tensor, const char *name) {
+    return hold(reachable(tensor, name).contiguous());
+}
+
+ns_ints Call::ints(const Tensor &tensor, const char *name) {
+    check_dimensions(tensor, name, 1);
+    const void *data = packed(as_int64(tensor, name), name);
+    return {static_cast<const int64_t *>(data), tensor.size(0), name};
+}
+
+ns_ints Call::ints(const OptionalTensor &tensor, const char *name) {
+    return tensor ? ints(*tensor, name) : ns_ints{nullptr, 0, name};
+}
+
+ns_edges Call::edges(const Tensor &edge_index, const char *name) {
+    check_dense(edge_index, name);
+    TORCH_CHECK_VALUE(edge_index.dim() == 2 && edge_index.size(0) == 2, name,
+                      " must have the shape [2, edges], not ", edge_index.sizes());
+    Tensor wide = as_int64(edge_index, name);
+    return {ints(wide.select(0, 0), "edge_index[0]"), ints(wide.select(0, 1), "edge_index[1]")};
+}
+
+ns_matrix Call::matrix(const Tensor &tensor, const char *name) {
+    check_has_rows(tensor, name);
+    ns_type type = kernel_type(tensor.scalar_type(), name);
+    return {packed(tensor, name), type, tensor.size(0), row_length(tensor)};
+}
+
+ns_result *Call::result(at::IntArrayRef shape, at::ScalarType type) {
+    auto row_dim =
+        static_cast<size_t>(std::find(shape.begin(), shape.end(), kRows) - shape.begin());
+    return &results_.emplace_back(ns_result{type, shape.vec(), row_dim, {}});
+}
+
+ns_result *Call::result_like(const Tensor &tensor, at::ScalarType type) {
+    std::vector<int64_t> shape = tensor.sizes().vec();
+    shape[0] = kRows;
+    return result(shape, type);
+}
+
+Tensor Call::take(ns_result *made) {
+    if (!made->tensor.defined()) {
+        made->shape[made->row_dim] = 0;
+        made->tensor = at::empty(made->shape, at::dtype(made->type).device(place_));
+    }
+    return home_ == place_ ? made->tensor : made->tensor.to(home_);
+}
+
+Tensor Call::allocate(at::IntArrayRef shape, at::ScalarType type) {
+    if (nagsample_hooks.measure) {
+        TORCH_CHECK_WITH(OutOfMemoryError,
+                         ++nagsample_hooks.allocations != nagsample_hooks.failing_allocation,
+                         "a test made this allocation fail");
+    }
+    Tensor tensor = at::empty(shape, at::dtype(type).device(place_));
+    ask_for_huge_pages(tensor);
+    return tensor;
+}
+
+// Exceptions must not unwind through C, so they wait until the kernel has returned.
+void *Call::make_scratch(int64_t count, size_t item_bytes) noexcept try {
+    scratch_.push_back(allocate({count, static_cast<int64_t>(item_bytes)}, at::kByte));
+    if (nagsample_hooks.measure) {
+        int64_t bytes = 0;
+        for (const Tensor &tensor : scratch_) bytes += tensor.numel();
+        nagsample_hooks.peak_scratch = std::max(nagsample_hooks.peak_scratch, bytes);
+    }
+    return non_null(scratch_.back().data_ptr());
+} catch (...) {
+    allocation_failure_ = std::current_exception();
+    return nullptr;
+}
+
+void *Call::make_result(ns_result *made, int64_t rows) noexcept try {
+    made->shape[made->row_dim] = rows;
+    made->tensor = allocate(made->shape, made->type);
+    return non_null(made->tensor.data_ptr());
+} catch (...) {
+    allocation_failure_ = std::current_exception();
+    return nullptr;
+}
+
+void Call::free_scratch(void *data) noexcept {
+    auto found = std::find_if(scratch_.begin(), scratch_.end(), [&](const Tensor &tensor) {
+        return tensor.unsafeGetTensorImpl()->unsafe_storage().data() == data;
+    });
+    if (found != scratch_.end()) scratch_.erase(found);
+}
+
+void Call::finish(ns_status status) {
+    scratch_.clear();
+    if (allocation_failure_) std::rethrow_exception(allocation_failure_);
+    TORCH_CHECK_INDEX(status != NS_BAD_INDEX, error);
+    TORCH_CHECK_VALUE(status != NS_BAD_VALUE, error);
+    TORCH_CHECK_WITH(OutOfMemoryError, status != NS_NO_MEMORY, error);
+    TORCH_CHECK(status == NS_OK, error);
+    if (warning[0]) TORCH_WARN(warning);
+}
+
+} // namespace nagsample

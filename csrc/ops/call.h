@@ -1,0 +1,76 @@
+// One call of a kernel: its back end, its inputs as plain arrays, its memory and its errors.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <c10/core/DeviceGuard.h>
+
+#include <deque>
+#include <exception>
+#include <optional>
+#include <vector>
+
+#include "nagsample.h"
+
+struct ns_result {
+    at::ScalarType type;
+    std::vector<int64_t> shape;
+    size_t row_dim;
+    at::Tensor tensor;
+};
+
+namespace nagsample {
+
+using at::Tensor;
+using OptionalTensor = std::optional<Tensor>;
+using TensorPair = std::tuple<Tensor, Tensor>;
+
+// Stands in a result's shape for the length that the kernel chooses.
+constexpr int64_t kRows = -1;
+
+class Call : private ns_context {
+  public:
+    // All tensors must be on `home`, the device of the argument named `lead`.
+    Call(const char *lead, at::Device home);
+    Call(const Call &) = delete;
+    Call &operator=(const Call &) = delete;
+
+    // The tensor where the kernel can read it, with its strides.
+    Tensor reachable(const Tensor &tensor, const char *name);
+    // Keeps a reachable tensor alive for the call. Never null.
+    const void *hold(const Tensor &tensor);
+
+    const void *packed(const Tensor &tensor, const char *name);
+    ns_ints ints(const Tensor &tensor, const char *name);
+    ns_ints ints(const OptionalTensor &tensor, const char *name);
+    ns_edges edges(const Tensor &edge_index, const char *name);
+    // A row for each index of the first dimension.
+    ns_matrix matrix(const Tensor &tensor, const char *name);
+
+    ns_result *result(at::IntArrayRef shape = {kRows}, at::ScalarType type = at::kLong);
+    // Rows like those of `tensor`.
+    ns_result *result_like(const Tensor &tensor, at::ScalarType type);
+    // A result that the kernel did not make has no rows.
+    Tensor take(ns_result *result);
+
+    template <typename Kernel, typename... Arguments>
+    void run(Kernel ns_backend::*kernel, Arguments... arguments) {
+        finish((backend_->*kernel)(this, arguments...));
+    }
+
+  private:
+    Tensor allocate(at::IntArrayRef shape, at::ScalarType type);
+    void *make_scratch(int64_t count, size_t item_bytes) noexcept;
+    void *make_result(ns_result *result, int64_t rows) noexcept;
+    void free_scratch(void *data) noexcept;
+    void finish(ns_status status);
+
+    const char *lead_;
+    at::Device home_, place_;
+    c10::OptionalDeviceGuard guard_;
+    const ns_backend *backend_;
+    std::vector<Tensor> inputs_, scratch_;
+    std::deque<ns_result> results_;
+    std::exception_ptr allocation_failure_;
+};
+
+} // namespace nagsample

@@ -1,0 +1,19 @@
+// Switches and counters for the project's tests, which reach them with ctypes. Not a public API.
+#pragma once
+
+#include <atomic>
+
+#include "nagsample.h"
+
+struct ns_hooks {
+    const ns_backend *cpu_backend; // Serves CPU tensors in place of the C kernels.
+    int64_t grain;                 // Lets small inputs be split among threads.
+    int64_t portable;              // Turns AVX2 off.
+    int64_t measure;               // Turns the rest on, for one calling thread.
+    int64_t allocations;
+    int64_t failing_allocation; // Counted from 1.
+    int64_t peak_scratch;
+    std::atomic<int64_t> threads_seen; // A bit for each.
+};
+
+extern "C" NS_EXPORT ns_hooks nagsample_hooks;

@@ -1,0 +1,166 @@
+#include "ops/call.h"
+#include "ops/checks.h"
+#include "ops/library.h"
+
+namespace nagsample {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+
+// Whether each row is one piece of memory, wherever the rows are.
+bool has_packed_rows(const Tensor &tensor) {
+    int64_t expected = 1;
+    for (int64_t dim = tensor.dim() - 1; dim > 0; expected *= tensor.size(dim--)) {
+        if (tensor.size(dim) > 1 && tensor.stride(dim) != expected) return false;
+    }
+    return true;
+}
+
+Tensors gather_rows(at::TensorList tensors, const Tensor &idx) {
+    Call call("idx", device_of(idx, "idx"));
+    ns_ints rows = call.ints(idx, "idx");
+    if (tensors.empty()) return {};
+    std::vector<ns_table> tables;
+    for (const Tensor &given : tensors) {
+        check_has_rows(given, "tensors");
+        TORCH_CHECK_VALUE(given.size(0) == tensors[0].size(0), "tensors[", tables.size(), "] has ",
+                          given.size(0), " rows, but tensors[0] has ", tensors[0].size(0));
+        Tensor tensor = call.reachable(given, "tensors");
+        if (!has_packed_rows(tensor)) tensor = tensor.contiguous();
+        int64_t bytes = tensor.element_size(), length = row_length(tensor);
+        tables.push_back({call.hold(tensor), length * bytes, length ? tensor.stride(0) * bytes : 0,
+                          call.result_like(tensor, tensor.scalar_type())});
+    }
+    call.run(&ns_backend::gather_rows, tables.data(), static_cast<int>(tables.size()),
+             tensors[0].size(0), rows);
+    Tensors gathered;
+    for (const ns_table &table : tables) gathered.push_back(call.take(table.out));
+    return gathered;
+}
+
+ns_ints read_pointers(Call &call, const Tensor &pointers) {
+    ns_ints bounds = call.ints(pointers, "pointers");
+    TORCH_CHECK_VALUE(bounds.count > 0, "pointers must not be empty");
+    return bounds;
+}
+
+Tensor segment_owners(const Tensor &pointers, int64_t num_values) {
+    Call call("pointers", device_of(pointers, "pointers"));
+    ns_result *owners = call.result();
+    call.run(&ns_backend::segment_owners, read_pointers(call, pointers),
+             checked_count(num_values, "num_values"), owners);
+    return call.take(owners);
+}
+
+TensorPair gather_segments(const Tensor &pointers, int64_t num_values, const Tensor &idx) {
+    Call call("idx", device_of(idx, "idx"));
+    ns_ints bounds = read_pointers(call, pointers);
+    ns_result *packed = call.result(), *positions = call.result();
+    call.run(&ns_backend::gather_segments, bounds, checked_count(num_values, "num_values"),
+             call.ints(idx, "idx"), packed, positions);
+    return {call.take(packed), call.take(positions)};
+}
+
+// Reads the levels of nag_select, and keeps the names that errors give their links.
+class LevelReader {
+  public:
+    explicit LevelReader(Call &call) : call_(call) {}
+
+    ns_level read(int64_t nodes, const Tensor &super_index, const Tensor &sub_pointers,
+                  const Tensor &sub_points, const Tensor &edge_index) {
+        ns_level level{};
+        level.nodes = checked_count(nodes, "num_nodes");
+        level.super_index = link(super_index, "super_index", nodes == 0);
+        level.sub_pointers = link(sub_pointers, "sub_pointers", false);
+        level.sub_points = link(sub_points, "sub_points", true);
+        check_length(level.super_index, nodes, "its level");
+        TORCH_CHECK_VALUE(!level.sub_pointers.data || level.sub_pointers.count == nodes + 1,
+                          level.sub_pointers.name, " has length ", level.sub_pointers.count,
+                          ", but its level has ", nodes, " nodes and so needs ", nodes + 1);
+        check_dense(edge_index, "edge_index");
+        if (edge_index.numel() > 0) {
+            level.edges = call_.edges(edge_index, name("edge_index"));
+            level.edges.source.name = name("edge_index", "[0]");
+            level.edges.target.name = name("edge_index", "[1]");
+        }
+        level.out = {call_.result(), call_.result(), call_.result(),
+                     call_.result(), call_.result(), call_.result({2, kRows})};
+        position_++;
+        return level;
+    }
+
+  private:
+    const char *name(const char *list, const char *suffix = "") {
+        return names_
+            .emplace_back(std::string(list) + "[" + std::to_string(position_) + "]" + suffix)
+            .c_str();
+    }
+
+    ns_ints link(const Tensor &tensor, const char *list, bool may_be_empty) {
+        static const int64_t nothing = 0;
+        check_dense(tensor, list);
+        if (tensor.numel() > 0) return call_.ints(tensor, name(list));
+        return {may_be_empty ? &nothing : nullptr, 0, name(list)};
+    }
+
+    Call &call_;
+    std::deque<std::string> names_;
+    int position_ = 0;
+};
+
+std::tuple<Tensors, Tensors, Tensors, Tensors, Tensors, Tensors>
+nag_select(int64_t i_level, const Tensor &idx, at::IntArrayRef num_nodes,
+           at::TensorList super_index, at::TensorList sub_pointers, at::TensorList sub_points,
+           at::TensorList edge_index) {
+    Call call("idx", device_of(idx, "idx"));
+    size_t count = num_nodes.size();
+    TORCH_CHECK_VALUE(super_index.size() == count && sub_pointers.size() == count &&
+                          sub_points.size() == count && edge_index.size() == count,
+                      "num_nodes has ", count, " levels, but super_index has ", super_index.size(),
+                      ", sub_pointers ", sub_pointers.size(), ", sub_points ", sub_points.size(),
+                      " and edge_index ", edge_index.size());
+    TORCH_CHECK_INDEX(static_cast<size_t>(i_level) < count, "i_level is ", i_level,
+                      ", which is outside [0, ", count, ")");
+    auto chosen = static_cast<size_t>(i_level);
+    LevelReader reader(call);
+    std::vector<ns_level> levels;
+    for (size_t i = 0; i < count; i++) {
+        const ns_level &level = levels.emplace_back(reader.read(
+            num_nodes[i], super_index[i], sub_pointers[i], sub_points[i], edge_index[i]));
+        TORCH_CHECK_VALUE(level.sub_pointers.data || i == 0 || i > chosen, level.sub_pointers.name,
+                          " is empty, but is needed to reach the level below");
+        TORCH_CHECK_VALUE(level.super_index.data || i + 1 == count || i < chosen,
+                          level.super_index.name,
+                          " is empty, but is needed to reach the level above");
+    }
+    call.run(&ns_backend::nag_select, levels.data(), static_cast<int>(count),
+             static_cast<int>(chosen), call.ints(idx, "idx"));
+    std::tuple<Tensors, Tensors, Tensors, Tensors, Tensors, Tensors> lists;
+    for (const ns_level &level : levels) {
+        std::get<0>(lists).push_back(call.take(level.out.node_idx));
+        std::get<1>(lists).push_back(call.take(level.out.edge_idx));
+        std::get<2>(lists).push_back(call.take(level.out.super_index));
+        std::get<3>(lists).push_back(call.take(level.out.sub_pointers));
+        std::get<4>(lists).push_back(call.take(level.out.sub_points));
+        std::get<5>(lists).push_back(call.take(level.out.edge_index));
+    }
+    return lists;
+}
+
+} // namespace
+
+void define_select_operators(torch::Library &library) {
+    define(library, "gather_rows(Tensor[] tensors, Tensor idx) -> Tensor[]", &gather_rows);
+    define(library,
+           "_gather_segments(Tensor pointers, SymInt num_values, Tensor idx) -> (Tensor, Tensor)",
+           &gather_segments);
+    define(library, "_segment_owners(Tensor pointers, SymInt num_values) -> Tensor",
+           &segment_owners);
+    define(library,
+           "nag_select(int i_level, Tensor idx, SymInt[] num_nodes, Tensor[] super_index, "
+           "Tensor[] sub_pointers, Tensor[] sub_points, Tensor[] edge_index) "
+           "-> (Tensor[], Tensor[], Tensor[], Tensor[], Tensor[], Tensor[])",
+           &nag_select);
+}
+
+} // namespace nagsample

@@ -1,0 +1,114 @@
+#include <cmath>
+
+#include "ops/call.h"
+#include "ops/checks.h"
+#include "ops/library.h"
+
+namespace nagsample {
+namespace {
+
+// A size or a bound, on the host, with a value for each axis in the type that pos is divided in.
+Tensor per_axis(const Tensor &values, const char *name, const Tensor &pos, at::ScalarType type) {
+    check_dense(values, name);
+    int64_t axes = row_length(pos);
+    TORCH_CHECK_VALUE(values.is_cpu() || values.device() == pos.device(), name, " is on ",
+                      values.device(), ", but pos is on ", pos.device());
+    TORCH_CHECK_TYPE(values.is_floating_point() || holds_integers(values), name,
+                     " must hold floats or integers, not ", type_name(values.scalar_type()));
+    TORCH_CHECK_VALUE(values.numel() == 1 || values.numel() == axes, name, " has ", values.numel(),
+                      " values, but pos has ", axes, " axes");
+    Tensor rounded = values.to(at::kCPU).to(type);
+    return rounded.to(type == at::kLong ? at::kLong : at::kDouble).reshape({-1}).contiguous();
+}
+
+std::vector<double> cell_sizes(const Tensor &size, const Tensor &pos) {
+    at::ScalarType type = pos.scalar_type() == at::kFloat ? at::kFloat : at::kDouble;
+    Tensor given = per_axis(size, "size", pos, type);
+    std::vector<double> sizes;
+    for (int64_t axis = 0; axis < row_length(pos); axis++) {
+        sizes.push_back(given.const_data_ptr<double>()[axis % given.numel()]);
+        TORCH_CHECK_VALUE(sizes.back() > 0, "size must be positive in ", type_name(type),
+                          ", but is ", sizes.back());
+    }
+    return sizes;
+}
+
+std::vector<ns_number> grid_corner(const OptionalTensor &corner, const char *name,
+                                   const Tensor &pos) {
+    if (!corner) return {};
+    Tensor given = per_axis(*corner, name, pos, pos.scalar_type());
+    std::vector<ns_number> numbers;
+    for (int64_t axis = 0; axis < row_length(pos); axis++) {
+        numbers.push_back(static_cast<const ns_number *>(given.data_ptr())[axis % given.numel()]);
+        TORCH_CHECK_VALUE(holds_integers(pos) || std::isfinite(numbers.back().real), name,
+                          " must be finite, but is ", numbers.back().real);
+    }
+    return numbers;
+}
+
+bool is_whole(const OptionalTensor &corner) {
+    return !corner || !corner->is_floating_point() ||
+           corner->equal(corner->to(at::kLong).to(corner->scalar_type()));
+}
+
+Tensor voxel_grid(const Tensor &pos, const Tensor &size, const OptionalTensor &batch,
+                  const OptionalTensor &start, const OptionalTensor &end) {
+    Call call("pos", device_of(pos, "pos"));
+    // Integers stay integers, which keeps them exact beyond 2^53.
+    bool exact = holds_integers(pos) && pos.dim() > 0 && row_length(pos) > 0 && is_whole(start) &&
+                 is_whole(end);
+    Tensor points = exact ? as_int64(pos, "pos") : as_coordinates(pos);
+    std::vector<double> sizes = cell_sizes(size, points);
+    std::vector<ns_number> low = grid_corner(start, "start", points);
+    std::vector<ns_number> high = grid_corner(end, "end", points);
+    ns_grid grid{sizes.data(), start ? low.data() : nullptr, end ? high.data() : nullptr,
+                 size.scalar_type() != at::kDouble};
+    ns_ints items = call.ints(batch, "batch");
+    check_length(items, points.size(0), "pos");
+    ns_result *ids = call.result();
+    call.run(&ns_backend::grid_cluster, call.matrix(points, "pos"), grid, items, ids);
+    return call.take(ids);
+}
+
+Tensor grid_cluster(const Tensor &pos, const Tensor &size, const OptionalTensor &start,
+                    const OptionalTensor &end) {
+    return voxel_grid(pos, size, std::nullopt, start, end);
+}
+
+int significant_bits(at::ScalarType type) {
+    if (type == at::kBFloat16) return 8;
+    if (type == at::kHalf) return 11;
+    return type == at::kFloat ? 24 : 53;
+}
+
+TensorPair voxelize(const Tensor &pos, const Tensor &size, const OptionalTensor &batch,
+                    c10::string_view rounding) {
+    Call call("pos", device_of(pos, "pos"));
+    Tensor points = as_coordinates(pos);
+    std::vector<double> sizes = cell_sizes(size, points);
+    ns_ints items = call.ints(batch, "batch");
+    check_length(items, points.size(0), "pos");
+    ns_result *inverse = call.result(), *coords = call.result({kRows, row_length(points)});
+    call.run(&ns_backend::voxelize, call.matrix(points, "pos"), significant_bits(pos.scalar_type()),
+             sizes.data(), items, choose<ns_rounding>(rounding, "rounding", {"nearest", "floor"}),
+             inverse, coords);
+    return {call.take(inverse), call.take(coords)};
+}
+
+} // namespace
+
+void define_voxel_operators(torch::Library &library) {
+    define(library,
+           "grid_cluster(Tensor pos, Tensor size, Tensor? start=None, Tensor? end=None) -> Tensor",
+           &grid_cluster);
+    define(library,
+           "voxel_grid(Tensor pos, Tensor size, Tensor? batch=None, Tensor? start=None, "
+           "Tensor? end=None) -> Tensor",
+           &voxel_grid);
+    define(library,
+           "voxelize(Tensor pos, Tensor size, Tensor? batch=None, str rounding='nearest') "
+           "-> (Tensor, Tensor)",
+           &voxelize);
+}
+
+} // namespace nagsample

@@ -1,0 +1,72 @@
+"""Finding and running compilers, with work skipped where its inputs have not changed."""
+
+import hashlib
+import os
+import shlex
+import shutil
+import subprocess
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+
+class BuildError(RuntimeError):
+    """A compiler is missing or has failed."""
+
+
+def compiler(variable: str, default: str) -> list[str]:
+    """The command in the environment variable, or the default one."""
+    command = shlex.split(os.environ.get(variable) or default)
+    if shutil.which(command[0]) is None:
+        raise BuildError(
+            f"torch_nagsample needs the compiler {command[0]!r}, which is not installed. Install "
+            f"gcc and g++ (on Debian or Ubuntu: apt-get install build-essential), or set {variable}"
+        )
+    return command
+
+
+def strict() -> bool:
+    """Whether warnings are errors, as they are in development but not for users."""
+    return os.environ.get("NAGSAMPLE_WERROR") == "1"
+
+
+def warning_flags() -> list[str]:
+    return ["-Wall", "-Wextra", *(["-Werror"] if strict() else [])]
+
+
+def run(command: Sequence[str | Path]) -> None:
+    words = [str(word) for word in command]
+    done = subprocess.run(words, capture_output=True, text=True, errors="replace", check=False)
+    if done.returncode:
+        raise BuildError(f"{shlex.join(words)}\nfailed:\n{done.stdout}{done.stderr}")
+
+
+def digest(files: Iterable[Path], *words: str) -> str:
+    state = hashlib.sha256("\0".join(words).encode())
+    for file in files:
+        state.update(file.read_bytes() if file.exists() else b"missing")
+    return state.hexdigest()[:16]
+
+
+def compile_object(command: Sequence[str | Path], target: Path) -> Path:
+    """Runs `command -c`, unless it and all the files that it read last time are unchanged."""
+    rule, stamp = target.with_suffix(".d"), target.with_suffix(".stamp")
+
+    def inputs() -> str:
+        names = shlex.split(rule.read_text().replace("\\\n", " ").partition(": ")[2])
+        return digest(map(Path, names), *map(str, command))
+
+    if not (target.exists() and stamp.exists() and stamp.read_text() == inputs()):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        stamp.unlink(missing_ok=True)
+        run([*command, "-c", "-MMD", "-MF", rule, "-o", target])
+        stamp.write_text(inputs())
+    return target
+
+
+def link_library(command: Sequence[str | Path], target: Path) -> Path:
+    """Replaces the target whole, so that no process ever maps half a library."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_suffix(".partial")
+    run([*command, "-shared", f"-Wl,-soname,{target.name}", "-o", partial])
+    partial.replace(target)
+    return target

@@ -1,0 +1,71 @@
+"""Finding the operator library for the running torch, and building it where there is none."""
+
+import fcntl
+import functools
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import torch
+
+from ._build import binding, kernels, toolchain
+
+_NATIVE = Path(__file__).parent / "_native"
+
+
+def _cache() -> Path:
+    if chosen := os.environ.get("NAGSAMPLE_CACHE"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "torch_nagsample"
+
+
+def _build_into(folder: Path) -> None:
+    """The folder appears whole or not at all, and the system frees the lock of a killed build."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with (folder.parent / f"{folder.name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if (folder / binding.LIBRARY).exists():
+            return
+        print(
+            f"torch_nagsample: building its binding for torch {torch.__version__}, once "
+            "(about a minute)",
+            file=sys.stderr,
+        )
+        # A killed build's compiler may still be writing, so each build has a folder of its own.
+        for stale in [folder, *folder.parent.glob(f"{folder.name}.partial-*")]:
+            shutil.rmtree(stale, ignore_errors=True)
+        partial = folder.parent / f"{folder.name}.partial-{os.getpid()}"
+        binding.build(_NATIVE / "src", _NATIVE / kernels.LIBRARY, partial / "objects", partial)
+        shutil.rmtree(partial / "objects")
+        shutil.copy(_NATIVE / kernels.LIBRARY, partial)
+        partial.rename(folder)
+
+
+@functools.cache
+def library_path() -> Path:
+    """The shared library that registers `torch.ops.nagsample`, for C++ programs to load."""
+    if not (_NATIVE / "build_id").exists():
+        raise ImportError(
+            f"the kernels of torch_nagsample are not built in {_NATIVE.parent}; "
+            "run `make build` in its source folder, or import an installed copy from elsewhere"
+        )
+    installed = _NATIVE / binding.torch_tag() / binding.LIBRARY
+    if installed.exists():
+        return installed
+    folder = _cache() / f"{binding.torch_tag()}-{(_NATIVE / 'build_id').read_text()}"
+    if not (folder / binding.LIBRARY).exists():
+        try:
+            _build_into(folder)
+        except toolchain.BuildError as error:
+            raise ImportError(str(error)) from None
+        except OSError as error:
+            raise ImportError(
+                f"cannot build the binding of torch_nagsample in {folder.parent}: {error}; "
+                "set NAGSAMPLE_CACHE to a folder that can be written"
+            ) from None
+    return folder / binding.LIBRARY
+
+
+def load() -> None:
+    torch.ops.load_library(str(library_path()))

@@ -1,0 +1,1 @@
+"""The containers. Import them from `torch_nagsample`."""

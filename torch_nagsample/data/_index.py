@@ -1,0 +1,61 @@
+"""The ways in which users name some nodes."""
+
+import reprlib
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def holds_integers(tensor: Tensor) -> bool:
+    return not (tensor.is_floating_point() or tensor.is_complex() or tensor.dtype == torch.bool)
+
+
+def as_selector(idx: Any, name: str = "idx") -> Tensor:
+    """1-D int64 indices or a boolean mask, from an int, a list, an array or a tensor."""
+    if not isinstance(idx, Tensor):
+        # A copy, as torch takes neither reversed nor read-only arrays.
+        array = np.array(idx)
+        if array.dtype.kind not in "biuf":
+            raise TypeError(f"{name} must hold integers or booleans, not {reprlib.repr(idx)}")
+        idx = torch.from_numpy(array)
+    if idx.dim() > 1 or (idx.dim() == 0 and idx.dtype == torch.bool):
+        raise ValueError(f"{name} must be 1-D, but has the shape {list(idx.shape)}")
+    if idx.dtype == torch.bool:
+        return idx
+    if idx.numel() and not holds_integers(idx):
+        raise TypeError(f"{name} must hold integers or booleans, not {idx.dtype}")
+    return idx.reshape(-1).long()
+
+
+def as_index(idx: Any, length: int, device: torch.device) -> Tensor:
+    """int64 indices into `length` rows, from a slice or anything that `as_selector` takes."""
+    if isinstance(idx, slice):
+        idx = range(length)[idx]
+    if isinstance(idx, range):
+        return torch.arange(len(idx), device=device) * idx.step + idx.start
+    idx = as_selector(idx).to(device)
+    if idx.dtype != torch.bool:
+        return idx
+    if len(idx) != length:
+        raise ValueError(f"idx is a mask of length {len(idx)}, but must have length {length}")
+    return idx.nonzero()[:, 0]
+
+
+def narrowest_type(integers: Tensor) -> torch.dtype:
+    """Of the types that Superpoint Transformer's files use."""
+    low, high = map(int, integers.long().aminmax()) if integers.numel() else (0, 0)
+    for dtype in (torch.uint8, torch.int16, torch.int32):
+        if torch.iinfo(dtype).min <= low and high <= torch.iinfo(dtype).max:
+            return dtype
+    return torch.long
+
+
+def check_indices(values: Tensor, limit: int, name: str) -> None:
+    if not holds_integers(values):
+        raise TypeError(f"{name} must hold integers, not {values.dtype}")
+    if values.numel():
+        for bound in map(int, values.long().aminmax()):
+            if not 0 <= bound < limit:
+                raise IndexError(f"{name} holds {bound}, which is outside [0, {limit})")

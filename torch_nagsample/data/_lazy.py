@@ -1,0 +1,100 @@
+"""Turning levels into a Selection, and back."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from torch import Tensor
+
+from ._index import as_index
+from ._level import Level, Table
+from ._selection import Selection
+from .batch import Batch, regroup
+from .csr import Cluster, InstanceData
+from .data import Data
+
+
+def table_of(values: Mapping[str, Any]) -> Table:
+    dense = {key: value for key, value in values.items() if isinstance(value, Tensor)}
+    return Table(dense, {key: values[key]._tensors() for key in values if key not in dense}, None)
+
+
+def values_of(table: Table) -> dict[str, Any]:
+    """Moves the table's rows."""
+    values: dict[str, Any] = dict(table.gather_dense())
+    for key in table.ragged:
+        ragged = table.gather_ragged(key)
+        values[key] = Cluster(*ragged) if len(ragged) == 2 else InstanceData(*ragged)
+    return values
+
+
+def _open_level(data: Data, is_lowest: bool, is_highest: bool) -> Level:
+    data._check_lengths()
+    nodes, edges = ({key: data[key] for key in data._keys_of(kind)} for kind in ("node", "edge"))
+    edge_index = edges.pop("edge_index", None)
+    parents = None if is_highest else nodes.pop("super_index", None)
+    children = None if is_lowest else nodes.pop("sub", None)
+    if isinstance(data, Batch):
+        nodes.pop("batch", None)
+    level = Level(data.num_nodes, data.device, table_of(nodes), table_of(edges))
+    if isinstance(data, Batch):
+        level.ptr, level.object_shifts = data.ptr.long(), dict(data._object_shifts)
+    if edge_index is not None:
+        level.edge_index = edge_index
+    if parents is not None:
+        level.super_index = parents
+    if isinstance(children, Cluster):
+        level.sub_pointers, level.sub_points = children._tensors()
+    elif children is not None:
+        raise TypeError(
+            f"sub must be a Cluster above the lowest level, not {type(children).__name__}"
+        )
+    return level
+
+
+class LazyLevels:
+    """A selection in progress, and the levels that it started from, which it never changes."""
+
+    def __init__(self, sources: Sequence[Data], start: int) -> None:
+        self.sources = sources
+        last = len(sources) - 1
+        levels = [_open_level(data, i == 0, i == last) for i, data in enumerate(sources)]
+        self.selection = Selection(levels, start)
+
+    def close_level(self, position: int) -> Data:
+        """Moves the level's attributes."""
+        self.selection.settle()
+        source, level = self.sources[position], self.selection.levels[position]
+        values: dict[str, Any] = {}
+        for table in [*level.tables, level.edges]:
+            values.update(values_of(table))
+        if "edge_index" in source:
+            values["edge_index"] = level.edge_index
+        if "super_index" in source and position + 1 < len(self.sources):
+            values["super_index"] = level.super_index
+        if "sub" in source and position > 0:
+            values["sub"] = Cluster(level.sub_pointers, level.sub_points)
+
+        data = copy.copy(source)
+        for key, kind in source._kinds.items():
+            if kind != "global" and key not in values:
+                data.set(key, None)
+        for key, value in values.items():
+            is_edge = key == "edge_index" or key in level.edges.dense or key in level.edges.ragged
+            data.set(key, value, "edge" if is_edge else "node")
+        if source._num_nodes is not None or data.num_nodes != level.size:
+            data.num_nodes = level.size
+        if level.is_batch():
+            return regroup(data, level.ptr, self.selection.origins, level.object_shifts)
+        return data
+
+    def close(self) -> list[Data]:
+        return [self.close_level(position) for position in range(len(self.sources))]
+
+
+def select_levels(levels: Sequence[Data], start: int, i_level: int, idx: Any) -> list[Data]:
+    lazy = LazyLevels(levels, start)
+    position = lazy.selection.position(i_level, "i_level")
+    level = lazy.selection.level(position)
+    lazy.selection.select(position, as_index(idx, level.size, level.device), ascending=False)
+    return lazy.close()

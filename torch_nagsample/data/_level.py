@@ -1,0 +1,131 @@
+"""One level of a selection in progress: its links are current, and its attributes have not moved.
+
+Written in TorchScript's subset of Python, as `torch_nagsample.nn` shares it.
+"""
+
+import torch
+from torch import Tensor
+
+from ..ops.select import gather_rows
+from . import _ragged
+
+
+class Table:
+    """Attributes that have the same rows, and which of those rows are kept (all, if None)."""
+
+    def __init__(
+        self, dense: dict[str, Tensor], ragged: dict[str, list[Tensor]], idx: Tensor | None
+    ) -> None:
+        self.dense = dense
+        self.ragged = ragged
+        self.idx = idx
+
+    def rows(self, idx: Tensor) -> Tensor:
+        """Which of the stored rows these present ones are."""
+        kept = self.idx
+        return idx if kept is None else kept.index_select(0, idx)
+
+    def gather_dense(self) -> dict[str, Tensor]:
+        idx = self.idx
+        if idx is None or len(self.dense) == 0:
+            return self.dense
+        gathered: dict[str, Tensor] = {}
+        for key, value in zip(self.dense.keys(), gather_rows(list(self.dense.values()), idx)):
+            gathered[key] = value
+        return gathered
+
+    def gather_ragged(self, key: str) -> list[Tensor]:
+        idx = self.idx
+        return self.ragged[key] if idx is None else _ragged.select(self.ragged[key], idx)
+
+
+def empty_table() -> Table:
+    dense: dict[str, Tensor] = {}
+    ragged: dict[str, list[Tensor]] = {}
+    return Table(dense, ragged, None)
+
+
+class Level:
+    """An absent link is an empty tensor, as for `nag_select`. Links that lead out of the NAG keep
+    their values, so they are attributes like any other."""
+
+    def __init__(self, size: int, device: torch.device, nodes: Table, edges: Table) -> None:
+        absent = torch.empty(0, dtype=torch.long, device=device)
+        self.size = size
+        self.device = device
+        # An attribute that is set on the way starts a table of its own.
+        self.tables = [nodes]
+        self.edges = edges
+        self.super_index = absent
+        self.sub_pointers = absent
+        self.sub_points = absent
+        self.edge_index = absent.view(2, 0)
+        # In a batch: where each item's nodes begin, and what its object ids were shifted by.
+        self.ptr = absent
+        self.object_shifts: dict[str, Tensor] = {}
+
+    def is_batch(self) -> bool:
+        return self.ptr.numel() > 0
+
+    def has(self, key: str) -> bool:
+        return any([key in table.dense or key in table.ragged for table in self.tables])  # noqa: C419
+
+    def get(self, key: str) -> Tensor | None:
+        for table in self.tables:
+            if key in table.dense:
+                idx = table.idx
+                return table.dense[key] if idx is None else gather_rows([table.dense[key]], idx)[0]
+        return None
+
+    def get_ragged(self, key: str) -> list[Tensor] | None:
+        for table in self.tables:
+            if key in table.ragged:
+                return table.gather_ragged(key)
+        return None
+
+    def instance_keys(self) -> list[str]:
+        keys: list[str] = []
+        for table in self.tables:
+            for key, ragged in table.ragged.items():
+                if len(ragged) == 4:
+                    keys.append(key)
+        return keys
+
+    def batch(self) -> Tensor | None:
+        """Each node's item, in a batch or in a level that has that attribute."""
+        return _ragged.owners(self.ptr, self.size) if self.is_batch() else self.get("batch")
+
+    def remove(self, key: str) -> None:
+        for table in self.tables:
+            if key in table.dense:
+                table.dense.pop(key)
+            if key in table.ragged:
+                table.ragged.pop(key)
+
+    def add_table(self) -> Table:
+        table = empty_table()
+        self.tables.append(table)
+        return table
+
+    def put(self, key: str, value: Tensor) -> None:
+        self.remove(key)
+        self.add_table().dense[key] = value
+
+    def put_ragged(self, key: str, value: list[Tensor]) -> None:
+        self.remove(key)
+        self.add_table().ragged[key] = value
+
+    def keep_nodes(self, idx: Tensor) -> None:
+        """`idx` is grouped by item. The caller renews the links."""
+        self.size = idx.size(0)
+        for table in self.tables:
+            table.idx = table.rows(idx)
+        if self.is_batch():
+            self.ptr = torch.searchsorted(idx, self.ptr)
+
+    def keep_edges(self, idx: Tensor, edge_index: Tensor) -> None:
+        self.edges.idx = self.edges.rows(idx)
+        self.edge_index = edge_index
+
+    def pick_edges(self, idx: Tensor) -> None:
+        self.keep_edges(idx, self.edge_index.long().index_select(1, idx))

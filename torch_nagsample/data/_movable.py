@@ -1,0 +1,72 @@
+"""What all containers do by applying one function to each of their tensors."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class Movable:
+    def _map(self, function: Callable[[Tensor], Tensor]) -> "Self":
+        raise NotImplementedError
+
+    def equal(self, other: object) -> bool:
+        raise NotImplementedError
+
+    def to(self, device: torch.device | str | int, non_blocking: bool = False) -> "Self":
+        """A copy on `device`, which shares the tensors that are there already."""
+        if isinstance(device, torch.dtype):
+            raise TypeError(f"to() takes a device, not {device}; the Cast transform changes types")
+        return self._map(lambda tensor: tensor.to(device, non_blocking=non_blocking))
+
+    def cpu(self) -> "Self":
+        return self.to("cpu")
+
+    def cuda(
+        self, device: torch.device | str | int | None = None, non_blocking: bool = False
+    ) -> "Self":
+        return self.to("cuda" if device is None else device, non_blocking)
+
+    def pin_memory(self) -> "Self":
+        return self._map(lambda tensor: tensor.pin_memory())
+
+    def clone(self) -> "Self":
+        return self._map(lambda tensor: tensor.clone())
+
+
+def map_tensors(value: Any, function: Callable[[Tensor], Tensor]) -> Any:
+    """Also reaches the tensors in lists and dicts, and copies those."""
+    if isinstance(value, Tensor):
+        return function(value)
+    if isinstance(value, Movable):
+        return value._map(function)
+    if type(value) in (list, tuple):
+        return type(value)(map_tensors(entry, function) for entry in value)
+    if type(value) is dict:
+        return {key: map_tensors(entry, function) for key, entry in value.items()}
+    return value
+
+
+def same(a: Any, b: Any) -> bool:
+    """Equal in type, shape and value, on whichever devices. NaN equals NaN."""
+    if isinstance(a, Tensor) and isinstance(b, Tensor):
+        if a.dtype != b.dtype or a.shape != b.shape:
+            return False
+        b = b.to(a.device)
+        return torch.equal(a, b) or bool(((a == b) | ((a != a) & (b != b))).all())
+    if type(a) is not type(b):
+        return False
+    if isinstance(a, Movable):
+        return a.equal(b)
+    if isinstance(a, (list, tuple)):
+        return len(a) == len(b) and all(map(same, a, b))
+    if isinstance(a, dict):
+        return a.keys() == b.keys() and all(same(a[key], b[key]) for key in a)
+    if isinstance(a, np.ndarray):
+        return np.array_equal(a, b, equal_nan=a.dtype.kind == "f")
+    return bool(a == b or (a != a and b != b))

@@ -1,0 +1,40 @@
+"""Lists of values for each node, as `[pointers, values, ...]` in CSR form. All scriptable."""
+
+import torch
+from torch import Tensor
+
+from ..ops.group import aggregate, instance_overlaps
+from ..ops.select import gather_rows
+
+
+def pointers_of(sizes: Tensor) -> Tensor:
+    return torch.cat([sizes.new_zeros(1, dtype=torch.long), sizes.cumsum(0)])
+
+
+def owners(pointers: Tensor, count: int) -> Tensor:
+    """The segment of each of the `count` values. Malformed pointers are an error."""
+    return torch.ops.nagsample._segment_owners(pointers, count)
+
+
+def select(ragged: list[Tensor], idx: Tensor) -> list[Tensor]:
+    pointers, positions = torch.ops.nagsample._gather_segments(ragged[0], ragged[1].size(0), idx)
+    return [pointers] + gather_rows(ragged[1:], positions)
+
+
+def merge_instances(instances: list[Tensor], index: Tensor, groups: int | None) -> list[Tensor]:
+    """The instances of the groups that `index` puts the nodes in."""
+    group = gather_rows([index], owners(instances[0], instances[1].size(0)))[0]
+    pointers, obj, count, y = instance_overlaps(
+        group, instances[1], instances[2], instances[3], groups
+    )
+    return [pointers, obj, count, y]
+
+
+def object_shifts(obj: Tensor, item: Tensor, items: int) -> Tensor:
+    """For each batch item, the sum of `max + 1` over the object ids of those before it."""
+    return pointers_of(aggregate(obj.long() + 1, item, "max", items))[:-1]
+
+
+def join_shifted(indices: list[Tensor], shifts: list[int]) -> Tensor:
+    """Concatenates indices along their last dimension, each raised by its shift."""
+    return torch.cat([part.long() + shifts[i] for i, part in enumerate(indices)], dim=-1)

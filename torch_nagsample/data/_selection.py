@@ -1,0 +1,268 @@
+"""A NAG that is being sampled. Each step works on indices, and attributes move once, at the end.
+
+`NAG.select`, every sampling transform and `Compose` all run on this, so they cannot disagree. It is
+written in TorchScript's subset of Python, as `torch_nagsample.nn` shares it. Levels are named by
+position, from 0 for the lowest that is present.
+"""
+
+import torch
+from torch import Tensor
+
+from ..ops.group import aggregate, consecutive_cluster, group_by
+from ..ops.select import gather_rows, nag_select
+from . import _ragged
+from ._level import Level
+from ._thinning import Thinning
+from .csr import parents_of
+
+
+class Links:
+    """What `nag_select` gives: lists with an entry for each level."""
+
+    def __init__(self, levels: list[Level], position: int, idx: Tensor) -> None:
+        node_idx, edge_idx, super_index, sub_pointers, sub_points, edge_index = nag_select(
+            position,
+            idx,
+            [level.size for level in levels],
+            [level.super_index for level in levels],
+            [level.sub_pointers for level in levels],
+            [level.sub_points for level in levels],
+            [level.edge_index for level in levels],
+        )
+        self.node_idx = node_idx
+        self.edge_idx = edge_idx
+        self.super_index = super_index
+        self.sub_pointers = sub_pointers
+        self.sub_points = sub_points
+        self.edge_index = edge_index
+
+    def apply(self, levels: list[Level]) -> None:
+        for i, level in enumerate(levels):
+            level.keep_nodes(self.node_idx[i])
+            level.keep_edges(self.edge_idx[i], self.edge_index[i])
+            level.super_index = self.super_index[i]
+            level.sub_pointers = self.sub_pointers[i]
+            level.sub_points = self.sub_points[i]
+
+
+def _place_side_by_side(levels: list[Level], parts: list[Links]) -> None:
+    """Makes each part of the levels an item of a batch."""
+    starts: list[list[int]] = []
+    for i in range(len(levels)):
+        running = [0]
+        for part in parts:
+            running.append(running[-1] + part.node_idx[i].size(0))
+        starts.append(running)
+    for i, level in enumerate(levels):
+        level.keep_nodes(torch.cat([part.node_idx[i] for part in parts]))
+        level.keep_edges(
+            torch.cat([part.edge_idx[i] for part in parts]),
+            _ragged.join_shifted([part.edge_index[i] for part in parts], starts[i]),
+        )
+        level.ptr = torch.tensor(starts[i]).to(level.device, non_blocking=True)
+        if i + 1 < len(levels):
+            parents = [part.super_index[i] for part in parts]
+            level.super_index = _ragged.join_shifted(parents, starts[i + 1])
+        if i > 0:
+            children = [part.sub_points[i] for part in parts]
+            level.sub_points = _ragged.join_shifted(children, starts[i - 1])
+            sizes = [part.sub_pointers[i].diff() for part in parts]
+            level.sub_pointers = _ragged.pointers_of(torch.cat(sizes))
+
+
+class Selection:
+    def __init__(self, levels: list[Level], start: int) -> None:
+        self.levels = levels
+        self.start = start
+        # While a thinning is put off, the lowest level stands aside, unlinked and unchanged.
+        self.thinning: Thinning | None = None
+        # Instances above this position no longer match the level below.
+        self.lowest_selected = len(levels)
+        # After a split: the first batch's item that each item came from, or 0 without one.
+        self.origins: Tensor | None = None
+        for i in range(1, len(levels)):
+            below, above = levels[i - 1], levels[i]
+            has_parents = below.super_index.size(0) == below.size
+            if above.sub_pointers.numel() == 0 and has_parents:
+                pointers, points = group_by(below.super_index, above.size)
+                above.sub_pointers, above.sub_points = pointers, points
+            elif above.sub_pointers.numel() > 0 and not has_parents:
+                below.super_index = parents_of(above.sub_pointers, above.sub_points)
+
+    def position(self, i_level: int, name: str) -> int:
+        """Of an absolute level, or of a negative one that counts from the top."""
+        count = len(self.levels)
+        position = i_level + count if i_level < 0 else i_level - self.start
+        if position < 0 or position >= count:
+            raise IndexError(
+                f"{name} is {i_level}, but the NAG has levels {self.start} to "
+                f"{self.start + count - 1}"
+            )
+        return position
+
+    def level(self, position: int) -> Level:
+        """The level as it is now."""
+        if position == 0:
+            self.finish_thinning()
+        return self.levels[position]
+
+    def finish_thinning(self) -> None:
+        thinning = self.thinning
+        if thinning is not None:
+            self.thinning = None
+            thinning.carry_out(self.levels)
+
+    def put_off_thinning(self, n_max: int, n_min: int, seed: int) -> None:
+        """Thins the lowest level, but only once it is known which segments are still wanted."""
+        self._note_selection(0)
+        self.thinning = Thinning(self.levels[1], n_max, n_min, seed)
+
+    def _note_selection(self, position: int) -> None:
+        self.lowest_selected = min(self.lowest_selected, position)
+        for level in self.levels:
+            level.remove("neighbor_index")
+            level.remove("neighbor_distance")
+
+    def _first_linked(self) -> int:
+        thinning = self.thinning
+        return 0 if thinning is None else 1
+
+    def select(self, position: int, idx: Tensor, ascending: bool = True) -> None:
+        # Thinned points are ordered by segment, which a new order of the segments would hide.
+        if position == 0 or (position == 1 and not ascending):
+            self.finish_thinning()
+        level = self.levels[position]
+        if level.is_batch() and not ascending:
+            items = torch.bucketize(idx, level.ptr[1:-1], right=True)
+            idx = idx.index_select(0, group_by(items, level.ptr.size(0))[1])
+        first = self._first_linked()
+        linked = self.levels[first:]
+        Links(linked, position - first, idx).apply(linked)
+        self._note_selection(position)
+
+    def select_union(self, position: int, idx: Tensor) -> Tensor:
+        """Selects the nodes that `idx` names at least once, and gives their new numbers."""
+        renamed, last = consecutive_cluster(idx)
+        self.select(position, idx.index_select(0, last))
+        return renamed
+
+    def split(self, position: int, idx: Tensor, pointers: Tensor) -> None:
+        """Makes a batch with an item for each ascending, non-empty segment of `idx`."""
+        # After the one pass over the scene's edges here, each item costs what the union does.
+        idx = self.select_union(position, idx)
+        has_instances = any([len(level.instance_keys()) > 0 for level in self.levels])  # noqa: C419
+        origins = torch.zeros_like(pointers[:-1])
+        if self.levels[position].is_batch():
+            firsts = idx.index_select(0, pointers[:-1])
+            origins = torch.bucketize(firsts, self.levels[position].ptr[1:-1], right=True)
+        earlier = self.origins
+        self.origins = origins if earlier is None else earlier.index_select(0, origins)
+
+        first = self._first_linked()
+        linked = self.levels[first:]
+        bounds: list[int] = pointers.tolist()
+        parts = [
+            Links(linked, position - first, idx[bounds[i] : bounds[i + 1]])
+            for i in range(len(bounds) - 1)
+        ]
+        if len(parts) > 0:
+            _place_side_by_side(linked, parts)
+        else:
+            for level in linked:
+                level.ptr = pointers
+        for level in self.levels:
+            level.remove("batch")
+        # Object ids are shifted by what each item holds now, so that cannot be put off.
+        if has_instances:
+            self.settle()
+            for level in self.levels:
+                _shift_objects(level, origins)
+
+    def settle(self) -> None:
+        """Does all that was put off, but for moving attributes."""
+        self.finish_thinning()
+        for position in range(self.lowest_selected + 1, len(self.levels)):
+            below, above = self.levels[position - 1], self.levels[position]
+            for key in above.instance_keys():
+                instances = below.get_ragged(key)
+                if instances is None or len(instances) != 4:
+                    continue
+                above.put_ragged(
+                    key, _ragged.merge_instances(instances, below.super_index, above.size)
+                )
+                if key in below.object_shifts:
+                    above.object_shifts[key] = below.object_shifts[key]
+        self.lowest_selected = len(self.levels)
+
+    def sub(self) -> list[Tensor]:
+        """The lowest level's links out of the NAG."""
+        level = self.level(0)
+        cluster, ids = level.get_ragged("sub"), level.get("sub")
+        if cluster is not None:
+            return cluster
+        if ids is None:
+            raise ValueError(f"low is {self.start - 1}, but level {self.start} has no sub")
+        return [torch.arange(level.size + 1, device=level.device), ids]
+
+    def _parents(self, position: int) -> Tensor:
+        if position < 0:
+            sub = self.sub()
+            return _ragged.owners(sub[0], sub[1].size(0))
+        level = self.level(position)
+        if level.super_index.size(0) != level.size:
+            raise ValueError(f"level {self.start + position} has no super_index")
+        return level.super_index.long()
+
+    def ancestors(self, high: int, low: int) -> Tensor:
+        """For each node at position `low`, which may be -1, its ancestor at `high`."""
+        if low == high:
+            return torch.arange(self.level(low).size, device=self.levels[0].device)
+        # From the top down, so that only the last look-up is as long as the lowest level.
+        ancestors = self._parents(high - 1)
+        for position in range(high - 2, low - 1, -1):
+            ancestors = gather_rows([ancestors], self._parents(position))[0]
+        return ancestors
+
+    def sum_up(self, values: Tensor, high: int, low: int) -> Tensor:
+        for position in range(low, high):
+            values = aggregate(
+                values, self._parents(position), "sum", self.levels[position + 1].size
+            )
+        return values
+
+    def sub_sizes(self, high: int, low: int) -> Tensor:
+        """For each node at position `high`, how many it holds at `low`, which may be -1."""
+        thinning = self.thinning
+        if low == high:
+            return torch.ones(self.level(low).size, dtype=torch.long, device=self.levels[0].device)
+        elif low < 0:
+            sizes = self.sub()[0].diff()
+        elif low == 0 and thinning is not None:
+            sizes = thinning.sizes()
+        elif self.levels[low + 1].sub_pointers.numel() == 0:
+            raise ValueError(f"level {self.start + low + 1} has no sub")
+        else:
+            sizes = self.levels[low + 1].sub_pointers.diff()
+        return self.sum_up(sizes, high, low + 1)
+
+    def span(self, high: int, low: int) -> tuple[int, int]:
+        """The positions of two levels, of which `low` may be one below the lowest."""
+        top = self.position(high, "high")
+        if low < self.start - 1 or low > self.start + top:
+            raise IndexError(
+                f"low is {low}, but must be from {self.start - 1} to high ({self.start + top})"
+            )
+        return top, low - self.start
+
+
+def _shift_objects(level: Level, origins: Tensor) -> None:
+    for key in level.instance_keys():
+        instances = level.get_ragged(key)
+        assert instances is not None
+        item = _ragged.owners(instances[0].index_select(0, level.ptr), instances[1].size(0))
+        obj = instances[1].long()
+        if key in level.object_shifts:
+            obj = obj - level.object_shifts[key].index_select(0, origins).index_select(0, item)
+        shifts = _ragged.object_shifts(obj, item, origins.size(0))
+        level.object_shifts[key] = shifts
+        level.put_ragged(key, [instances[0], obj + shifts.index_select(0, item)] + instances[2:])

@@ -1,0 +1,81 @@
+"""A thinning of the lowest level that waits until it is known which segments are still wanted.
+
+A segment's draws depend on the seed, its id and its size alone, so sampling the segments that are
+left gives what sampling all of them and then selecting would. Scriptable.
+"""
+
+import torch
+from torch import Tensor
+
+from ..ops.group import consecutive_cluster, group_by
+from ..ops.select import nag_select
+from . import _ragged
+from ._level import Level
+
+
+class Thinning:
+    def __init__(self, segments: Level, n_max: int, n_min: int, seed: int) -> None:
+        """Takes over the links from `segments` to the points, until `carry_out`."""
+        self.n_max = n_max
+        self.n_min = n_min
+        self.seed = seed
+        self.pointers = segments.sub_pointers
+        self.points = segments.sub_points
+        segments.sub_pointers = self.pointers[:0]
+        segments.sub_points = self.points[:0]
+        # A table with no attributes keeps track of which of today's segments remain.
+        self.remaining = segments.add_table()
+
+    def sizes(self) -> Tensor:
+        """How many points each remaining segment will have."""
+        kept = self.remaining.idx
+        if kept is None:
+            sizes = self.pointers.diff()
+        else:
+            sizes = self.pointers.index_select(0, kept + 1) - self.pointers.index_select(0, kept)
+        return torch.ops.nagsample._sample_counts(sizes, self.n_max, self.n_min)
+
+    def _draw(self, index: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
+        return torch.ops.nagsample._sample_segments(
+            index, ids, self.n_max, self.n_min, None, self.seed
+        )
+
+    def _draw_remaining(self, points: Level, kept: Tensor) -> tuple[Tensor, Tensor]:
+        # Overlapping crops hold a segment more than once.
+        copies, last = consecutive_cluster(kept)
+        ids, absent = kept.index_select(0, last), kept[:0]
+        node_idx, _, super_index, _, _, _ = nag_select(
+            1,
+            ids,
+            [points.size, self.pointers.size(0) - 1],
+            [points.super_index, absent],
+            [absent, self.pointers],
+            [absent, self.points],
+            [absent, absent],
+        )
+        drawn, pointers = self._draw(super_index[0], ids)
+        pointers, positions = torch.ops.nagsample._gather_segments(pointers, drawn.size(0), copies)
+        return node_idx[0].index_select(0, drawn).index_select(0, positions), pointers
+
+    def carry_out(self, levels: list[Level]) -> None:
+        points, segments = levels[0], levels[1]
+        kept = self.remaining.idx
+        if kept is None:
+            ids = torch.arange(segments.size, device=segments.device)
+            idx, pointers = self._draw(points.super_index, ids)
+        else:
+            idx, pointers = self._draw_remaining(points, kept)
+        points.keep_nodes(idx)
+        points.keep_edges(idx[:0], idx.new_empty((2, 0)))
+        points.super_index = _ragged.owners(pointers, points.size)
+        segments.sub_pointers = pointers
+        segments.sub_points = torch.arange(points.size, device=points.device)
+        if segments.is_batch():
+            points.ptr = pointers.index_select(0, segments.ptr)
+        # As after any selection of points, the levels above have int64 links and sorted members.
+        for i in range(1, len(levels)):
+            level = levels[i]
+            level.super_index, level.edge_index = level.super_index.long(), level.edge_index.long()
+            if i > 1:
+                sub_pointers, sub_points = group_by(levels[i - 1].super_index, level.size)
+                level.sub_pointers, level.sub_points = sub_pointers, sub_points

@@ -1,0 +1,135 @@
+"""Attributes that hold a list for each node."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from ..ops.group import aggregate, group_by
+from ..ops.select import gather_rows
+from . import _ragged
+from ._index import as_index, holds_integers
+from ._movable import Movable, same
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class _CSR(Movable):
+    """Node i has the values from `pointers[i]` up to `pointers[i + 1]`."""
+
+    _FIELDS: ClassVar[tuple[str, ...]]
+    pointers: Tensor
+
+    def _store(self, *tensors: Tensor) -> None:
+        for name, tensor in zip(self._FIELDS, tensors):
+            where = f"{type(self).__name__}.{name}"
+            if not isinstance(tensor, Tensor) or not holds_integers(tensor):
+                found = tensor.dtype if isinstance(tensor, Tensor) else type(tensor).__name__
+                raise TypeError(f"{where} must be a tensor of integers, not {found}")
+            if tensor.dim() != 1:
+                raise ValueError(f"{where} must be 1-D, but has the shape {list(tensor.shape)}")
+            setattr(self, name, tensor)
+        if self.pointers.numel() == 0:
+            raise ValueError(f"{type(self).__name__}.pointers must start with 0, but is empty")
+        self.pointers = self.pointers.long()
+
+    def _tensors(self) -> list[Tensor]:
+        return [getattr(self, name) for name in self._FIELDS]
+
+    def _map(self, function: Callable[[Tensor], Tensor]) -> "Self":
+        return type(self)(*map(function, self._tensors()))
+
+    def __len__(self) -> int:
+        return self.pointers.shape[0] - 1
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(num_groups={len(self)}, num_items={self.num_items})"
+
+    @property
+    def num_items(self) -> int:
+        return self._tensors()[1].shape[0]
+
+    @property
+    def sizes(self) -> Tensor:
+        return self.pointers.diff()
+
+    @property
+    def device(self) -> torch.device:
+        return self.pointers.device
+
+    def select(self, idx: Any) -> "Self":
+        """The lists of the chosen nodes, with their values unchanged."""
+        return type(self)(*_ragged.select(self._tensors(), as_index(idx, len(self), self.device)))
+
+    def equal(self, other: object) -> bool:
+        return type(other) is type(self) and same(self._tensors(), other._tensors())
+
+    def validate(self) -> None:
+        for name, tensor in zip(self._FIELDS[1:], self._tensors()[1:]):
+            if tensor.device != self.device:
+                raise ValueError(f"{name} is on {tensor.device}, but pointers is on {self.device}")
+            if len(tensor) != self.num_items:
+                raise ValueError(
+                    f"{name} has length {len(tensor)}, but {self._FIELDS[1]} has {self.num_items}"
+                )
+        _ragged.owners(self.pointers, self.num_items)
+
+
+class Cluster(_CSR):
+    """Each node's children in the level below."""
+
+    _FIELDS = ("pointers", "points")
+    points: Tensor
+
+    def __init__(self, pointers: Tensor, points: Tensor) -> None:
+        self._store(pointers, points)
+
+    def to_super_index(self) -> Tensor:
+        """Each child's node. `points` must be a permutation."""
+        return parents_of(self.pointers, self.points)
+
+
+def parents_of(pointers: Tensor, points: Tensor) -> Tensor:
+    count = points.size(0)
+    points = points.long()
+    bounds, order = group_by(points.clamp(0, count), count + 1)
+    if bool(((points < 0) | (bounds[1:-1] == bounds[:-2])).any()):
+        raise ValueError(
+            f"the points of sub are not a permutation of the {count} nodes below, "
+            "so they give no super_index"
+        )
+    return gather_rows([_ragged.owners(pointers, count)], order)[0]
+
+
+class InstanceData(_CSR):
+    """For each node, the objects that it overlaps, by how many points, and their labels."""
+
+    _FIELDS = ("pointers", "obj", "count", "y")
+    obj: Tensor
+    count: Tensor
+    y: Tensor
+
+    def __init__(self, pointers: Tensor, obj: Tensor, count: Tensor, y: Tensor) -> None:
+        self._store(pointers, obj, count, y)
+
+    def merge(self, index: Tensor, num_groups: int | None = None) -> "InstanceData":
+        """The instances of the groups that `index` puts the nodes in."""
+        if len(index) != len(self):
+            raise ValueError(f"index has length {len(index)}, but there are {len(self)} nodes")
+        if num_groups is None:
+            num_groups = len(group_by(index)[0]) - 1
+        return InstanceData(*_ragged.merge_instances(self._tensors(), index, num_groups))
+
+    def major(self) -> tuple[Tensor, Tensor, Tensor]:
+        """`(obj, count, y)` of each node's largest overlap, the first on a tie.
+
+        A node that overlaps nothing gives (-1, 0, -1).
+        """
+        nodes = _ragged.owners(self.pointers, self.num_items)
+        count = self.count.long()
+        is_largest = count == aggregate(count, nodes, "max", len(self))[nodes]
+        rows = torch.stack([self.obj.long() + 1, count, self.y.long() + 1], dim=1)
+        obj, count, y = aggregate(rows[is_largest], nodes[is_largest], "first", len(self)).unbind(1)
+        return obj - 1, count.contiguous(), y - 1

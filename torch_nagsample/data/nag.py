@@ -1,0 +1,289 @@
+"""A hierarchy of partitions of one point cloud."""
+
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from os import PathLike
+from typing import TYPE_CHECKING, Any, overload
+
+import torch
+from torch import Tensor
+
+from .._errors import naming
+from ..ops.sample import sparse_sample
+from . import _hierarchy
+from ._index import check_indices
+from ._lazy import LazyLevels, select_levels
+from ._movable import Movable, same
+from ._selection import Selection
+from .batch import Batch, concatenate, separate, starts_of
+from .csr import Cluster
+from .data import Data
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class NAG(Movable):
+    """Levels of nodes, where each node of level i + 1 is a set of nodes of level i.
+
+    Levels are absolute: `nag[i]` is level i, whichever level the NAG starts at.
+    """
+
+    def __init__(self, levels: Iterable[Data], start_i_level: int = 0) -> None:
+        if isinstance(levels, Data):
+            raise TypeError("levels must be a list of Data, not one Data")
+        self._levels = list(levels)
+        self.start_i_level = operator.index(start_i_level)
+        for level in self._levels:
+            self._check_class(level)
+        if not self._levels:
+            raise ValueError("levels is empty, but a NAG needs at least one")
+        if start_i_level < 0:
+            raise ValueError(f"start_i_level must not be negative, but is {start_i_level}")
+
+    def _check_class(self, level: Data) -> None:
+        needed = Batch if isinstance(self, NAGBatch) else Data
+        if not isinstance(level, needed):
+            raise TypeError(f"a level must be a {needed.__name__}, not {type(level).__name__}")
+
+    def _position(self, i_level: int) -> int:
+        i_level = operator.index(i_level)
+        position = i_level + len(self) if i_level < 0 else i_level - self.start_i_level
+        if not 0 <= position < len(self):
+            raise IndexError(
+                f"level {i_level} is not in the NAG, which has levels {self.start_i_level} to "
+                f"{self.end_i_level}"
+            )
+        return position
+
+    @overload
+    def __getitem__(self, i_level: int) -> Data: ...
+    @overload
+    def __getitem__(self, i_level: slice) -> "Self": ...
+    def __getitem__(self, i_level: int | slice) -> "Data | Self":
+        if not isinstance(i_level, slice):
+            return self._levels[self._position(i_level)]
+        wanted = range(self.end_i_level + 1)[i_level]
+        low, stop = max(wanted.start, self.start_i_level), wanted.stop
+        if wanted.step != 1:
+            raise ValueError(f"the levels of a NAG are consecutive, but the step is {wanted.step}")
+        if low >= stop:
+            raise IndexError(f"{i_level} holds none of levels {self.level_range}")
+        return type(self)([self[i] for i in range(low, stop)], low)
+
+    def __setitem__(self, i_level: int, level: Data) -> None:
+        self._check_class(level)
+        self._levels[self._position(i_level)] = level
+
+    def __iter__(self) -> Iterator[Data]:
+        return iter(self._levels)
+
+    def __len__(self) -> int:
+        return len(self._levels)
+
+    def __repr__(self) -> str:
+        lines = [f"  level {i}: {self[i]}\n" for i in self.level_range]
+        return f"{type(self).__name__}(\n{''.join(lines)})"
+
+    @property
+    def num_levels(self) -> int:
+        return len(self)
+
+    @property
+    def end_i_level(self) -> int:
+        return self.start_i_level + len(self) - 1
+
+    @property
+    def level_range(self) -> range:
+        return range(self.start_i_level, self.end_i_level + 1)
+
+    @property
+    def num_points(self) -> list[int]:
+        return [level.num_nodes for level in self]
+
+    @property
+    def level_ratios(self) -> dict[str, float]:
+        """How many times larger each level is than the next, under keys like "|P_0| / |P_1|"."""
+        sizes = self.num_points
+        return {
+            f"|P_{i}| / |P_{i + 1}|": below / above if above else float("nan")
+            for i, below, above in zip(self.level_range, sizes, sizes[1:])
+        }
+
+    @property
+    def device(self) -> torch.device:
+        return self._levels[0].device
+
+    def _map(self, function: Callable[[Tensor], Tensor]) -> "Self":
+        return type(self)([level._map(function) for level in self], self.start_i_level)
+
+    def equal(self, other: object) -> bool:
+        return (
+            isinstance(other, NAG)
+            and self.level_range == other.level_range
+            and all(map(Data.equal, self, other))
+        )
+
+    def validate(self) -> None:
+        """Raises an error unless every level is consistent, and its links with the next."""
+        self._validate(needs_links=True)
+
+    def _validate(self, needs_links: bool) -> None:
+        for i in self.level_range:
+            with naming(f"level {i}"):
+                self[i].validate()
+                if self[i].device != self.device:
+                    raise ValueError(f"it is on {self[i].device}, but the NAG on {self.device}")
+        for i in self.level_range[:-1]:
+            if needs_links or "super_index" in self[i] or "sub" in self[i + 1]:
+                with naming(f"the links between levels {i} and {i + 1}"):
+                    _check_links(self[i], self[i + 1])
+
+    def _selection(self) -> Selection:
+        return LazyLevels(self._levels, self.start_i_level).selection
+
+    def get_super_index(self, high: int, low: int = 0) -> Tensor:
+        """For each node of level `low`, its ancestor at `high`.
+
+        `low` may be one below the lowest level; its nodes are then the positions in `sub.points`.
+        """
+        selection = self._selection()
+        return selection.ancestors(*selection.span(high, low))
+
+    def get_sub_size(self, high: int, low: int = 0) -> Tensor:
+        """For each node of level `high`, how many nodes of `low` it holds."""
+        selection = self._selection()
+        return selection.sub_sizes(*selection.span(high, low))
+
+    def get_sampling(
+        self,
+        high: int = 1,
+        low: int = 0,
+        n_max: int = 32,
+        n_min: int = 1,
+        mask: Any = None,
+        return_pointers: bool = False,
+    ) -> Tensor | tuple[Tensor, Tensor]:
+        """`sparse_sample` of the nodes of level `low`, by their ancestors at `high`."""
+        idx, pointers = sparse_sample(self.get_super_index(high, low), n_max, n_min, mask)
+        if not return_pointers:
+            return idx
+        childless_at_end = self[high].num_nodes + 1 - len(pointers)
+        return idx, torch.cat([pointers, pointers[-1:].expand(max(childless_at_end, 0))])
+
+    def select(self, i_level: int, idx: Any) -> "Self":
+        """The chosen nodes of one level in the order of `idx`, their descendants and ancestors.
+
+        `idx` is an int, a slice, a list, an array, a tensor or a boolean mask.
+        """
+        levels = select_levels(self._levels, self.start_i_level, operator.index(i_level), idx)
+        return type(self)(levels, self.start_i_level)
+
+    @staticmethod
+    def from_partitions(data: Data, partitions: Sequence[Any]) -> "NAG":
+        """A NAG from points and, for each level, the labels of its nodes' parents."""
+        return wrap_levels(_hierarchy.from_partitions(data, partitions), 0)
+
+    @staticmethod
+    def from_grid(data: Data, sizes: Sequence[float]) -> "NAG":
+        """A NAG from nested grids of growing cell sizes, with edges between touching cells."""
+        return wrap_levels(_hierarchy.from_grid(data, sizes), 0)
+
+    @staticmethod
+    def load(
+        path: str | PathLike[str],
+        low: int | None = None,
+        high: int | None = None,
+        keys: list[str] | None = None,
+        keys_low: list[str] | None = None,
+    ) -> "NAG":
+        """Reads levels `low` to `high` of an HDF5 file in either of Superpoint Transformer's
+        layouts: the attributes in `keys`, but in the lowest level those in `keys_low`."""
+        from ..io._hdf5_read import load_nag
+
+        return load_nag(path, low, high, keys, keys_low)
+
+
+def _check_links(below: Data, above: Data) -> None:
+    parents, sub = below.super_index, above.sub
+    if parents is None and sub is None:
+        raise ValueError("there is neither a super_index nor a sub")
+    if parents is not None:
+        check_indices(parents, above.num_nodes, "super_index")
+    if sub is not None:
+        if not isinstance(sub, Cluster):
+            raise TypeError(f"sub must be a Cluster, not {type(sub).__name__}")
+        if sub.num_items != below.num_nodes:
+            raise ValueError(f"sub holds {sub.num_items} nodes, but there are {below.num_nodes}")
+        check_indices(sub.points, below.num_nodes, "sub.points")
+        implied = sub.to_super_index()
+        if parents is not None and not torch.equal(parents.long(), implied):
+            raise ValueError("super_index and sub disagree")
+        parents = implied
+    if isinstance(below, Batch) and isinstance(above, Batch):
+        if below.num_graphs != above.num_graphs:
+            raise ValueError(f"one has {below.num_graphs} items and the other {above.num_graphs}")
+        if not same(above.batch.long()[parents.long()], below.batch.long()):
+            raise ValueError("they join nodes of different batch items")
+
+
+class NAGBatch(NAG):
+    """Several NAGs as one. Each level is a `Batch`."""
+
+    @property
+    def num_graphs(self) -> int:
+        return self._levels[0].num_graphs
+
+    @staticmethod
+    def from_nag_list(nags: Sequence[NAG]) -> "NAGBatch":
+        """Concatenates NAGs level by level. One that is a batch itself gives its own items."""
+        flat: list[NAG] = []
+        for nag in nags:
+            if not isinstance(nag, NAG):
+                raise TypeError(f"items must be NAGs, not {type(nag).__name__}")
+            flat += nag.to_nag_list() if isinstance(nag, NAGBatch) else [nag]
+        if not flat:
+            raise ValueError("a batch needs at least one item")
+        span = flat[0].level_range
+        for i, nag in enumerate(flat):
+            if nag.level_range != span:
+                raise ValueError(f"item {i} has levels {[*nag.level_range]}, but item 0 {[*span]}")
+        starts = {i: starts_of([nag[i] for nag in flat]) for i in span}
+        levels = []
+        for i in span:
+            with naming(f"level {i}"):
+                items = [nag[i] for nag in flat]
+                levels.append(concatenate(items, starts.get(i - 1), starts.get(i + 1)))
+        return NAGBatch(levels, span.start)
+
+    def to_nag_list(self) -> list[NAG]:
+        """The items, as they were before they were concatenated."""
+        starts = {i: self[i].ptr.tolist() for i in self.level_range}
+        levels = [
+            separate(self[i], starts.get(i - 1), starts.get(i + 1))  # type: ignore[arg-type]
+            for i in self.level_range
+        ]
+        return [NAG(item, self.start_i_level) for item in zip(*levels)]
+
+
+def wrap_levels(levels: Sequence[Data], start: int) -> NAG:
+    is_batch = all(isinstance(level, Batch) for level in levels)
+    return (NAGBatch if is_batch else NAG)(levels, start)
+
+
+def collate(items: Sequence[Any]) -> Any:
+    """The `collate_fn` for a DataLoader. NAGs become a `NAGBatch` and Data a `Batch`, also inside
+    tuples and dicts; lists of them are joined, and the rest is collated as PyTorch does."""
+    first = items[0] if len(items) else None
+    if isinstance(first, NAG):
+        return NAGBatch.from_nag_list(items)
+    if isinstance(first, Data) or first is None:
+        return Batch.from_data_list(items)
+    if isinstance(first, list) and all(isinstance(entry, (NAG, Data)) for entry in first):
+        return collate([entry for item in items for entry in item])
+    if isinstance(first, dict):
+        return {key: collate([item[key] for item in items]) for key in first}
+    if isinstance(first, (list, tuple)):
+        fields = [collate(field) for field in zip(*items, strict=True)]
+        return type(first)(*fields) if hasattr(first, "_fields") else type(first)(fields)
+    return torch.utils.data.default_collate(list(items))

@@ -1,0 +1,44 @@
+"""What all readers share: optional packages, and errors that name the file."""
+
+import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def require(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise ImportError(
+            f"this needs the package {module.partition('.')[0]}; install torch_nagsample with its "
+            f"{extra!r} extra: pip install '.[{extra}]' in its source folder"
+        ) from None
+
+
+@contextmanager
+def reading(path: Path, what: str) -> Iterator[None]:
+    """Parsers raise errors of many types for a damaged file; the user gets one, with its name."""
+    # A missing or forbidden file keeps the system's own error.
+    with path.open("rb") as file:
+        if not file.read(1):
+            raise ValueError(f"cannot read {path} as {what}: the file is empty")
+    try:
+        yield
+    except (ImportError, MemoryError):
+        raise
+    except Exception as error:
+        raise ValueError(
+            f"cannot read {path} as {what}: {error or type(error).__name__}"
+        ) from error
+
+
+def to_tensor(array: Any) -> Tensor:
+    """torch takes only packed, writable arrays in the machine's byte order."""
+    array = np.asarray(array)
+    return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), "CWA"))

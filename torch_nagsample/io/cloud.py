@@ -1,0 +1,35 @@
+"""Point-cloud files, by their suffix."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from ..data.data import Data
+from . import _las, _ply
+from ._fields import to_data
+from ._files import reading
+
+_FORMATS: dict[str, Any] = {".las": _las, ".laz": _las, ".ply": _ply}
+
+
+def is_cloud_file(path: Path) -> bool:
+    return path.suffix.lower() in _FORMATS
+
+
+def _format_of(path: Path) -> Any:
+    if not is_cloud_file(path):
+        raise ValueError(f"{path} must end in one of {', '.join(_FORMATS)}, not {path.suffix!r}")
+    return _FORMATS[path.suffix.lower()]
+
+
+def read_cloud(path: str | PathLike[str], keys: Sequence[str] | None = None) -> Data:
+    """The points of a LAS, LAZ or PLY file: all attributes, or `pos` and those in `keys`.
+
+    `pos + pos_offset` is the file's coordinate. `pos` is float32 unless that would lose precision.
+    `rgb` is uint8, `y` is the classification or label, and other fields keep their names.
+    """
+    path = Path(path)
+    reader = _format_of(path)
+    with reading(path, f"a {path.suffix[1:].upper()} point cloud"):
+        return to_data(reader.read(path), [keys] if isinstance(keys, str) else keys)

@@ -1,0 +1,64 @@
+"""Turning Python arguments into what the operators' schemas take."""
+
+import numbers
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_ACCEPTED: dict[type, tuple[type, ...]] = {
+    int: (int, torch.SymInt, numbers.Integral, Tensor),
+    float: (float, torch.SymInt, torch.SymFloat, numbers.Real, Tensor),
+}
+
+
+def expect(kind: type, **arguments: Any) -> None:
+    """Raises TypeError, where PyTorch's own parser would raise RuntimeError."""
+    for name, value in arguments.items():
+        if value is not None and not isinstance(value, _ACCEPTED.get(kind, kind)):
+            raise TypeError(f"{name} must be of type {kind.__name__}, not {type(value).__name__}")
+
+
+def as_seed(seed: int | None) -> int | None:
+    """torch.initial_seed() can have all 64 bits set, but a schema's integers are signed."""
+    if not torch.jit.is_scripting():
+        expect(int, seed=seed)
+        if isinstance(seed, numbers.Integral) and not -(2**63) <= seed < 2**63:
+            return (int(seed) + 2**63) % 2**64 - 2**63
+    return seed
+
+
+def per_axis(value: Tensor | float | int | list[float] | list[int], name: str) -> Tensor:
+    if isinstance(value, Tensor):
+        return value
+    if not torch.jit.is_scripting():
+        try:
+            values = torch.as_tensor(value, device="cpu")
+        except (TypeError, ValueError, RuntimeError):
+            raise TypeError(
+                f"{name} must be a number or one for each axis, not {value!r}"
+            ) from None
+        if not values.is_floating_point():
+            return values
+        return torch.as_tensor(value, dtype=torch.float64, device="cpu")
+    elif isinstance(value, float):
+        return torch.tensor(value, dtype=torch.float64)
+    elif isinstance(value, int) or torch.jit.isinstance(value, list[int]):
+        return torch.tensor(value)
+    else:
+        return torch.tensor(value, dtype=torch.float64)
+
+
+def as_nodes(nodes: Tensor | int | list[int], name: str, device: torch.device) -> Tensor:
+    if isinstance(nodes, Tensor):
+        return nodes
+    if not torch.jit.is_scripting():
+        try:
+            listed = torch.as_tensor(nodes, device=device)
+        except (TypeError, ValueError, RuntimeError):
+            raise TypeError(f"{name} must be a node or a list of nodes, not {nodes!r}") from None
+        return listed if listed.numel() else listed.long()
+    elif isinstance(nodes, int):
+        return torch.tensor([nodes], device=device)
+    else:
+        return torch.tensor(nodes, dtype=torch.long, device=device)

@@ -1,0 +1,22 @@
+"""What the fake kernels share. They give torch.compile and torch.export the results' shapes."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def fake(name: str) -> Any:
+    return torch.library.register_fake(f"nagsample::{name}")
+
+
+def unknown_length() -> Any:
+    return torch.library.get_ctx().new_dynamic_size()
+
+
+def given_or_unknown(length: int | None) -> Any:
+    return unknown_length() if length is None else length
+
+
+def indices(like: Tensor, *shape: Any) -> Tensor:
+    return like.new_empty(shape, dtype=torch.long)

@@ -1,0 +1,99 @@
+"""Random samples. With `seed=None`, each call draws its seed from PyTorch's CPU generator."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ._arguments import as_nodes, as_seed, expect
+from ._fake import fake, indices, unknown_length
+
+
+def sparse_sample(
+    index: Tensor,
+    n_max: int = 32,
+    n_min: int = 1,
+    mask: Tensor | None = None,
+    seed: int | None = None,
+) -> tuple[Tensor, Tensor]:
+    """`(idx, pointers)`: a uniform sample of each segment, grouped by segment, ascending within it.
+
+    A segment of s elements gives `floor(n_max * tanh(s / n_max))`, raised to `n_min` and cut to s,
+    or `round(sqrt(s))` where `n_max` is 0. `mask` (booleans or distinct indices) limits which
+    elements may be drawn.
+    """
+    if not torch.jit.is_scripting():
+        expect(int, n_max=n_max, n_min=n_min)
+        expect(Tensor, index=index)
+        if mask is not None and isinstance(index, Tensor):
+            mask = as_nodes(mask, "mask", index.device)
+    return torch.ops.nagsample.sparse_sample(index, n_max, n_min, mask, as_seed(seed))
+
+
+def random_subset(
+    n: int, k: int, seed: int | None = None, device: torch.device | None = None
+) -> Tensor:
+    """`min(k, n)` distinct indices below `n`, uniform and ascending. The cost follows `k`."""
+    if not torch.jit.is_scripting():
+        expect(int, n=n, k=k)
+    return torch.ops.nagsample.random_subset(n, k, as_seed(seed), device)
+
+
+def weighted_sample(weights: Tensor, k: int, seed: int | None = None) -> Tensor:
+    """`k` distinct indices, ascending, as successive draws in proportion to `weights` give them.
+
+    A zero weight is never drawn, so there may be fewer.
+    """
+    if not torch.jit.is_scripting():
+        expect(Tensor, weights=weights)
+        expect(int, k=k)
+    return torch.ops.nagsample.weighted_sample(weights, k, as_seed(seed))
+
+
+def draw_seed() -> int:
+    """The draw that a random operator makes when it is given no seed."""
+    return int(torch.empty((), dtype=torch.long, device="cpu").random_())
+
+
+@fake("sparse_sample")
+def _fake_sparse_sample(index: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
+    return indices(index, unknown_length()), indices(index, unknown_length() + 1)
+
+
+@fake("_sample_segments")
+def _fake_sample_segments(index: Tensor, ids: Tensor | None, *_: Any) -> tuple[Tensor, Tensor]:
+    segments = unknown_length() if ids is None else ids.shape[0]
+    return indices(index, unknown_length()), indices(index, segments + 1)
+
+
+@fake("_sample_counts")
+def _fake_sample_counts(sizes: Tensor, n_max: int, n_min: int) -> Tensor:
+    return indices(sizes, sizes.shape[0])
+
+
+@fake("random_subset")
+def _fake_random_subset(
+    n: int, k: int, seed: int | None = None, device: torch.device | None = None
+) -> Tensor:
+    return torch.empty(torch.sym_min(n, k), dtype=torch.long, device=device or "cpu")
+
+
+@fake("weighted_sample")
+def _fake_weighted_sample(weights: Tensor, k: int, seed: int | None = None) -> Tensor:
+    return indices(weights, unknown_length())
+
+
+@fake("_node_weights")
+def _fake_node_weights(sizes: Tensor | None, class_counts: Tensor, proportional: bool) -> Tensor:
+    given = class_counts if sizes is None else sizes
+    return given.new_empty(given.shape, dtype=torch.float64)
+
+
+@fake("_random_bits")
+def _fake_random_bits(n: int, seed: int | None, device: torch.device) -> Tensor:
+    return torch.empty(n, dtype=torch.long, device=device)
+
+
+@fake("_random_normal")
+def _fake_random_normal(like: Tensor, sigma: float, trunc: float, seed: int | None) -> Tensor:
+    return like.new_empty(like.numel())

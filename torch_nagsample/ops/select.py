@@ -1,0 +1,101 @@
+"""Selecting nodes across the levels of a NAG, and moving their rows."""
+
+import torch
+from torch import Tensor
+
+from ._arguments import expect
+from ._fake import fake, indices, unknown_length
+
+
+def gather_rows(tensors: list[Tensor], idx: Tensor) -> list[Tensor]:
+    """`[tensor[idx] for tensor in tensors]` in one call, for tensors of any types and one length."""
+    if not torch.jit.is_scripting():
+        expect(Tensor, idx=idx)
+        _expect_tensor_lists(tensors=tensors)
+    return torch.ops.nagsample.gather_rows(tensors, idx)
+
+
+def nag_select(
+    i_level: int,
+    idx: Tensor,
+    num_nodes: list[int],
+    super_index: list[Tensor],
+    sub_pointers: list[Tensor],
+    sub_points: list[Tensor],
+    edge_index: list[Tensor],
+) -> tuple[list[Tensor], list[Tensor], list[Tensor], list[Tensor], list[Tensor], list[Tensor]]:
+    """The index work of `NAG.select`, for all levels in one call.
+
+    The lists have an entry for each level, lowest first; an absent link is an empty tensor. Gives
+    `(node_idx, edge_idx, super_index, sub_pointers, sub_points, edge_index)` as such lists.
+    """
+    if not torch.jit.is_scripting():
+        expect(int, i_level=i_level)
+        expect(Tensor, idx=idx)
+        _expect_tensor_lists(
+            super_index=super_index,
+            sub_pointers=sub_pointers,
+            sub_points=sub_points,
+            edge_index=edge_index,
+        )
+    return torch.ops.nagsample.nag_select(
+        i_level, idx, num_nodes, super_index, sub_pointers, sub_points, edge_index
+    )
+
+
+def _expect_tensor_lists(**lists: list[Tensor]) -> None:
+    for name, values in lists.items():
+        if not isinstance(values, (list, tuple)):
+            raise TypeError(f"{name} must be a list of tensors, not {type(values).__name__}")
+        for value in values:
+            if not isinstance(value, Tensor):
+                raise TypeError(f"{name} must hold tensors, not {type(value).__name__}")
+
+
+@fake("gather_rows")
+def _fake_gather_rows(tensors: list[Tensor], idx: Tensor) -> list[Tensor]:
+    return [tensor.new_empty((idx.shape[0], *tensor.shape[1:])) for tensor in tensors]
+
+
+@fake("_gather_segments")
+def _fake_gather_segments(pointers: Tensor, num_values: int, idx: Tensor) -> tuple[Tensor, Tensor]:
+    return indices(idx, idx.shape[0] + 1), indices(idx, unknown_length())
+
+
+@fake("_segment_owners")
+def _fake_segment_owners(pointers: Tensor, num_values: int) -> Tensor:
+    return indices(pointers, num_values)
+
+
+@fake("nag_select")
+def _fake_nag_select(
+    i_level: int,
+    idx: Tensor,
+    num_nodes: list[int],
+    super_index: list[Tensor],
+    sub_pointers: list[Tensor],
+    sub_points: list[Tensor],
+    edge_index: list[Tensor],
+) -> tuple[list[Tensor], ...]:
+    # Imported here, as it loads sympy, which takes a second.
+    from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+    def absent(link: Tensor) -> bool:
+        return statically_known_true(link.numel() == 0)
+
+    levels = []
+    for i in range(len(num_nodes)):
+        nodes = idx.shape[0] if i == i_level else unknown_length()
+        edges = 0 if absent(edge_index[i]) else unknown_length()
+        has_sub = not absent(sub_pointers[i])
+        levels.append(
+            (
+                indices(idx, nodes),
+                indices(idx, edges),
+                indices(idx, 0 if absent(super_index[i]) else nodes),
+                indices(idx, nodes + 1 if has_sub else 0),
+                indices(idx, unknown_length() if has_sub else 0),
+                indices(idx, 2, edges),
+            )
+        )
+    return tuple(list(column) for column in zip(*levels))

@@ -1,0 +1,90 @@
+"""Checks of constructors' arguments. Each gives back the value in its plain form."""
+
+import math
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import torch
+
+T = TypeVar("T")
+
+
+def _within(name: str, value: float, low: float, high: float) -> None:
+    if not low <= value <= high:
+        limits = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+        raise ValueError(
+            f"{name} must be {'a number' if low == -math.inf else limits}, not {value}"
+        )
+
+
+def integer(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    _within(name, int(value), low, high)
+    return int(value)
+
+
+def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    _within(name, float(value), low, high)
+    return float(value)
+
+
+def positive(name: str, value: Any) -> float:
+    if number(name, value) <= 0:
+        raise ValueError(f"{name} must be positive, not {value}")
+    return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if isinstance(value, str) or value not in (False, True):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def choice(name: str, value: Any, options: Sequence[str]) -> str:
+    if value not in options:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
+    return value
+
+
+def key(name: str, value: Any) -> str:
+    if value is None:
+        raise ValueError(f"{name} must be given, but is None")
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be the name of an attribute, not {value!r}")
+    return value
+
+
+def is_list(value: Any) -> bool:
+    return isinstance(value, Sequence) and not isinstance(value, (str, bytes))
+
+
+def keys(name: str, value: Any, required: bool = False) -> list[str]:
+    """One name or a list of them."""
+    if value is None and not required:
+        return []
+    return [key(name, entry) for entry in (value if is_list(value) else [value])]
+
+
+def each(check: Callable[..., T], name: str, value: Any, *limits: float) -> T | list[T]:
+    """One value, or a list of them."""
+    if is_list(value):
+        return [check(name, entry, *limits) for entry in value]
+    return check(name, value, *limits)
+
+
+def quota(n_max: int, n_min: int) -> None:
+    if n_max > 0 and not 0 <= n_min <= n_max:
+        raise ValueError(f"n_min must be from 0 to n_max ({n_max}), not {n_min}")
+
+
+def dtype(name: str, value: Any, floating: bool) -> torch.dtype:
+    found = getattr(torch, value.removeprefix("torch."), None) if isinstance(value, str) else value
+    is_real = isinstance(found, torch.dtype) and not found.is_complex and found != torch.bool
+    if not is_real or found.is_floating_point != floating:
+        kind = "a floating-point" if floating else "an integer"
+        raise ValueError(f"{name} must be {kind} type or its name, not {value!r}")
+    return found

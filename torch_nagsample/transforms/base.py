@@ -1,0 +1,144 @@
+"""The bases of all transforms."""
+
+import copy
+import sys
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from torch import Tensor
+
+from .._errors import naming
+from ..data._lazy import LazyLevels
+from ..data._selection import Selection
+from ..data.data import Data
+from ..data.nag import NAG, wrap_levels
+from ._levels import addressed, checked_level, per_level
+
+
+def is_pyg(value: Any) -> bool:
+    module = sys.modules.get("torch_geometric.data")
+    return module is not None and isinstance(value, module.Data)
+
+
+class Transform:
+    """Takes a `Data` or a `NAG`, or a list of them, and gives a new one.
+
+    A subclass sets `_IN_TYPE` and defines `_process`, which must not change its input. One that
+    takes a NAG is also given a `Data` as a one-level NAG, and either kind takes a PyG `Data`.
+    """
+
+    _IN_TYPE: ClassVar[type] = Data
+
+    def _process(self, data: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define _process")
+
+    def _check_input(self, kind: type) -> None:
+        if not issubclass(kind, (Data, self._IN_TYPE)):
+            raise TypeError(
+                f"{type(self).__name__} takes a {self._IN_TYPE.__name__} or a list of them, "
+                f"not {kind.__name__}"
+            )
+
+    def __call__(self, data: Any) -> Any:
+        if isinstance(data, (list, tuple)):
+            return [self(item) for item in data]
+        if is_pyg(data):
+            out = self(Data.from_pyg(data))
+            return out.to_pyg() if isinstance(out, Data) else out
+        self._check_input(type(data))
+        if isinstance(data, self._IN_TYPE):
+            return self._process(data)
+        out = self._process(wrap_levels([data], 0))
+        return out[0] if isinstance(out, NAG) and len(out) == 1 else out
+
+    def __repr__(self) -> str:
+        settings = [f"{key}={value!r}" for key, value in vars(self).items() if key[0] != "_"]
+        return f"{type(self).__name__}({', '.join(settings)})"
+
+
+class Pending(LazyLevels):
+    """A `Data` or a `NAG` between two sampling transforms."""
+
+    def __init__(self, data: Data | NAG) -> None:
+        self.kind = type(data)
+        if isinstance(data, NAG):
+            super().__init__(list(data), data.start_i_level)
+        else:
+            super().__init__([data], 0)
+
+    def finish(self) -> Data | NAG:
+        levels = self.close()
+        return (
+            levels[0] if issubclass(self.kind, Data) else wrap_levels(levels, self.selection.start)
+        )
+
+
+class Sampler(Transform):
+    """A transform that works on indices, so that `Compose` can run several before rows move."""
+
+    def _sample(self, selection: Selection) -> None:
+        raise NotImplementedError
+
+    def _advance(self, pending: Pending) -> None:
+        self._sample(pending.selection)
+
+    def _process(self, data: Data | NAG) -> Data | NAG:
+        pending = Pending(data)
+        self._advance(pending)
+        return pending.finish()
+
+
+class LevelWise(Transform):
+    """Addresses some levels of a NAG, with settings that may differ from one to the next."""
+
+    _IN_TYPE = NAG
+
+    def __init__(self, level: int | str) -> None:
+        self.level = checked_level(level)
+
+    def _each_level(self, present: range, **settings: Any) -> list[tuple[Any, ...]]:
+        """`(position, setting, ...)` for each level addressed, lowest first."""
+        levels = addressed(self.level, present)
+        columns = [per_level(name, value, levels) for name, value in settings.items()]
+        return list(zip((i - present.start for i in levels), *columns))
+
+
+class OnEachLevel(LevelWise):
+    """Applies a `Data` transform to some levels of a NAG: one for all, or one for each."""
+
+    def __init__(
+        self, level: int | str, transform: Transform | Sequence[Transform], listed: str = "keys"
+    ) -> None:
+        super().__init__(level)
+        self.transform = transform
+        self._listed = listed
+
+    def _process(self, nag: NAG) -> NAG:
+        levels = list(nag)
+        for i, transform in self._each_level(nag.level_range, **{self._listed: self.transform}):
+            with naming(f"level {nag.start_i_level + i}"):
+                levels[i] = transform(levels[i])
+        return wrap_levels(levels, nag.start_i_level)
+
+
+def without(data: Data, keys: Sequence[str]) -> Data:
+    """A new Data that lacks these attributes, and still knows how many nodes it has."""
+    out = copy.copy(data)
+    for key in keys:
+        out.set(key, None)
+    if out.num_nodes != data.num_nodes:
+        out.num_nodes = data.num_nodes
+    return out
+
+
+def present_keys(data: Data, keys: Sequence[str], strict: bool) -> list[str]:
+    if strict and (missing := [key for key in keys if key not in data]):
+        raise ValueError(f"there is no attribute {missing[0]!r}, only {data.keys()}")
+    return [key for key in keys if key in data]
+
+
+def tensor_of(data: Data, key: str) -> Tensor:
+    value = data[key]
+    if not isinstance(value, Tensor) or value.dim() == 0:
+        raise TypeError(f"{key!r} must be a tensor with rows, not {value!r}")
+    return value

@@ -1,0 +1,46 @@
+"""Transforms that note down, on the way, what later steps would lose."""
+
+import torch
+
+from ..data._selection import Selection
+from ..data.nag import NAG
+from . import _check
+from .base import Sampler
+
+
+class SaveNodeIndex(Sampler):
+    """Stores each node's present number under `key`, by default "node_id"."""
+
+    def __init__(self, key: str | None = None) -> None:
+        self.key = "node_id" if key is None else _check.key("key", key)
+
+    def _sample(self, selection: Selection) -> None:
+        for position in range(len(selection.levels)):
+            level = selection.level(position)
+            level.put(self.key, torch.arange(level.size, device=level.device))
+
+
+class NAGSaveNodeIndex(SaveNodeIndex):
+    """`SaveNodeIndex` on every level."""
+
+    _IN_TYPE = NAG
+
+
+class NodeSize(Sampler):
+    """Stores as `node_size`, on each level above `low`, how many nodes of `low` each node holds."""
+
+    _IN_TYPE = NAG
+
+    def __init__(self, low: int = 0) -> None:
+        self.low = _check.integer("low", low, -1)
+
+    def _sample(self, selection: Selection) -> None:
+        if self.low >= selection.start + len(selection.levels):
+            raise IndexError(f"low is {self.low}, which is above the NAG's top level")
+        top, bottom = selection.span(-1, self.low)
+        if top == bottom:
+            return
+        sizes = selection.sub_sizes(bottom + 1, bottom)
+        for position in range(bottom + 1, top + 1):
+            selection.level(position).put("node_size", sizes)
+            sizes = selection.sum_up(sizes, min(position + 1, top), position)

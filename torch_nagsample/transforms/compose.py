@@ -1,0 +1,102 @@
+"""Running transforms in turn, with one move of the attributes for a run of sampling transforms."""
+
+import difflib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from .._errors import naming
+from ..data.data import Data
+from ..data.nag import NAG
+from .base import Pending, Sampler, Transform
+
+
+def _works_on_indices(transform: Any) -> bool:
+    """A subclass that has changed how it is called must be called that way."""
+    kind = type(transform)
+    return (
+        isinstance(transform, Sampler)
+        and kind.__call__ is Transform.__call__
+        and kind._process is Sampler._process
+    )
+
+
+def _advance(transform: Sampler, data: Any) -> Any:
+    if isinstance(data, (list, tuple)):
+        return [_advance(transform, item) for item in data]
+    if not isinstance(data, (Pending, Data, NAG)):
+        return transform(data)
+    pending = data if isinstance(data, Pending) else Pending(data)
+    transform._check_input(pending.kind)
+    transform._advance(pending)
+    return pending
+
+
+def _finish(data: Any) -> Any:
+    if isinstance(data, list):
+        return [_finish(item) for item in data]
+    return data.finish() if isinstance(data, Pending) else data
+
+
+class Compose(Transform):
+    """Runs any callables in turn.
+
+    Consecutive sampling transforms work on indices alone: each attribute moves once, and points that
+    a later crop discards are never sampled. Under one `torch.manual_seed`, the result is exactly
+    that of calling the transforms one by one.
+    """
+
+    def __init__(self, transforms: Iterable[Callable[[Any], Any]]) -> None:
+        if not isinstance(transforms, Iterable):
+            raise TypeError(f"transforms must be a list of callables, not {transforms!r}")
+        self.transforms = list(transforms)
+        for i, transform in enumerate(self.transforms):
+            if not callable(transform) or isinstance(transform, type):
+                raise TypeError(f"transforms[{i}] must be a transform, not {transform!r}")
+
+    def _flattened(self) -> Iterator[Any]:
+        for transform in self.transforms:
+            yield from transform._flattened() if type(transform) is Compose else [transform]
+
+    def __call__(self, data: Any) -> Any:
+        is_pending = False
+        for transform in self._flattened():
+            if _works_on_indices(transform):
+                data, is_pending = _advance(transform, data), True
+            else:
+                data, is_pending = transform(_finish(data) if is_pending else data), False
+        return _finish(data) if is_pending else data
+
+    @staticmethod
+    def from_config(
+        entries: Iterable[Mapping[str, Any]], extra: Mapping[str, Callable[..., Any]] | None = None
+    ) -> "Compose":
+        """From `[{"transform": name, "params": {...}, "lparams": [...]}, ...]`, as Superpoint
+        Transformer's configurations have it. Names that are not ours are looked up in `extra`."""
+        from .. import transforms
+
+        ours = {name: getattr(transforms, name) for name in transforms.__all__}
+        known = {**(extra or {}), **ours}
+        if isinstance(entries, (str, Mapping)) or not isinstance(entries, Iterable):
+            raise TypeError(f"entries must be a list of transforms, not {entries!r}")
+        entries = list(entries)
+        for i, entry in enumerate(entries):
+            if not isinstance(entry, Mapping) or not isinstance(entry.get("transform"), str):
+                raise ValueError(f"entries[{i}] must name a 'transform', but is {entry!r}")
+            if stray := [key for key in entry if key not in ("transform", "params", "lparams")]:
+                raise ValueError(
+                    f"entries[{i}] has {stray[0]!r}; arguments go under 'params' or 'lparams'"
+                )
+        names = dict.fromkeys(entry["transform"] for entry in entries)
+        if unknown := [_with_suggestion(name, known) for name in names if name not in known]:
+            raise ValueError(f"unknown transforms: {', '.join(unknown)}; pass your own in `extra`")
+        built = []
+        for i, entry in enumerate(entries):
+            with naming(f"entries[{i}], {entry['transform']}"):
+                make = known[entry["transform"]]
+                built.append(make(*(entry.get("lparams") or ()), **(entry.get("params") or {})))
+        return Compose(built)
+
+
+def _with_suggestion(name: str, known: Iterable[str]) -> str:
+    nearest = difflib.get_close_matches(name, list(known), n=1)
+    return f"{name!r} (did you mean {nearest[0]!r}?)" if nearest else repr(name)

@@ -1,0 +1,124 @@
+"""Transforms that remove, join and narrow attributes."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..data._index import as_index, as_selector
+from ..data.data import Data, kind_by_name
+from . import _check
+from .base import OnEachLevel, Transform, present_keys, tensor_of, without
+
+Keys = str | Sequence[str] | None
+
+
+def _for_keys(keys: Any, make: Callable[[Keys], Transform]) -> Transform | list[Transform]:
+    """A list of lists has the keys of each level."""
+    if _check.is_list(keys) and any(map(_check.is_list, keys)):
+        return [make(own) for own in keys]
+    return make(keys)
+
+
+class RemoveKeys(Transform):
+    """Removes attributes. With `strict`, a missing one is an error."""
+
+    def __init__(self, keys: Keys = None, strict: bool = False) -> None:
+        self.keys = _check.keys("keys", keys)
+        self.strict = _check.flag("strict", strict)
+
+    def _process(self, data: Data) -> Data:
+        return without(data, present_keys(data, self.keys, self.strict))
+
+
+class NAGRemoveKeys(OnEachLevel):
+    """`RemoveKeys` on levels of a NAG."""
+
+    def __init__(
+        self, level: int | str = "all", keys: Keys | Sequence[Keys] = None, strict: bool = False
+    ) -> None:
+        super().__init__(level, _for_keys(keys, lambda own: RemoveKeys(own, strict)))
+
+
+class AddKeysTo(Transform):
+    """Appends attributes, in the order given, as columns of `to`.
+
+    With `strict`, a missing one is an error; unequal counts of rows always are.
+    """
+
+    def __init__(
+        self, keys: Keys = None, to: str = "x", strict: bool = True, delete_after: bool = True
+    ) -> None:
+        self.keys = _check.keys("keys", keys)
+        self.to = _check.key("to", to)
+        self.strict = _check.flag("strict", strict)
+        self.delete_after = _check.flag("delete_after", delete_after)
+
+    def _process(self, data: Data) -> Data:
+        added = present_keys(data, self.keys, self.strict)
+        if not added:
+            return copy.copy(data)
+        keys = [self.to, *added] if self.to in data and self.to not in added else added
+        kind = kind_by_name(self.to) or data.kind(keys[0])
+        parts = [tensor_of(data, key) for key in keys]
+        rows = {"node": data.num_nodes, "edge": data.num_edges}.get(kind, len(parts[0]))
+        for key, part in zip(keys, parts):
+            if len(part) != rows:
+                raise ValueError(f"{key!r} has {len(part)} rows, but {self.to!r} needs {rows}")
+        out = without(data, [key for key in added if self.delete_after and key != self.to])
+        out.set(self.to, _join_columns(parts), kind)
+        out._num_nodes = data._num_nodes if kind == "node" else out._num_nodes
+        return out
+
+
+def _join_columns(parts: list[Tensor]) -> Tensor:
+    columns = [part[:, None] if part.dim() == 1 else part.flatten(1) for part in parts]
+    # torch.cat promotes no unsigned type but uint8, and LAS intensities are uint16.
+    wide = (torch.uint16, torch.uint32, torch.uint64)
+    return torch.cat([part.long() if part.dtype in wide else part for part in columns], dim=1)
+
+
+class NAGAddKeysTo(OnEachLevel):
+    """`AddKeysTo` on levels of a NAG."""
+
+    def __init__(
+        self,
+        level: int | str = "all",
+        keys: Keys | Sequence[Keys] = None,
+        to: str = "x",
+        strict: bool = True,
+        delete_after: bool = True,
+    ) -> None:
+        super().__init__(
+            level, _for_keys(keys, lambda own: AddKeysTo(own, to, strict, delete_after))
+        )
+
+
+class SelectColumns(Transform):
+    """Keeps the columns `idx` of an attribute. Does nothing without `idx` or the attribute."""
+
+    def __init__(self, key: str | None = None, idx: Any = None) -> None:
+        self.key = _check.key("key", key)
+        self.idx = idx if idx is None or isinstance(idx, slice) else as_selector(idx)
+
+    def _process(self, data: Data) -> Data:
+        out = copy.copy(data)
+        if self.idx is None or self.key not in data:
+            return out
+        values = tensor_of(data, self.key)
+        values = values[:, None] if values.dim() == 1 else values
+        width = values.shape[1]
+        columns = as_index(self.idx, width, torch.device("cpu"))
+        if len(stray := columns[(columns < -width) | (columns >= width)]):
+            raise IndexError(f"idx holds {int(stray[0])}, but {self.key!r} has {width} columns")
+        out.set(self.key, values[:, columns.to(values.device)], data.kind(self.key))
+        return out
+
+
+class NAGSelectColumns(OnEachLevel):
+    """`SelectColumns` on levels of a NAG."""
+
+    def __init__(self, level: int | str = "all", key: str | None = None, idx: Any = None) -> None:
+        super().__init__(level, SelectColumns(key, idx))

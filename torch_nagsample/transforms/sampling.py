@@ -1,0 +1,181 @@
+"""Transforms that thin nodes and edges."""
+
+from typing import Any
+
+import torch
+
+from ..data._index import as_selector
+from ..data._selection import Selection
+from ..data.nag import NAG
+from ..ops.group import consecutive_cluster
+from ..ops.sample import sparse_sample
+from . import _check, _steps
+from ._levels import per_level
+from .base import LevelWise, Sampler
+
+
+def present_levels(selection: Selection) -> range:
+    return range(selection.start, selection.start + len(selection.levels))
+
+
+class Shuffle(Sampler):
+    """Puts the nodes in a uniformly random order. In a batch, each stays in its item."""
+
+    def _sample(self, selection: Selection) -> None:
+        level = selection.level(0)
+        keys = torch.ops.nagsample._random_bits(level.size, None, level.device)
+        selection.select(0, consecutive_cluster(keys)[1], ascending=False)
+
+
+class SampleSubNodes(Sampler):
+    """Samples the nodes of level `low` within each node of `high`, as `sparse_sample` does.
+
+    They come grouped by segment. A `low` just below the NAG thins the lowest level's `sub`.
+    """
+
+    _IN_TYPE = NAG
+
+    def __init__(
+        self, high: int = 1, low: int = 0, n_max: int = 32, n_min: int = 16, mask: Any = None
+    ) -> None:
+        self.high = _check.integer("high", high)
+        self.low = _check.integer("low", low, -1, high if high >= 0 else float("inf"))
+        self.n_max = _check.integer("n_max", n_max, 0)
+        self.n_min = _check.integer("n_min", n_min)
+        _check.quota(n_max, n_min)
+        self.mask = None if mask is None else as_selector(mask, "mask")
+
+    def _sample(self, selection: Selection) -> None:
+        mask = None if self.mask is None else self.mask.to(selection.levels[0].device)
+        _steps.thin(selection, self.high, self.low, self.n_max, self.n_min, mask)
+
+
+def checked_ratio(name: str, ratio: Any) -> float:
+    if not 0 <= _check.number(name, ratio) < 1:
+        raise ValueError(f"{name} must be at least 0 and below 1, not {ratio}")
+    return float(ratio)
+
+
+class SampleSegments(Sampler):
+    """Drops a share of the nodes of each level, from the top down to level 1.
+
+    `ratio` is one number, or a list that starts at level 1. `by_size` and `by_class` favour large
+    segments and rare classes, faintly; with `proportional`, strongly.
+    """
+
+    _IN_TYPE = NAG
+
+    def __init__(
+        self,
+        ratio: float | list[float] = 0.2,
+        by_size: bool = False,
+        by_class: bool = False,
+        *,
+        proportional: bool = False,
+    ) -> None:
+        self.ratio = _check.each(checked_ratio, "ratio", ratio)
+        self.by_size = _check.flag("by_size", by_size)
+        self.by_class = _check.flag("by_class", by_class)
+        self.proportional = _check.flag("proportional", proportional)
+
+    def _sample(self, selection: Selection) -> None:
+        present = present_levels(selection)
+        ratios = per_level("ratio", self.ratio, range(1, present.stop))
+        weighing = self.by_size, self.by_class, self.proportional
+        for i in reversed(range(max(present.start, 1), present.stop)):
+            _steps.drop_segments(selection, i - present.start, ratios[i - 1], *weighing)
+
+
+class SampleEdges(LevelWise, Sampler):
+    """Samples each node's outgoing edges, as `sparse_sample` does. They come grouped by source.
+
+    A negative bound skips the level.
+    """
+
+    def __init__(
+        self, level: int | str = "1+", n_min: int | list[int] = 16, n_max: int | list[int] = 32
+    ) -> None:
+        super().__init__(level)
+        self.n_min = _check.each(_check.integer, "n_min", n_min)
+        self.n_max = _check.each(_check.integer, "n_max", n_max)
+        lists = [bounds for bounds in (self.n_min, self.n_max) if isinstance(bounds, list)]
+        levels = range(len(lists[0]) if lists else 1)
+        for least, most in zip(
+            per_level("n_min", self.n_min, levels), per_level("n_max", self.n_max, levels)
+        ):
+            _check.quota(most, max(least, 0))
+
+    def _sample(self, selection: Selection) -> None:
+        present = present_levels(selection)
+        for position, n_min, n_max in self._each_level(present, n_min=self.n_min, n_max=self.n_max):
+            if min(n_min, n_max) >= 0 and selection.levels[position].edge_index.numel():
+                level = selection.level(position)
+                level.pick_edges(sparse_sample(level.edge_index[0], n_max, n_min)[0])
+
+
+class RestrictSize(Sampler):
+    """Cuts the nodes, then the edges, to a uniform subset of that size. 0 or less is no limit."""
+
+    def __init__(self, num_nodes: int = 0, num_edges: int = 0) -> None:
+        self.num_nodes = _check.integer("num_nodes", num_nodes)
+        self.num_edges = _check.integer("num_edges", num_edges)
+
+    def _sample(self, selection: Selection) -> None:
+        _steps.restrict(selection, 0, self.num_nodes, self.num_edges)
+
+
+class NAGRestrictSize(LevelWise, Sampler):
+    """`RestrictSize` on levels of a NAG, from the lowest up."""
+
+    def __init__(
+        self,
+        level: int | str = "1+",
+        num_nodes: int | list[int] = 0,
+        num_edges: int | list[int] = 0,
+    ) -> None:
+        super().__init__(level)
+        self.num_nodes = _check.each(_check.integer, "num_nodes", num_nodes)
+        self.num_edges = _check.each(_check.integer, "num_edges", num_edges)
+
+    def _sample(self, selection: Selection) -> None:
+        limits = {"num_nodes": self.num_nodes, "num_edges": self.num_edges}
+        for position, nodes, edges in self._each_level(present_levels(selection), **limits):
+            _steps.restrict(selection, position, nodes, edges)
+
+
+class NAGSelectByKey(Sampler):
+    """Selects the nodes of a level by a boolean attribute, or by its negation.
+
+    Where that is missing or is no mask of the nodes, `strict` raises; otherwise nothing is done.
+    """
+
+    _IN_TYPE = NAG
+
+    def __init__(
+        self,
+        key: str | None = None,
+        level: int = 0,
+        negation: bool = False,
+        strict: bool = True,
+        delete_after: bool = True,
+    ) -> None:
+        self.key = _check.key("key", key)
+        self.level = _check.integer("level", level)
+        self.negation = _check.flag("negation", negation)
+        self.strict = _check.flag("strict", strict)
+        self.delete_after = _check.flag("delete_after", delete_after)
+
+    def _sample(self, selection: Selection) -> None:
+        position = selection.position(self.level, "level")
+        level = selection.level(position)
+        mask = level.get(self.key)
+        if mask is None or mask.dtype != torch.bool or mask.dim() != 1:
+            if not self.strict:
+                return
+            found = (
+                "is no node attribute" if mask is None else f"is {mask.dtype} {list(mask.shape)}"
+            )
+            raise ValueError(f"{self.key!r} must be a mask of level {self.level}, but {found}")
+        if self.delete_after:
+            level.remove(self.key)
+        selection.select(position, (mask != self.negation).nonzero()[:, 0])
