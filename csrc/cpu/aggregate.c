@@ -8,14 +8,18 @@
 #include "cpu/tally.h"
 
 /* A group's accumulator is a tally of its members, then a word for each column, or two for int64.
- * In a float sum the tally counts the present run only, and its upper bits lead to a further
- * accumulator, which takes the sums of the full runs. */
+ */
 typedef union {
     double real;
     uint64_t bits;
 } word;
 
-enum { LINK_SHIFT = 16, RUN_MASK = (1 << LINK_SHIFT) - 1 };
+/* In a float sum the tally is a float too, so that one vector addition serves a 3-D point. It is
+ * the count of the present run, plus LINK times the number of the accumulator that takes full runs.
+ */
+enum { LINK = 2 * NS_SUM_RUN };
+
+typedef double quad __attribute__((vector_size(32), aligned(8), may_alias));
 
 typedef struct {
     ns_sweep sweep;
@@ -37,71 +41,96 @@ NS_INLINE word *clear_span(const aggregate_job *job, int64_t groups, int64_t wid
     return span;
 }
 
+NS_INLINE int64_t run_length(const word *sums) { return (int64_t)sums->real & (LINK - 1); }
+
 static word *linked(const aggregate_job *job, const word *sums) {
-    uint64_t link = sums->bits >> LINK_SHIFT;
-    return link ? job->carries + (int64_t)(link - 1) * (1 + job->src.columns) : NULL;
+    int64_t link = (int64_t)sums->real / LINK;
+    return link ? job->carries + (link - 1) * (1 + job->src.columns) : NULL;
 }
 
 /* Moves a full run into the accumulator above, and so on up. */
 __attribute__((noinline)) static void carry(aggregate_job *job, word *sums) {
     int64_t width = 1 + job->src.columns;
-    while ((sums->bits & RUN_MASK) == NS_SUM_RUN) {
-        sums->bits -= NS_SUM_RUN;
-        if (sums->bits == 0) {
+    while (run_length(sums) == NS_SUM_RUN) {
+        sums->real -= NS_SUM_RUN;
+        if (sums->real == 0) {
             int64_t fresh = atomic_fetch_add_explicit(&job->carries_used, 1, memory_order_relaxed);
             memset(job->carries + fresh * width, 0, (size_t)width * sizeof *sums);
-            sums->bits = (uint64_t)(fresh + 1) << LINK_SHIFT;
+            sums->real = (double)((fresh + 1) * LINK);
         }
         word *above = linked(job, sums);
         for (int64_t c = 1; c < width; c++) {
             above[c].real += sums[c].real;
             sums[c].real = 0;
         }
-        above->bits++;
+        above->real++;
         sums = above;
     }
 }
 
-/* Leaves a large group's totals in `sums`, and gives the count of its members. */
-__attribute__((noinline)) static int64_t collect_carries(const aggregate_job *job, word *sums) {
-    int64_t members = (int64_t)(sums->bits & RUN_MASK), run = NS_SUM_RUN;
+/* Leaves a large group's count and totals in `sums`. */
+__attribute__((noinline)) static void collect_carries(const aggregate_job *job, word *sums) {
+    int64_t members = run_length(sums), run = NS_SUM_RUN;
     for (word *above = linked(job, sums); above; above = linked(job, above), run *= NS_SUM_RUN) {
         for (int64_t c = 1; c <= job->src.columns; c++) sums[c].real = above[c].real + sums[c].real;
-        members += (int64_t)(above->bits & RUN_MASK) * run;
+        members += run_length(above) * run;
     }
-    return members;
+    sums->real = (double)members;
+}
+
+/* ns_store_real_total for three float32 columns at once. Gives false, for that to handle, on NaN.
+ */
+NS_INLINE bool store_three_singles(float *out, const word *sums, ns_reduction reduction) {
+    typedef float singles __attribute__((vector_size(16)));
+    double divisor = reduction == NS_MEAN && sums->real > 0 ? sums->real : 1;
+    singles row = __builtin_convertvector(*(const quad *)sums / divisor, singles);
+    for (int c = 0; c < 3; c++) out[c] = row[1 + c];
+    return !isnan(sums[1].real + sums[2].real + sums[3].real);
 }
 
 NS_INLINE void sum_reals(aggregate_job *job, int64_t begin, int64_t end, int part, ns_type type,
                          int64_t columns) {
-    const int64_t *index = job->sweep.index.data, width = 1 + columns;
+    const int64_t width = 1 + columns;
     const void *src = job->src.data;
     word *span = clear_span(job, end - begin, width, part);
-    NS_FOR_MEMBERS(i, &job->sweep, begin, end) {
-        word *sums = span + (index[i] - begin) * width;
-        for (int64_t c = 0; c < columns; c++) {
-            sums[1 + c].real += ns_load_real(src, type, i * columns + c);
+    NS_FOR_MEMBERS(group, &job->sweep, begin, end) {
+        __builtin_prefetch(span + (NS_GROUP_AHEAD - begin) * width, 1);
+        int64_t first = NS_MEMBER_POSITION * columns;
+        word *sums = span + (group - begin) * width;
+        if (columns == 3) {
+            *(quad *)sums +=
+                (quad){1, ns_load_real(src, type, first), ns_load_real(src, type, first + 1),
+                       ns_load_real(src, type, first + 2)};
+        } else {
+            sums->real++;
+            for (int64_t c = 0; c < columns; c++)
+                sums[1 + c].real += ns_load_real(src, type, first + c);
         }
-        if ((++sums->bits & RUN_MASK) == NS_SUM_RUN) carry(job, sums);
+        if ((int64_t)sums->real & NS_SUM_RUN) carry(job, sums);
     }
     void *out = job->out;
     ns_reduction reduction = job->reduction;
     for (int64_t group = begin; group < end; group++, span += width) {
-        int64_t members = span->bits > RUN_MASK ? collect_carries(job, span) : (int64_t)span->bits;
+        if (span->real >= LINK) collect_carries(job, span);
+        if (type == NS_F32 && columns == 3 &&
+            store_three_singles((float *)out + 3 * group, span, reduction))
+            continue;
         for (int64_t c = 0; c < columns; c++) {
             ns_store_real_total(out, type, group * columns + c, reduction, span[1 + c].real,
-                                members);
+                                (int64_t)span->real);
         }
     }
 }
 
 NS_INLINE void sum_wholes(aggregate_job *job, int64_t begin, int64_t end, int part, ns_type type,
                           int64_t columns) {
-    const int64_t *index = job->sweep.index.data, width = width_of(type, columns);
+    const int64_t width = width_of(type, columns);
     const void *src = job->src.data;
     word *span = clear_span(job, end - begin, width, part);
-    NS_FOR_MEMBERS(i, &job->sweep, begin, end) {
-        word *sums = span + (index[i] - begin) * width;
+    NS_FOR_MEMBERS(group, &job->sweep, begin, end) {
+        __builtin_prefetch(span + (NS_GROUP_AHEAD - begin) * width, 1);
+        int64_t i = NS_MEMBER_POSITION;
+        word *sums = span + (group - begin) * width;
         sums->bits++;
         for (int64_t c = 0; c < columns; c++) {
             int64_t value = ns_load_whole(src, type, i * columns + c);
@@ -126,12 +155,14 @@ NS_INLINE void sum_wholes(aggregate_job *job, int64_t begin, int64_t end, int pa
 
 NS_INLINE void find_extremes(aggregate_job *job, int64_t begin, int64_t end, int part, ns_type type,
                              int64_t columns) {
-    const int64_t *index = job->sweep.index.data, width = 1 + columns;
+    const int64_t width = 1 + columns;
     const void *src = job->src.data;
     ns_reduction reduction = job->reduction;
     word *span = clear_span(job, end - begin, width, part);
-    NS_FOR_MEMBERS(i, &job->sweep, begin, end) {
-        word *best = span + (index[i] - begin) * width;
+    NS_FOR_MEMBERS(group, &job->sweep, begin, end) {
+        __builtin_prefetch(span + (NS_GROUP_AHEAD - begin) * width, 1);
+        int64_t i = NS_MEMBER_POSITION;
+        word *best = span + (group - begin) * width;
         best->bits = 1;
         for (int64_t c = 0; c < columns; c++) {
             uint64_t key = ns_extreme_key(src, type, i * columns + c, reduction);
@@ -178,16 +209,15 @@ NS_TASK(extreme_span, aggregate_job) {
 }
 
 NS_TASK(pick_span, aggregate_job) {
-    const int64_t *index = job->sweep.index.data;
     int64_t groups = end - begin, bytes = job->src.columns;
     /* The row of each group, which is 0 where it has none, then whether it has one. */
     int64_t *rows = (int64_t *)clear_span(job, groups, 2, part);
     uint8_t *found = (uint8_t *)(rows + groups);
     bool first = job->reduction == NS_FIRST;
-    NS_FOR_MEMBERS(i, &job->sweep, begin, end) {
-        int64_t group = index[i] - begin;
-        rows[group] = first && found[group] ? rows[group] : i;
-        found[group] = 1;
+    NS_FOR_MEMBERS(group, &job->sweep, begin, end) {
+        int64_t at = group - begin;
+        rows[at] = first && found[at] ? rows[at] : NS_MEMBER_POSITION;
+        found[at] = 1;
     }
     char *out = (char *)job->out + begin * bytes;
     if (job->src.rows > 0) ns_copy_rows(out, job->src.data, bytes, bytes, rows, groups);

@@ -9,10 +9,12 @@ typedef struct {
 } group_job;
 
 NS_TASK(list_members, group_job) {
-    const int64_t *index = job->sweep.index.data;
-    int64_t *next = job->pointers + 1, *order = job->order;
-    NS_FOR_MEMBERS(i, &job->sweep, begin, end) {
-        order[next[index[i]]++] = i;
+    int64_t *order = job->order, slots[NS_SWEEP_BLOCK];
+    ns_members members;
+    ns_find_members(&members, &job->sweep, begin, end);
+    while (ns_next_members(&members)) {
+        ns_claim_slots(&members, job->pointers + 1, slots);
+        ns_scatter(order, slots, members.positions, members.count);
     }
 }
 
@@ -37,15 +39,16 @@ typedef struct {
 } histogram_job;
 
 NS_TASK(count_labels, histogram_job) {
-    const int64_t *index = job->sweep.index.data, *labels = job->labels;
+    const int64_t *labels = job->labels;
     int64_t bins = job->bins, *counts = job->counts;
     ns_stray_labels strays = job->strays;
     bool met_stray = false;
     memset(counts + begin * bins, 0, (size_t)((end - begin) * bins) * sizeof *counts);
-    NS_FOR_MEMBERS(i, &job->sweep, begin, end) {
-        int64_t bin = ns_bin_of(labels[i], bins, strays);
+    NS_FOR_MEMBERS(group, &job->sweep, begin, end) {
+        __builtin_prefetch(&counts[NS_GROUP_AHEAD * bins], 1);
+        int64_t bin = ns_bin_of(labels[NS_MEMBER_POSITION], bins, strays);
         if (bin >= 0) {
-            counts[index[i] * bins + bin]++;
+            counts[group * bins + bin]++;
         } else {
             met_stray = true;
         }

@@ -5,7 +5,7 @@
 #include "cpu/sort.h"
 
 /* Up to this many numbers for each key, a bitmap is faster than a sort, and no larger. */
-enum { DENSE_SPREAD = 48, PREFETCH_DISTANCE = 24 };
+enum { DENSE_SPREAD = 48, BLOCK = 64, PREFETCH_DISTANCE = 24 };
 
 typedef struct {
     const int64_t *keys;
@@ -18,23 +18,27 @@ typedef struct {
 
 NS_TASK(rank_in_set, rank_job) {
     ns_set set = job->set;
-    const int64_t *keys = job->keys;
-    int64_t *ranks = job->ranks, *last = job->last;
-    if (part == set.parts - 1) {
-        for (int64_t i = begin; i < end; i++) {
-            int64_t rank = ns_set_rank(&set, keys[i]);
-            ranks[i] = rank;
-            last[rank] = i;
-        }
-        return;
-    }
     /* Only the last part that holds a key writes its position. */
-    const uint64_t *later = set.later + part * ns_set_words(&set);
-    for (int64_t i = begin, discarded; i < end; i++) {
-        uint64_t offset = ns_gap(set.low, keys[i]);
-        int64_t rank = ns_set_rank(&set, keys[i]);
-        ranks[i] = rank;
-        *((later[offset / 64] >> (offset % 64)) & 1 ? &discarded : &last[rank]) = i;
+    const uint64_t *later = part < set.parts - 1 ? set.later + part * ns_set_words(&set) : NULL;
+    for (int64_t first = begin; first < end; first += BLOCK) {
+        const int64_t *keys = job->keys + first;
+        int64_t count = ns_min(BLOCK, end - first), *ranks = job->ranks + first, positions[BLOCK];
+        uint64_t shared = 0;
+        for (int64_t i = 0; later && i < count; i++) {
+            uint64_t offset = ns_gap(set.low, keys[i]);
+            shared |= ((later[offset / 64] >> (offset % 64)) & 1) << i;
+        }
+        for (int64_t i = 0; i < count; i++) {
+            ranks[i] = ns_set_rank(&set, keys[i]);
+            positions[i] = first + i;
+        }
+        if (!shared) {
+            ns_scatter(job->last, ranks, positions, count);
+            continue;
+        }
+        for (uint64_t own = ~shared << (64 - count) >> (64 - count); own; own &= own - 1) {
+            job->last[ranks[__builtin_ctzll(own)]] = first + __builtin_ctzll(own);
+        }
     }
 }
 

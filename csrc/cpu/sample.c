@@ -16,49 +16,50 @@ NS_INLINE void flag_subset(ns_subset subset, uint8_t *kept) {
     }
 }
 
+/* The eligible elements are thought of as sorted by segment. `kept` flags the drawn ones in that
+ * order, so an element's rank among the flags is its place in the result. */
 typedef struct {
     ns_sweep sweep;
     const int64_t *ids;
     ns_quota quota;
     uint64_t seed;
     const uint8_t *eligible;
-    int64_t *next_flag; /* [segments + 1]: where each one's flags begin in `kept`. */
-    int64_t *next_slot; /* [segments]: where each one's sample begins in `idx`. */
+    int64_t *next_flag; /* [segments + 1] */
+    int64_t *pointers, *idx;
     uint8_t *kept;
-    int64_t *idx;
-    int64_t drawn;
+    ns_set drawn;
 } segments_job;
 
-/* From each segment's size in next_slot, and its eligible members in next_flag. */
+/* From each segment's size in pointers, and its eligible members in next_flag. */
 NS_TASK(count_draws, segments_job) {
     for (int64_t g = begin; g < end; g++) {
-        if (!job->eligible) job->next_flag[g] = job->next_slot[g];
-        int64_t wanted = ns_sample_count(job->next_slot[g], job->quota);
-        job->next_slot[g] = ns_min(wanted, job->next_flag[g]);
+        if (!job->eligible) job->next_flag[g] = job->pointers[g];
+        job->pointers[g] = ns_min(ns_sample_count(job->pointers[g], job->quota), job->next_flag[g]);
     }
 }
 
 NS_TASK(draw_ranks, segments_job) {
     for (int64_t g = begin; g < end; g++) {
         int64_t size = job->next_flag[g + 1] - job->next_flag[g];
-        int64_t stop = g + 1 < job->sweep.groups ? job->next_slot[g + 1] : job->drawn;
-        int64_t id = job->ids ? job->ids[g] : g;
-        ns_subset subset = ns_plan_subset(job->seed, id, size, stop - job->next_slot[g]);
-        flag_subset(subset, job->kept + job->next_flag[g]);
+        int64_t count = job->pointers[g + 1] - job->pointers[g], id = job->ids ? job->ids[g] : g;
+        flag_subset(ns_plan_subset(job->seed, id, size, count), job->kept + job->next_flag[g]);
     }
 }
 
 NS_TASK(collect_members, segments_job) {
-    const int64_t *index = job->sweep.index.data;
-    const uint8_t *eligible = job->eligible, *kept = job->kept;
-    int64_t *next_flag = job->next_flag, *next_slot = job->next_slot, *idx = job->idx, discarded;
-    NS_FOR_MEMBERS(i, &job->sweep, begin, end) {
-        if (eligible && !eligible[i]) continue;
-        int64_t g = index[i], slot = next_slot[g], keep = kept[next_flag[g]++];
-        /* A table, as the compiler would turn a choice into a branch that cannot be predicted. */
-        int64_t *targets[2] = {&discarded, idx + slot};
-        *targets[keep] = i;
-        next_slot[g] = slot + keep;
+    ns_set drawn = job->drawn;
+    int64_t *idx = job->idx, flags[NS_SWEEP_BLOCK], *targets[NS_SWEEP_BLOCK], discarded;
+    ns_members members;
+    ns_find_members(&members, &job->sweep, begin, end);
+    members.flags = job->eligible;
+    while (ns_next_members(&members)) {
+        ns_claim_slots(&members, job->next_flag, flags);
+        for (int64_t j = 0; j < members.count; j++) {
+            /* A table, as a branch on a random flag cannot be predicted. */
+            int64_t *places[2] = {&discarded, idx + ns_set_rank(&drawn, flags[j])};
+            targets[j] = places[job->kept[flags[j]]];
+        }
+        for (int64_t j = 0; j < members.count; j++) *targets[j] = members.positions[j];
     }
 }
 
@@ -81,22 +82,19 @@ ns_status ns_cpu_sparse_sample(ns_context *context, ns_ints index, ns_ints ids, 
     segments_job job = {.ids = ids.data, .quota = quota, .seed = seed, .eligible = mask.flags};
     NS_TRY(ns_plan_sweep(context, index, ids.data ? ids.count : NS_INFER, &job.sweep));
     if (mask.members.data) NS_TRY(flag_members(context, mask.members, index.count, &job.eligible));
-    int64_t segments = job.sweep.groups, *bounds;
-    NS_RESULT(context, bounds, pointers, segments + 1);
+    int64_t segments = job.sweep.groups;
+    NS_RESULT(context, job.pointers, pointers, segments + 1);
     NS_SCRATCH(context, job.next_flag, segments + 1);
-    /* Once filled, each segment's next slot is its end. */
-    bounds[0] = 0;
-    job.next_slot = bounds + 1;
-
-    ns_count_members(context, &job.sweep, NULL, job.next_slot);
+    ns_count_members(context, &job.sweep, NULL, job.pointers);
     if (job.eligible) ns_count_members(context, &job.sweep, job.eligible, job.next_flag);
     ns_for(context, segments, count_draws, &job);
-    job.drawn = ns_prefix_sum(context, job.next_slot, segments);
-    job.next_flag[segments] = ns_prefix_sum(context, job.next_flag, segments);
+    job.pointers[segments] = ns_prefix_sum(context, job.pointers, segments);
+    int64_t flags = job.next_flag[segments] = ns_prefix_sum(context, job.next_flag, segments);
 
-    NS_SCRATCH(context, job.kept, job.next_flag[segments]);
-    NS_RESULT(context, job.idx, idx, job.drawn);
+    NS_SCRATCH(context, job.kept, flags);
     ns_share_groups(context, index.count, segments, draw_ranks, &job);
+    NS_TRY(ns_make_set_of_flags(context, job.kept, flags, &job.drawn));
+    NS_RESULT(context, job.idx, idx, job.pointers[segments]);
     ns_run_sweep(context, &job.sweep, collect_members, &job);
     return NS_OK;
 }

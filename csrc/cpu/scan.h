@@ -27,6 +27,21 @@ NS_INLINE ns_bounds ns_bounds_of_block(const int64_t *values, int64_t count) {
     return ns_join(front, back);
 }
 
+/* out[slots[i]] = values[i], in order. Four slots are loaded before any store, so that no load
+ * waits for a store's address. */
+NS_INLINE void ns_scatter(int64_t *out, const int64_t *slots, const int64_t *values,
+                          int64_t count) {
+    int64_t i = 0;
+    for (; i + 4 <= count; i += 4) {
+        int64_t a = slots[i], b = slots[i + 1], c = slots[i + 2], d = slots[i + 3];
+        out[a] = values[i];
+        out[b] = values[i + 1];
+        out[c] = values[i + 2];
+        out[d] = values[i + 3];
+    }
+    for (; i < count; i++) out[slots[i]] = values[i];
+}
+
 ns_bounds ns_bounds_of(ns_context *context, const int64_t *values, int64_t count);
 
 /* Fails at the first value outside [0, limit), or with NS_INFER at the first negative one. */

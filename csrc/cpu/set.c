@@ -3,6 +3,7 @@
 typedef struct {
     ns_set set;
     const int64_t *values;
+    const uint8_t *flags;
     int64_t *members;
     int64_t before[NS_MAX_PARTS];
 } set_job;
@@ -14,12 +15,30 @@ NS_TASK(mark_values, set_job) {
     uint64_t *bits = part ? job->set.later + (part - 1) * words : (uint64_t *)job->set.words;
     size_t stride = part ? 1 : sizeof(ns_word) / sizeof *bits;
     memset(bits, 0, (size_t)words * stride * sizeof *bits);
-    /* Neighbours tend to share a word and would wait on each other's store, so take two runs. */
-    int64_t half = (end - begin + 1) / 2;
-    for (int64_t i = 0; i < half; i++) {
-        uint64_t a = ns_gap(low, values[begin + i]), b = ns_gap(low, values[end - half + i]);
-        bits[a / 64 * stride] |= (uint64_t)1 << (a % 64);
-        bits[b / 64 * stride] |= (uint64_t)1 << (b % 64);
+    /* Four runs at once, as neighbours tend to share a word and would wait on each other's store.
+     */
+    int64_t run = ns_ceil_div(end - begin, 4), last = end - run;
+    const int64_t starts[4] = {begin, ns_min(begin + run, last), ns_min(begin + 2 * run, last),
+                               last};
+    for (int64_t i = 0; i < run; i++) {
+        uint64_t offsets[4];
+        for (int r = 0; r < 4; r++) offsets[r] = ns_gap(low, values[starts[r] + i]);
+        for (int r = 0; r < 4; r++)
+            bits[offsets[r] / 64 * stride] |= (uint64_t)1 << (offsets[r] % 64);
+    }
+}
+
+NS_TASK(pack_flags, set_job) {
+    for (int64_t w = begin; w < end; w++) {
+        uint64_t eights[8] = {0}, bits = 0;
+        if (job->set.range - w * 64 >= 64) {
+            memcpy(eights, job->flags + w * 64, 64);
+        } else {
+            memcpy(eights, job->flags + w * 64, (size_t)(job->set.range % 64));
+        }
+        /* The product has the lowest bit of each byte in its top byte. */
+        for (int i = 0; i < 8; i++) bits |= (eights[i] * 0x0102040810204080) >> 56 << (8 * i);
+        job->set.words[w].bits = bits;
     }
 }
 
@@ -42,6 +61,24 @@ NS_TASK(add_earlier_parts, set_job) {
     for (int64_t w = begin; w < end; w++) job->set.words[w].before += before;
 }
 
+static ns_set count_members(ns_context *context, set_job *job) {
+    int64_t words = ns_set_words(&job->set);
+    int parts = ns_parts(context, words);
+    ns_split(context, parts, words, merge_and_count, job);
+    job->set.members = ns_prefix_sum_serial(job->before, parts);
+    ns_split(context, parts, words, add_earlier_parts, job);
+    return job->set;
+}
+
+ns_status ns_make_set_of_flags(ns_context *context, const uint8_t *flags, int64_t count,
+                               ns_set *set) {
+    set_job job = {.set = {.range = count, .parts = 1}, .flags = flags};
+    NS_SCRATCH(context, job.set.words, ns_set_words(&job.set));
+    ns_for(context, ns_set_words(&job.set), pack_flags, &job);
+    *set = count_members(context, &job);
+    return NS_OK;
+}
+
 ns_status ns_make_set(ns_context *context, const int64_t *values, int64_t count, ns_bounds bounds,
                       ns_set *set) {
     set_job job = {.values = values};
@@ -55,12 +92,7 @@ ns_status ns_make_set(ns_context *context, const int64_t *values, int64_t count,
     NS_SCRATCH(context, job.set.words, words);
     NS_SCRATCH(context, job.set.later, (job.set.parts - 1) * words);
     ns_split(context, job.set.parts, count, mark_values, &job);
-
-    int parts = ns_parts(context, words);
-    ns_split(context, parts, words, merge_and_count, &job);
-    job.set.members = ns_prefix_sum_serial(job.before, parts);
-    ns_split(context, parts, words, add_earlier_parts, &job);
-    *set = job.set;
+    *set = count_members(context, &job);
     return NS_OK;
 }
 

@@ -62,12 +62,12 @@ typedef struct {
 } count_job;
 
 NS_TASK(count_span, count_job) {
-    const int64_t *index = job->sweep->index.data;
     const uint8_t *flags = job->flags;
     int64_t *sizes = job->sizes;
     memset(sizes + begin, 0, (size_t)(end - begin) * sizeof *sizes);
-    NS_FOR_MEMBERS(i, job->sweep, begin, end) {
-        sizes[index[i]] += !flags || flags[i];
+    NS_FOR_MEMBERS(group, job->sweep, begin, end) {
+        __builtin_prefetch(&sizes[NS_GROUP_AHEAD], 1);
+        sizes[group] += !flags || flags[NS_MEMBER_POSITION];
     }
 }
 

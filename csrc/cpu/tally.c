@@ -14,13 +14,18 @@ typedef struct {
 } tally;
 
 NS_TASK(collect_values, tally) {
-    const int64_t *index = job->sweep->index.data;
     ns_matrix values = job->values;
-    int64_t *next = job->pointers + 1, column = job->column;
-    ns_pair *members = job->members;
-    NS_FOR_MEMBERS(i, job->sweep, begin, end) {
-        int64_t value = ns_load_whole(values.data, values.type, i * values.columns + column);
-        members[next[index[i]]++] = (ns_pair){ns_key_of_whole(value), i};
+    int64_t column = job->column, slots[NS_SWEEP_BLOCK];
+    ns_pair *pairs = job->members;
+    ns_members members;
+    ns_find_members(&members, job->sweep, begin, end);
+    while (ns_next_members(&members)) {
+        ns_claim_slots(&members, job->pointers + 1, slots);
+        for (int64_t j = 0; j < members.count; j++) {
+            int64_t i = members.positions[j];
+            int64_t value = ns_load_whole(values.data, values.type, i * values.columns + column);
+            pairs[slots[j]] = (ns_pair){ns_key_of_whole(value), i};
+        }
     }
 }
 

@@ -1,10 +1,11 @@
 /* Numbering the cells that points fall in. */
 #include "common/lattice.h"
 #include "cpu/box.h"
+#include "cpu/gather.h"
 #include "cpu/kernels.h"
 #include "cpu/rank.h"
 
-enum { BLOCK = 128, PREFETCH_DISTANCE = 16 };
+enum { BLOCK = 256 };
 
 typedef struct {
     ns_matrix pos;
@@ -59,61 +60,78 @@ NS_INLINE void number_points(const voxel_job *job, ns_type type, int64_t begin, 
     }
 }
 
-/* Whether all cells fit int32, the widest integer that AVX2 converts floats to. */
-static bool has_small_cells(const ns_lattice *lattice) {
-    for (int64_t d = 0; d < lattice->dimensions; d++) {
-        if (lattice->axes[d].first < INT32_MIN || lattice->axes[d].last > INT32_MAX) return false;
+/* Whether pos is 3-D floats whose cells fit int32, the widest integer that AVX2 converts them to.
+ */
+static bool is_small_xyz(const voxel_job *job) {
+    const ns_axis *axes = job->lattice.axes;
+    if (job->pos.columns != 3 || job->pos.type == NS_I64) return false;
+    for (int64_t d = 0; d < 3; d++) {
+        if (axes[d].first < INT32_MIN || axes[d].last > INT32_MAX) return false;
     }
     return true;
 }
 
-/* ns_cell for three small axes, with the points as a flat array so that it vectorises. */
-#define DEFINE_NUMBER_XYZ(name, scalar, round_down, round_even)                                    \
-    NS_INLINE void name(const voxel_job *job, int64_t begin, int64_t end) {                        \
-        const ns_axis *axes = job->lattice.axes;                                                   \
-        scalar origin[3 * BLOCK], size[3 * BLOCK];                                                 \
-        for (int64_t i = 0; i < 3 * ns_min(BLOCK, end - begin); i++) {                             \
-            origin[i] = (scalar)axes[i % 3].origin.real;                                           \
-            size[i] = (scalar)axes[i % 3].size;                                                    \
-        }                                                                                          \
-        for (int64_t row = begin; row < end; row += BLOCK) {                                       \
-            const scalar *x = (const scalar *)job->pos.data + 3 * row;                             \
-            int64_t count = ns_min(BLOCK, end - row);                                              \
-            int32_t cells[3 * BLOCK];                                                              \
-            if (job->lattice.rule.rounding == NS_FLOOR) {                                          \
-                for (int64_t i = 0; i < 3 * count; i++)                                            \
-                    cells[i] = (int32_t)round_down((x[i] - origin[i]) / size[i]);                  \
-            } else {                                                                               \
-                for (int64_t i = 0; i < 3 * count; i++)                                            \
-                    cells[i] = (int32_t)round_even((x[i] - origin[i]) / size[i]);                  \
-            }                                                                                      \
-            combine_xyz(axes, cells, count, job->out + row);                                       \
-        }                                                                                          \
-    }
+typedef union {
+    float singles[3 * BLOCK];
+    double doubles[3 * BLOCK];
+} xyz_block;
 
-NS_INLINE void combine_xyz(const ns_axis *axes, const int32_t *cells, int64_t count,
-                           int64_t *restrict ids) {
-    ns_axis x = axes[0], y = axes[1], z = axes[2];
-    for (int64_t i = 0; i < count; i++) {
-        ids[i] = (cells[3 * i] - x.first) + (cells[3 * i + 1] - y.first) * y.stride +
-                 (cells[3 * i + 2] - z.first) * z.stride;
+/* ns_cell for such points. With the axes repeated, a block is one flat array, which vectorises. */
+typedef struct {
+    ns_cell_rule cell;
+    xyz_block origin, size;
+} xyz_rule;
+
+NS_INLINE void repeat_axes(const ns_lattice *lattice, int64_t points, xyz_rule *rule) {
+    rule->cell = lattice->rule;
+    for (int64_t i = 0; i < 3 * ns_min(points, BLOCK); i++) {
+        const ns_axis *axis = &lattice->axes[i % 3];
+        ns_store_real(&rule->origin, lattice->rule.type, i, axis->origin.real);
+        ns_store_real(&rule->size, lattice->rule.type, i, axis->size);
     }
 }
 
-DEFINE_NUMBER_XYZ(number_float_xyz, float, floorf, rintf)
-DEFINE_NUMBER_XYZ(number_double_xyz, double, floor, rint)
+NS_INLINE void find_xyz_cells(const xyz_rule *rule, const void *points, int64_t count,
+                              int32_t *cells) {
+    bool down = rule->cell.rounding == NS_FLOOR;
+    if (rule->cell.type == NS_F32) {
+        for (int64_t i = 0; i < 3 * count; i++) {
+            float cell =
+                (((const float *)points)[i] - rule->origin.singles[i]) / rule->size.singles[i];
+            cells[i] = (int32_t)(down ? floorf(cell) : rintf(cell));
+        }
+    } else {
+        for (int64_t i = 0; i < 3 * count; i++) {
+            double cell =
+                (((const double *)points)[i] - rule->origin.doubles[i]) / rule->size.doubles[i];
+            cells[i] = (int32_t)(down ? floor(cell) : rint(cell));
+        }
+    }
+}
+
+NS_INLINE void number_xyz(const voxel_job *job, int64_t begin, int64_t end) {
+    ns_axis x = job->lattice.axes[0], y = job->lattice.axes[1], z = job->lattice.axes[2];
+    xyz_rule rule;
+    repeat_axes(&job->lattice, end - begin, &rule);
+    for (int64_t row = begin; row < end; row += BLOCK) {
+        const char *points = (const char *)job->pos.data + row * 3 * ns_type_bytes(job->pos.type);
+        int64_t count = ns_min(BLOCK, end - row), *ids = job->out + row;
+        int32_t cells[3 * BLOCK];
+        find_xyz_cells(&rule, points, count, cells);
+        for (int64_t i = 0; i < count; i++) {
+            ids[i] = (cells[3 * i] - x.first) + (cells[3 * i + 1] - y.first) * y.stride +
+                     (cells[3 * i + 2] - z.first) * z.stride;
+        }
+    }
+}
 
 NS_TASK(number_cells, voxel_job) {
-    ns_type type = job->pos.type;
-    bool xyz = job->pos.columns == 3 && has_small_cells(&job->lattice);
-    if (xyz && type == NS_F32) {
-        number_float_xyz(job, begin, end);
-    } else if (xyz && type == NS_F64) {
-        number_double_xyz(job, begin, end);
-    } else if (type == NS_F32) {
+    if (is_small_xyz(job)) {
+        number_xyz(job, begin, end);
+    } else if (job->pos.type == NS_F32) {
         number_points(job, NS_F32, begin, end);
     } else {
-        number_points(job, type, begin, end);
+        number_points(job, job->pos.type, begin, end);
     }
     if (!job->batch.data) return;
     ns_axis items = job->lattice.batch;
@@ -181,23 +199,25 @@ static ns_status number_occupied_cells(ns_context *context, voxel_job job, int64
     return NS_OK;
 }
 
-NS_INLINE void write_coords(const voxel_job *job, ns_type type, int64_t columns, int64_t begin,
-                            int64_t end) {
-    const char *pos = job->pos.data;
-    for (int64_t voxel = begin; voxel < end; voxel++) {
-        int64_t ahead = job->rows[ns_min(voxel + PREFETCH_DISTANCE, end - 1)];
-        __builtin_prefetch(pos + ahead * columns * ns_type_bytes(type));
-        for (int64_t d = 0; d < columns; d++) {
-            job->out[voxel * columns + d] = cell_at(job, type, job->rows[voxel], d);
-        }
-    }
-}
-
 NS_TASK(list_coords, voxel_job) {
-    if (job->pos.type == NS_F32 && job->pos.columns == 3) {
-        write_coords(job, NS_F32, 3, begin, end);
-    } else {
-        write_coords(job, job->pos.type, job->pos.columns, begin, end);
+    ns_matrix pos = job->pos;
+    if (!is_small_xyz(job)) {
+        for (int64_t voxel = begin; voxel < end; voxel++) {
+            for (int64_t d = 0; d < pos.columns; d++) {
+                job->out[voxel * pos.columns + d] = cell_at(job, pos.type, job->rows[voxel], d);
+            }
+        }
+        return;
+    }
+    xyz_rule rule;
+    repeat_axes(&job->lattice, end - begin, &rule);
+    for (int64_t voxel = begin; voxel < end; voxel += BLOCK) {
+        int64_t count = ns_min(BLOCK, end - voxel), bytes = 3 * ns_type_bytes(pos.type);
+        xyz_block points;
+        int32_t cells[3 * BLOCK];
+        ns_copy_rows(&points, pos.data, bytes, bytes, job->rows + voxel, count);
+        find_xyz_cells(&rule, &points, count, cells);
+        for (int64_t i = 0; i < 3 * count; i++) job->out[3 * voxel + i] = cells[i];
     }
 }
 
@@ -221,6 +241,6 @@ ns_status ns_cpu_voxelize(ns_context *context, ns_matrix pos, int precision, con
     }
     job.rows = voxels.last;
     NS_RESULT(context, job.out, coords, voxels.distinct);
-    ns_for(context, voxels.distinct, list_coords, &job);
+    if (pos.rows > 0) ns_for(context, voxels.distinct, list_coords, &job);
     return NS_OK;
 }
