@@ -16,8 +16,9 @@ CSRC = ROOT / "csrc"
 # Loaded under a name of its own, since importing the package needs what is built here.
 spec = importlib.util.spec_from_file_location("recipe", ROOT / "torch_nagsample/_build/__init__.py")
 sys.modules["recipe"] = importlib.util.module_from_spec(spec)
-binding, kernels, toolchain = (
-    importlib.import_module(f"recipe.{name}") for name in ("binding", "kernels", "toolchain")
+binding, cuda, kernels, toolchain = (
+    importlib.import_module(f"recipe.{name}")
+    for name in ("binding", "cuda", "kernels", "toolchain")
 )
 
 
@@ -25,7 +26,8 @@ class BuildNative(build_ext):
     def run(self) -> None:
         native = (ROOT if self.inplace else Path(self.build_lib)) / "torch_nagsample/_native"
         objects = ROOT / "build/objects"
-        library = kernels.build(CSRC, objects, native)
+        self.cuda = cuda.find()
+        library = kernels.build(CSRC, objects, native, self.cuda)
         binding.copy_sources(CSRC, native / "src")
         sources = sorted(path for path in (native / "src").rglob("*") if path.is_file())
         (native / "build_id").write_text(toolchain.digest([library, *sources]))
@@ -39,7 +41,8 @@ class BuildNative(build_ext):
 
     def build_extension(self, extension: Extension) -> None:
         cxx = toolchain.compiler("CXX", "c++")
-        facts = {"VERSION": self.distribution.get_version(), "CUDA_TARGETS": ""}
+        targets = " ".join(self.cuda.targets if self.cuda else [])
+        facts = {"VERSION": self.distribution.get_version(), "CUDA_TARGETS": targets}
         flags = ["-std=c++17", "-O1", "-fPIC", "-fvisibility=hidden", f"-I{CSRC}"]
         flags += [f'-DNS_{name}="{value}"' for name, value in facts.items()]
         flags += [f"-isystem{folder}" for folder in (pybind11.get_include(), *self.include_dirs)]

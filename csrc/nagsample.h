@@ -3,7 +3,8 @@
  * Kernels know no PyTorch. They read contiguous arrays in their back end's memory, never change
  * them, check every value that they read, and get memory and threads from the context. The caller
  * checks what needs no look at the data: types, shapes and scalar arguments. All back ends give the
- * same bits; the rules that decide them are in common/. */
+ * same bits; the rules that decide them are in common/. A result that a kernel does not make has no
+ * rows. */
 #ifndef NAGSAMPLE_H
 #define NAGSAMPLE_H
 
@@ -205,6 +206,39 @@ typedef struct {
 typedef ns_status ns_radius_nodes_fn(ns_context *, ns_matrix pos, ns_ints seeds, ns_ints batch,
                                      ns_ball, ns_result *idx, ns_result *pointers);
 
+/* ---- Graph sampling ---- */
+
+/* colptr: [nodes + 1]; row and perm: [edges]. */
+typedef ns_status ns_to_csc_fn(ns_context *, ns_edges, int64_t nodes, ns_result *colptr,
+                               ns_result *row, ns_result *perm);
+
+/* Each matrix has one column. colptr and row hold integers; the rest are optional. */
+typedef struct {
+    ns_matrix colptr, row, edge_weight, node_weight;
+    const uint8_t *edge_mask;
+} ns_graph;
+
+enum { NS_ALL_EDGES = -1 };
+
+typedef struct {
+    const int64_t *fanouts; /* In host memory. Each may be NS_ALL_EDGES. */
+    int hops;
+    bool replace;
+    int64_t max_nodes;
+    uint64_t seed;
+} ns_fanout;
+
+/* nodes_per_hop: [hops + 1]; edges_per_hop: [hops]; the others: their sums. */
+typedef struct {
+    ns_result *nodes, *src, *dst, *edge_id, *nodes_per_hop, *edges_per_hop;
+} ns_neighbors;
+
+typedef ns_status ns_neighbor_sample_fn(ns_context *, ns_graph, ns_ints seeds, ns_fanout,
+                                        ns_neighbors out);
+
+/* idx: the edges whose pair of ends is not excluded, ascending. The ends may be any values. */
+typedef ns_status ns_edges_to_keep_fn(ns_context *, ns_edges, ns_edges excluded, ns_result *idx);
+
 /* ---- Selection ---- */
 
 /* Levels above the chosen one need super_index of the level below them, and levels below it need
@@ -261,6 +295,9 @@ typedef ns_status ns_segment_owners_fn(ns_context *, ns_ints pointers, int64_t v
     X(random_normal)                                                                               \
     X(k_hop_subgraph)                                                                              \
     X(radius_nodes)                                                                                \
+    X(to_csc)                                                                                      \
+    X(neighbor_sample)                                                                             \
+    X(edges_to_keep)                                                                               \
     X(nag_select)                                                                                  \
     X(gather_rows)                                                                                 \
     X(gather_segments)                                                                             \

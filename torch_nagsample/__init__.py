@@ -1,12 +1,16 @@
 """Fast, repeatable sampling of point clouds, superpoint hierarchies and graphs for PyTorch."""
 
-from . import _C, transforms
+from . import _C, nn, transforms
 from ._library import library_path
 from .data.batch import Batch
 from .data.csr import Cluster, InstanceData
 from .data.data import Data
 from .data.nag import NAG, NAGBatch, collate
+from .graph.graphbolt import SampledSubgraph, exclude_edges
+from .graph.mxnet import csr_neighbor_non_uniform_sample, csr_neighbor_uniform_sample
+from .graph.paddle import graph_khop_sampler
 from .io.cloud import read_cloud
+from .ops.graph import NeighborSample, edges_to_keep, neighbor_sample, to_csc
 from .ops.group import aggregate, consecutive_cluster, group_by, histogram, instance_overlaps
 from .ops.neighborhood import k_hop_subgraph, radius_nodes
 from .ops.sample import random_subset, sparse_sample, weighted_sample
@@ -22,10 +26,17 @@ __all__ = [
     "Data",
     "InstanceData",
     "NAGBatch",
+    "NeighborSample",
+    "SampledSubgraph",
     "aggregate",
     "collate",
     "consecutive_cluster",
+    "csr_neighbor_non_uniform_sample",
+    "csr_neighbor_uniform_sample",
+    "edges_to_keep",
+    "exclude_edges",
     "gather_rows",
+    "graph_khop_sampler",
     "grid_cluster",
     "group_by",
     "histogram",
@@ -33,10 +44,13 @@ __all__ = [
     "k_hop_subgraph",
     "library_path",
     "nag_select",
+    "neighbor_sample",
+    "nn",
     "radius_nodes",
     "random_subset",
     "read_cloud",
     "sparse_sample",
+    "to_csc",
     "transforms",
     "voxel_grid",
     "voxelize",

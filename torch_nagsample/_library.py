@@ -1,10 +1,12 @@
 """Finding the operator library for the running torch, and building it where there is none."""
 
+import ctypes
 import fcntl
 import functools
 import os
 import shutil
 import sys
+import warnings
 from pathlib import Path
 
 import torch
@@ -67,5 +69,17 @@ def library_path() -> Path:
     return folder / binding.LIBRARY
 
 
+@ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_char_p)
+def _warn(message: bytes) -> bool:
+    try:
+        warnings.warn(message.decode(), stacklevel=4)
+    except UserWarning:
+        return False
+    return True
+
+
 def load() -> None:
-    torch.ops.load_library(str(library_path()))
+    path = str(library_path())
+    torch.ops.load_library(path)
+    handler = ctypes.c_void_p.in_dll(ctypes.CDLL(path), "nagsample_warn_in_python")
+    handler.value = ctypes.cast(_warn, ctypes.c_void_p).value

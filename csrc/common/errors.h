@@ -77,15 +77,22 @@ static inline ns_status ns_fail_label(ns_context *context, int64_t position, int
 static inline ns_status ns_infer_groups(ns_context *context, ns_ints index, int64_t largest,
                                         int64_t *groups) {
     if (largest >= (int64_t)1 << 28 && largest / 64 >= index.count) {
-        return NS_FAIL(context, NS_BAD_VALUE,
-                       "%s holds %" PRId64 " among %" PRId64
-                       " values, so the result would be huge and nearly empty; renumber it with "
-                       "consecutive_cluster, or give the count (num_groups) where the operator "
-                       "takes one",
-                       index.name, largest, index.count);
+        return NS_FAIL(
+            context, NS_BAD_VALUE,
+            "%s holds %" PRId64 " among %" PRId64
+            " values, so the result would be huge and nearly empty; renumber it with "
+            "consecutive_cluster, or give the count (num_groups or num_nodes) where the operator "
+            "takes one",
+            index.name, largest, index.count);
     }
     *groups = largest + 1;
     return NS_OK;
+}
+
+static inline ns_status ns_infer_nodes(ns_context *context, ns_edges edges, int64_t largest,
+                                       int64_t *nodes) {
+    ns_ints ends = {NULL, 2 * edges.source.count, "edge_index"};
+    return ns_infer_groups(context, ends, ns_max(largest, -1), nodes);
 }
 
 #endif

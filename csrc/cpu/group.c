@@ -3,29 +3,14 @@
 #include "cpu/kernels.h"
 #include "cpu/sweep.h"
 
-typedef struct {
-    ns_sweep sweep;
-    int64_t *pointers, *order;
-} group_job;
-
-NS_TASK(list_members, group_job) {
-    int64_t *order = job->order, slots[NS_SWEEP_BLOCK];
-    ns_members members;
-    ns_find_members(&members, &job->sweep, begin, end);
-    while (ns_next_members(&members)) {
-        ns_claim_slots(&members, job->pointers + 1, slots);
-        ns_scatter(order, slots, members.positions, members.count);
-    }
-}
-
 ns_status ns_cpu_group_by(ns_context *context, ns_ints index, int64_t groups, ns_result *pointers,
                           ns_result *order) {
-    group_job job;
-    NS_TRY(ns_plan_sweep(context, index, groups, &job.sweep));
-    NS_RESULT(context, job.pointers, pointers, job.sweep.groups + 1);
-    NS_RESULT(context, job.order, order, index.count);
-    ns_start_groups(context, &job.sweep, job.pointers);
-    ns_run_sweep(context, &job.sweep, list_members, &job);
+    ns_sweep sweep;
+    int64_t *bounds, *members;
+    NS_TRY(ns_plan_sweep(context, index, groups, &sweep));
+    NS_RESULT(context, bounds, pointers, sweep.groups + 1);
+    NS_RESULT(context, members, order, index.count);
+    ns_list_groups(context, &sweep, bounds, members);
     return NS_OK;
 }
 

@@ -32,6 +32,7 @@ NS_TASK(rank_in_set, rank_job) {
             ranks[i] = ns_set_rank(&set, keys[i]);
             positions[i] = first + i;
         }
+        if (!job->last) continue;
         if (!shared) {
             ns_scatter(job->last, ranks, positions, count);
             continue;
@@ -70,12 +71,13 @@ NS_TASK(rank_sorted_keys, rank_job) {
         rank += fresh;
         latest = ns_max(latest & (fresh - 1), sorted[i].value);
         ranks[sorted[i].value] = rank;
-        last[rank] = latest;
+        if (last) last[rank] = latest;
     }
 }
 
-ns_status ns_rank(ns_context *context, const int64_t *keys, int64_t count, ns_bounds bounds,
-                  int64_t *ranks, ns_result *result, ns_ranking *ranking) {
+static ns_status rank_keys(ns_context *context, const int64_t *keys, int64_t count,
+                           ns_bounds bounds, int64_t *ranks, bool finds_last, ns_result *result,
+                           ns_ranking *ranking) {
     rank_job job = {.keys = keys, .count = count, .ranks = ranks};
     bool dense = count == 0 || ns_gap(bounds.low, bounds.high) / DENSE_SPREAD <= (uint64_t)count;
     int parts = ns_parts(context, count);
@@ -89,7 +91,7 @@ ns_status ns_rank(ns_context *context, const int64_t *keys, int64_t count, ns_bo
     }
     if (result) {
         NS_RESULT(context, job.last, result, ranking->distinct);
-    } else {
+    } else if (finds_last) {
         NS_SCRATCH(context, job.last, ranking->distinct);
     }
     if (dense) {
@@ -100,6 +102,19 @@ ns_status ns_rank(ns_context *context, const int64_t *keys, int64_t count, ns_bo
         context->release(context, job.sorted);
     }
     ranking->last = job.last;
+    return NS_OK;
+}
+
+ns_status ns_rank(ns_context *context, const int64_t *keys, int64_t count, ns_bounds bounds,
+                  int64_t *ranks, ns_result *result, ns_ranking *ranking) {
+    return rank_keys(context, keys, count, bounds, ranks, true, result, ranking);
+}
+
+ns_status ns_compress(ns_context *context, int64_t *values, int64_t count, int64_t *distinct) {
+    ns_ranking ranking;
+    NS_TRY(rank_keys(context, values, count, ns_bounds_of(context, values, count), values, false,
+                     NULL, &ranking));
+    *distinct = ranking.distinct;
     return NS_OK;
 }
 

@@ -13,4 +13,7 @@ typedef struct {
 ns_status ns_rank(ns_context *context, const int64_t *keys, int64_t count, ns_bounds bounds,
                   int64_t *ranks, ns_result *result, ns_ranking *ranking);
 
+/* Replaces values by their ranks, and gives how many are distinct. */
+ns_status ns_compress(ns_context *context, int64_t *values, int64_t count, int64_t *distinct);
+
 #endif

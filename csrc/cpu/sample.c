@@ -1,9 +1,8 @@
-/* Uniform samples without replacement. */
+/* A uniform sample of each segment. */
 #include "common/sample.h"
 
 #include "cpu/kernels.h"
 #include "cpu/set.h"
-#include "cpu/sort.h"
 #include "cpu/sweep.h"
 
 /* Sets kept[rank] for the ranks in the subset, and clears the rest. */
@@ -116,65 +115,4 @@ ns_status ns_cpu_sample_counts(ns_context *context, ns_ints sizes, ns_quota quot
     NS_RESULT(context, job.counts, counts, sizes.count);
     ns_for(context, sizes.count, apply_quota, &job);
     return NS_OK;
-}
-
-static ns_status subset_by_bitmap(ns_context *context, ns_subset subset, int64_t *idx) {
-    int64_t size = subset.base + subset.steps, words = ns_ceil_div(size, 64);
-    uint64_t *taken;
-    NS_SCRATCH(context, taken, words);
-    memset(taken, 0, (size_t)words * sizeof *taken);
-    for (int64_t step = 0; step < subset.steps; step++) {
-        int64_t rank = ns_proposal(subset, step);
-        if ((taken[rank / 64] >> (rank % 64)) & 1) rank = subset.base + step;
-        taken[rank / 64] |= (uint64_t)1 << (rank % 64);
-    }
-    for (int64_t w = 0; w < words; w++) {
-        uint64_t kept = subset.leaves_out ? ~taken[w] : taken[w];
-        if (size - w * 64 < 64) kept &= ((uint64_t)1 << (size % 64)) - 1;
-        for (; kept; kept &= kept - 1) *idx++ = w * 64 + __builtin_ctzll(kept);
-    }
-    return NS_OK;
-}
-
-/* For a few ranks among very many. A proposal was taken before if an earlier step proposed it, or
- * had to fall back on it. */
-static ns_status subset_by_sorting(ns_context *context, ns_subset subset, int64_t *idx) {
-    int64_t count = subset.steps;
-    ns_bounds bounds = {0, subset.base + count - 1};
-    ns_pair *sorted;
-    bool *falls_back;
-    NS_SCRATCH(context, falls_back, count);
-    for (int64_t step = 0; step < count; step++) idx[step] = ns_proposal(subset, step);
-    NS_TRY(ns_sort_keys(context, idx, count, bounds, &sorted));
-    for (int64_t i = 0; i < count;) {
-        int64_t earliest = count;
-        for (uint64_t key = sorted[i].key; i < count && sorted[i].key == key; i++) {
-            falls_back[sorted[i].value] = true;
-            earliest = ns_min(earliest, sorted[i].value);
-        }
-        falls_back[earliest] = false;
-    }
-    bool changed = false;
-    for (int64_t step = 0; step < count; step++) {
-        int64_t other = idx[step] - subset.base;
-        if (ns_within(other, step) && falls_back[other]) falls_back[step] = true;
-        if (falls_back[step]) idx[step] = subset.base + step;
-        changed |= falls_back[step];
-    }
-    if (changed) {
-        context->release(context, sorted);
-        NS_TRY(ns_sort_keys(context, idx, count, bounds, &sorted));
-    }
-    for (int64_t i = 0; i < count; i++) idx[i] = (int64_t)sorted[i].key;
-    return NS_OK;
-}
-
-ns_status ns_cpu_random_subset(ns_context *context, int64_t n, int64_t k, uint64_t seed,
-                               ns_result *idx) {
-    int64_t *out;
-    NS_RESULT(context, out, idx, k);
-    if (k == 0) return NS_OK;
-    ns_subset subset = ns_plan_subset(seed, 0, n, k);
-    return n / 192 <= k ? subset_by_bitmap(context, subset, out)
-                        : subset_by_sorting(context, subset, out);
 }

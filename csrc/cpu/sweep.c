@@ -82,3 +82,24 @@ void ns_start_groups(ns_context *context, const ns_sweep *sweep, int64_t *pointe
     ns_count_members(context, sweep, NULL, pointers + 1);
     ns_prefix_sum(context, pointers + 1, sweep->groups);
 }
+
+typedef struct {
+    const ns_sweep *sweep;
+    int64_t *pointers, *order;
+} group_job;
+
+NS_TASK(list_members, group_job) {
+    int64_t *order = job->order, slots[NS_SWEEP_BLOCK];
+    ns_members members;
+    ns_find_members(&members, job->sweep, begin, end);
+    while (ns_next_members(&members)) {
+        ns_claim_slots(&members, job->pointers + 1, slots);
+        ns_scatter(order, slots, members.positions, members.count);
+    }
+}
+
+void ns_list_groups(ns_context *context, const ns_sweep *sweep, int64_t *pointers, int64_t *order) {
+    group_job job = {sweep, pointers, order};
+    ns_start_groups(context, sweep, pointers);
+    ns_run_sweep(context, sweep, list_members, &job);
+}

@@ -125,4 +125,7 @@ void ns_count_members(ns_context *context, const ns_sweep *sweep, const uint8_t 
 /* Makes pointers[g + 1] the start of group g. Advancing it by each member leaves CSR pointers. */
 void ns_start_groups(ns_context *context, const ns_sweep *sweep, int64_t *pointers);
 
+/* Writes CSR pointers, and each group's members in ascending order. */
+void ns_list_groups(ns_context *context, const ns_sweep *sweep, int64_t *pointers, int64_t *order);
+
 #endif

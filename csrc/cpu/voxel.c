@@ -167,16 +167,6 @@ NS_TASK(append_ranks, fold_job) {
     for (int64_t i = begin; i < end; i++) job->ids[i] = job->ids[i] * job->distinct + job->ranks[i];
 }
 
-/* Replaces values by their ranks, and gives how many are distinct. */
-static ns_status compress(ns_context *context, int64_t *values, int64_t count, int64_t *distinct) {
-    ns_ranking ranking;
-    ns_bounds bounds = ns_bounds_of(context, values, count);
-    NS_TRY(ns_rank(context, values, count, bounds, values, NULL, &ranking));
-    context->release(context, ranking.last);
-    *distinct = ranking.distinct;
-    return NS_OK;
-}
-
 /* Where int64 cannot number the cells, it numbers the occupied ones, adding one axis at a time. */
 static ns_status number_occupied_cells(ns_context *context, voxel_job job, int64_t *cells) {
     int64_t count = job.pos.rows;
@@ -189,9 +179,9 @@ static ns_status number_occupied_cells(ns_context *context, voxel_job job, int64
     NS_SCRATCH(context, job.out, count);
     fold.ranks = job.out;
     for (job.axis = job.pos.columns - 1; job.axis >= 0; job.axis--) {
-        NS_TRY(compress(context, fold.ids, count, cells));
+        NS_TRY(ns_compress(context, fold.ids, count, cells));
         ns_for(context, count, list_cells, &job);
-        NS_TRY(compress(context, job.out, count, &fold.distinct));
+        NS_TRY(ns_compress(context, job.out, count, &fold.distinct));
         NS_TRY(ns_multiply_cells(context, cells, fold.distinct));
         ns_for(context, count, append_ranks, &fold);
     }

@@ -13,6 +13,12 @@
 
 ns_hooks nagsample_hooks;
 
+// Set by the package, as torch.ops prints a C++ warning where Python's filters cannot see it. Gives
+// false where they make it an error.
+extern "C" {
+NS_EXPORT bool (*nagsample_warn_in_python)(const char *message);
+}
+
 namespace nagsample {
 namespace {
 
@@ -202,7 +208,12 @@ void Call::finish(ns_status status) {
     TORCH_CHECK_VALUE(status != NS_BAD_VALUE, error);
     TORCH_CHECK_WITH(OutOfMemoryError, status != NS_NO_MEMORY, error);
     TORCH_CHECK(status == NS_OK, error);
-    if (warning[0]) TORCH_WARN(warning);
+    if (!warning[0]) return;
+    if (!nagsample_warn_in_python) {
+        TORCH_WARN(warning);
+        return;
+    }
+    TORCH_CHECK_VALUE(nagsample_warn_in_python(warning), warning);
 }
 
 } // namespace nagsample

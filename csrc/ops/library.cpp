@@ -11,5 +11,6 @@ TORCH_LIBRARY(nagsample, library) {
     nagsample::define_group_operators(library);
     nagsample::define_sample_operators(library);
     nagsample::define_neighborhood_operators(library);
+    nagsample::define_graph_operators(library);
     nagsample::define_select_operators(library);
 }

@@ -11,6 +11,7 @@ void define_voxel_operators(torch::Library &library);
 void define_group_operators(torch::Library &library);
 void define_sample_operators(torch::Library &library);
 void define_neighborhood_operators(torch::Library &library);
+void define_graph_operators(torch::Library &library);
 void define_select_operators(torch::Library &library);
 
 // The given seed, or a draw from PyTorch's default CPU generator.

@@ -1,25 +1,22 @@
 """The kernel library, which knows no torch and is built at install time."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from . import toolchain
+from .cuda import Cuda
 
 LIBRARY = "libnagsample_kernels.so"
 
-# Contraction into fused multiply-adds would change results from one processor to the next.
-# The two -fno flags change no value; they let floor and sqrt vectorise.
-ARITHMETIC = ["-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 
-
-def build(csrc: Path, objects: Path, folder: Path) -> Path:
+def build(csrc: Path, objects: Path, folder: Path, cuda: Cuda | None) -> Path:
     cc = toolchain.compiler("CC", "cc")
-    flags = ["-std=c11", "-O3", "-fPIC", "-fvisibility=hidden", *ARITHMETIC, f"-I{csrc}"]
-    commands = {
-        objects / "cpu" / f"{source.stem}.o": [*cc, *flags, *toolchain.warning_flags(), str(source)]
-        for source in sorted(csrc.glob("cpu/*.c"))
-    }
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        built = list(pool.map(toolchain.compile_object, commands.values(), commands))
-    return toolchain.link_library([*cc, *built, "-lm"], folder / LIBRARY)
+    flags = ["-std=c11", "-O3", *toolchain.kernel_flags(), f"-I{csrc}"]
+    commands = {}
+    if cuda:
+        flags.append("-DNS_WITH_CUDA")
+        for source in sorted(csrc.glob("cuda/*.cu")):
+            commands[objects / f"cuda/{source.stem}.o"] = [*cuda.compiler(), f"-I{csrc}", str(source)]
+    for source in sorted(csrc.glob("cpu/*.c")):
+        commands[objects / f"cpu/{source.stem}.o"] = [*cc, *flags, str(source)]
+    linker = cuda.linker() if cuda else cc
+    return toolchain.link_library([*linker, *toolchain.compile_all(commands), "-lm"], folder / LIBRARY)

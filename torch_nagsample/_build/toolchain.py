@@ -5,7 +5,8 @@ import os
 import shlex
 import shutil
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 
@@ -31,6 +32,13 @@ def strict() -> bool:
 
 def warning_flags() -> list[str]:
     return ["-Wall", "-Wextra", *(["-Werror"] if strict() else [])]
+
+
+def kernel_flags() -> list[str]:
+    # Contraction into fused multiply-adds would change results from one processor to the next.
+    # The two -fno flags change no value; they let floor and sqrt vectorise.
+    arithmetic = ["-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+    return ["-fPIC", "-fvisibility=hidden", *arithmetic, *warning_flags()]
 
 
 def run(command: Sequence[str | Path]) -> None:
@@ -63,10 +71,15 @@ def compile_object(command: Sequence[str | Path], target: Path) -> Path:
     return target
 
 
+def compile_all(commands: Mapping[Path, Sequence[str | Path]]) -> list[Path]:
+    with ThreadPoolExecutor(int(os.environ.get("MAX_JOBS") or len(os.sched_getaffinity(0)))) as pool:
+        return list(pool.map(compile_object, commands.values(), commands))
+
+
 def link_library(command: Sequence[str | Path], target: Path) -> Path:
     """Replaces the target whole, so that no process ever maps half a library."""
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_suffix(".partial")
-    run([*command, "-shared", f"-Wl,-soname,{target.name}", "-o", partial])
+    run([*command, "-shared", "-Xlinker", f"-soname={target.name}", "-o", partial])
     partial.replace(target)
     return target

@@ -10,7 +10,7 @@ from ._index import as_index
 from ._level import Level, Table
 from ._selection import Selection
 from .batch import Batch, regroup
-from .csr import Cluster, InstanceData
+from .csr import Cluster, ragged_value
 from .data import Data
 
 
@@ -21,11 +21,8 @@ def table_of(values: Mapping[str, Any]) -> Table:
 
 def values_of(table: Table) -> dict[str, Any]:
     """Moves the table's rows."""
-    values: dict[str, Any] = dict(table.gather_dense())
-    for key in table.ragged:
-        ragged = table.gather_ragged(key)
-        values[key] = Cluster(*ragged) if len(ragged) == 2 else InstanceData(*ragged)
-    return values
+    ragged = {key: ragged_value(table.gather_ragged(key)) for key in table.ragged}
+    return {**table.gather_dense(), **ragged}
 
 
 def _open_level(data: Data, is_lowest: bool, is_highest: bool) -> Level:

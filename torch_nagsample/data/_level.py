@@ -102,6 +102,11 @@ class Level:
             if key in table.ragged:
                 table.ragged.pop(key)
 
+    def forget_neighbors(self) -> None:
+        """They name nodes by numbers that a selection changes."""
+        self.remove("neighbor_index")
+        self.remove("neighbor_distance")
+
     def add_table(self) -> Table:
         table = empty_table()
         self.tables.append(table)

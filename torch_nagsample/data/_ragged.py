@@ -38,3 +38,10 @@ def object_shifts(obj: Tensor, item: Tensor, items: int) -> Tensor:
 def join_shifted(indices: list[Tensor], shifts: list[int]) -> Tensor:
     """Concatenates indices along their last dimension, each raised by its shift."""
     return torch.cat([part.long() + shifts[i] for i, part in enumerate(indices)], dim=-1)
+
+
+def infer_object_shifts(instances: list[Tensor], ptr: Tensor) -> Tensor:
+    """Of a batch that did not record them: each item's ids follow those of the items before it."""
+    item = owners(gather_rows([instances[0]], ptr)[0], instances[1].size(0))
+    ends = aggregate(instances[1].long() + 1, item, "max", ptr.size(0) - 1).cummax(0)[0]
+    return torch.cat([ends.new_zeros(1), ends])[:-1]

@@ -75,11 +75,11 @@ class Selection:
         self.levels = levels
         self.start = start
         # While a thinning is put off, the lowest level stands aside, unlinked and unchanged.
-        self.thinning: Thinning | None = None
+        self.thinning = torch.jit.annotate(Thinning | None, None)
         # Instances above this position no longer match the level below.
         self.lowest_selected = len(levels)
         # After a split: the first batch's item that each item came from, or 0 without one.
-        self.origins: Tensor | None = None
+        self.origins = torch.jit.annotate(Tensor | None, None)
         for i in range(1, len(levels)):
             below, above = levels[i - 1], levels[i]
             has_parents = below.super_index.size(0) == below.size
@@ -120,14 +120,13 @@ class Selection:
     def _note_selection(self, position: int) -> None:
         self.lowest_selected = min(self.lowest_selected, position)
         for level in self.levels:
-            level.remove("neighbor_index")
-            level.remove("neighbor_distance")
+            level.forget_neighbors()
 
     def _first_linked(self) -> int:
         thinning = self.thinning
         return 0 if thinning is None else 1
 
-    def select(self, position: int, idx: Tensor, ascending: bool = True) -> None:
+    def select(self, position: int, idx: Tensor, ascending: bool) -> None:
         # Thinned points are ordered by segment, which a new order of the segments would hide.
         if position == 0 or (position == 1 and not ascending):
             self.finish_thinning()
@@ -143,7 +142,7 @@ class Selection:
     def select_union(self, position: int, idx: Tensor) -> Tensor:
         """Selects the nodes that `idx` names at least once, and gives their new numbers."""
         renamed, last = consecutive_cluster(idx)
-        self.select(position, idx.index_select(0, last))
+        self.select(position, idx.index_select(0, last), True)
         return renamed
 
     def split(self, position: int, idx: Tensor, pointers: Tensor) -> None:
@@ -185,13 +184,11 @@ class Selection:
             below, above = self.levels[position - 1], self.levels[position]
             for key in above.instance_keys():
                 instances = below.get_ragged(key)
-                if instances is None or len(instances) != 4:
-                    continue
-                above.put_ragged(
-                    key, _ragged.merge_instances(instances, below.super_index, above.size)
-                )
-                if key in below.object_shifts:
-                    above.object_shifts[key] = below.object_shifts[key]
+                if instances is not None and len(instances) == 4:
+                    merged = _ragged.merge_instances(instances, below.super_index, above.size)
+                    above.put_ragged(key, merged)
+                    if key in below.object_shifts:
+                        above.object_shifts[key] = below.object_shifts[key]
         self.lowest_selected = len(self.levels)
 
     def sub(self) -> list[Tensor]:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .._errors import naming
-from ..ops.group import aggregate, group_by
+from ..ops.group import group_by
 from ..ops.select import gather_rows
 from . import _ragged
 from ._movable import map_tensors
@@ -137,10 +137,7 @@ def as_batch_if_marked(data: Data, per_item: frozenset[str] | None = None) -> Da
     count = len(ptr) - 1
     for key, value in data.items():
         if isinstance(value, InstanceData):
-            # Each item's ids were shifted past those of the items before it.
-            item = _ragged.owners(gather_rows([value.pointers], ptr)[0], value.num_items)
-            ends = aggregate(value.obj.long() + 1, item, "max", count).cummax(0).values
-            shifts[key] = torch.cat([ends.new_zeros(1), ends])[:-1]
+            shifts[key] = _ragged.infer_object_shifts(value._tensors(), ptr)
     if per_item is None:
         per_item = frozenset(data._keys_of("global")) - {"ptr"}
     batch = _make(data, ptr, [_Item()] * count, per_item, shifts)

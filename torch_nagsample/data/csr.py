@@ -133,3 +133,7 @@ class InstanceData(_CSR):
         rows = torch.stack([self.obj.long() + 1, count, self.y.long() + 1], dim=1)
         obj, count, y = aggregate(rows[is_largest], nodes[is_largest], "first", len(self)).unbind(1)
         return obj - 1, count.contiguous(), y - 1
+
+
+def ragged_value(tensors: list[Tensor]) -> Cluster | InstanceData:
+    return Cluster(*tensors) if len(tensors) == 2 else InstanceData(*tensors)

@@ -5,7 +5,7 @@ import operator
 import reprlib
 from collections.abc import Callable, Iterator, Mapping
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import torch
 from torch import Tensor
@@ -13,7 +13,8 @@ from torch import Tensor
 from .._errors import naming
 from ._index import check_indices, holds_integers
 from ._movable import Movable, map_tensors, same
-from .csr import _CSR, Cluster, InstanceData
+from ._names import counting_order, flat_names, named_kind, ragged_parts
+from .csr import _CSR, Cluster, InstanceData, ragged_value
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -23,19 +24,10 @@ Kind = Literal["node", "edge", "global"]
 _NONE_WHEN_ABSENT = frozenset(
     ["pos", "x", "y", "rgb", "batch", "obj", "sub", "super_index", "edge_index", "edge_attr"]
 )
-_NODE_KEYS = frozenset(
-    ["pos", "x", "y", "rgb", "normal", "batch", "obj", "obj_pred", "sub", "super_index"]
-)
-_GLOBAL_KEYS = frozenset(["ptr", "pos_offset", "grid_size"])
-_COUNTED_FIRST = ("pos", "x", "super_index", "sub")
 
 
 def kind_by_name(key: str) -> Kind | None:
-    if key in _NODE_KEYS or key.startswith("v_edge_"):
-        return "node"
-    if key.startswith("edge_"):
-        return "edge"
-    return "global" if key in _GLOBAL_KEYS else None
+    return cast(Kind, named_kind(key)) or None
 
 
 def rows_of(value: Any) -> int | None:
@@ -71,7 +63,7 @@ class Data(Movable):
     def _count(self, keys: list[str], values: Mapping[str, Any]) -> int:
         if self._num_nodes is not None:
             return self._num_nodes
-        for key in [key for key in _COUNTED_FIRST if key in keys] + keys:
+        for key in counting_order(keys):
             if (rows := rows_of(values[key])) is not None:
                 return rows
         return 0
@@ -268,7 +260,7 @@ class Data(Movable):
         tensors = {key: value for key, value in self.items() if isinstance(value, Tensor)}
         for key, value in self.items():
             if isinstance(value, _CSR):
-                tensors.update(zip((f"{key}_{name}" for name in value._FIELDS), value._tensors()))
+                tensors.update(zip(flat_names(key, len(value._FIELDS)), value._tensors()))
         return tensors
 
     @staticmethod
@@ -277,11 +269,8 @@ class Data(Movable):
         from .batch import as_batch_if_marked
 
         values: dict[str, Any] = dict(tensors)
-        for key in [key.removesuffix("_pointers") for key in tensors if key.endswith("_pointers")]:
-            for csr in (Cluster, InstanceData):
-                names = [f"{key}_{name}" for name in csr._FIELDS]
-                if all(name in values for name in names):
-                    values[key] = csr(*map(values.pop, names))
+        for key, parts in ragged_parts(list(tensors)).items():
+            values[key] = ragged_value([values.pop(name) for name in flat_names(key, parts)])
         return as_batch_if_marked(assemble(values, {}))
 
     @staticmethod

@@ -1,6 +1,7 @@
 """Turning Python arguments into what the operators' schemas take."""
 
 import numbers
+import reprlib
 from typing import Any
 
 import torch
@@ -28,24 +29,29 @@ def as_seed(seed: int | None) -> int | None:
     return seed
 
 
+def _as_tensor(value: Any, name: str, wanted: str, device: torch.device | str) -> Tensor:
+    try:
+        return torch.as_tensor(value, device=device)
+    except (TypeError, ValueError, RuntimeError):
+        raise TypeError(f"{name} must be {wanted}, not {reprlib.repr(value)}") from None
+
+
 def per_axis(value: Tensor | float | int | list[float] | list[int], name: str) -> Tensor:
     if isinstance(value, Tensor):
         return value
     if not torch.jit.is_scripting():
-        try:
-            values = torch.as_tensor(value, device="cpu")
-        except (TypeError, ValueError, RuntimeError):
-            raise TypeError(
-                f"{name} must be a number or one for each axis, not {value!r}"
-            ) from None
+        values = _as_tensor(value, name, "a number, or one for each axis", "cpu")
         if not values.is_floating_point():
             return values
         return torch.as_tensor(value, dtype=torch.float64, device="cpu")
+    elif torch.jit.isinstance(value, list[int]):  # noqa: SIM114 (each branch has its own type)
+        return torch.tensor(value)
+    elif isinstance(value, int):
+        return torch.tensor(value)
     elif isinstance(value, float):
         return torch.tensor(value, dtype=torch.float64)
-    elif isinstance(value, int) or torch.jit.isinstance(value, list[int]):
-        return torch.tensor(value)
     else:
+        assert torch.jit.isinstance(value, list[float])
         return torch.tensor(value, dtype=torch.float64)
 
 
@@ -53,10 +59,7 @@ def as_nodes(nodes: Tensor | int | list[int], name: str, device: torch.device) -
     if isinstance(nodes, Tensor):
         return nodes
     if not torch.jit.is_scripting():
-        try:
-            listed = torch.as_tensor(nodes, device=device)
-        except (TypeError, ValueError, RuntimeError):
-            raise TypeError(f"{name} must be a node or a list of nodes, not {nodes!r}") from None
+        listed = _as_tensor(nodes, name, "a node or a list of nodes", device)
         return listed if listed.numel() else listed.long()
     elif isinstance(nodes, int):
         return torch.tensor([nodes], device=device)

@@ -18,5 +18,10 @@ def given_or_unknown(length: int | None) -> Any:
     return unknown_length() if length is None else length
 
 
+def pointer_count(groups: int | None) -> Any:
+    # A symbol of its own, as compilers cannot recover one from a result's size of `symbol + 1`.
+    return torch.library.get_ctx().new_dynamic_size(min=1) if groups is None else groups + 1
+
+
 def indices(like: Tensor, *shape: Any) -> Tensor:
     return like.new_empty(shape, dtype=torch.long)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ._arguments import expect
-from ._fake import fake, given_or_unknown, indices, unknown_length
+from ._fake import fake, given_or_unknown, indices, pointer_count, unknown_length
 
 
 def consecutive_cluster(src: Tensor) -> tuple[Tensor, Tensor]:
@@ -17,7 +17,7 @@ def consecutive_cluster(src: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def group_by(index: Tensor, num_groups: int | None = None) -> tuple[Tensor, Tensor]:
-    """`(pointers, order)`: group g's members are `order[pointers[g]:pointers[g + 1]]`, ascending."""
+    """`(pointers, order)`: group g holds `order[pointers[g]:pointers[g + 1]]`, ascending."""
     if not torch.jit.is_scripting():
         expect(Tensor, index=index)
         expect(int, num_groups=num_groups)
@@ -73,7 +73,7 @@ def _fake_consecutive_cluster(src: Tensor) -> tuple[Tensor, Tensor]:
 
 @fake("group_by")
 def _fake_group_by(index: Tensor, num_groups: int | None = None) -> tuple[Tensor, Tensor]:
-    return indices(index, given_or_unknown(num_groups) + 1), indices(index, index.shape[0])
+    return indices(index, pointer_count(num_groups)), indices(index, index.shape[0])
 
 
 @fake("aggregate")
@@ -95,7 +95,7 @@ def _fake_histogram(
 def _fake_instance_overlaps(
     index: Tensor, obj: Tensor, count: Tensor, y: Tensor, num_groups: int | None = None
 ) -> tuple[Tensor, ...]:
-    pointers, pairs = indices(index, given_or_unknown(num_groups) + 1), unknown_length()
+    pointers, pairs = indices(index, pointer_count(num_groups)), unknown_length()
     return pointers, indices(index, pairs), indices(index, pairs), indices(index, pairs)
 
 

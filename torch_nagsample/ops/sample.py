@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ._arguments import as_nodes, as_seed, expect
-from ._fake import fake, indices, unknown_length
+from ._fake import fake, indices, pointer_count, unknown_length
 
 
 def sparse_sample(
@@ -57,13 +57,13 @@ def draw_seed() -> int:
 
 @fake("sparse_sample")
 def _fake_sparse_sample(index: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
-    return indices(index, unknown_length()), indices(index, unknown_length() + 1)
+    return indices(index, unknown_length()), indices(index, pointer_count(None))
 
 
 @fake("_sample_segments")
 def _fake_sample_segments(index: Tensor, ids: Tensor | None, *_: Any) -> tuple[Tensor, Tensor]:
-    segments = unknown_length() if ids is None else ids.shape[0]
-    return indices(index, unknown_length()), indices(index, segments + 1)
+    segments = None if ids is None else ids.shape[0]
+    return indices(index, unknown_length()), indices(index, pointer_count(segments))
 
 
 @fake("_sample_counts")

@@ -8,7 +8,7 @@ from ._fake import fake, indices, unknown_length
 
 
 def gather_rows(tensors: list[Tensor], idx: Tensor) -> list[Tensor]:
-    """`[tensor[idx] for tensor in tensors]` in one call, for tensors of any types and one length."""
+    """`[tensor[idx] for tensor in tensors]` in one call, for any types, of one length."""
     if not torch.jit.is_scripting():
         expect(Tensor, idx=idx)
         _expect_tensor_lists(tensors=tensors)

@@ -1,6 +1,7 @@
 """The `level` argument, and arguments that may have a value for each level."""
 
 import re
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from . import _check
@@ -16,28 +17,27 @@ def checked_level(level: Any) -> int | str:
     return level
 
 
-def addressed(level: int | str, present: range) -> range:
-    """The absolute levels that `level` names."""
-    if isinstance(level, int):
-        absolute = present.stop + level if level < 0 else level
-        if absolute not in present:
-            raise IndexError(
-                f"level is {level}, but the NAG has levels {present.start} to {present.stop - 1}"
-            )
-        return range(absolute, absolute + 1)
-    if level == "all":
-        return present
-    bound = int(level[:-1])
+def addressed(level: str, start: int, stop: int) -> list[int]:
+    """Which of the levels from `start` up to `stop` a checked `level` names. Scriptable."""
     if level.endswith("+"):
-        return range(max(bound, present.start), present.stop)
-    return range(present.start, min(bound + 1, present.stop))
+        start = max(int(level[:-1]), start)
+    elif level.endswith("-"):
+        stop = min(int(level[:-1]) + 1, stop)
+    elif level != "all":
+        absolute = int(level) + (stop if int(level) < 0 else 0)
+        if absolute < start or absolute >= stop:
+            raise IndexError(f"level is {level}, but the NAG has levels {start} to {stop - 1}")
+        return [absolute]
+    return list(range(start, stop))
 
 
-def per_level(name: str, value: T | list[T], levels: range) -> list[T]:
+def check_entries(name: str, entries: int, levels: list[int]) -> None:
+    if entries != len(levels):
+        raise ValueError(f"{name} has {entries} entries, but needs one for each of levels {levels}")
+
+
+def per_level(name: str, value: T | list[T], levels: Sequence[int]) -> list[T]:
     if not isinstance(value, list):
         return [value] * len(levels)
-    if len(value) != len(levels):
-        raise ValueError(
-            f"{name} is {value}, but needs one entry for each of the levels {list(levels)}"
-        )
+    check_entries(name, len(value), list(levels))
     return value

@@ -37,14 +37,14 @@ def thin(
         return
     idx = sparse_sample(selection.ancestors(top, bottom), n_max, n_min, mask)[0]
     if bottom >= 0:
-        selection.select(bottom, idx, False)
+        selection.select(bottom, idx, ascending=False)
         return
     # The nodes below the NAG exist only as entries of the lowest level's sub.
     level, sub = selection.level(0), selection.sub()
     parents = _ragged.owners(sub[0], sub[1].size(0)).index_select(0, idx)
     pointers, order = group_by(parents, level.size)
     level.put_ragged("sub", [pointers] + gather_rows([sub[1]], idx.index_select(0, order)))
-    selection.select(0, pointers.diff().nonzero()[:, 0])
+    selection.select(0, pointers.diff().nonzero()[:, 0], ascending=True)
 
 
 def pick_seeds(
@@ -97,7 +97,9 @@ def drop_segments(
     dropped = int(level.size * ratio)
     if dropped > 0:
         weights = node_weights(selection, position, by_size, by_class, proportional)
-        selection.select(position, draw(weights, level.size, level.size - dropped, level.device))
+        selection.select(
+            position, draw(weights, level.size, level.size - dropped, level.device), ascending=True
+        )
 
 
 def restrict(selection: Selection, position: int, num_nodes: int, num_edges: int) -> None:
@@ -105,7 +107,9 @@ def restrict(selection: Selection, position: int, num_nodes: int, num_edges: int
         return
     level = selection.level(position)
     if num_nodes > 0 and level.size > num_nodes:
-        selection.select(position, random_subset(level.size, num_nodes, None, level.device))
+        selection.select(
+            position, random_subset(level.size, num_nodes, None, level.device), ascending=True
+        )
     edges = level.edge_index.size(1)
     if num_edges > 0 and edges > num_edges:
         level.pick_edges(random_subset(edges, num_edges, None, level.device))

@@ -1,5 +1,7 @@
 """Reducing a cloud's attributes to one row for each voxel. Scriptable, for `torch_nagsample.nn`."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -12,17 +14,19 @@ from ..ops.voxel import voxelize
 
 
 def as_coords(cells: Tensor, allow_negative: bool) -> Tensor:
-    if cells.numel() == 0:
-        return cells.to(torch.int32)
+    everyone = torch.zeros_like(cells[:, 0])
     if not allow_negative:
-        cells = cells - cells.amin(0)
-    coords = cells.to(torch.int32)
-    if not torch.equal(coords.long(), cells):
+        cells = cells - aggregate(cells, everyone, "min", 1)
+    # A negative cell counts as its complement, which is as far from fitting.
+    reach: int = aggregate(torch.maximum(cells, ~cells), everyone, "max", 1).max().tolist()
+    if not torch.jit.is_scripting() and torch.compiler.is_compiling():
+        torch._check(reach <= 2147483647)
+    elif reach > 2147483647:
         raise ValueError(
-            f"the cells reach {int(cells.abs().max())}, which coords (int32) cannot hold; "
+            f"the cells reach {reach}, which coords (int32) cannot hold; "
             "subtract an offset from pos, or use a larger size"
         )
-    return coords
+    return cells.to(torch.int32)
 
 
 def _is_histogram(labels: Tensor) -> bool:
@@ -86,17 +90,19 @@ class Voxels:
         return self.reduce(values, "mean")
 
 
-def sample_grid(
-    points: Table,
-    size: list[float],
-    rounding: str,
-    mode: str,
-    bins: dict[str, int],
-    out_of_range: str,
-    reductions: dict[str, str],
-    quantize_coords: bool,
-    allow_negative_coords: bool,
-) -> Table:
+class GridSettings(NamedTuple):
+    size: list[float]
+    rounding: str
+    mode: str
+    bins: dict[str, int]
+    out_of_range: str
+    reductions: dict[str, str]
+    quantize_coords: bool
+    allow_negative_coords: bool
+
+
+def sample_grid(points: Table, settings: GridSettings) -> Table:
+    size, rounding, mode, bins, out_of_range, reductions, quantize, allow_negative = settings
     if "pos" not in points.dense:
         raise ValueError("GridSampling3D needs pos")
     voxels = Voxels(points.dense["pos"], size, points.dense.get("batch"), rounding)
@@ -122,6 +128,6 @@ def sample_grid(
     if mode == "last":
         drawn.idx = sparse_sample(voxels.inverse, 1, 1)[0]
         out.dense.update(drawn.gather_dense())
-    if quantize_coords:
-        out.dense["coords"] = as_coords(voxels.cells, allow_negative_coords)
+    if quantize:
+        out.dense["coords"] = as_coords(voxels.cells, allow_negative)
     return out

@@ -98,7 +98,7 @@ class LevelWise(Transform):
 
     def _each_level(self, present: range, **settings: Any) -> list[tuple[Any, ...]]:
         """`(position, setting, ...)` for each level addressed, lowest first."""
-        levels = addressed(self.level, present)
+        levels = addressed(str(self.level), present.start, present.stop)
         columns = [per_level(name, value, levels) for name, value in settings.items()]
         return list(zip((i - present.start for i in levels), *columns))
 

@@ -49,8 +49,8 @@ def _fit(key: str, values: Tensor, dtype: torch.dtype) -> Tensor:
 class Cast(Transform):
     """Casts floats and integers, inside `sub` and `obj` too. Types may be given by name.
 
-    `rgb` and `mean_rgb` become floats in [0, 1], or uint8. Booleans, pointers and `pos_offset` stay.
-    An integer that does not fit is an error; `optimal_int_dtype` picks the narrowest type that does.
+    `rgb` and `mean_rgb` become floats in [0, 1], or uint8. Booleans, pointers and `pos_offset`
+    stay. An integer that does not fit is an error; `optimal_int_dtype` picks the narrowest type.
     """
 
     def __init__(

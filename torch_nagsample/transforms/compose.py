@@ -40,9 +40,9 @@ def _finish(data: Any) -> Any:
 class Compose(Transform):
     """Runs any callables in turn.
 
-    Consecutive sampling transforms work on indices alone: each attribute moves once, and points that
-    a later crop discards are never sampled. Under one `torch.manual_seed`, the result is exactly
-    that of calling the transforms one by one.
+    Consecutive sampling transforms work on indices alone: each attribute moves once, and points
+    that a later crop discards are never sampled. Under one `torch.manual_seed`, the result is
+    exactly that of calling the transforms one by one.
     """
 
     def __init__(self, transforms: Iterable[Callable[[Any], Any]]) -> None:

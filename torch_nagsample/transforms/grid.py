@@ -13,7 +13,7 @@ from ..data.nag import NAG
 from ..ops.group import aggregate, group_by
 from ..ops.voxel import voxelize
 from . import _check
-from ._voxels import as_coords, sample_grid
+from ._voxels import GridSettings, as_coords, sample_grid
 from .base import Sampler, Transform
 
 _REDUCTIONS = ("sum", "mean", "min", "max", "first", "last", "vote")
@@ -64,17 +64,9 @@ class GridSampling3D(Transform):
             "hist_out_of_range", hist_out_of_range, ("error", "ignore", "last")
         )
 
-    def _process(self, data: Data) -> Data:
-        data._check_lengths()
-        if data.has_edges:
-            raise ValueError(
-                f"GridSampling3D cannot merge edges, but edge_index has {data.num_edges}; "
-                "remove them first"
-            )
-        sizes = self.size if isinstance(self.size, list) else [self.size]
-        voxels = sample_grid(
-            table_of({key: data[key] for key in data._keys_of("node")}),
-            sizes,
+    def _settings(self) -> GridSettings:
+        return GridSettings(
+            self.size if isinstance(self.size, list) else [self.size],
             self.rounding,
             self.mode,
             self.bins,
@@ -83,12 +75,22 @@ class GridSampling3D(Transform):
             self.quantize_coords,
             self.allow_negative_coords,
         )
+
+    def _process(self, data: Data) -> Data:
+        data._check_lengths()
+        if data.has_edges:
+            raise ValueError(
+                f"GridSampling3D cannot merge edges, but edge_index has {data.num_edges}; "
+                "remove them first"
+            )
+        settings = self._settings()
+        voxels = sample_grid(table_of({key: data[key] for key in data._keys_of("node")}), settings)
         out = copy.copy(data)
         for key, value in values_of(voxels).items():
             out.set(key, value, "node")
         if out._num_nodes is not None:
             out.num_nodes = len(out.pos)
-        grid_size = torch.tensor(sizes, dtype=torch.float32, device=data.device)
+        grid_size = torch.tensor(settings.size, dtype=torch.float32, device=data.device)
         out.set("grid_size", grid_size, "global")
         if isinstance(out, Batch):
             out._share_among_items("grid_size")
@@ -137,5 +139,5 @@ class QuantizePointCoordinates(Sampler):
         points = torch.arange(level.size, device=level.device)
         last = aggregate(points, voxels, "last", len(cells))
         kept = (last[voxels] == points).nonzero()[:, 0]
-        selection.select(0, kept)
+        selection.select(0, kept, ascending=True)
         level.put("coords", as_coords(cells[voxels[kept]], self.allow_negative_coords))

@@ -178,4 +178,4 @@ class NAGSelectByKey(Sampler):
             raise ValueError(f"{self.key!r} must be a mask of level {self.level}, but {found}")
         if self.delete_after:
             level.remove(self.key)
-        selection.select(position, (mask != self.negation).nonzero()[:, 0])
+        selection.select(position, (mask != self.negation).nonzero()[:, 0], ascending=True)

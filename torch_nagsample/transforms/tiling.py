@@ -38,7 +38,7 @@ class _Tiling(Sampler):
 
     def _sample(self, selection: Selection) -> None:
         tiles = self._tiles_of(selection.level(0), self._tile)
-        selection.select(0, (tiles == self._tile).nonzero()[:, 0])
+        selection.select(0, (tiles == self._tile).nonzero()[:, 0], ascending=True)
 
     def split(self, data: Data) -> list[Data]:
         """All the tiles. Every point is in exactly one."""

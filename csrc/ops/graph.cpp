@@ -1,0 +1,100 @@
+#include "ops/call.h"
+#include "ops/checks.h"
+#include "ops/library.h"
+
+namespace nagsample {
+namespace {
+
+// Draws with replacement are not bounded by the graph, so their total must not overflow.
+constexpr int64_t kLargestFanout = int64_t{1} << 28;
+
+std::tuple<Tensor, Tensor, Tensor> to_csc(const Tensor &edge_index,
+                                          std::optional<int64_t> num_nodes) {
+    Call call("edge_index", device_of(edge_index, "edge_index"));
+    ns_result *colptr = call.result(), *row = call.result(), *perm = call.result();
+    call.run(&ns_backend::to_csc, call.edges(edge_index, "edge_index"),
+             count_or_infer(num_nodes, "num_nodes"), colptr, row, perm);
+    return {call.take(colptr), call.take(row), call.take(perm)};
+}
+
+// Read in its own type, as converting it would cost what the whole graph does.
+ns_matrix index_column(Call &call, const Tensor &tensor, const char *name) {
+    check_dimensions(tensor, name, 1);
+    bool in_place = holds_integers(tensor) && tensor.scalar_type() != at::kUInt64;
+    return call.matrix(in_place ? tensor : as_int64(tensor, name), name);
+}
+
+ns_matrix optional_column(Call &call, const OptionalTensor &tensor, const char *name,
+                          int64_t length, const char *unit) {
+    if (!tensor) return {};
+    check_dimensions(*tensor, name, 1);
+    TORCH_CHECK_VALUE(tensor->size(0) == length, name, " has length ", tensor->size(0),
+                      ", but the graph has ", length, unit);
+    return call.matrix(*tensor, name);
+}
+
+std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor, Tensor>
+neighbor_sample(const Tensor &colptr, const Tensor &row, const Tensor &seeds,
+                at::IntArrayRef fanouts, const OptionalTensor &edge_weight,
+                const OptionalTensor &node_weight, const OptionalTensor &edge_mask, bool replace,
+                std::optional<int64_t> max_nodes, std::optional<int64_t> seed) {
+    Call call("colptr", device_of(colptr, "colptr"));
+    ns_graph graph{};
+    graph.colptr = index_column(call, colptr, "colptr");
+    graph.row = index_column(call, row, "row");
+    TORCH_CHECK_VALUE(graph.colptr.rows > 0, "colptr must not be empty");
+    graph.edge_weight = optional_column(call, edge_weight, "edge_weight", graph.row.rows, " edges");
+    graph.node_weight =
+        optional_column(call, node_weight, "node_weight", graph.colptr.rows - 1, " nodes");
+    TORCH_CHECK_TYPE(!edge_mask || edge_mask->scalar_type() == at::kBool,
+                     "edge_mask must hold booleans, not ", type_name(edge_mask->scalar_type()));
+    graph.edge_mask = static_cast<const uint8_t *>(
+        optional_column(call, edge_mask, "edge_mask", graph.row.rows, " edges").data);
+    for (int64_t fanout : fanouts) {
+        TORCH_CHECK_VALUE(fanout >= NS_ALL_EDGES,
+                          "fanouts must hold counts, or -1 for all edges, not ", fanout);
+        TORCH_CHECK_VALUE(!replace || fanout <= kLargestFanout, "fanouts holds ", fanout,
+                          ", but draws with replacement are limited to ", kLargestFanout);
+    }
+    check_not_negative(max_nodes.value_or(0), "max_nodes");
+    ns_ints starts = call.ints(seeds, "seeds");
+    ns_fanout fanout{fanouts.data(), static_cast<int>(fanouts.size()), replace,
+                     max_nodes.value_or(INT64_MAX), seed_or_draw(seed)};
+    ns_neighbors out{call.result(), call.result(), call.result(),
+                     call.result(), call.result(), call.result()};
+    call.run(&ns_backend::neighbor_sample, graph, starts, fanout, out);
+    return {call.take(out.nodes),   call.take(out.src),           call.take(out.dst),
+            call.take(out.edge_id), call.take(out.nodes_per_hop), call.take(out.edges_per_hop)};
+}
+
+Tensor edges_to_keep(const Tensor &src, const Tensor &dst, const Tensor &excluded_src,
+                     const Tensor &excluded_dst) {
+    Call call("src", device_of(src, "src"));
+    ns_edges edges{call.ints(src, "src"), call.ints(dst, "dst")};
+    ns_edges excluded{call.ints(excluded_src, "excluded_src"),
+                      call.ints(excluded_dst, "excluded_dst")};
+    check_length(edges.target, edges.source.count, "src");
+    check_length(excluded.target, excluded.source.count, "excluded_src");
+    ns_result *idx = call.result();
+    call.run(&ns_backend::edges_to_keep, edges, excluded, idx);
+    return call.take(idx);
+}
+
+} // namespace
+
+void define_graph_operators(torch::Library &library) {
+    define(library, "to_csc(Tensor edge_index, SymInt? num_nodes=None) -> (Tensor, Tensor, Tensor)",
+           &to_csc);
+    define_random(library,
+                  "neighbor_sample(Tensor colptr, Tensor row, Tensor seeds, int[] fanouts, "
+                  "Tensor? edge_weight=None, Tensor? node_weight=None, Tensor? edge_mask=None, "
+                  "bool replace=False, int? max_nodes=None, int? seed=None) "
+                  "-> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)",
+                  &neighbor_sample);
+    define(
+        library,
+        "edges_to_keep(Tensor src, Tensor dst, Tensor excluded_src, Tensor excluded_dst) -> Tensor",
+        &edges_to_keep);
+}
+
+} // namespace nagsample

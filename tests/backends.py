@@ -1,0 +1,151 @@
+"""Choosing what serves the operators, and holding every call to the plain CPU's bits."""
+
+import ctypes
+from contextlib import contextmanager
+
+import cuda_on_host
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map
+
+import torch_nagsample as ns
+
+
+class Hooks(ctypes.Structure):
+    """csrc/ops/hooks.h."""
+
+    _fields_ = [
+        ("cpu_backend", ctypes.c_void_p),
+        *((name, ctypes.c_int64) for name in ("grain", "portable", "measure", "allocations")),
+        *(
+            (name, ctypes.c_int64)
+            for name in ("failing_allocation", "peak_scratch", "threads_seen")
+        ),
+    ]
+
+
+HOOKS = Hooks.in_dll(ctypes.CDLL(str(ns.library_path())), "nagsample_hooks")
+
+
+@contextmanager
+def hooked(threads=None, **values):
+    before, threads_before = (
+        {name: getattr(HOOKS, name) for name in values},
+        torch.get_num_threads(),
+    )
+    try:
+        for name, value in values.items():
+            setattr(HOOKS, name, value)
+        torch.set_num_threads(threads or threads_before)
+        yield HOOKS
+    finally:
+        for name, value in before.items():
+            setattr(HOOKS, name, value)
+        torch.set_num_threads(threads_before)
+
+
+def measured(**values):
+    return hooked(
+        **{"measure": 1, "allocations": 0, "peak_scratch": 0, "threads_seen": 0, **values}
+    )
+
+
+def on_host():
+    return hooked(cpu_backend=cuda_on_host.library().backend)
+
+
+def same_bits(a, b):
+    def raw(tensor):
+        packed = torch.empty(tensor.numel(), dtype=tensor.dtype, device="cpu")
+        return packed.copy_(tensor.detach().reshape(-1)).view(torch.uint8)
+
+    return a.dtype == b.dtype and a.shape == b.shape and torch.equal(raw(a), raw(b))
+
+
+def _outcome(operator, args, kwargs, state):
+    torch.set_rng_state(state)
+    try:
+        return operator(*args, **kwargs)
+    except (IndexError, TypeError, ValueError) as error:
+        return error
+
+
+def _to_cpu(value):
+    if isinstance(value, torch.device):
+        return torch.device("cpu")
+    return value.cpu() if isinstance(value, torch.Tensor) and value.is_cuda else value
+
+
+class CrossCheck(TorchDispatchMode):
+    """Repeats each operator call on the C kernels under other settings, and compares the bits.
+
+    So every test of the suite also shows that threads, AVX2 and the back end change nothing, that
+    errors are worded alike, and that inputs are left as they were.
+    """
+
+    def __init__(self, settings):
+        super().__init__()
+        self.settings = settings
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        kwargs = kwargs or {}
+        if operator.namespace != "nagsample":
+            return operator(*args, **kwargs)
+        inputs = [x for x in tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
+        if any(x.layout != torch.strided or x.device != inputs[0].device for x in inputs):
+            return operator(*args, **kwargs)
+        state, copies = torch.get_rng_state(), [x.clone() for x in inputs]
+        others = []
+        for setting in self.settings:
+            with hooked(cpu_backend=None, **setting):
+                others.append(_outcome(operator, *tree_map(_to_cpu, (args, kwargs)), state))
+        result = _outcome(operator, args, kwargs, state)
+        assert all(map(same_bits, inputs, copies)), f"{operator} changed an input"
+        for setting, other in zip(self.settings, others):
+            where = f"{operator} differs from the C kernels with {setting}"
+            if isinstance(result, Exception) or isinstance(other, Exception):
+                assert repr(result) == repr(other), where
+            else:
+                assert all(map(same_bits, tree_leaves(result), tree_leaves(other))), where
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+
+class WaitCounter(TorchDispatchMode):
+    """Counts what would make the host wait for a GPU: the kernels' own reads, on cuda-on-host, and
+    the PyTorch calls that need a value or a size."""
+
+    WAITING = ("_local_scalar_dense", "nonzero", "equal", "masked_select", "unique", "bincount")
+
+    def __enter__(self):
+        self._waits = cuda_on_host.library().waits
+        self._start, self._in_torch = self._waits.value, 0
+        self._tolist, self._new_tensor = torch.Tensor.tolist, torch.Tensor.new_tensor
+
+        def counted(method):
+            def call(*args, **kwargs):
+                self._in_torch += 1
+                return method(*args, **kwargs)
+
+            return call
+
+        # Neither reaches the dispatcher on the CPU. A blocking copy to a GPU waits for it too.
+        torch.Tensor.tolist, torch.Tensor.new_tensor = (
+            counted(self._tolist),
+            counted(self._new_tensor),
+        )
+        return super().__enter__()
+
+    def __exit__(self, *details):
+        del torch.Tensor.tolist, torch.Tensor.new_tensor
+        self.count = self._waits.value - self._start + self._in_torch
+        return super().__exit__(*details)
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        name = operator.overloadpacket.__name__
+        by_mask = name.startswith("index") and any(
+            isinstance(x, torch.Tensor) and x.dtype == torch.bool for x in tree_leaves(args[1:2])
+        )
+        self._in_torch += name.startswith(self.WAITING) or name == "repeat_interleave" or by_mask
+        return operator(*args, **(kwargs or {}))

@@ -1,0 +1,78 @@
+"""One valid call of every operator in `torch.ops.nagsample`, for the tests that hold for all."""
+
+import numpy as np
+import torch
+from inputs import device, ints, nag, t
+
+
+def select_arguments(scene):
+    absent = ints([])
+    return (
+        scene.num_points,
+        [absent if level.super_index is None else level.super_index for level in scene],
+        [level.sub.pointers for level in scene],
+        [level.sub.points for level in scene],
+        [absent if level.edge_index is None else level.edge_index for level in scene],
+    )
+
+
+def calls(n=100):
+    """By default, the values of the indices fit every integer type."""
+    rng = np.random.default_rng(0)
+
+    def below(limit, *shape):
+        return t(rng.integers(limit, size=shape or n))
+
+    pos, size = t(rng.random((n, 3))).float(), t([0.2, 0.2, 0.2])
+    index, edges = below(n // 4), below(n, 2, n)
+    pointers = torch.arange(0, n + 1, 4)
+    weights, batch = t(rng.random(n)).float(), below(2).sort().values
+    scene = nag(rng, (n, n // 4, n // 20))
+    return {
+        "grid_cluster": (pos, size),
+        "voxel_grid": (pos, size, batch),
+        "voxelize": (pos, size, batch),
+        "consecutive_cluster": (index,),
+        "group_by": (index,),
+        "aggregate": (pos, index),
+        "histogram": (below(5), index, 5),
+        "instance_overlaps": (index, below(3), below(9), below(4)),
+        "_unit_rows": (pos, pos.flip(0)),
+        "sparse_sample": (index, 3, 1, torch.arange(0, n, 2), 7),
+        "_sample_segments": (index, torch.arange(n // 4), 3, 1, None, 7),
+        "_sample_counts": (index, 8, 2),
+        "random_subset": (n, n // 3, 7, device()),
+        "weighted_sample": (weights, n // 3, 7),
+        "_node_weights": (index, below(9), False),
+        "_random_bits": (n, 7, device()),
+        "_random_normal": (pos, 1.0, 2.0, 7),
+        "k_hop_subgraph": (below(n, 3), 2, edges, True),
+        "radius_nodes": (pos, below(n, 3), 0.4, batch, 5),
+        "to_csc": (edges,),
+        "neighbor_sample": (
+            pointers,
+            below(n // 4),
+            below(n // 4, 3),
+            [2, 3],
+            weights,
+            None,
+            None,
+            False,
+            None,
+            7,
+        ),
+        "edges_to_keep": (*below(n // 4, 2, n), *below(n // 4, 2, n // 2)),
+        "nag_select": (1, t(rng.permutation(n // 4)[: n // 8]), *select_arguments(scene)),
+        "gather_rows": ([pos, weights], index),
+        "_gather_segments": (pointers, n, below(n // 4, n // 4)),
+        "_segment_owners": (pointers, n),
+    }
+
+
+NAMES = list(calls())
+PUBLIC = [name for name in NAMES if not name.startswith("_")]
+RANDOM = ["sparse_sample", "random_subset", "weighted_sample", "neighbor_sample"]
+
+
+def operator(name):
+    return getattr(torch.ops.nagsample, name)

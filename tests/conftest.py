@@ -1,0 +1,81 @@
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+import backends
+import numpy as np
+import pytest
+import torch
+
+# What each call is repeated under. A grain of 1 splits even the smallest input among threads.
+OTHER_SETTINGS = {
+    "cpu": [{"threads": 2, "grain": 1, "portable": 1}, {"threads": 7, "grain": 1}],
+    "cuda-on-host": [{"threads": 1}],
+    "cuda": [{"threads": 1}],
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--backends",
+        help="run only the tests of these back ends, such as cuda, and fail those that skip",
+    )
+
+
+def pytest_generate_tests(metafunc):
+    if "backend" in metafunc.fixturenames:
+        chosen = metafunc.config.getoption("backends")
+        present = ["cpu", "cuda-on-host", *(["cuda"] if torch.cuda.is_available() else [])]
+        metafunc.parametrize("backend", chosen.split(",") if chosen else present, indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("backends"):
+        has_data = "NAGSAMPLE_TEST_DATA" in os.environ
+        items[:] = [
+            item
+            for item in items
+            if "backend" in item.fixturenames and (has_data or "real" not in item.fixturenames)
+        ]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("backends"):
+        report.outcome, report.longrepr = "failed", f"a skip is a failure here: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def _same_start():
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def backend(request):
+    """Runs the test on each back end, with new tensors on its device."""
+    with ExitStack() as stack:
+        if request.param == "cuda":
+            stack.enter_context(torch.device("cuda"))
+        if request.param == "cuda-on-host":
+            stack.enter_context(backends.on_host())
+        if not request.node.get_closest_marker("unchecked"):
+            stack.enter_context(backends.CrossCheck(OTHER_SETTINGS[request.param]))
+        yield request.param
+
+
+@pytest.fixture(params=range(12))
+def rng(request):
+    """Makes the test a seeded property test."""
+    return np.random.default_rng(request.param)
+
+
+@pytest.fixture
+def real():
+    """The folder of real files."""
+    folder = os.environ.get("NAGSAMPLE_TEST_DATA")
+    if not folder:
+        pytest.skip("NAGSAMPLE_TEST_DATA does not name the folder of real files")
+    return Path(folder)

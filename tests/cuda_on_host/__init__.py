@@ -1,0 +1,68 @@
+"""Builds csrc/cuda for Thrust's host back end, so that the tests can run it without a GPU."""
+
+import ctypes
+import fcntl
+import functools
+import importlib.util
+from pathlib import Path
+
+from torch_nagsample._build import cuda, toolchain
+
+HERE = Path(__file__).resolve().parent
+CSRC = HERE.parents[1] / "csrc"
+OBJECTS = HERE.parents[1] / "build/cuda_on_host"
+
+
+def _thrust_headers():
+    """Those of the nvidia-cuda-cccl package, or else of the CUDA toolkit."""
+    spec = importlib.util.find_spec("nvidia")
+    roots = [
+        path
+        for root in (spec.submodule_search_locations if spec else [])
+        for path in Path(root).iterdir()
+    ]
+    if nvcc := cuda.find_nvcc():
+        roots.append(Path(nvcc).resolve().parents[1])
+    for root in roots:
+        for folder in (root / "include/cccl", root / "include"):
+            if (folder / "thrust").is_dir():
+                return folder
+    raise RuntimeError("the tests need Thrust's headers: pip install nvidia-cuda-cccl")
+
+
+def compiler():
+    return [
+        *toolchain.compiler("CXX", "c++"),
+        *("-x", "c++", "-std=c++17", "-O2", "-fno-strict-aliasing", *toolchain.kernel_flags()),
+        *("-DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP", f"-I{CSRC}"),
+        *("-isystem", str(_thrust_headers())),
+    ]
+
+
+def build(folder=OBJECTS, replacements=()):
+    """`replacements` are sources that stand in for those of the same names."""
+    sources = {source.name: source for source in CSRC.glob("cuda/*.cu")}
+    sources["runtime.cu"] = HERE / "runtime.cpp"
+    commands = {OBJECTS / f"{name}.o": [*compiler(), source] for name, source in sources.items()}
+    for source in replacements:
+        del commands[OBJECTS / f"{source.name}.o"]
+        commands[folder / f"{source.name}.o"] = [*compiler(), source]
+    OBJECTS.mkdir(parents=True, exist_ok=True)
+    with (OBJECTS / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        objects = toolchain.compile_all(commands)
+        linker = toolchain.compiler("CXX", "c++")
+        return toolchain.link_library([*linker, *objects], folder / "libcuda_on_host.so")
+
+
+class Library:
+    def __init__(self, path):
+        self._library = ctypes.CDLL(str(path))
+        self._library.ns_cuda_on_host_backend.restype = ctypes.c_void_p
+        self.backend = self._library.ns_cuda_on_host_backend()
+        self.waits = ctypes.c_int64.in_dll(self._library, "ns_cuda_on_host_waits")
+
+
+@functools.cache
+def library():
+    return Library(build())

@@ -1,0 +1,82 @@
+import inputs
+import pytest
+import torch
+from checks import assert_equal, assert_same
+from inputs import ints, t
+
+import torch_nagsample as ns
+from torch_nagsample.transforms import NAGCast
+
+
+def items_of(rng):
+    items = [
+        inputs.nag(rng, sizes, with_instances=True)
+        for sizes in [(90, 9, 2), (200, 120, 3), (30, 4, 1), (8, 2, 1)]
+    ]
+    items[2][1].edge_index = items[2][1].edge_attr = None
+    items[3] = items[3].select(0, [])
+    items[0][0].name = "first"
+    return items
+
+
+def test_a_batch_gives_back_what_went_in(backend, rng):
+    for items in (items_of(rng), NAGCast(int_dtype="int16")(items_of(rng))):
+        batch = ns.collate(items)
+        batch.validate()
+        assert isinstance(batch, ns.NAGBatch) and isinstance(batch[1], ns.Batch)
+        assert_same(batch.to_nag_list(), items)
+        assert_same(ns.collate([ns.collate(items[:2]), ns.collate(items[2:])]), batch)
+        level = [item[1] for item in items]
+        assert_same(ns.Batch.from_data_list(level).to_data_list(), level)
+
+
+def test_what_is_shifted(backend):
+    def item(objects):
+        instances = ns.InstanceData(ints([0, 1, 2]), ints(objects), ints([1, 1]), ints([0, 0]))
+        sub = ns.Cluster(ints([0, 1, 2]), ints([8, 9]))
+        return ns.Data(
+            obj=instances,
+            sub=sub,
+            super_index=ints([4, 4]),
+            edge_index=t([[0], [1]]).byte(),
+            pos_offset=torch.ones(3),
+        )
+
+    batch = ns.Batch.from_data_list([item([0, 5]), item([2, 1]), item([0, 0])])
+    assert_equal([batch.obj.obj, batch.edge_index], [[0, 5, 8, 7, 9, 9], [[0, 2, 4], [1, 3, 5]]])
+    assert_equal([batch.sub.points, batch.super_index], [[8, 9] * 3, [4] * 6])
+    assert_equal(
+        [batch.batch, batch.ptr, batch.pos_offset.shape], [[0, 0, 1, 1, 2, 2], [0, 2, 4, 6], [3, 3]]
+    )
+
+
+def test_selecting_from_a_batch_selects_from_each_item(backend, rng):
+    items = items_of(rng)
+    batch = ns.collate(items)
+    for i in range(3):
+        idx = t(rng.permutation(batch[i].num_nodes)[:5])
+        result = batch.select(i, idx)
+        result.validate()
+        own = [idx[batch[i].batch[idx] == b] - batch[i].ptr[b] for b in range(4)]
+        assert_same(
+            result.to_nag_list(), [item.select(i, nodes) for item, nodes in zip(items, own)]
+        )
+
+
+@pytest.mark.parametrize(
+    ("other", "words"),
+    [
+        (ns.Data(pos=torch.zeros(1, 3)), "lacks the node attribute"),
+        (ns.Data(x=torch.zeros(1).double()), "'x' has torch.float32 .* torch.float64"),
+        (ns.Data(x=torch.zeros(1), batch=ints([0])), "item 1 has 'batch'"),
+    ],
+)
+def test_items_that_do_not_fit(other, words):
+    with pytest.raises(ValueError, match=words):
+        ns.collate([ns.Data(x=torch.zeros(1)), other])
+
+
+def test_collate_reaches_into_tuples_dicts_and_lists():
+    data = ns.Data(x=torch.zeros(2))
+    batch, labels = ns.collate([({"tiles": [data, data]}, 3), ({"tiles": [data]}, 4)])
+    assert_equal([batch["tiles"].num_graphs, labels], [3, [3, 4]])

@@ -1,0 +1,193 @@
+import itertools
+import math
+
+import backends
+import numpy as np
+import pytest
+import torch
+import twins
+from checks import assert_equal, assert_fits, successive_draws, uniform
+from inputs import ints, t
+
+import torch_nagsample as ns
+
+GRAPHS = ["graph_cora_directed.npz", "graph_wiki_crocodile_raw.npz"]
+
+
+def test_to_csc(backend, rng):
+    edges = rng.integers(30, size=(2, 200)) + np.array([[5], [0]])
+    pointers, perm = twins.csr(twins.members(edges[1].tolist(), edges.max() + 1))
+    assert_equal(ns.to_csc(t(edges)), [pointers, edges[0, perm].tolist(), perm])
+
+
+@pytest.mark.parametrize("replace", [False, True])
+@pytest.mark.parametrize("given", ["", "mask", "edge", "node", "mask edge node"])
+def test_neighbor_sample_equals_its_twin(backend, rng, replace, given):
+    nodes, count = int(rng.choice([6, 80, 5000])), 900
+    ends = (rng.random((2, count)) ** 4 * nodes).astype(np.int64)
+    colptr, row, _ = ns.to_csc(t(ends), nodes)
+    mask = t(rng.random(count) < 0.7) if "mask" in given else None
+    by_edge = t(rng.random(count) * (rng.random(count) < 0.8)).float() if "edge" in given else None
+    by_node = t(rng.integers(4, size=nodes)) if "node" in given else None
+    weights = torch.ones(count, dtype=torch.float64)
+    for factor in (mask, by_edge, None if by_node is None else by_node[row]):
+        weights = weights if factor is None else weights * factor
+    seeds, weighted = (
+        [0, *rng.integers(nodes, size=5).tolist(), 0],
+        by_edge is not None or by_node is not None,
+    )
+    for fanouts, cap in [
+        ([3, 2, 2], None),
+        ([40, -1], None),
+        ([5, 5], 9),
+        ([0, 1], None),
+        ([], None),
+    ]:
+        result = ns.neighbor_sample(
+            colptr.int(), row.int(), seeds, fanouts, by_edge, by_node, mask, replace, cap, 3
+        )
+        lists = colptr.tolist(), row.tolist(), seeds, fanouts, weights.tolist()
+        assert_equal(result, twins.neighbor_sample(*lists, weighted, replace, cap or math.inf, 3))
+
+
+def picks_of_many_alike(degree, fanout, weights=None, copies=20_000, **options):
+    """Each node draws from a stream of its own, so one call gives many trials."""
+    colptr, row = torch.arange(copies + 1) * degree, torch.zeros(copies * degree, dtype=torch.long)
+    edge_weight = None if weights is None else t(weights, dtype=torch.float32).repeat(copies)
+    result = ns.neighbor_sample(
+        colptr, row, torch.arange(copies), [fanout], edge_weight, seed=0, **options
+    )
+    return map(tuple, (result.edge_id % degree).view(copies, fanout).tolist())
+
+
+def test_uniform_picks(backend):
+    assert_fits(picks_of_many_alike(6, 2), uniform(itertools.combinations(range(6), 2)))
+    assert_fits(picks_of_many_alike(2, 2, replace=True), {(0, 0): 0.25, (0, 1): 0.5, (1, 1): 0.25})
+
+
+def test_weighted_picks(backend):
+    assert_fits(picks_of_many_alike(5, 2, [1, 0, 2, 3, 6]), successive_draws([1, 0, 2, 3, 6], 2))
+    for replace in (False, True):
+        assert_fits(picks_of_many_alike(2, 1, [99, 1], replace=replace), {(0,): 0.99, (1,): 0.01})
+
+
+def test_all_of_1000_equal_weights_are_reachable(backend):
+    picks = itertools.chain.from_iterable(picks_of_many_alike(1000, 50, [1] * 1000, copies=400))
+    assert len(set(picks)) == 1000
+
+
+@pytest.mark.unchecked
+def test_one_draw_from_a_hub_is_unbiased(backend):
+    colptr, row = ints([0, 43691]), torch.zeros(43691, dtype=torch.uint8)
+    draws = [
+        ns.neighbor_sample(colptr, row, [0], [1], seed=seed).edge_id.item() for seed in range(1500)
+    ]
+    assert 0.45 < np.mean(np.array(draws) < 43691 / 2) < 0.55
+
+
+def star():
+    return ints([0, 3, 3, 3, 3]), ints([1, 2, 3])
+
+
+def test_small_cases(backend):
+    assert_equal(
+        ns.neighbor_sample(ints([0, 0, 0]), ints([]), [1], [2]), [[1], [], [], [], [1, 0], [0]]
+    )
+    assert_equal(
+        ns.neighbor_sample(*star(), [0, 0], [-1])[:3], [[0, 1, 2, 3], [1, 2, 3], [0, 0, 0]]
+    )
+    for seed in range(9):
+        masked = ns.neighbor_sample(*star(), [0], [2], edge_mask=t([True, False, True]), seed=seed)
+        assert_equal(masked.edge_id, [0, 2])
+
+
+@pytest.mark.parametrize(
+    ("change", "kind", "words"),
+    [
+        ({"seeds": [-1]}, IndexError, r"seeds\[0\] is -1"),
+        ({"seeds": [4]}, IndexError, r"seeds\[0\] is 4"),
+        ({"seeds": [0, 1, 0], "max_nodes": 1}, ValueError, "2 distinct.*max_nodes is 1"),
+        ({"colptr": [0, 4, 4, 4, 4]}, ValueError, "colptr .* from 0 to 4"),
+        ({"colptr": [2, 1, 3, 3, 3]}, ValueError, "colptr .* from 2 to 1"),
+        ({"colptr": [-9, 3, 3, 3, 3]}, ValueError, "colptr .* from -9"),
+        ({"row": [1, 4, 3]}, IndexError, r"row\[1\] is 4"),
+        ({"row": [1, -1, 3]}, IndexError, r"row\[1\] is -1"),
+        ({"row": [1, 2**40, 3], "node_weight": [1.0] * 4}, IndexError, r"row\[1\]"),
+        ({"edge_weight": [1, -1.0, 1]}, ValueError, r"edge_weight\[1\] is -1"),
+        ({"node_weight": [1, 1, math.nan, 1]}, ValueError, r"node_weight\[2\] is nan"),
+        ({"edge_weight": [1.0]}, ValueError, "edge_weight has length 1.*3 edges"),
+        ({"edge_mask": [1, 0, 1]}, TypeError, "edge_mask .* int64"),
+        ({"fanouts": (-2,)}, ValueError, "fanouts .* -2"),
+    ],
+)
+def test_bad_input(backend, change, kind, words):
+    arguments = {"colptr": star()[0], "row": star()[1], "seeds": [0], "fanouts": [3]}
+    arguments |= {
+        key: t(value) if isinstance(value, list) else value for key, value in change.items()
+    }
+    with pytest.raises(kind, match=words):
+        ns.neighbor_sample(**arguments)
+
+
+def test_only_what_is_read_is_checked(backend):
+    result = ns.neighbor_sample(ints([0, 1, -7]), ints([1, 99]), [0], [1], t([1.0, math.nan]))
+    assert_equal(result.nodes, [0, 1])
+
+
+def test_memory_follows_the_sample_and_int32_is_read_in_place():
+    nodes = 3_000_000
+    colptr, row = (
+        torch.arange(nodes + 1, dtype=torch.int32) * 2,
+        torch.randint(nodes, (2 * nodes,), dtype=torch.int32),
+    )
+    with torch.profiler.profile(profile_memory=True) as profile, backends.measured() as hooks:
+        assert len(ns.neighbor_sample(colptr, row, list(range(16)), [2, 2]).src) == 96
+        assert hooks.peak_scratch < 20_000
+    assert max(event.cpu_memory_usage for event in profile.events()) < 20_000
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_real_graphs(backend, real, name):
+    from torch_geometric.utils import k_hop_subgraph
+
+    graph = np.load(real / name)
+    edge_index, nodes = t(graph["edge_index"]), int(graph["num_nodes"])
+    colptr, row, perm = ns.to_csc(edge_index, nodes)
+    seeds = torch.cat([colptr.diff().topk(3).indices, torch.arange(0, nodes, 97)])
+    sample = ns.neighbor_sample(colptr, row, seeds, [10, 5])
+    assert torch.equal(
+        edge_index[:, perm[sample.edge_id]].long(),
+        sample.nodes[torch.stack([sample.src, sample.dst])],
+    )
+    assert len(sample.edge_id.unique()) == len(sample.edge_id)
+    fanouts = ints([10, 5, 0]).repeat_interleave(sample.nodes_per_hop)
+    assert torch.equal(
+        sample.dst.bincount(minlength=len(fanouts)), colptr.diff()[sample.nodes].minimum(fanouts)
+    )
+    reached = k_hop_subgraph(seeds, 2, edge_index.long(), num_nodes=nodes)[0]
+    assert torch.equal(
+        ns.neighbor_sample(colptr, row, seeds, [-1, -1]).nodes.sort().values, reached
+    )
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("name", GRAPHS)
+def test_inclusion_frequencies_on_real_graphs(backend, real, name, weighted):
+    graph = np.load(real / name)
+    colptr, row, _ = ns.to_csc(t(graph["edge_index"]), int(graph["num_nodes"]))
+    node_weight = 1.0 + torch.arange(len(colptr) - 1) % 3 if weighted else None
+    weights = node_weight[row].double() if weighted else torch.ones(len(row), dtype=torch.float64)
+    seeds = ((colptr.diff() > 2) & (colptr.diff() < 200)).nonzero()[:400, 0]
+    trials, counts = 150, torch.zeros(len(row))
+    for seed in range(trials):
+        counts[
+            ns.neighbor_sample(colptr, row, seeds, [2], None, node_weight, seed=seed).edge_id
+        ] += 1
+    scores = []
+    for node in seeds.tolist():
+        own = slice(colptr[node], colptr[node + 1])
+        first = weights[own] / weights[own].sum()
+        odds = first / (1 - first)
+        chance = first * (1 + odds.sum() - odds)
+        scores.append((counts[own] - trials * chance) / (trials * chance * (1 - chance)).sqrt())
+    assert 0.9 < torch.cat(scores).square().mean() < 1.1

@@ -1,0 +1,91 @@
+"""DataLoader workers and Python threads."""
+
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import inputs
+import numpy as np
+import pytest
+import torch
+from checks import assert_same
+from torch.utils.data import DataLoader
+
+import torch_nagsample as ns
+from torch_nagsample import transforms as T
+
+
+def loader(context, seed):
+    """Made of library parts alone, which spawned workers can import."""
+    scene = inputs.nag(np.random.default_rng(0), (60_000, 900, 30), with_instances=True)
+    chain = T.Compose(
+        [T.SampleSubNodes(1, 0, 8, 2), T.SampleRadiusSubgraphs(3, k=2, disjoint=True), ns.collate]
+    )
+    torch.manual_seed(seed)
+    return DataLoader(
+        [scene] * 8,
+        2,
+        collate_fn=chain,
+        num_workers=2,
+        persistent_workers=True,
+        multiprocessing_context=context,
+        timeout=120,
+    )
+
+
+@pytest.mark.parametrize("context", ["fork", "spawn"])
+def test_workers_and_epochs_differ_and_a_seeded_run_repeats(context):
+    # A pool of threads in the parent is what hangs careless code after a fork.
+    torch.set_num_threads(2)
+    ns.group_by(torch.randint(99, (500_000,)))
+
+    def two_epochs():
+        batches = loader(context, 1)
+        return [*batches, *batches]
+
+    first = two_epochs()
+    for batch in first:
+        batch.validate()
+        assert batch.num_graphs == 4
+    assert len({tuple(batch[0].uid.tolist()) for batch in first}) == 8
+    assert_same(two_epochs(), first)
+
+
+def test_pin_memory_reaches_every_tensor(monkeypatch):
+    batch = ns.collate([inputs.nag(np.random.default_rng(0), with_instances=True)] * 2)
+    if not torch.cuda.is_available():
+        # Only a GPU's driver can pin, so without one this follows which tensors are asked to.
+        monkeypatch.setattr(torch.Tensor, "pin_memory", lambda x: x.clone().share_memory_())
+        monkeypatch.setattr(torch.Tensor, "is_pinned", torch.Tensor.is_shared)
+    pinned = torch.utils.data._utils.pin_memory.pin_memory(batch)
+    assert_same(pinned, batch)
+    assert all(tensor.is_pinned() for level in pinned for tensor in level.to_tensors().values())
+
+
+def test_calls_from_several_threads():
+    torch.set_num_threads(2)
+    scene = inputs.nag(np.random.default_rng(0), (60_000, 900, 30))
+
+    def work(seed):
+        return scene.select(0, ns.sparse_sample(scene[0].super_index, seed=seed)[0])
+
+    with ThreadPoolExecutor(4) as pool:
+        assert_same(list(pool.map(work, range(12))), list(map(work, range(12))))
+
+
+def test_a_call_releases_the_gil():
+    """With switching turned off, the other thread can run only while this one is in an operator."""
+    ids, wanted, ran = torch.randint(2**60, (1_000_000,)), threading.Event(), []
+    other = threading.Thread(target=lambda: ran.append(wanted.wait()))
+    other.start()
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)
+    try:
+        wanted.set()
+        assert not ran
+        for _ in range(20):
+            ns.consecutive_cluster(ids)
+        assert ran
+    finally:
+        sys.setswitchinterval(interval)
+        other.join()

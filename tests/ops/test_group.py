@@ -1,0 +1,174 @@
+import math
+
+import backends
+import inputs
+import numpy as np
+import pytest
+import torch
+import twins
+from checks import assert_equal
+from inputs import FLOAT_TYPES, ints, length, t
+
+import torch_nagsample as ns
+
+
+@pytest.mark.parametrize("spread", [1, 50, 10**6, 2**62, "clumps"])
+def test_consecutive_cluster(backend, rng, spread):
+    n = length(rng) * 3
+    if spread == "clumps":
+        values = rng.choice([-(2**63), -(2**30), 0, 2**63 - 900], n) + rng.integers(900, size=n)
+    else:
+        values = rng.choice(rng.integers(-spread, spread, n), n)
+    assert_equal(ns.consecutive_cluster(t(values)), twins.consecutive_cluster(values.tolist()))
+
+
+def test_consecutive_cluster_of_buckets_too_large_to_sort_in_cache(backend):
+    values = t(np.random.default_rng(0).integers(2**40, size=400_000) ** 2 % 2**30)
+    values[0] = 2**62
+    assert torch.equal(ns.consecutive_cluster(values)[0], values.unique(return_inverse=True)[1])
+
+
+def test_group_by(backend, rng):
+    index = inputs.index(rng, length(rng))
+    for groups in (None, int(index.max()) + 4):
+        assert_equal(ns.group_by(index, groups), twins.csr(twins.members(index.tolist(), groups)))
+
+
+def expected_rows(src, index, how):
+    columns = src.reshape(len(src), -1).T.tolist()
+    return [
+        [twins.reduce([column[i] for i in own], how) for column in columns]
+        for own in twins.members(index.tolist())
+    ]
+
+
+@pytest.mark.parametrize("how", ["sum", "mean", "min", "max", "first", "last"])
+def test_aggregate_floats_to_the_bit(backend, rng, how):
+    n, trailing = length(rng), [(), (3,), (2, 2)][rng.integers(3)]
+    index = inputs.index(rng, n)
+    for dtype in FLOAT_TYPES:
+        src = t(rng.normal(size=(n, *trailing)) * 10 ** rng.uniform(-3, 2, (n, *trailing))).to(
+            dtype
+        )
+        exact = np.array(expected_rows(src, index, how), np.float64).reshape(-1, *trailing)
+        result = ns.aggregate(src, index, how)
+        if dtype == torch.bfloat16:
+            torch.testing.assert_close(result, t(exact).to(dtype), rtol=2**-7, atol=0)
+        else:
+            assert backends.same_bits(result, t(exact.astype(str(dtype)[6:])))
+
+
+@pytest.mark.parametrize("how", ["sum", "mean", "min", "max", "first", "last", "vote"])
+def test_aggregate_integers(backend, rng, how):
+    n, width = length(rng), int(rng.choice([1, 3, 4]))
+    index = inputs.index(rng, n)
+    for dtype in (np.bool_, np.uint8, np.int8, np.uint16, np.int16, np.uint32, np.int32, np.int64):
+        pool = rng.integers(-(2**50), 2**50, 5) if dtype != np.bool_ else np.arange(2)
+        src = t(rng.choice(pool, (n, width)).astype(dtype))
+        result = ns.aggregate(src, index, how)
+        assert result.dtype == (torch.long if how == "sum" else src.dtype)
+        assert_equal(result, expected_rows(src, index, how))
+
+
+@pytest.mark.parametrize("columns", [1, 3])
+def test_huge_groups_sum_in_runs_of_runs(backend, columns):
+    rng = np.random.default_rng(0)
+    sizes = [5, 65536, 256, 257, 0, 65537, 70000, 512]
+    index = t(rng.permutation(np.repeat(np.arange(len(sizes)), sizes)))
+    src = t(rng.normal(size=(len(index), columns)))
+    for how in ("sum", "mean", "max"):
+        assert_equal(ns.aggregate(src, index, how), expected_rows(src, index, how))
+    labels = (src * 40).long()
+    assert_equal(ns.aggregate(labels, index, "vote"), expected_rows(labels, index, "vote"))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_every_half_value_survives_and_midpoints_round_to_even(backend, dtype):
+    values = torch.arange(-(2**15), 2**15).short().view(dtype)
+    values = values[~values.isnan()]
+    assert torch.equal(ns.aggregate(values, torch.arange(len(values))), values)
+    pairs = torch.stack([values[:-1], values[1:]], dim=1)
+    means = ns.aggregate(pairs.reshape(-1), torch.arange(len(pairs)).repeat_interleave(2))
+    torch.testing.assert_close(
+        means, pairs.double().mean(1).to(dtype), rtol=0, atol=0, equal_nan=True
+    )
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype", "how", "expected"),
+    [
+        ([200, 200], torch.uint8, "mean", 200),
+        ([-1, -2], torch.int8, "mean", -2),
+        ([40000, 40000], torch.float16, "mean", 40000),
+        ([40000, 40000], torch.float16, "sum", math.inf),
+        ([5000000.5] * 1000, torch.float32, "mean", 5000000.5),
+        ([2**63 - 1, 2**63 - 2, 2**63 - 4], torch.long, "mean", 2**63 - 3),
+        ([-(2**63), -(2**63) + 1], torch.long, "mean", -(2**63)),
+        ([True, True, True, False], torch.bool, "vote", True),
+        ([-1, 2, 2], torch.long, "vote", 2),
+        ([[1], [2], [2]], torch.long, "vote", [2]),
+        ([0, 2**50, 2**50], torch.long, "vote", 2**50),
+        ([3, -3], torch.long, "vote", -3),
+        ([1 + 2j, 3j], torch.complex64, "last", 3j),
+    ],
+)
+def test_one_group(backend, values, dtype, how, expected):
+    assert_equal(ns.aggregate(t(values, dtype=dtype), ints([0] * len(values)), how), [expected])
+
+
+@pytest.mark.unchecked
+def test_a_mean_counts_beyond_2_to_the_24(backend):
+    src = torch.cat([torch.zeros(2**24), torch.ones(2**22)])
+    assert ns.aggregate(src, torch.zeros(len(src), dtype=torch.long)).item() == np.float32(0.2)
+
+
+@pytest.mark.parametrize("how", ["sum", "mean", "min", "max"])
+def test_nan_spreads_within_its_group_and_column_only(backend, how):
+    src = t([[1, -math.nan, 1], [2, 2, 2], [3, 3, math.inf], [3, 3, -math.inf]])
+    expected = [[False, True, False], [False, False, how in ("sum", "mean")]]
+    assert_equal(ns.aggregate(src, ints([0, 0, 1, 1]), how).isnan(), expected)
+
+
+@pytest.mark.unchecked
+@pytest.mark.parametrize("how", ["sum", "mean", "first", "last"])
+def test_aggregate_gradients(backend, how):
+    src, index = (
+        torch.rand(6, 2, dtype=torch.float64, requires_grad=True),
+        t([3, 0, 3, 1, 0, 3]).int(),
+    )
+    assert torch.autograd.gradcheck(lambda x: ns.aggregate(x, index, how), src)
+    assert torch.autograd.gradgradcheck(lambda x: ns.aggregate(x, index, how), src)
+
+
+@pytest.mark.parametrize("how", ["min", "max"])
+def test_extremes_refuse_a_gradient(backend, how):
+    src = torch.ones(1, requires_grad=True)
+    with pytest.raises(ValueError, match=f"requires grad.*{how}"):
+        ns.aggregate(src, ints([0]), how)
+    with torch.no_grad():
+        assert_equal(ns.aggregate(src, ints([0]), how), [1])
+
+
+@pytest.mark.parametrize("strays", ["ignore", "last"])
+def test_histogram(backend, rng, strays):
+    n = length(rng)
+    index, labels = inputs.index(rng, n), rng.integers(-1, 6, n).tolist()
+    bins = [label if 0 <= label < 4 else 3 if strays == "last" else None for label in labels]
+    expected = [
+        [[bins[i] for i in own].count(b) for b in range(4)] for own in twins.members(index.tolist())
+    ]
+    assert_equal(ns.histogram(ints(labels), index, 4, out_of_range=strays), expected)
+
+
+def test_histogram_counts_in_int64_and_refuses_a_stray_label(backend):
+    assert_equal(ns.histogram(torch.ones(300, dtype=torch.uint8), ints([0] * 300), 2), [[0, 300]])
+    with pytest.raises(ValueError, match=r"labels\[1\] is 3.*3 bins"):
+        ns.histogram(ints([0, 3, 0]), ints([0, 0, 1]), 3)
+
+
+def test_instance_overlaps(backend, rng):
+    n = length(rng)
+    index = inputs.index(rng, n).tolist()
+    obj = rng.choice([-(2**63), -1, 0, 5, 2**62, *range(30)], n).tolist()
+    columns = index, obj, rng.integers(9, size=n).tolist(), rng.integers(9, size=n).tolist()
+    assert_equal(ns.instance_overlaps(*map(ints, columns)), twins.instance_overlaps(*columns))

@@ -1,0 +1,82 @@
+import backends
+import inputs
+import numpy as np
+import pytest
+import torch
+import twins
+from calls import select_arguments
+from checks import assert_equal
+from inputs import ints, length, t
+
+import torch_nagsample as ns
+
+
+def test_nag_select_equals_its_twin(backend, rng):
+    scene = inputs.any_nag(rng)
+    arguments = select_arguments(scene)
+    parents = [link.tolist() for link in arguments[1]]
+    children = [
+        [own.tolist() for own in level.sub.points.split(level.sub.sizes.tolist())]
+        for level in scene
+    ]
+    edges = [list(zip(*link.tolist())) for link in arguments[4]]
+    for chosen, size in enumerate(scene.num_points):
+        for count in (0, 1, size // 2, size):
+            idx = rng.permutation(size)[:count].tolist()
+            assert_equal(
+                ns.nag_select(chosen, ints(idx), *arguments),
+                twins.nag_select(chosen, idx, parents, children, edges),
+            )
+
+
+@pytest.mark.parametrize(
+    ("link", "level", "value", "chosen", "kind", "words"),
+    [
+        (1, 0, 50, 0, IndexError, r"super_index\[0\]\[3\] is 50"),
+        (2, 1, -1, 1, ValueError, r"sub_pointers\[1\] must ascend"),
+        (3, 1, 400, 2, IndexError, r"sub_points\[1\]\[3\] is 400"),
+        (3, 2, None, 2, ValueError, r"sub_points\[2\] holds \d+ more than once"),
+        (4, 2, 12, 0, IndexError, r"edge_index\[2\]\[0\]\[3\] is 12"),
+    ],
+)
+def test_a_malformed_link_is_named(backend, link, level, value, chosen, kind, words):
+    arguments = select_arguments(inputs.nag(np.random.default_rng(0)))
+    flat = arguments[link][level].view(-1)
+    flat[3] = flat[4] if value is None else value
+    with pytest.raises(kind, match=words):
+        ns.nag_select(chosen, torch.arange(arguments[0][chosen]), *arguments)
+
+
+@pytest.mark.parametrize("chosen", range(4))
+def test_nag_select_waits_at_most_twice_a_level(chosen):
+    arguments = select_arguments(inputs.nag(np.random.default_rng(0), point_edges=True))
+    with backends.on_host(), backends.WaitCounter() as waits:
+        ns.nag_select(chosen, ints([2, 0]), *arguments)
+    assert waits.count == 1 + chosen <= 2 * 4
+
+
+def test_gather_rows_of_every_width_and_layout(backend, rng):
+    n = length(rng)
+    pool = t(rng.integers(256, size=(n, 300)).astype(np.uint8))
+    tensors = [
+        pool[:, :width].contiguous()
+        for width in [*range(18), 31, 32, 33, 63, 64, 65, 127, 128, 300]
+    ]
+    tensors += [
+        pool[:, 3:11],
+        pool[:, ::2],
+        pool[:1].expand(n, -1),
+        pool[:, 0] > 9,
+        pool.view(n, 5, 60).double(),
+    ]
+    tensors += [pool[:, :4].to(torch.complex64).conj(), pool.float()[:, 1:5]]
+    for idx in (t(rng.integers(n, size=2 * n)), t(np.flatnonzero(rng.random(n) < 0.98))):
+        for gathered, tensor in zip(ns.gather_rows(tensors, idx), tensors):
+            assert gathered.dtype == tensor.dtype and torch.equal(gathered, tensor[idx])
+
+
+@pytest.mark.unchecked
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
+def test_gather_rows_gradient(backend, dtype):
+    src, labels = torch.rand(4, 2, dtype=dtype, requires_grad=True), torch.arange(4)
+    assert torch.autograd.gradcheck(lambda x: ns.gather_rows([labels, x], ints([3, 0, 3]))[1], src)

@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+import torch
+import twins
+from checks import assert_equal
+from inputs import ints, length, t
+
+import torch_nagsample as ns
+
+
+def cloud(rng):
+    shape = length(rng), int(rng.choice([1, 2, 3, 3, 3, 5]))
+    pos = rng.normal(rng.normal() * 9, rng.choice([0.2, 3, 400]), shape)
+    return pos.astype(rng.choice([np.float32, np.float64]))
+
+
+def line(xs, dtype=torch.float32):
+    return torch.nn.functional.pad(t(xs, dtype=dtype)[:, None], (0, 2))
+
+
+@pytest.mark.parametrize("rounding", ["nearest", "floor"])
+def test_voxelize_equals_its_twin(backend, rng, rounding):
+    for _ in range(4):
+        pos = cloud(rng)
+        size = (rng.random(pos.shape[1]) + 0.1).tolist() if rng.random() < 0.5 else 0.25
+        batch = rng.integers(2, 5, len(pos)).tolist() if rng.random() < 0.5 else None
+        result = ns.voxelize(t(pos), size, batch and ints(batch), rounding)
+        assert_equal(result, twins.voxelize(pos, size, batch, rounding))
+
+
+def test_voxelize_beyond_64_bits(backend, rng):
+    pos = rng.integers(-2, 3, (300, 3)) * 2.0**50 + rng.integers(0, 2, (300, 3))
+    batch = (rng.integers(0, 3, 300) * 2**61).tolist()
+    assert_equal(ns.voxelize(t(pos), 1, ints(batch)), twins.voxelize(pos, 1, batch, "nearest"))
+
+
+@pytest.mark.parametrize("bounded", [False, True])
+def test_grid_cluster_and_voxel_grid_equal_their_twin(backend, rng, bounded):
+    pos = cloud(rng)[:, :3]
+    size = (rng.random(pos.shape[1]) + 0.1).astype(pos.dtype)
+    start, end = (pos.min(0) - 2, pos.max(0) + 1) if bounded else (None, None)
+    bounds = (t(start), t(end)) if bounded else (None, None)
+    ids, cells = twins.grid_cluster(pos, size, start, end)
+    assert_equal(ns.grid_cluster(t(pos), t(size), *bounds), ids)
+    batch = rng.integers(1, 4, len(pos))
+    items = batch - (0 if bounded else batch.min())
+    assert_equal(
+        ns.voxel_grid(t(pos), size.tolist(), t(batch), *bounds), (ids + items * cells).tolist()
+    )
+
+
+def test_grid_cluster_of_flat_and_integer_positions(backend):
+    assert_equal(ns.grid_cluster(t([2, 6]), t([5])), [0, 0])
+    assert_equal(ns.grid_cluster(t([2, 6]), t([5]), t([0])), [0, 1])
+    assert_equal(
+        ns.grid_cluster(t([[0, 0], [11, 9], [2, 8], [2, 2], [8, 3]]), t([5, 5])), [0, 5, 3, 0, 1]
+    )
+    assert_equal(ns.grid_cluster(t([0, 1, 2]), t([0.1])), [0, 10, 20])
+    assert_equal(ns.grid_cluster(t([0, 2**60, 2**60 + 1]), t([1])), [0, 2**60, 2**60 + 1])
+    assert_equal(ns.grid_cluster(t([0, 1]), t([1]), t([-0.5])), [0, 1])
+
+
+def test_ties_go_to_even(backend):
+    assert_equal(
+        ns.voxelize(t([-1.5, -0.5, 0.5, 1.5, 2.5]), 1.0), [[0, 1, 1, 2, 2], [[-2], [0], [2]]]
+    )
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("row", [3, 700])
+def test_a_non_finite_coordinate_names_its_row(backend, bad, row):
+    pos = line(range(1000))
+    pos[row, 1] = bad
+    for call in (lambda: ns.voxelize(pos, 1.0), lambda: ns.grid_cluster(pos, torch.ones(3))):
+        with pytest.raises(ValueError, match=f"row {row} "):
+            call()
+
+
+@pytest.mark.parametrize("size", [0.0, -1.0, np.nan, 1e-60])
+def test_a_size_must_be_positive(backend, size):
+    with pytest.raises(ValueError, match="size must be positive"):
+        ns.voxelize(line([0, 1]), size)
+
+
+@pytest.mark.filterwarnings("error")
+def test_far_coordinates_are_exact_in_float64(backend):
+    assert len(ns.voxelize(line(5e6 + np.arange(100) * 0.05, torch.float64), 0.05)[1]) == 100
+    corners = t([[0, 0, 0], [0, 0, 1], [2**32 - 1, 2**32 - 1, 0]], dtype=torch.float64)
+    assert_equal(ns.voxelize(corners, 1)[0], [0, 2, 1])
+
+
+@pytest.mark.parametrize(
+    ("xs", "dtype", "size", "voxels"),
+    [
+        (5e6 + np.arange(100) * 0.05, torch.float32, 0.05, 11),
+        ([*np.arange(10) * 0.1, -3e7], torch.float32, 0.1, 11),
+        ([700, 800, 900], torch.float16, 0.01, 3),
+    ],
+)
+def test_coarse_floats_warn(backend, xs, dtype, size, voxels):
+    with pytest.warns(UserWarning, match="coarser than the voxel"):
+        assert len(ns.voxelize(line(xs, dtype), size)[1]) == voxels
+
+
+def test_batch_items_never_share_a_voxel(backend):
+    pos, batch = torch.zeros(2, 3, dtype=torch.bfloat16), ints([256, 257])
+    assert_equal(ns.voxelize(pos, 1.0, batch)[0], [0, 1])
+    assert_equal(ns.voxel_grid(pos, 1.0, batch), [0, 1])
+
+
+def test_grid_cluster_points_to_voxelize(backend):
+    with pytest.raises(ValueError, match="pos holds 5 .*outside.*voxelize"):
+        ns.grid_cluster(t([[5.0, 0], [0, 1]]), torch.ones(2), torch.zeros(2), torch.full((2,), 4.0))
+    with pytest.raises(ValueError, match="int64.*voxelize"):
+        ns.grid_cluster(t([[0.0] * 3, [1e7] * 3]), torch.ones(3))
+
+
+def test_positions_may_require_grad(backend):
+    assert_equal(ns.voxelize(line([0, 2]).requires_grad_(), 1.0)[0], [0, 1])

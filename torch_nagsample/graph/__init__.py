@@ -1,0 +1,1 @@
+"""Other libraries' interfaces to the graph operators. Import them from `torch_nagsample`."""

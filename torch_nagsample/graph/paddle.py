@@ -1,0 +1,65 @@
+"""Paddle's k-hop sampler."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from ..ops._arguments import expect
+from ..ops.graph import neighbor_sample
+from ..ops.group import consecutive_cluster
+from ..ops.select import gather_rows
+
+
+def _flat(name: str, tensor: Tensor) -> Tensor:
+    expect(Tensor, **{name: tensor})
+    if tensor is None or tensor.dtype not in (torch.int32, torch.int64):
+        raise TypeError(f"{name} must hold int32 or int64, not {getattr(tensor, 'dtype', None)}")
+    if tensor.dim() not in (1, 2) or tensor.shape[1:].numel() != 1:
+        raise ValueError(f"{name} must have the shape [n] or [n, 1], not {list(tensor.shape)}")
+    return tensor.reshape(-1)
+
+
+def _narrowed(name: str, values: Tensor, dtype: torch.dtype) -> Tensor:
+    narrow = values.to(dtype)
+    if values.dtype != dtype and len(lost := values[narrow != values]):
+        raise ValueError(f"{name} holds {int(lost[0])}, which does not fit row's type {dtype}")
+    return narrow
+
+
+def graph_khop_sampler(
+    row: Tensor,
+    colptr: Tensor,
+    input_nodes: Tensor,
+    sample_sizes: Sequence[int],
+    sorted_eids: Tensor | None = None,
+    return_eids: bool = False,
+    name: str | None = None,
+    *,
+    seed: int | None = None,
+) -> tuple[Tensor, ...]:
+    """`(edge_src, edge_dst, sample_index, reindex_nodes)`, and `edge_eids` with `return_eids`.
+
+    The edges' ends are `[E, 1]` indices into `sample_index`, which starts with the distinct seeds,
+    and `sample_index[reindex_nodes]` is `input_nodes`. All have the type of `row`.
+    """
+    row, seeds = _flat("row", row), _flat("input_nodes", input_nodes)
+    if return_eids:
+        if sorted_eids is None:
+            raise ValueError("return_eids is True, but sorted_eids is None")
+        sorted_eids = _flat("sorted_eids", sorted_eids)
+        if len(sorted_eids) != len(row):
+            raise ValueError(f"sorted_eids has length {len(sorted_eids)}, but row has {len(row)}")
+    sample = neighbor_sample(_flat("colptr", colptr), row, seeds, sample_sizes, seed=seed)  # type: ignore[arg-type]
+    ranks, distinct = consecutive_cluster(seeds)
+    by_rank = consecutive_cluster(sample.nodes[: len(distinct)])[1]
+    results = [
+        sample.src[:, None].to(row.dtype),
+        sample.dst[:, None].to(row.dtype),
+        _narrowed("input_nodes", sample.nodes, row.dtype),
+        by_rank[ranks].to(row.dtype),
+    ]
+    if return_eids and sorted_eids is not None:
+        ids = gather_rows([sorted_eids], sample.edge_id)[0]
+        results.append(_narrowed("sorted_eids", ids, row.dtype))
+    return tuple(results)

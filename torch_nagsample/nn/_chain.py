@@ -1,0 +1,77 @@
+"""Superpoint Transformer's training chain as a module."""
+
+import json
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..transforms import NAGRestrictSize, SampleRadiusSubgraphs, SampleSegments, SampleSubNodes
+from . import _flat
+from ._chain_operator import run_as_one_operator
+from ._chain_steps import Cap, Crop, Drop, Thin, run_chain
+
+
+def _given(name: str, transform: Any, idle: Any) -> Any:
+    if transform is not None and type(transform) is not type(idle):
+        raise TypeError(f"{name} must be a {type(idle).__name__} or None, not {transform!r}")
+    return transform or idle
+
+
+def _as_list(value: Any) -> tuple[list[Any], bool]:
+    return (value, True) if isinstance(value, list) else ([value], False)
+
+
+class TrainingChain(torch.nn.Module):
+    """Thins the points, crops balls, drops segments and caps the size, as `Compose` of the same
+    transforms does. Any of them may be left out.
+
+    It takes and gives a dict of tensors for each level. Links come out as int64, and
+    `neighbor_index` and `neighbor_distance` are dropped.
+    """
+
+    # Without these, TorchScript takes them for plain tuples.
+    thin: Thin
+    crop: Crop
+    drop: Drop
+    cap: Cap
+
+    def __init__(
+        self,
+        thin: SampleSubNodes | None = None,
+        crop: SampleRadiusSubgraphs | None = None,
+        drop: SampleSegments | None = None,
+        cap: NAGRestrictSize | None = None,
+    ) -> None:
+        super().__init__()
+        a = _given("thin", thin, SampleSubNodes(high=0, low=0))
+        b = _given("crop", crop, SampleRadiusSubgraphs(k=0))
+        c = _given("drop", drop, SampleSegments(ratio=0))
+        d = _given("cap", cap, NAGRestrictSize())
+        if a.mask is not None:
+            raise ValueError("thin has a mask, which fits one scene only")
+        self.thin = Thin(a.high, a.low, a.n_max, a.n_min)
+        self.crop = Crop(
+            r=b.r or 0.0,
+            i_level=b.i_level or 0,
+            k=0 if b.i_level is None or b._is_off() else b.k,
+            by_size=b.by_size,
+            by_class=b.by_class,
+            proportional=b.proportional,
+            use_batch=b.use_batch,
+            disjoint=b.disjoint,
+            k_max=b.k_max or 0,
+            cylindrical=b.cylindrical,
+        )
+        self.drop = Drop(*_as_list(c.ratio), c.by_size, c.by_class, c.proportional)
+        self.cap = Cap(str(d.level), *_as_list(d.num_nodes), *_as_list(d.num_edges))
+        self._settings = json.dumps([self.thin, self.crop, self.drop, self.cap])
+
+    def forward(
+        self, levels: list[dict[str, Tensor]], start_i_level: int = 0
+    ) -> list[dict[str, Tensor]]:
+        kinds = [_flat.find_kinds(level) for level in levels]
+        if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only a plain test)
+            if torch.compiler.is_compiling():
+                return run_as_one_operator(levels, kinds, start_i_level, self.crop, self._settings)
+        return run_chain(levels, kinds, start_i_level, self.thin, self.crop, self.drop, self.cap)

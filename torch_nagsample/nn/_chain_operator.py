@@ -1,0 +1,126 @@
+"""The training chain as one operator, for `torch.compile` and `torch.export`.
+
+The chain branches on sizes that depend on the data, which a traced graph cannot do.
+"""
+
+import json
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..data._names import flat_names, ragged_parts
+from ..ops._fake import fake, indices, pointer_count, unknown_length
+from ._chain_steps import Cap, Crop, Drop, Thin, has_entry_per_item, run_chain
+
+Levels = list[dict[str, Tensor]]
+Kinds = list[dict[str, str]]
+
+# Schemas have no dicts, so the names and kinds of the tensors travel as one string.
+_FIELD, _ENTRY, _LEVEL = "\x1f", "\x1e", "\x1d"
+
+torch.library.define(
+    "nagsample::_training_chain",
+    "(Tensor[] tensors, str layout, int start, str settings) -> Tensor[]",
+    tags=(torch.Tag.pt2_compliant_tag, torch.Tag.nondeterministic_seeded),
+)
+
+
+def describe(kinds: Kinds) -> str:
+    return _LEVEL.join(
+        [_ENTRY.join([name + _FIELD + kind for name, kind in level.items()]) for level in kinds]
+    )
+
+
+def _unpack(
+    tensors: list[Tensor], layout: str, settings: str
+) -> tuple[Levels, Kinds, tuple[Thin, Crop, Drop, Cap]]:
+    kinds = [
+        dict(entry.split(_FIELD) for entry in level.split(_ENTRY)) for level in layout.split(_LEVEL)
+    ]
+    remaining = iter(tensors)
+    thin, crop, drop, cap = json.loads(settings)
+    levels = [{name: next(remaining) for name in level} for level in kinds]
+    return levels, kinds, (Thin(*thin), Crop(*crop), Drop(*drop), Cap(*cap))
+
+
+def _result_names(given: dict[str, Any], splits: bool) -> list[str]:
+    names = [name for name in given if name not in ("neighbor_index", "neighbor_distance")]
+    return names + [name for name in ("batch", "ptr") if splits and name not in names]
+
+
+def _splits(crop: Crop) -> bool:
+    return crop.k > 0 and crop.disjoint
+
+
+@torch.library.impl("nagsample::_training_chain", "CompositeExplicitAutograd")
+def _run(tensors: list[Tensor], layout: str, start: int, settings: str) -> list[Tensor]:
+    levels, kinds, steps = _unpack(tensors, layout, settings)
+    results = run_chain(levels, kinds, start, *steps)
+    # An operator's results must be packed, and share no memory with its inputs or each other.
+    flat, seen = [], {tensor.untyped_storage().data_ptr() for tensor in tensors}
+    for level, result in zip(levels, results):
+        for name in _result_names(level, _splits(steps[1])):
+            tensor = result[name]
+            if (
+                tensor.untyped_storage().data_ptr() in seen
+                or tensor._base is not None
+                or not tensor.is_contiguous()
+            ):
+                tensor = tensor.clone(memory_format=torch.contiguous_format)
+            seen.add(tensor.untyped_storage().data_ptr())
+            flat.append(tensor)
+    return flat
+
+
+def _fake_level(
+    level: dict[str, Tensor], kinds: dict[str, str], items: Any, is_highest: bool
+) -> dict[str, Tensor]:
+    """`items` is the count of the new batch's items, or None without one."""
+    rows = {"node": unknown_length(), "edge": unknown_length() if "edge" in kinds.values() else 0}
+    like, is_batch = next(iter(level.values())), "batch" in level and "ptr" in level
+    out = {}
+    for name, tensor in level.items():
+        shape = list(tensor.shape)
+        if kinds[name] != "global":
+            shape[:1] = [rows[kinds[name]]]
+        elif items is not None and not is_batch:
+            shape[:0] = [items]
+        elif items is not None and has_entry_per_item(tensor, level["ptr"]):
+            shape[:1] = [items]
+        out[name] = tensor.new_empty(shape)
+    for key, parts in ragged_parts([name for name in level if kinds[name] != "global"]).items():
+        pointers, *values = flat_names(key, parts)
+        out[pointers], count = indices(like, rows[kinds[pointers]] + 1), unknown_length()
+        out.update({name: indices(like, count) for name in values})
+    if "edge_index" in level:
+        out["edge_index"] = indices(like, 2, rows["edge"])
+    if "super_index" in level and not is_highest:
+        out["super_index"] = indices(like, rows["node"])
+    if is_batch or items is not None:
+        out["batch"] = indices(like, rows["node"])
+        out["ptr"] = indices(like, level["ptr"].shape[0] if items is None else items + 1)
+    return out
+
+
+@fake("_training_chain")
+def _fake_run(tensors: list[Tensor], layout: str, start: int, settings: str) -> list[Tensor]:
+    levels, kinds, steps = _unpack(tensors, layout, settings)
+    items = pointer_count(None) - 1 if _splits(steps[1]) else None
+    flat = []
+    for i, level in enumerate(levels):
+        result = _fake_level(level, kinds[i], items, i + 1 == len(levels))
+        flat += [result[name] for name in _result_names(level, items is not None)]
+    return flat
+
+
+def run_as_one_operator(
+    levels: Levels, kinds: Kinds, start: int, crop: Crop, settings: str
+) -> Levels:
+    tensors = [tensor for level in levels for tensor in level.values()]
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+        raise ValueError("a compiled TrainingChain has no gradient; detach its inputs")
+    results = iter(torch.ops.nagsample._training_chain(tensors, describe(kinds), start, settings))
+    return [
+        {name: next(results) for name in _result_names(level, _splits(crop))} for level in levels
+    ]

@@ -1,0 +1,50 @@
+"""Voxel sampling as a module."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..ops.group import group_by
+from ..transforms import grid
+from ..transforms._voxels import GridSettings, sample_grid
+from . import _flat
+
+
+class GridSampling3D(torch.nn.Module):
+    """`transforms.GridSampling3D`, with the same arguments, on a dict of tensors."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+        settings = grid.GridSampling3D(*args, **kwargs)._settings()
+        self.size, self.rounding, self.mode = settings.size, settings.rounding, settings.mode
+        self.out_of_range = settings.out_of_range
+        self.quantize_coords = settings.quantize_coords
+        self.allow_negative_coords = settings.allow_negative_coords
+        # TorchScript cannot tell the type of an empty dict, and no attribute has the empty name.
+        self.bins = {"": 1, **settings.bins}
+        self.reductions = {"": "mean", **settings.reductions}
+
+    def forward(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        if "edge_index" in tensors and tensors["edge_index"].numel() > 0:
+            raise ValueError("GridSampling3D cannot merge edges; remove them first")
+        settings = GridSettings(
+            self.size,
+            self.rounding,
+            self.mode,
+            self.bins,
+            self.out_of_range,
+            self.reductions,
+            self.quantize_coords,
+            self.allow_negative_coords,
+        )
+        kinds = _flat.find_kinds(tensors)
+        out: dict[str, Tensor] = {}
+        _flat.add_rows(sample_grid(_flat.table_of(tensors, kinds, "node"), settings), out)
+        for name, tensor in tensors.items():
+            if kinds[name] != "node":
+                out[name] = tensor
+        out["grid_size"] = torch.tensor(self.size, dtype=torch.float32, device=out["pos"].device)
+        if "batch" in out and "ptr" in out:
+            out["ptr"] = group_by(out["batch"], out["ptr"].size(0) - 1)[0]
+        return out
