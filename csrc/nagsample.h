@@ -271,8 +271,9 @@ typedef ns_status ns_gather_rows_fn(ns_context *, const ns_table *tables, int ta
 typedef ns_status ns_gather_segments_fn(ns_context *, ns_ints pointers, int64_t values, ns_ints idx,
                                         ns_result *new_pointers, ns_result *positions);
 
-/* pointers must ascend from 0 to `values`. owners: the segment of each of the [values]. */
-typedef ns_status ns_segment_owners_fn(ns_context *, ns_ints pointers, int64_t values,
+/* pointers must ascend from 0 to `values`. Where a kernel made them, they are `trusted`, and a
+ * device need not be waited for to check them. owners: the segment of each of the [values]. */
+typedef ns_status ns_segment_owners_fn(ns_context *, ns_ints pointers, int64_t values, bool trusted,
                                        ns_result *owners);
 
 /* ---- Back ends ---- */

@@ -65,7 +65,7 @@ def calls(n=100):
         "nag_select": (1, t(rng.permutation(n // 4)[: n // 8]), *select_arguments(scene)),
         "gather_rows": ([pos, weights], index),
         "_gather_segments": (pointers, n, below(n // 4, n // 4)),
-        "_segment_owners": (pointers, n),
+        "_segment_owners": (pointers, n, False),
     }
 
 

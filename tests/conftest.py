@@ -2,6 +2,9 @@ import os
 from contextlib import ExitStack
 from pathlib import Path
 
+# The tests start more threads than there may be cores, and spinning ones would starve the rest.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
 import backends
 import numpy as np
 import pytest

@@ -9,7 +9,8 @@ from .data.nag import NAG, NAGBatch, collate
 from .graph.graphbolt import SampledSubgraph, exclude_edges
 from .graph.mxnet import csr_neighbor_non_uniform_sample, csr_neighbor_uniform_sample
 from .graph.paddle import graph_khop_sampler
-from .io.cloud import read_cloud
+from .io.cloud import read_cloud, write_cloud
+from .io.scene import example_scene
 from .ops.graph import NeighborSample, edges_to_keep, neighbor_sample, to_csc
 from .ops.group import aggregate, consecutive_cluster, group_by, histogram, instance_overlaps
 from .ops.neighborhood import k_hop_subgraph, radius_nodes
@@ -34,6 +35,7 @@ __all__ = [
     "csr_neighbor_non_uniform_sample",
     "csr_neighbor_uniform_sample",
     "edges_to_keep",
+    "example_scene",
     "exclude_edges",
     "gather_rows",
     "graph_khop_sampler",
@@ -55,4 +57,5 @@ __all__ = [
     "voxel_grid",
     "voxelize",
     "weighted_sample",
+    "write_cloud",
 ]

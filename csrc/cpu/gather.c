@@ -160,8 +160,9 @@ NS_TASK(fill_owners, segments_job) {
     }
 }
 
-ns_status ns_cpu_segment_owners(ns_context *context, ns_ints pointers, int64_t values,
+ns_status ns_cpu_segment_owners(ns_context *context, ns_ints pointers, int64_t values, bool trusted,
                                 ns_result *owners) {
+    (void)trusted; /* The check is cheap here, and guards the writes. */
     int64_t segments = pointers.count - 1;
     if (pointers.data[0] != 0 || pointers.data[segments] != values) {
         return ns_fail_ends(context, pointers.name, pointers.data[0], pointers.data[segments],

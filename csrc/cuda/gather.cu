@@ -30,6 +30,25 @@ ns_status fail_segment(Device &device, Ints pointers, const char *name, int64_t 
     return ns_fail_segment(device.context, name, s, ends[0], ends[1], values);
 }
 
+void check_pointers(Device &device, Ints pointers, const char *name, int64_t values) {
+    int64_t segments = pointers.size - 1;
+    Report report(device);
+    Fault ends = report.fault([&](int64_t) {
+        return ns_fail_ends(device.context, name, read_one(device, pointers, 0),
+                            read_one(device, pointers, segments), values);
+    });
+    Fault malformed =
+        report.fault([&](int64_t s) { return fail_segment(device, pointers, name, s, values); });
+    device.for_each(pointers.size, [=] NS_DEVICE(int64_t s) {
+        if (s < segments) {
+            malformed.unless(is_segment(pointers, s, values), s);
+        } else {
+            ends.unless(pointers[0] == 0 && pointers[s] == values, 0);
+        }
+    });
+    report.wait();
+}
+
 } // namespace
 
 void gather_rows(Device &device, const ns_table *given, int table_count, int64_t rows,
@@ -99,24 +118,10 @@ void gather_segments(Device &device, ns_ints given_pointers, int64_t values, ns_
     });
 }
 
-void segment_owners(Device &device, ns_ints given, int64_t values, ns_result *result) {
+void segment_owners(Device &device, ns_ints given, int64_t values, bool trusted,
+                    ns_result *result) {
     Ints pointers = device.input(given);
-    int64_t segments = pointers.size - 1;
-    Report report(device);
-    Fault ends = report.fault([&](int64_t) {
-        return ns_fail_ends(device.context, given.name, read_one(device, pointers, 0),
-                            read_one(device, pointers, segments), values);
-    });
-    Fault malformed = report.fault(
-        [&](int64_t s) { return fail_segment(device, pointers, given.name, s, values); });
-    device.for_each(pointers.size, [=] NS_DEVICE(int64_t s) {
-        if (s < segments) {
-            malformed.unless(is_segment(pointers, s, values), s);
-        } else {
-            ends.unless(pointers[0] == 0 && pointers[s] == values, 0);
-        }
-    });
-    report.wait();
+    if (!trusted) check_pointers(device, pointers, given.name, values);
     Span<int64_t> owners = device.result<int64_t>(result, values);
     device.for_each(values, [=] NS_DEVICE(int64_t i) { owners[i] = segment_of(pointers, i); });
 }

@@ -72,13 +72,15 @@ struct Aggregate : torch::autograd::Function<Aggregate> {
         at::AutoDispatchBelowADInplaceOrView below;
         context->save_for_backward({index});
         context->saved_data["reduce"] = reduce;
-        return dispatch_aggregate(src, index, reduce, num_groups);
+        Tensor out = dispatch_aggregate(src, index, reduce, num_groups);
+        context->saved_data["groups"] = out.sym_size(0);
+        return out;
     }
 
     static variable_list backward(AutogradContext *context, const variable_list &grads) {
         Tensor index = context->get_saved_variables()[0].to(at::kLong), grad = grads[0];
         const std::string &reduce = context->saved_data["reduce"].toStringRef();
-        c10::SymInt groups = grad.sym_size(0);
+        c10::SymInt groups = context->saved_data["groups"].toSymInt();
         if (reduce == "mean") {
             Tensor sizes = dispatch_aggregate(at::ones_like(index), index, "sum", groups);
             Tensor divisors = along_rows(sizes.clamp_min(1), grad);

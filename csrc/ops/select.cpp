@@ -44,11 +44,11 @@ ns_ints read_pointers(Call &call, const Tensor &pointers) {
     return bounds;
 }
 
-Tensor segment_owners(const Tensor &pointers, int64_t num_values) {
+Tensor segment_owners(const Tensor &pointers, int64_t num_values, bool trusted) {
     Call call("pointers", device_of(pointers, "pointers"));
     ns_result *owners = call.result();
     call.run(&ns_backend::segment_owners, read_pointers(call, pointers),
-             checked_count(num_values, "num_values"), owners);
+             checked_count(num_values, "num_values"), trusted, owners);
     return call.take(owners);
 }
 
@@ -154,7 +154,7 @@ void define_select_operators(torch::Library &library) {
     define(library,
            "_gather_segments(Tensor pointers, SymInt num_values, Tensor idx) -> (Tensor, Tensor)",
            &gather_segments);
-    define(library, "_segment_owners(Tensor pointers, SymInt num_values) -> Tensor",
+    define(library, "_segment_owners(Tensor pointers, SymInt num_values, bool trusted) -> Tensor",
            &segment_owners);
     define(library,
            "nag_select(int i_level, Tensor idx, SymInt[] num_nodes, Tensor[] super_index, "

@@ -187,7 +187,8 @@ LOAD = """
 import sys, torch, torch_nagsample
 folder, example = sys.argv[1], torch.load(sys.argv[1] + "/input.pt")
 results = []
-for module in (torch.jit.load(folder + "/script.pt"), torch.export.load(folder + "/export.pt2").module()):
+program = torch.export.load(folder + "/export.pt2")
+for module in (torch.jit.load(folder + "/script.pt"), program.module()):
     torch.manual_seed(3)
     results.append(module(example))
 torch.save(results, folder + "/output.pt")

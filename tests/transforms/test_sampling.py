@@ -9,7 +9,7 @@ from inputs import any_nag, ints, t
 
 import torch_nagsample as ns
 from torch_nagsample import transforms as T
-from torch_nagsample.transforms._seeds import node_weights
+from torch_nagsample.transforms._seeds import _spread, node_weights
 
 
 @pytest.fixture
@@ -98,13 +98,10 @@ def test_seeds_are_spread_over_a_batch(backend):
     assert_equal(T.SampleRadiusSubgraphs(k=4)(batch)[1].ptr, [0, 1, 4])
 
 
-@pytest.mark.unchecked
 def test_the_remainder_goes_to_any_item():
-    batch, transform = (
-        ns.collate([segments(0), segments(0, 9, 18), segments(0)]),
-        T.SampleRadiusSubgraphs(),
-    )
-    assert_fits((transform(batch)[1].batch.item() for _ in range(7000)), uniform(range(3)))
+    assert_fits((_spread(1, [1, 3, 1]).index(1) for _ in range(30_000)), uniform(range(3)))
+    batch = ns.collate([segments(0), segments(0, 9, 18), segments(0)])
+    assert {T.SampleRadiusSubgraphs()(batch)[1].batch.item() for _ in range(40)} == {0, 1, 2}
 
 
 def test_a_ball_stays_in_its_item(backend):

@@ -11,9 +11,10 @@ def pointers_of(sizes: Tensor) -> Tensor:
     return torch.cat([sizes.new_zeros(1, dtype=torch.long), sizes.cumsum(0)])
 
 
-def owners(pointers: Tensor, count: int) -> Tensor:
-    """The segment of each of the `count` values. Malformed pointers are an error."""
-    return torch.ops.nagsample._segment_owners(pointers, count)
+def owners(pointers: Tensor, count: int, trusted: bool = False) -> Tensor:
+    """The segment of each of the `count` values. `trusted` spares a GPU the wait for a check, and
+    is for pointers that were just computed."""
+    return torch.ops.nagsample._segment_owners(pointers, count, trusted)
 
 
 def select(ragged: list[Tensor], idx: Tensor) -> list[Tensor]:

@@ -67,7 +67,7 @@ class Thinning:
             idx, pointers = self._draw_remaining(points, kept)
         points.keep_nodes(idx)
         points.keep_edges(idx[:0], idx.new_empty((2, 0)))
-        points.super_index = _ragged.owners(pointers, points.size)
+        points.super_index = _ragged.owners(pointers, points.size, trusted=True)
         segments.sub_pointers = pointers
         segments.sub_points = torch.arange(points.size, device=points.device)
         if segments.is_batch():

@@ -73,10 +73,14 @@ class Batch(Data):
         super().validate()
         if "ptr" not in self or self.batch is None or len(self.ptr) != self.num_graphs + 1:
             raise ValueError(f"a batch of {self.num_graphs} items needs batch, and a ptr for each")
-        if not torch.equal(self.batch.long(), _ragged.owners(self.ptr, self.num_nodes)):
-            raise ValueError("batch does not match ptr; nodes must be grouped by item")
+        _check_grouping(self)
         if self.has_edges and not torch.equal(*self.batch.long()[self.edge_index.long()]):
             raise ValueError("edge_index joins nodes of different batch items")
+
+
+def _check_grouping(data: Data) -> None:
+    if not torch.equal(data.batch.long(), _ragged.owners(data.ptr, data.num_nodes)):
+        raise ValueError("batch does not match ptr; nodes must be grouped by item")
 
 
 def _make(
@@ -93,7 +97,7 @@ def _make(
         _per_item=per_item,
         _object_shifts=dict(object_shifts),
     )
-    batch.set("batch", _ragged.owners(ptr, data.num_nodes), "node")
+    batch.set("batch", _ragged.owners(ptr, data.num_nodes, trusted=True), "node")
     batch.set("ptr", ptr, "global")
     return batch
 
@@ -140,9 +144,20 @@ def as_batch_if_marked(data: Data, per_item: frozenset[str] | None = None) -> Da
             shifts[key] = _ragged.infer_object_shifts(value._tensors(), ptr)
     if per_item is None:
         per_item = frozenset(data._keys_of("global")) - {"ptr"}
-    batch = _make(data, ptr, [_Item()] * count, per_item, shifts)
-    if not torch.equal(batch.batch, data.batch.long()):
-        raise ValueError("batch does not match ptr; nodes must be grouped by item")
+    _check_grouping(data)
+    return _make(data, ptr, [_Item()] * count, per_item, shifts)
+
+
+def with_records(
+    data: Data,
+    items: Sequence[_Item],
+    per_item: frozenset[str],
+    object_shifts: Mapping[str, Tensor],
+) -> Batch:
+    """A saved batch, from its attributes and what it knew of its items."""
+    _check_grouping(data)
+    batch = _make(data, data.ptr, items, per_item, object_shifts)
+    batch.batch = data.batch
     return batch
 
 

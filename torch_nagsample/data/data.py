@@ -290,6 +290,21 @@ class Data(Movable):
         counted = {} if self._num_nodes is None else {"num_nodes": self._num_nodes}
         return PygData.from_dict({**self._values, **counted})
 
+    def save(
+        self,
+        path: str | PathLike[str],
+        layout: str = "v3",
+        fp_dtype: torch.dtype | None = None,
+        pos_dtype: torch.dtype | None = None,
+    ) -> None:
+        """Writes an HDF5 file in Superpoint Transformer's layout "v2" or "v3", atomically.
+
+        Nothing is lost unless `fp_dtype`, or `pos_dtype` for `pos`, narrows the floats.
+        """
+        from ..io._hdf5_write import Options, save_data
+
+        save_data(self, path, Options(layout, fp_dtype, pos_dtype))
+
     @staticmethod
     def load(path: str | PathLike[str], keys: list[str] | None = None) -> "Data":
         """Reads an HDF5 file that has one level's content at its root."""

@@ -189,6 +189,21 @@ class NAG(Movable):
         """A NAG from nested grids of growing cell sizes, with edges between touching cells."""
         return wrap_levels(_hierarchy.from_grid(data, sizes), 0)
 
+    def save(
+        self,
+        path: str | PathLike[str],
+        layout: str = "v3",
+        fp_dtype: torch.dtype | None = None,
+        pos_dtype: torch.dtype | None = None,
+    ) -> None:
+        """Writes an HDF5 file in Superpoint Transformer's layout "v2" or "v3", atomically.
+
+        Nothing is lost unless `fp_dtype`, or `pos_dtype` for `pos`, narrows the floats.
+        """
+        from ..io._hdf5_write import Options, save_nag
+
+        save_nag(self, path, Options(layout, fp_dtype, pos_dtype))
+
     @staticmethod
     def load(
         path: str | PathLike[str],

@@ -1,1 +1,1 @@
-"""Files. Import `read_cloud` from `torch_nagsample`; NAG files are read by `NAG.load`."""
+"""Files. Import `read_cloud` and `write_cloud` from `torch_nagsample`; a NAG has `load`, `save`."""

@@ -45,7 +45,7 @@ def _split_offset(pos: np.ndarray, tolerance: np.ndarray | float) -> tuple[np.nd
     return (relative if loses else single), offset
 
 
-def _as_colours(rgb: np.ndarray) -> np.ndarray:
+def as_colours(rgb: np.ndarray) -> np.ndarray:
     largest = rgb.max(initial=0)
     if not 0 <= rgb.min(initial=0) <= largest <= 65535:
         raise ValueError(f"its colours run from {rgb.min()} to {largest}, which is no known scale")
@@ -88,12 +88,12 @@ def to_data(fields: Fields, keys: Sequence[str] | None) -> Data:
         bare = name.removeprefix("scalar_")
         columns[name if bare in fields.columns or not bare else bare] = column
     special = {
-        "rgb": _stacked(columns, _COLOUR_NAMES, _as_colours),
+        "rgb": _stacked(columns, _COLOUR_NAMES, as_colours),
         "normal": _stacked(columns, _NORMAL_NAMES, np.asarray),
         "y": _stacked(columns, _LABEL_NAMES, _as_labels),
     }
     attributes = {key: column for key, column in special.items() if column}
-    taken = {"pos", "pos_offset", "num_nodes", "edge_index", *attributes, *fields.extras}
+    taken = {"pos", "pos_offset", "num_nodes", "edge_index", "x", *attributes, *fields.extras}
     for name, column in columns.items():
         # A field keeps its name unless that would displace an attribute or change its meaning.
         while name in taken or kind_by_name(name) == "global":

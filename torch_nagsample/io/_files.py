@@ -1,10 +1,13 @@
 """What all readers share: optional packages, and errors that name the file."""
 
 import importlib
+import os
+import secrets
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import torch
@@ -30,11 +33,11 @@ def reading(path: Path, what: str) -> Iterator[None]:
             raise ValueError(f"cannot read {path} as {what}: the file is empty")
     try:
         yield
-    except (ImportError, MemoryError):
+    except (ImportError, MemoryError, KeyboardInterrupt, SystemExit):
         raise
-    except Exception as error:
+    except BaseException as error:  # A panic in the Rust LAZ decoder is not an Exception.
         raise ValueError(
-            f"cannot read {path} as {what}: {error or type(error).__name__}"
+            f"cannot read {path} as {what}: {str(error) or type(error).__name__}"
         ) from error
 
 
@@ -42,3 +45,23 @@ def to_tensor(array: Any) -> Tensor:
     """torch takes only packed, writable arrays in the machine's byte order."""
     array = np.asarray(array)
     return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), "CWA"))
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` whole, or not at all."""
+    target = path.resolve()
+    partial = target.with_name(f".{target.name[:200]}.{secrets.token_hex(4)}.partial")
+    try:
+        with partial.open("x+b") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, partial)
+        partial.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
+    finally:
+        with suppress(OSError):
+            partial.unlink()

@@ -1,21 +1,25 @@
 """Reading NAG files in Superpoint Transformer's two layouts."""
 
+import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from .._errors import naming
 from ..data import _ragged
 from ..data._index import check_indices, holds_integers
-from ..data.batch import as_batch_if_marked
+from ..data.batch import _Item, as_batch_if_marked, with_records
 from ..data.csr import Cluster, InstanceData
 from ..data.data import Data, Kind, assemble, kind_by_name, rows_of
 from ..data.nag import NAG, wrap_levels
+from . import _hdf5_notes as notes
 from ._files import reading, require, to_tensor
 
 _BOOKKEEPING = ("_not_indexable_", "_num_graphs", "_slice_dict", "_inc_dict")
@@ -54,6 +58,11 @@ def _tensor(group: Any, name: str, widen: bool = True) -> Tensor:
     return tensor.long() if widen and holds_integers(tensor) else tensor
 
 
+def fits_sparse(rows: int, columns: int, file_bytes: int) -> bool:
+    """Whether a file of this size may hold such a matrix as sparse rows."""
+    return rows * columns <= max(2**24, _LARGEST_EXPANSION * file_bytes // 8)
+
+
 def _dense(group: Any) -> Tensor:
     """A matrix that is stored as sparse rows."""
     pointers, columns, values, shape = (
@@ -62,7 +71,7 @@ def _dense(group: Any) -> Tensor:
     rows, width = shape.tolist()
     if rows != len(pointers) - 1 or len(columns) != len(values) or width < 0:
         raise ValueError(f"{group.name} has parts that do not fit its shape {[rows, width]}")
-    if rows * width > max(2**24, _LARGEST_EXPANSION * group.file.id.get_filesize() // 8):
+    if not fits_sparse(rows, width, group.file.id.get_filesize()):
         raise ValueError(f"{group.name} claims the shape {[rows, width]}, which it cannot back")
     with naming(group.name):
         check_indices(columns, width, "columns")
@@ -84,39 +93,85 @@ def _instances(group: Any) -> InstanceData:
 _FOLDERS = {"_csr_": _dense, "_cluster_": _cluster, "_instance_data_": _instances}
 
 
-def _read_level(group: Any, keys: Sequence[str] | None) -> Data:
-    def is_wanted(key: str) -> bool:
-        return keys is None or key in keys or (is_batch and key in ("batch", "ptr"))
-
-    is_batch = "_num_graphs" in group
-    values: dict[str, Any] = {}
+def _readers(group: Any) -> dict[str, Callable[[], Any]]:
+    """For each stored attribute, what reads it."""
+    readers: dict[str, Callable[[], Any]] = {}
     for name in group:
         if name in _FOLDERS:
             folder = _child(group, name)
-            values |= {key: _FOLDERS[name](_child(folder, key)) for key in folder if is_wanted(key)}
-        elif name not in _BOOKKEEPING and is_wanted(name):
-            values[name] = _tensor(group, name, widen=name not in _COLOURS)
+            readers |= {key: partial(_FOLDERS[name], _child(folder, key)) for key in folder}
+        elif name not in _BOOKKEEPING:
+            readers[name] = partial(_tensor, group, name, widen=name not in _COLOURS)
+    return readers
 
+
+def _restored(value: Any, note: dict[str, Any]) -> Any:
+    types = [notes.type_named(name) for name in note["types"]]
+    if isinstance(value, Tensor):
+        return value.to(types[0]).reshape(note["shape"])
+    return type(value)(
+        *(part.to(dtype) for part, dtype in zip(value._tensors(), types, strict=True))
+    )
+
+
+def _read_noted(
+    level: dict[str, Any], readers: dict[str, Callable[[], Any]], is_wanted: Callable[[str], bool]
+) -> tuple[dict[str, Any], dict[str, Kind]]:
+    """The attributes that we saved. Takes them out of `readers`."""
+    values, kinds = {}, {}
+    for note in level.get("attributes", []):
+        key, read = note["key"], readers.pop(note.get("name"), None)
+        # Other tools may have removed a dataset since.
+        if is_wanted(key) and (read or "value" in note):
+            values[key] = _restored(read(), note) if read else notes.decode(note["value"])
+            kinds[key] = note["kind"]
+    return values, kinds
+
+
+def _as_batch(data: Data, record: dict[str, Any] | None) -> Data:
+    count = len(data.ptr) - 1
+    if record is None:
+        # Superpoint Transformer concatenates the items' globals, where we stack them.
+        for key in data._keys_of("global"):
+            if key != "ptr" and count and (rows := rows_of(data[key])) and rows % count == 0:
+                data.set(key, data[key].unflatten(0, (count, -1)), "global")
+        return as_batch_if_marked(data)
+    items = [
+        _Item(
+            frozenset(absent), {key: notes.type_named(name) for key, name in types.items()}, counted
+        )
+        for absent, types, counted in record["items"]
+    ]
+    shifts = {
+        key: torch.tensor(values, dtype=torch.long, device="cpu").reshape(count)
+        for key, values in record["object_shifts"].items()
+    }
+    return with_records(data, items, frozenset(record["per_item"]), shifts)
+
+
+def _read_level(group: Any, keys: Sequence[str] | None) -> Data:
+    level = json.loads(group.attrs.get(notes.NOTES_ATTRIBUTE, "{}"))
+    is_batch, readers = "_num_graphs" in group, _readers(group)
+    # What was asked for makes no sense without these.
+    needed = ["batch", "ptr"] if is_batch else []
+    edge_keys = {note["key"] for note in level.get("attributes", []) if note["kind"] == "edge"}
+    if any(key in edge_keys or kind_by_name(key) == "edge" for key in keys or []):
+        needed.append("edge_index")
+
+    def is_wanted(key: str) -> bool:
+        return keys is None or key in keys or key in needed
+
+    values, kinds = _read_noted(level, readers, is_wanted)
     listed = _array(group, "_not_indexable_") if "_not_indexable_" in group else []
     not_nodes = {name.decode() for name in listed}
-    kinds: dict[str, Kind] = {
-        key: "global"
-        for key, value in values.items()
-        if key in not_nodes and isinstance(value, Tensor) and kind_by_name(key) is None
-    }
-    data = assemble(values, kinds)
-    if not data._keys_of("node"):
+    for key in filter(is_wanted, readers):
+        values[key] = readers[key]()
+        if key in not_nodes and isinstance(values[key], Tensor) and kind_by_name(key) is None:
+            kinds[key] = "global"
+    data = assemble({**values, "num_nodes": level.get("num_nodes")}, kinds)
+    if keys is not None and not data._keys_of("node") and data._num_nodes is None:
         data.num_nodes = _count_nodes(group)
-    if data._keys_of("edge") and data.edge_index is None and "edge_index" in group:
-        data.edge_index = _tensor(group, "edge_index")
-    if not is_batch:
-        return data
-    # Superpoint Transformer concatenates the items' globals, where we stack them.
-    items = len(data.ptr) - 1
-    for key in data._keys_of("global"):
-        if key != "ptr" and items and (rows := rows_of(data[key])) and rows % items == 0:
-            data.set(key, data[key].unflatten(0, (items, -1)), "global")
-    return as_batch_if_marked(data)
+    return _as_batch(data, level.get("batch")) if is_batch else data
 
 
 def _count_nodes(group: Any) -> int | None:
@@ -129,6 +184,10 @@ def _count_nodes(group: Any) -> int | None:
 def _opened(path: str | PathLike[str], what: str) -> Iterator[Any]:
     h5py = require("h5py", "files")
     with reading(Path(path), what), h5py.File(path, "r") as file:
+        if (version := file.attrs.get(notes.VERSION_ATTRIBUTE, 0)) > notes.VERSION:
+            raise ValueError(
+                f"its format {version} is newer than {notes.VERSION}; upgrade torch_nagsample"
+            )
         yield file
 
 
@@ -145,6 +204,8 @@ def load_data(path: str | PathLike[str], keys: Sequence[str] | None) -> Data:
     with _opened(path, "a Data") as file:
         if _level_groups(file):
             raise ValueError("it holds the levels of a NAG; use NAG.load")
+        if "_not_indexable_" not in file and "pos" not in file:
+            raise ValueError(f"it is neither a Data nor a NAG: it holds {list(file)[:9]}")
         data = _read_level(file, _as_list(keys))
         data.validate()
         return data
@@ -173,5 +234,11 @@ def load_nag(
             _read_level(_child(file, names[i]), _as_list(wanted[i])) for i in range(low, high + 1)
         ]
         nag = wrap_levels(levels, low)
-        nag._validate(needs_links=keys is None and keys_low is None)
+        nag._validate(needs_links=False)
         return nag
+
+
+def load_either(path: str | PathLike[str]) -> Data | NAG:
+    with _opened(path, "HDF5 (a cloud must end in .las, .laz or .ply)") as file:
+        is_nag = bool(_level_groups(file))
+    return load_nag(path, None, None, None, None) if is_nag else load_data(path, None)

@@ -1,16 +1,26 @@
 """PLY files."""
 
+import re
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
+from ._columns import Columns
 from ._fields import Fields
 from ._files import require
 
 
 def read(path: Path) -> Fields:
     plyfile = require("plyfile", "files")
+    with path.open("rb") as file:
+        # plyfile would allocate what the header claims before it reads a row.
+        for element in plyfile.PlyData._parse_header(file):
+            if element.count > path.stat().st_size:
+                raise ValueError(
+                    f"it is too short for the {element.count} {element.name!r} rows that it claims"
+                )
     ply = plyfile.PlyData.read(str(path), mmap="r")
     if "vertex" not in ply:
         raise ValueError(f"it has no element 'vertex', only {[element.name for element in ply]}")
@@ -29,3 +39,36 @@ def read(path: Path) -> Fields:
         tolerance=0.0,
         columns={name: partial(column, name) for name in names if name not in axes},
     )
+
+
+def _in_a_ply_type(name: str, column: np.ndarray) -> np.ndarray:
+    """PLY has no 64-bit integers."""
+    if column.dtype.kind == "f" or column.itemsize < 8:
+        return column
+    if np.array_equal(column.astype(np.int32), column):
+        return column.astype(np.int32)
+    if max(int(column.max()), -int(column.min())) > 2**53:
+        raise ValueError(f"{name!r} holds integers that no PLY type can; use LAS, or save()")
+    return column.astype(np.float64)
+
+
+def write(file: BinaryIO, cloud: Columns, suffix: str) -> None:
+    plyfile = require("plyfile", "files")
+    columns = dict(zip("xyz", cloud.pos.T))
+    if cloud.rgb is not None:
+        columns |= dict(zip(("red", "green", "blue"), cloud.rgb.T))
+    if cloud.labels is not None:
+        columns["label"] = cloud.labels
+    for key, column in cloud.others.items():
+        # A header is ASCII words.
+        name = re.sub(r"[^!-~]", "_", key)
+        if name in columns:
+            raise ValueError(f"two attributes would become the field {name!r}; rename {key!r}")
+        columns[name] = column
+    arrays = [_in_a_ply_type(name, column) for name, column in columns.items()]
+    vertices = np.empty(
+        len(cloud.pos), [(name, array.dtype) for name, array in zip(columns, arrays)]
+    )
+    for name, array in zip(columns, arrays):
+        vertices[name] = array
+    plyfile.PlyData([plyfile.PlyElement.describe(vertices, "vertex")], byte_order="<").write(file)

@@ -1,14 +1,17 @@
 """Point-cloud files, by their suffix."""
 
+import io
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from .._errors import naming
 from ..data.data import Data
 from . import _las, _ply
+from ._columns import to_columns
 from ._fields import to_data
-from ._files import reading
+from ._files import reading, writing
 
 _FORMATS: dict[str, Any] = {".las": _las, ".laz": _las, ".ply": _ply}
 
@@ -33,3 +36,19 @@ def read_cloud(path: str | PathLike[str], keys: Sequence[str] | None = None) -> 
     reader = _format_of(path)
     with reading(path, f"a {path.suffix[1:].upper()} point cloud"):
         return to_data(reader.read(path), [keys] if isinstance(keys, str) else keys)
+
+
+def write_cloud(path: str | PathLike[str], data: Data) -> None:
+    """Writes `pos + pos_offset` and the node attributes to a LAS, LAZ or PLY file, atomically.
+
+    An attribute with several columns becomes a field for each. A cloud from a LAS file keeps its
+    scale, point format and CRS. Lists and edges have no place in these formats, and give a warning.
+    """
+    path = Path(path)
+    writer = _format_of(path)
+    # Encoded in memory first, so that a full disk is one plain error from the system.
+    image = io.BytesIO()
+    with naming(f"cannot write {path}"):
+        writer.write(image, to_columns(data), path.suffix.lower())
+    with writing(path) as file:
+        file.write(image.getbuffer())

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..data._names import flat_names, ragged_parts
-from ..ops._fake import fake, indices, pointer_count, unknown_length
+from ..ops._fake import fake_random, indices, pointer_count, unknown_length
 from ._chain_steps import Cap, Crop, Drop, Thin, has_entry_per_item, run_chain
 
 Levels = list[dict[str, Tensor]]
@@ -103,7 +103,7 @@ def _fake_level(
     return out
 
 
-@fake("_training_chain")
+@fake_random("_training_chain")
 def _fake_run(tensors: list[Tensor], layout: str, start: int, settings: str) -> list[Tensor]:
     levels, kinds, steps = _unpack(tensors, layout, settings)
     items = pointer_count(None) - 1 if _splits(steps[1]) else None

@@ -100,7 +100,7 @@ def _close(
                 elif has_entry_per_item(tensor, given["ptr"]):
                     out[name] = tensor.index_select(0, origins)
     if level.is_batch():
-        out["batch"], out["ptr"] = _ragged.owners(level.ptr, level.size), level.ptr
+        out["batch"], out["ptr"] = _ragged.owners(level.ptr, level.size, trusted=True), level.ptr
     return out
 
 

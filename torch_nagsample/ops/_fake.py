@@ -1,5 +1,7 @@
 """What the fake kernels share. They give torch.compile and torch.export the results' shapes."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,6 +10,25 @@ from torch import Tensor
 
 def fake(name: str) -> Any:
     return torch.library.register_fake(f"nagsample::{name}")
+
+
+def fake_random(name: str) -> Callable[[Callable[..., Any]], Any]:
+    """In a graph with gradients, torch.compile merges equal calls of any operator that is not on
+    its own list of random ones, whatever the tags. The list is costly to import, so the operator
+    joins it when it is first traced."""
+
+    def register(kernel: Callable[..., Any]) -> Any:
+        @functools.wraps(kernel)
+        def listed(*args: Any, **kwargs: Any) -> Any:
+            from torch._functorch.compile_utils import rand_ops
+
+            if (operator := getattr(torch.ops.nagsample, name)) not in rand_ops:
+                rand_ops.append(operator)
+            return kernel(*args, **kwargs)
+
+        return fake(name)(listed)
+
+    return register
 
 
 def unknown_length() -> Any:

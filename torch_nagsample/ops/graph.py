@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ._arguments import as_nodes, as_seed, expect
-from ._fake import fake, indices, pointer_count, unknown_length
+from ._fake import fake, fake_random, indices, pointer_count, unknown_length
 
 
 class NeighborSample(NamedTuple):
@@ -89,7 +89,7 @@ def _fake_to_csc(edge_index: Tensor, num_nodes: int | None = None) -> tuple[Tens
     return tuple(indices(edge_index, length) for length in lengths)
 
 
-@fake("neighbor_sample")
+@fake_random("neighbor_sample")
 def _fake_neighbor_sample(
     colptr: Tensor, row: Tensor, seeds: Tensor, fanouts: list[int], *_: Any, **__: Any
 ) -> tuple[Tensor, ...]:

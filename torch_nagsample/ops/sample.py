@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ._arguments import as_nodes, as_seed, expect
-from ._fake import fake, indices, pointer_count, unknown_length
+from ._fake import fake, fake_random, indices, pointer_count, unknown_length
 
 
 def sparse_sample(
@@ -55,12 +55,12 @@ def draw_seed() -> int:
     return int(torch.empty((), dtype=torch.long, device="cpu").random_())
 
 
-@fake("sparse_sample")
+@fake_random("sparse_sample")
 def _fake_sparse_sample(index: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
     return indices(index, unknown_length()), indices(index, pointer_count(None))
 
 
-@fake("_sample_segments")
+@fake_random("_sample_segments")
 def _fake_sample_segments(index: Tensor, ids: Tensor | None, *_: Any) -> tuple[Tensor, Tensor]:
     segments = None if ids is None else ids.shape[0]
     return indices(index, unknown_length()), indices(index, pointer_count(segments))
@@ -71,14 +71,14 @@ def _fake_sample_counts(sizes: Tensor, n_max: int, n_min: int) -> Tensor:
     return indices(sizes, sizes.shape[0])
 
 
-@fake("random_subset")
+@fake_random("random_subset")
 def _fake_random_subset(
     n: int, k: int, seed: int | None = None, device: torch.device | None = None
 ) -> Tensor:
     return torch.empty(torch.sym_min(n, k), dtype=torch.long, device=device or "cpu")
 
 
-@fake("weighted_sample")
+@fake_random("weighted_sample")
 def _fake_weighted_sample(weights: Tensor, k: int, seed: int | None = None) -> Tensor:
     return indices(weights, unknown_length())
 
@@ -89,11 +89,11 @@ def _fake_node_weights(sizes: Tensor | None, class_counts: Tensor, proportional:
     return given.new_empty(given.shape, dtype=torch.float64)
 
 
-@fake("_random_bits")
+@fake_random("_random_bits")
 def _fake_random_bits(n: int, seed: int | None, device: torch.device) -> Tensor:
     return torch.empty(n, dtype=torch.long, device=device)
 
 
-@fake("_random_normal")
+@fake_random("_random_normal")
 def _fake_random_normal(like: Tensor, sigma: float, trunc: float, seed: int | None) -> Tensor:
     return like.new_empty(like.numel())

@@ -63,7 +63,7 @@ def _fake_gather_segments(pointers: Tensor, num_values: int, idx: Tensor) -> tup
 
 
 @fake("_segment_owners")
-def _fake_segment_owners(pointers: Tensor, num_values: int) -> Tensor:
+def _fake_segment_owners(pointers: Tensor, num_values: int, trusted: bool) -> Tensor:
     return indices(pointers, num_values)
 
 

@@ -1,0 +1,95 @@
+"""`nagsample demo`: the library's main job, from a cloud to training batches."""
+
+import itertools
+import math
+import time
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .. import transforms as T
+from ..data.data import Data
+from ..data.nag import NAG
+from ..io.scene import example_scene
+from ..ops.voxel import voxelize
+from . import _convert, _files, _picture
+
+_BATCHES = 5
+
+
+def _stage(name: str, work: Callable[[], Any]) -> Any:
+    start = time.perf_counter()
+    result = work()
+    elapsed = time.perf_counter() - start
+    result.validate()
+    print(f"{name:28}{elapsed * 1e3:9.1f} ms   {_files.sizes(result)}", flush=True)
+    return result
+
+
+def _widest_extent(data: Data) -> float:
+    if data.pos is None or data.num_nodes == 0:
+        raise ValueError("the demo needs points with a pos, but there are none")
+    return float((data.pos.amax(0) - data.pos.amin(0)).max()) or 1.0
+
+
+def _voxel_size(cloud: Data) -> float:
+    """The smallest of 1, 2, 5, 10 and so on that halves the points, whatever the file's units."""
+    voxelize(cloud.pos, math.inf)  # Names a coordinate that is not finite.
+    power = math.floor(math.log10(_widest_extent(cloud)))
+    sizes = [float(f"{digit}e{p}") for p in range(power - 4, power) for digit in (1, 2, 5)]
+    halves = (
+        size for size in sizes if 2 * len(voxelize(cloud.pos.double(), size)[1]) <= cloud.num_nodes
+    )
+    return next(halves, sizes[-1])
+
+
+def _hierarchy(cloud: Data) -> NAG:
+    _widest_extent(cloud)
+    size = _voxel_size(cloud)
+    voxels = _stage(f"voxelise at {size:g}", lambda: _convert.voxelize(cloud, size))
+    sizes = [size * factor for factor in _convert.LEVELS_IN_VOXELS]
+    return _stage("build the hierarchy", lambda: _convert.build(voxels, sizes))
+
+
+def _training_chain(nag: NAG) -> T.Compose:
+    low = nag.start_i_level
+    return T.Compose(
+        [
+            T.SampleSubNodes(low + 1, low, n_max=32, n_min=8),
+            T.SampleRadiusSubgraphs(_widest_extent(nag[low + 1]) / 8, low + 1, k=4, disjoint=True),
+            T.SampleSegments(0.1, by_size=True),
+            T.NAGRestrictSize("1+", num_nodes=50_000),
+        ]
+    )
+
+
+def _unused_name() -> Path:
+    names = (Path(f"nagsample-demo{f'-{i}' if i > 1 else ''}.png") for i in itertools.count(1))
+    return next(name for name in names if not name.exists())
+
+
+def run(options: Namespace) -> None:
+    picture = options.picture or (Path("nagsample-demo.png") if options.force else _unused_name())
+    if options.picture:
+        _picture.check_output(picture, options.force)
+    if options.input is None:
+        title, scene = "a generated town", _stage("generate a town", example_scene)
+    else:
+        title, scene = options.input.name, _stage("read", lambda: _files.read(options.input))
+    if isinstance(scene, NAG) and len(scene) == 1:
+        scene = scene[-1]
+    nag = scene if isinstance(scene, NAG) else _hierarchy(scene)
+
+    chain = _training_chain(nag)
+    torch.manual_seed(0)
+    for i in range(_BATCHES):
+        batch = _stage(f"sample batch {i + 1}", lambda: chain(nag))
+    print("Sizes are nodes on each level. Every result passed validate().")
+    try:
+        _picture.draw(picture, title, nag, batch)
+        print(f"The last batch is drawn in {picture}")
+    except ImportError as error:
+        print(f"No picture: {error}")

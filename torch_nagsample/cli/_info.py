@@ -1,0 +1,69 @@
+"""`nagsample info` and `nagsample build-ext`."""
+
+from argparse import Namespace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _C
+from .._library import library_path
+from ..data.data import Data
+from . import _files
+
+
+def build_binding(options: Namespace) -> None:
+    """Importing the package has built it."""
+    print(library_path())
+
+
+def _describe_build() -> None:
+    gpus = [torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())]
+    facts = {
+        "torch_nagsample": _C.version(),
+        "torch": torch.__version__,
+        "operator library": library_path(),
+        "vector instructions": _C.vector_instructions(),
+        "CUDA kernels": ", ".join(_C.cuda_architectures()) or "not built",
+        "threads": torch.get_num_threads(),
+        "GPUs": ", ".join(gpus) or "none",
+    }
+    for name, fact in facts.items():
+        print(f"{name:21}{fact}")
+
+
+def _describe_value(key: str, value: Any) -> str:
+    if key == "las_header" and isinstance(value, dict):
+        crs = "with" if value["crs_records"] else "without"
+        return "LAS {version} format {point_format}, scale {scales}, {0} CRS".format(crs, **value)
+    if not isinstance(value, Tensor):
+        return repr(value)[:70]
+    text = f"{str(value.dtype).removeprefix('torch.')} {list(value.shape)}"
+    if value.is_complex() or not value.numel():
+        return text
+    if key == "pos" and value.dim() == 2:
+        spans = zip(value.amin(0).tolist(), value.amax(0).tolist())
+        return f"{text:24}" + ", ".join(f"{low:.6g} to {high:.6g}" for low, high in spans)
+    if value.numel() <= 3:
+        return f"{text:24}" + ", ".join(f"{entry:.10g}" for entry in value.reshape(-1).tolist())
+    low, high = value.double().aminmax()
+    return f"{text:24}{low:.6g} to {high:.6g}"
+
+
+def _describe_level(title: str, data: Data) -> None:
+    print(f"{title}: {data.num_nodes:,} nodes, {data.num_edges:,} edges")
+    for key, value in data.items():
+        print(f"  {key:21} {data.kind(key):7}{_describe_value(key, value)}")
+
+
+def run(options: Namespace) -> None:
+    if options.input is None:
+        _describe_build()
+        return
+    content = _files.read(options.input)
+    if isinstance(content, Data):
+        _describe_level(str(options.input), content)
+        return
+    print(f"{options.input}: a {type(content).__name__} of {_files.sizes(content)} nodes")
+    for i in content.level_range:
+        _describe_level(f"level {i}", content[i])
