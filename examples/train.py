@@ -32,6 +32,17 @@ class Tiles(Dataset):
         return ns.NAG.load(self.paths[i])
 
 
+def read(path: str | None) -> ns.Data:
+    if path is None:
+        return ns.example_scene(300_000)
+    if not path.endswith(".h5"):
+        return ns.read_cloud(path)
+    points = ns.NAG.load(path, high=0)[0]
+    if points.y is not None and points.y.dim() == 2:
+        points.y = points.y.argmax(1)
+    return points
+
+
 def prepare(cloud: ns.Data, size: float, folder: Path) -> tuple[list[Path], list[Path], int]:
     """Saves a NAG for each tile, and holds every fourth out. Gives both lists and the classes."""
     labels, codes = ns.consecutive_cluster(cloud.y)
@@ -115,7 +126,7 @@ def report(model: nn.Module, paths: list[Path], device: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument(
-        "cloud", nargs="?", help="a labelled LAS, LAZ or PLY file (default: generated)"
+        "cloud", nargs="?", help="a labelled cloud or NAG file (default: generated)"
     )
     parser.add_argument("--size", type=float, default=0.3, help="of a voxel, in the file's units")
     parser.add_argument("--steps", type=int, default=200)
@@ -124,7 +135,7 @@ def main() -> None:
     rank, ranks = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
     on_gpus = torch.cuda.device_count() >= int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     device = f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if on_gpus else "cpu"
-    cloud = ns.read_cloud(options.cloud) if options.cloud else ns.example_scene(300_000)
+    cloud = read(options.cloud)
     if cloud.y is None:
         parser.error(f"{options.cloud} has no labels")
 

@@ -1,6 +1,8 @@
 """Choosing what serves the operators, and holding every call to the plain CPU's bits."""
 
 import ctypes
+import functools
+import os
 from contextlib import contextmanager
 
 import cuda_on_host
@@ -50,6 +52,16 @@ def measured(**values):
     )
 
 
+@functools.cache
+def c_kernels():
+    """Those that the binding is linked to, unless `make sanitize` names a build of its own."""
+    if not (path := os.environ.get("NAGSAMPLE_TEST_CPU_KERNELS")):
+        return None
+    library = ctypes.CDLL(path)
+    library.ns_cpu_backend.restype = ctypes.c_void_p
+    return library.ns_cpu_backend()
+
+
 def on_host():
     return hooked(cpu_backend=cuda_on_host.library().backend)
 
@@ -97,7 +109,7 @@ class CrossCheck(TorchDispatchMode):
         state, copies = torch.get_rng_state(), [x.clone() for x in inputs]
         others = []
         for setting in self.settings:
-            with hooked(cpu_backend=None, **setting):
+            with hooked(cpu_backend=c_kernels(), **setting):
                 others.append(_outcome(operator, *tree_map(_to_cpu, (args, kwargs)), state))
         result = _outcome(operator, args, kwargs, state)
         assert all(map(same_bits, inputs, copies)), f"{operator} changed an input"

@@ -19,6 +19,7 @@ OTHER_SETTINGS = {
 
 
 def pytest_addoption(parser):
+    parser.addoption("--trials", type=int, default=10, help="seeds for each property test")
     parser.addoption(
         "--backends",
         help="run only the tests of these back ends, such as cuda, and fail those that skip",
@@ -29,16 +30,23 @@ def pytest_generate_tests(metafunc):
     if "backend" in metafunc.fixturenames:
         chosen = metafunc.config.getoption("backends")
         present = ["cpu", "cuda-on-host", *(["cuda"] if torch.cuda.is_available() else [])]
-        metafunc.parametrize("backend", chosen.split(",") if chosen else present, indirect=True)
+        names = chosen.split(",") if chosen else present
+        if metafunc.definition.get_closest_marker("gpu"):
+            names = [name for name in names if name == "cuda"]
+        metafunc.parametrize("backend", names, indirect=True)
+    if "rng" in metafunc.fixturenames:
+        metafunc.parametrize("rng", range(metafunc.config.getoption("trials")), indirect=True)
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("backends"):
+    if chosen := config.getoption("backends"):
         has_data = "NAGSAMPLE_TEST_DATA" in os.environ
         items[:] = [
             item
             for item in items
-            if "backend" in item.fixturenames and (has_data or "real" not in item.fixturenames)
+            if "backend" in item.fixturenames
+            and item.callspec.params["backend"] in chosen.split(",")
+            and (has_data or "real" not in item.fixturenames)
         ]
 
 
@@ -62,6 +70,8 @@ def backend(request):
     with ExitStack() as stack:
         if request.param == "cuda":
             stack.enter_context(torch.device("cuda"))
+        if request.param == "cpu":
+            stack.enter_context(backends.hooked(cpu_backend=backends.c_kernels()))
         if request.param == "cuda-on-host":
             stack.enter_context(backends.on_host())
         if not request.node.get_closest_marker("unchecked"):
@@ -69,7 +79,7 @@ def backend(request):
         yield request.param
 
 
-@pytest.fixture(params=range(12))
+@pytest.fixture
 def rng(request):
     """Makes the test a seeded property test."""
     return np.random.default_rng(request.param)

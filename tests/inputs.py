@@ -1,9 +1,12 @@
 """Random inputs, on the device of the back end under test."""
 
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 
 import torch_nagsample as ns
@@ -35,6 +38,23 @@ def device():
 def child_environment(**extra):
     """For a new process that must import this checkout."""
     return {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")]), **extra}
+
+
+def on_loopback_only(command):
+    """In a network namespace of its own. Ray asks cloud metadata servers where it is running, even
+    with usage statistics off, and a test must reach nothing beyond the machine."""
+    isolated = [
+        "unshare",
+        "--map-root-user",
+        "--net",
+        "sh",
+        "-c",
+        'ip link set lo up && exec "$@"',
+        "sh",
+    ]
+    if not shutil.which("unshare") or subprocess.run([*isolated, "true"]).returncode:
+        pytest.skip("needs unshare, ip and leave to make a network namespace")
+    return [*isolated, *command]
 
 
 def length(rng):

@@ -4,6 +4,7 @@ import ctypes
 import fcntl
 import functools
 import importlib.util
+import os
 from pathlib import Path
 
 from torch_nagsample._build import cuda, toolchain
@@ -22,7 +23,7 @@ def _thrust_headers():
         for path in Path(root).iterdir()
     ]
     if nvcc := cuda.find_nvcc():
-        roots.append(Path(nvcc).resolve().parents[1])
+        roots += [Path(nvcc).resolve().parents[1], Path("/usr/local/cuda")]
     for root in roots:
         for folder in (root / "include/cccl", root / "include"):
             if (folder / "thrust").is_dir():
@@ -39,20 +40,22 @@ def compiler():
     ]
 
 
-def build(folder=OBJECTS, replacements=()):
+def build(folder=OBJECTS, replacements=(), flags=()):
     """`replacements` are sources that stand in for those of the same names."""
+    objects = folder if flags else OBJECTS
     sources = {source.name: source for source in CSRC.glob("cuda/*.cu")}
     sources["runtime.cu"] = HERE / "runtime.cpp"
-    commands = {OBJECTS / f"{name}.o": [*compiler(), source] for name, source in sources.items()}
+    commands = {
+        objects / f"{name}.o": [*compiler(), *flags, path] for name, path in sources.items()
+    }
     for source in replacements:
-        del commands[OBJECTS / f"{source.name}.o"]
+        del commands[objects / f"{source.name}.o"]
         commands[folder / f"{source.name}.o"] = [*compiler(), source]
-    OBJECTS.mkdir(parents=True, exist_ok=True)
-    with (OBJECTS / "lock").open("w") as lock:
+    objects.mkdir(parents=True, exist_ok=True)
+    with (objects / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        objects = toolchain.compile_all(commands)
-        linker = toolchain.compiler("CXX", "c++")
-        return toolchain.link_library([*linker, *objects], folder / "libcuda_on_host.so")
+        linker = [*toolchain.compiler("CXX", "c++"), *flags, *toolchain.compile_all(commands)]
+        return toolchain.link_library(linker, folder / "libcuda_on_host.so")
 
 
 class Library:
@@ -65,4 +68,5 @@ class Library:
 
 @functools.cache
 def library():
-    return Library(build())
+    """`make sanitize` names a build of its own."""
+    return Library(os.environ.get("NAGSAMPLE_TEST_HOST_KERNELS") or build())

@@ -43,10 +43,7 @@ def build(csrc: Path, kernel_library: Path, objects: Path, folder: Path) -> Path
 
     cxx = toolchain.compiler("CXX", "c++")
     # One translation unit, as nearly all the time goes into reading torch's headers.
-    objects.mkdir(parents=True, exist_ok=True)
-    unit = objects / "binding.cpp"
-    sources = sorted(source.name for source in csrc.glob("ops/*.cpp"))
-    unit.write_text("".join(f'#include "ops/{name}"\n' for name in sources))
+    unit = toolchain.join_sources(sorted(csrc.glob("ops/*.cpp")), csrc, objects / "binding.cpp")
     # at::parallel_for is serial without -fopenmp. The link leaves it out, so that the OpenMP
     # runtime is the one that torch has loaded.
     flags = ["-O2", "-fPIC", "-fvisibility=hidden", "-fopenmp", f"-I{csrc}", *torch_flags()]

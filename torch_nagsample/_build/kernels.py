@@ -14,8 +14,11 @@ def build(csrc: Path, objects: Path, folder: Path, cuda: Cuda | None) -> Path:
     commands = {}
     if cuda:
         flags.append("-DNS_WITH_CUDA")
-        for source in sorted(csrc.glob("cuda/*.cu")):
-            commands[objects / f"cuda/{source.stem}.o"] = [*cuda.compiler(), f"-I{csrc}", str(source)]
+        # Two translation units, as most of a file's time goes into reading Thrust's headers.
+        sources = sorted(csrc.glob("cuda/*.cu"))
+        for half in (0, 1):
+            unit = toolchain.join_sources(sources[half::2], csrc, objects / f"cuda/unit_{half}.cu")
+            commands[unit.with_suffix(".o")] = [*cuda.compiler(), f"-I{csrc}", str(unit)]
     for source in sorted(csrc.glob("cpu/*.c")):
         commands[objects / f"cpu/{source.stem}.o"] = [*cc, *flags, str(source)]
     linker = cuda.linker() if cuda else cc

@@ -71,6 +71,12 @@ def compile_object(command: Sequence[str | Path], target: Path) -> Path:
     return target
 
 
+def join_sources(sources: Iterable[Path], root: Path, unit: Path) -> Path:
+    unit.parent.mkdir(parents=True, exist_ok=True)
+    unit.write_text("".join(f'#include "{source.relative_to(root)}"\n' for source in sources))
+    return unit
+
+
 def compile_all(commands: Mapping[Path, Sequence[str | Path]]) -> list[Path]:
     with ThreadPoolExecutor(int(os.environ.get("MAX_JOBS") or len(os.sched_getaffinity(0)))) as pool:
         return list(pool.map(compile_object, commands.values(), commands))

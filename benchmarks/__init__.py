@@ -1,0 +1,1 @@
+"""Times the library beside stock PyTorch, and beside whichever peers are installed."""

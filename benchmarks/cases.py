@@ -1,0 +1,359 @@
+"""The cases. Each gives contenders that return a tensor on which they must agree."""
+
+import importlib
+import importlib.util
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+import torch_nagsample as ns
+from torch_nagsample import transforms as T
+
+from . import baseline, workloads
+from .workloads import CLASSES, SHAPES, VOXEL
+
+Work = Callable[[], Any]
+
+
+class Contest(NamedTuple):
+    ours: Work
+    baseline: Work
+    peers: dict[str, Work]
+    bytes_moved: int  # The inputs that must be read and the results that must be written.
+    tolerance: float = 1e-4  # Relative. It is wide where the result is the size of a random sample.
+
+
+CASES: dict[str, tuple[Callable[[int, str, str], Contest], tuple[str, ...]]] = {}
+
+
+def case(*shapes: str) -> Callable[[Any], Any]:
+    return lambda build: CASES.setdefault(build.__name__, (build, shapes or ("scan",)))[0]
+
+
+def peers(device: str, **makers: Callable[[Any], Any]) -> dict[str, Work]:
+    """Those of the packages, by name, that are installed. Peers are timed on the CPU alone."""
+    found = [name for name in makers if device == "cpu" and importlib.util.find_spec(name)]
+    return {
+        name: (lambda name=name, module=importlib.import_module(name): makers[name](module))
+        for name in found
+    }
+
+
+def voxel_ids(n: int, shape: str, device: str) -> Tensor:
+    return ns.voxelize(workloads.cloud(n, shape, device).pos, VOXEL)[0]
+
+
+def nag_bytes(nag: ns.NAG) -> int:
+    return sum(tensor.nbytes for level in nag for tensor in level.to_tensors().values())
+
+
+@case(*SHAPES)
+def grid_cluster(n: int, shape: str, device: str) -> Contest:
+    pos, size = workloads.cloud(n, shape, device).pos, torch.full((3,), VOXEL, device=device)
+    others = peers(device, torch_cluster=lambda peer: peer.grid_cluster(pos, size))
+    return Contest(
+        lambda: ns.grid_cluster(pos, size), lambda: baseline.grid_cluster(pos, size), others, 20 * n
+    )
+
+
+@case(*SHAPES)
+def consecutive_cluster(n: int, shape: str, device: str) -> Contest:
+    ids = ns.voxel_grid(workloads.cloud(n, shape, device).pos, VOXEL)
+    others = peers(
+        device, torch_geometric=lambda peer: peer.nn.pool.consecutive.consecutive_cluster(ids)[0]
+    )
+    return Contest(
+        lambda: ns.consecutive_cluster(ids)[0],
+        lambda: baseline.consecutive_cluster(ids)[0],
+        others,
+        18 * n,
+    )
+
+
+@case(*SHAPES)
+def aggregate_mean(n: int, shape: str, device: str) -> Contest:
+    rgb, index = workloads.cloud(n, shape, device).rgb, voxel_ids(n, shape, device)
+    others = peers(device, torch_scatter=lambda peer: peer.scatter_mean(rgb, index, 0))
+    # The others add in float32, which is far off in a huge group.
+    return Contest(
+        lambda: ns.aggregate(rgb, index),
+        lambda: baseline.reduce(rgb, index, "mean"),
+        others,
+        23 * n,
+        0.01,
+    )
+
+
+@case(*SHAPES)
+def aggregate_max(n: int, shape: str, device: str) -> Contest:
+    rgb, index = workloads.cloud(n, shape, device).rgb, voxel_ids(n, shape, device)
+    others = peers(device, torch_scatter=lambda peer: peer.scatter_max(rgb, index, 0)[0])
+    return Contest(
+        lambda: ns.aggregate(rgb, index, "max"),
+        lambda: baseline.reduce(rgb, index, "max"),
+        others,
+        23 * n,
+    )
+
+
+@case(*SHAPES)
+def group_by(n: int, shape: str, device: str) -> Contest:
+    index = voxel_ids(n, shape, device)
+    return Contest(lambda: ns.group_by(index)[1], lambda: baseline.group_by(index)[1], {}, 18 * n)
+
+
+@case(*SHAPES)
+def histogram(n: int, shape: str, device: str) -> Contest:
+    y, index = workloads.cloud(n, shape, device).y, voxel_ids(n, shape, device)
+    others = peers(
+        device,
+        torch_scatter=lambda peer: peer.scatter_add(
+            torch.nn.functional.one_hot(y, CLASSES), index, 0
+        ),
+    )
+    moved = 16 * n + 8 * CLASSES * int(index.max())
+    return Contest(
+        lambda: ns.histogram(y, index, CLASSES),
+        lambda: baseline.histogram(y, index, CLASSES),
+        others,
+        moved,
+    )
+
+
+@case(*SHAPES)
+def instance_overlaps(n: int, shape: str, device: str) -> Contest:
+    y, index = workloads.cloud(n, shape, device).y, voxel_ids(n, shape, device)
+    ones = torch.ones_like(y)
+    return Contest(
+        lambda: ns.instance_overlaps(index, y, ones, y)[2],
+        lambda: baseline.instance_overlaps(index, y),
+        {},
+        54 * n,
+    )
+
+
+@case(*SHAPES)
+def grid_sampling(n: int, shape: str, device: str) -> Contest:
+    cloud = workloads.cloud(n, shape, device)
+    data, transform, others = ns.Data(pos=cloud.pos, rgb=cloud.rgb), T.GridSampling3D(VOXEL), {}
+    if peers(device, open3d=id):
+        import open3d
+
+        legacy = open3d.geometry.PointCloud(
+            open3d.utility.Vector3dVector(cloud.pos.double().numpy())
+        )
+        legacy.colors = open3d.utility.Vector3dVector(cloud.rgb.double().numpy())
+        # Open3D centres its first voxel on the lowest corner, so a point there aligns the grids.
+        legacy.points[0] = ((cloud.pos.amin(0) / VOXEL).round().double() - 1).numpy() * VOXEL
+        others["open3d"] = lambda: len(legacy.voxel_down_sample(VOXEL).points) - 1
+    return Contest(
+        lambda: transform(data).num_nodes,
+        lambda: len(baseline.grid_sample(cloud.pos, cloud.rgb, VOXEL)[0]),
+        others,
+        30 * n,
+        0.002,
+    )
+
+
+@case(*SHAPES)
+def sparse_sample(n: int, shape: str, device: str) -> Contest:
+    index = voxel_ids(n, shape, device) // (1 if shape == "singletons" else 12)
+    return Contest(
+        lambda: len(ns.sparse_sample(index, 128, 32)[0]),
+        lambda: len(baseline.sparse_sample(index, 128, 32)),
+        {},
+        15 * n,
+    )
+
+
+@case()
+def random_subset(n: int, shape: str, device: str) -> Contest:
+    return Contest(
+        lambda: len(ns.random_subset(n, n // 2, device=device)),
+        lambda: len(torch.randperm(n, device=device)[: n // 2]),
+        {},
+        4 * n,
+    )
+
+
+@case()
+def weighted_sample(n: int, shape: str, device: str) -> Contest:
+    weights = torch.rand(n, device=device) + 0.1
+    return Contest(
+        lambda: len(ns.weighted_sample(weights, n // 2)),
+        lambda: len(weights.multinomial(n // 2)),
+        {},
+        8 * n,
+    )
+
+
+@case("scan", "shuffled")
+def radius_nodes(n: int, shape: str, device: str) -> Contest:
+    pos, seeds = workloads.cloud(n, shape, device).pos, torch.arange(4, device=device) * (n // 4)
+    others = peers(
+        device,
+        torch_cluster=lambda peer: peer.radius(pos, pos[seeds], 2.0, max_num_neighbors=n).shape[1],
+    )
+    return Contest(
+        lambda: len(ns.radius_nodes(pos, seeds, 2.0)[0]),
+        lambda: sum(len(baseline.ball(pos, seed, 2)) for seed in seeds),
+        others,
+        12 * n,
+    )
+
+
+def selection(n: int, shape: str, device: str, pick: Callable[[Tensor], Tensor]) -> Contest:
+    nag = workloads.scene(n, shape, device)
+    levels, nodes = [level.to_tensors() for level in nag], pick(nag[1].pos)
+    moved = 2 * nag_bytes(nag.select(1, nodes))
+    return Contest(
+        lambda: nag.select(1, nodes)[0].pos,
+        lambda: baseline.select(levels, 1, nodes)[0]["pos"],
+        {},
+        moved,
+    )
+
+
+@case("scan", "shuffled")
+def select_most(n: int, shape: str, device: str) -> Contest:
+    return selection(
+        n, shape, device, lambda pos: torch.randperm(len(pos), device=device)[: len(pos) * 9 // 10]
+    )
+
+
+@case("scan", "shuffled")
+def select_ball(n: int, shape: str, device: str) -> Contest:
+    return selection(n, shape, device, lambda pos: ns.radius_nodes(pos, len(pos) // 2, 7.0)[0])
+
+
+def training_chain() -> T.Compose:
+    return T.Compose(
+        [
+            T.SampleSubNodes(1, 0, 128, 32),
+            T.SampleRadiusSubgraphs(7, k=4, disjoint=True),
+            T.SampleSegments(0.1, by_size=True),
+            T.NAGRestrictSize("1+", 50_000),
+        ]
+    )
+
+
+def chain(n: int, shape: str, device: str, run: Callable[[ns.NAG], ns.NAG]) -> Contest:
+    nag = workloads.scene(n, shape, device)
+    levels = [level.to_tensors() for level in nag]
+    return Contest(
+        lambda: run(nag)[0].num_nodes,
+        lambda: len(baseline.training_chain(levels)[0]["pos"]),
+        {},
+        2 * nag_bytes(run(nag)),
+        0.6,
+    )
+
+
+@case("scan", "shuffled")
+def chain_stepwise(n: int, shape: str, device: str) -> Contest:
+    thin, crop, drop, cap = training_chain().transforms
+    return chain(n, shape, device, lambda nag: cap(drop(crop(thin(nag)))))
+
+
+@case("scan", "shuffled")
+def chain_composed(n: int, shape: str, device: str) -> Contest:
+    return chain(n, shape, device, training_chain())
+
+
+@case()
+def loader_8_batches(n: int, shape: str, device: str) -> Contest:
+    """A worker for each thread runs the chain, and sends its batches to this process."""
+    nag, compose = workloads.scene(n, shape, "cpu"), training_chain()
+    levels, workers = [level.to_tensors() for level in nag], torch.get_num_threads()
+
+    def epoch(item: Any, sample: Callable[[Any], Any]) -> Work:
+        loader = DataLoader(
+            [item] * 8, None, collate_fn=sample, num_workers=workers, multiprocessing_context="fork"
+        )
+        return lambda: sum(len(batch[0]["pos"]) for batch in loader)
+
+    return Contest(
+        epoch(nag, compose),
+        epoch(levels, baseline.training_chain),
+        {},
+        32 * nag_bytes(compose(nag)),
+        0.5,
+    )
+
+
+@case()
+def k_hop(n: int, shape: str, device: str) -> Contest:
+    edges, nodes = workloads.graph(n, device)
+    seeds = edges[1, :4].clone()
+    others = peers(
+        device,
+        torch_geometric=lambda peer: peer.utils.k_hop_subgraph(seeds, 2, edges, num_nodes=nodes)[1],
+    )
+    return Contest(
+        lambda: ns.k_hop_subgraph(seeds, 2, edges, num_nodes=nodes)[1],
+        lambda: baseline.k_hop(seeds, 2, edges, nodes)[1],
+        others,
+        17 * n,
+    )
+
+
+@case()
+def to_csc(n: int, shape: str, device: str) -> Contest:
+    edges, nodes = workloads.graph(n, device)
+    return Contest(
+        lambda: ns.to_csc(edges, nodes)[1],
+        lambda: edges[0, baseline.group_by(edges[1], nodes)[1]],
+        {},
+        32 * n,
+    )
+
+
+def neighbors(n: int, device: str, weighted: bool) -> Contest:
+    edges, nodes = workloads.graph(n, device)
+    colptr, row, _ = ns.to_csc(edges, nodes)
+    seeds, fanouts = ns.random_subset(nodes, 1024, 0, device), [15, 10, 5]
+    weights = torch.rand(n, device=device) + 0.01 if weighted else None
+
+    def ours() -> int:
+        return len(ns.neighbor_sample(colptr, row, seeds, fanouts, weights).edge_id)
+
+    others = peers(
+        device,
+        pyg_lib=lambda peer: len(
+            peer.sampler.neighbor_sample(
+                colptr, row, seeds, fanouts, edge_weight=weights, csc=True
+            )[0]
+        ),
+    )
+    return Contest(
+        ours,
+        lambda: len(baseline.neighbor_sample(colptr, row, seeds, fanouts, weights)),
+        others,
+        32 * ours(),
+        0.1,
+    )
+
+
+@case()
+def neighbor_sample(n: int, shape: str, device: str) -> Contest:
+    return neighbors(n, device, weighted=False)
+
+
+@case()
+def neighbor_weighted(n: int, shape: str, device: str) -> Contest:
+    return neighbors(n, device, weighted=True)
+
+
+@case()
+def exclude_edges(n: int, shape: str, device: str) -> Contest:
+    edges = workloads.graph(n, device)[0]
+    excluded, subgraph = edges[:, ::100].contiguous(), ns.SampledSubgraph(tuple(edges))
+    return Contest(
+        lambda: ns.exclude_edges(subgraph, tuple(excluded)).node_pairs[0],
+        lambda: edges[:, baseline.edges_to_keep(edges, excluded)][0],
+        {},
+        32 * n,
+    )

@@ -1,0 +1,64 @@
+"""Timing contenders turn by turn."""
+
+import ctypes
+import re
+import statistics
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from .cases import Contest, Work
+
+
+class Figures(NamedTuple):
+    seconds: dict[str, float]  # Medians, by contender. "floor" copies as many bytes as must move.
+    peak_bytes: dict[str, int]
+
+
+def _seconds(work: Work, device: str, seed: int) -> float:
+    wait = torch.cuda.synchronize if device != "cpu" else lambda: None
+    torch.manual_seed(seed)
+    wait()
+    start = time.perf_counter()
+    work()
+    wait()
+    return time.perf_counter() - start
+
+
+def _resident(field: str) -> int:
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def _run_with_peak(work: Work, device: str) -> tuple[torch.Tensor, int]:
+    """The result, and how far memory rose while it was made."""
+    if device != "cpu":
+        torch.cuda.reset_peak_memory_stats()
+        before, result = torch.cuda.memory_allocated(), work()
+        return torch.as_tensor(result), torch.cuda.max_memory_allocated() - before
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    before, result = _resident("VmRSS"), work()
+    return torch.as_tensor(result), _resident("VmHWM") - before
+
+
+def measure(contest: Contest, device: str, budget: float) -> Figures:
+    """Checks that the contenders agree, then spends about `budget` seconds timing them."""
+    works = {"ours": contest.ours, "baseline": contest.baseline, **contest.peers}
+    start, peaks = time.perf_counter(), {}
+    for name, work in works.items():
+        result, peaks[name] = _run_with_peak(work, device)
+        if name == "ours":
+            expected = result
+        tolerance = contest.tolerance if result.is_floating_point() or result.dim() == 0 else 0
+        if not torch.allclose(result.double(), expected.double(), rtol=tolerance, atol=0):
+            raise AssertionError(f"{name} gives {result}, but ours gives {expected}")
+    rounds = min(201, max(3, int(budget / (time.perf_counter() - start)) | 1))
+    del result, expected
+
+    # A copy reads and writes each byte, into memory that is already mapped.
+    source, target = torch.ones(2, contest.bytes_moved // 2, dtype=torch.uint8, device=device)
+    works["floor"] = lambda: target.copy_(source)
+    times = [[_seconds(work, device, seed) for work in works.values()] for seed in range(rounds)]
+    return Figures(dict(zip(works, map(statistics.median, zip(*times)))), peaks)

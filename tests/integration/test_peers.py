@@ -1,0 +1,44 @@
+"""The real packages, where they are installed."""
+
+import inputs
+import pytest
+import torch
+from checks import assert_equal
+from inputs import t
+
+import torch_nagsample as ns
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.long])
+def test_torch_cluster(rng, dtype):
+    peer = pytest.importorskip("torch_cluster")
+    from torch_geometric.nn import voxel_grid
+
+    pos, size = t(rng.normal(size=(500, 3)) * 20).to(dtype), t([1.3, 2, 5.7]).to(dtype)
+    batch, start, end = t(rng.integers(1, 4, 500)), pos.amin(0) - 3, pos.amax(0) + 9
+    for bounds in ((None, None), (start, None), (start, end)):
+        assert_equal(ns.grid_cluster(pos, size, *bounds), peer.grid_cluster(pos, size, *bounds))
+        assert_equal(
+            ns.voxel_grid(pos, size, batch, *bounds), voxel_grid(pos, size, batch, *bounds)
+        )
+
+
+@pytest.mark.parametrize("how", ["sum", "mean", "min", "max"])
+def test_torch_scatter(rng, how):
+    peer, index = pytest.importorskip("torch_scatter"), inputs.index(rng, 500)
+    for src in (t(rng.normal(size=(500, 3))), t(rng.integers(-99, 99, 500))):
+        torch.testing.assert_close(
+            ns.aggregate(src, index, how), peer.scatter(src, index, 0, reduce=how)
+        )
+
+
+@pytest.mark.parametrize("flow", ["source_to_target", "target_to_source"])
+@pytest.mark.parametrize("flag", [False, True])
+def test_pyg(rng, flow, flag):
+    from torch_geometric.nn.pool.consecutive import consecutive_cluster
+    from torch_geometric.utils import k_hop_subgraph
+
+    edges = t(rng.integers(90, size=(2, 200)))
+    assert_equal(ns.consecutive_cluster(edges[0]), consecutive_cluster(edges[0]))
+    arguments = t([7, 3, 7]), 2, edges, flag, 90, flow, not flag
+    assert_equal(ns.k_hop_subgraph(*arguments), k_hop_subgraph(*arguments))

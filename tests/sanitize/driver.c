@@ -1,0 +1,159 @@
+/* Runs every C kernel on real threads, then with each of its allocations failing in turn. It knows
+ * no Python, so ThreadSanitizer and LeakSanitizer see the kernels alone. */
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "common/random.h"
+
+enum { N = 6000, GROUPS = 300, THREADS = 4, MOST_BLOCKS = 256 };
+
+struct ns_result {
+    size_t row_bytes;
+};
+
+static void *blocks[MOST_BLOCKS];
+static int allocations, failing;
+
+static void *scratch(ns_context *context, int64_t count, size_t item_bytes) {
+    (void)context;
+    if (++allocations == failing) return NULL;
+    return blocks[allocations] = malloc((size_t)count * item_bytes);
+}
+
+static void *result(ns_context *context, ns_result *made, int64_t rows) {
+    return scratch(context, rows, made->row_bytes);
+}
+
+static void release(ns_context *context, void *data) {
+    (void)context;
+    for (int i = 0; i < MOST_BLOCKS; i++) blocks[i] = blocks[i] == data ? NULL : blocks[i];
+    free(data);
+}
+
+typedef struct {
+    void (*work)(void *, int);
+    void *job;
+    int part;
+} share;
+
+static void *run_share(void *argument) {
+    share *own = argument;
+    own->work(own->job, own->part);
+    return NULL;
+}
+
+static void parallel_for(int parts, void (*work)(void *, int), void *job) {
+    pthread_t threads[THREADS];
+    share shares[THREADS];
+    for (int part = 0; part < parts; part++) {
+        shares[part] = (share){work, job, part};
+        if (pthread_create(&threads[part], NULL, run_share, &shares[part]) != 0) abort();
+    }
+    for (int part = 0; part < parts; part++) pthread_join(threads[part], NULL);
+}
+
+static ns_context context = {.scratch = scratch,
+                             .result = result,
+                             .release = release,
+                             .parallel_for = parallel_for,
+                             .threads = THREADS,
+                             .grain = 1};
+
+/* Whether the call is to be made again, with the next allocation failing. */
+static bool goes_on(ns_status status, int line) {
+    bool failed = failing <= allocations;
+    if (status != (failed ? NS_NO_MEMORY : NS_OK)) {
+        printf("line %d: status %d with allocation %d failing: %s\n", line, status, failing,
+               context.error);
+        exit(1);
+    }
+    for (int i = 0; i < MOST_BLOCKS; i++) release(&context, blocks[i]);
+    allocations = 0;
+    failing = failed ? failing + 1 : 1;
+    return failed;
+}
+
+#define CHECK(kernel, ...)                                                                         \
+    while (goes_on(ns_cpu_backend()->kernel(&context, __VA_ARGS__), __LINE__))
+
+static int64_t groups[N], few[N], wide[N], nodes[N], all[N], parents[N], pointers[GROUPS + 1];
+static float pos[3 * N];
+static double far[3 * N];
+static uint8_t flags[N];
+
+static void make_inputs(void) {
+    for (int64_t i = 0; i < N; i++) {
+        groups[i] = ns_draw_below(1, i, GROUPS);
+        few[i] = ns_draw_below(2, i, 5);
+        wide[i] = (int64_t)(ns_draw(3, ns_draw_below(4, i, N)) >> 1);
+        nodes[i] = ns_draw_below(5, i, N);
+        all[i] = i;
+        parents[i] = i / (N / GROUPS);
+        flags[i] = few[i] > 1;
+    }
+    for (int64_t i = 0; i < 3 * N; i++) far[i] = (pos[i] = (float)ns_draw_unit(6, i)) * 1e12;
+    for (int64_t g = 0; g <= GROUPS; g++) pointers[g] = g * (N / GROUPS);
+}
+
+int main(void) {
+    make_inputs();
+    failing = 1;
+    context.avx2 = ns_cpu_has_avx2();
+    ns_result *one = &(ns_result){8}, *two = &(ns_result){16}, *three = &(ns_result){24};
+    ns_ints none = {0}, index = {groups, N, ""}, labels = {few, N, ""}, ids = {wide, N, ""};
+    ns_ints seeds = {groups, 40, ""}, half = {all, GROUPS / 2, ""},
+            bounds = {pointers, GROUPS + 1, ""};
+    ns_edges edges = {{nodes, N, ""}, index};
+    ns_matrix xyz = {pos, NS_F32, N, 3}, weights = {pos, NS_F32, N, 1}, whole = {few, NS_I64, N, 1};
+    const double size[] = {0.1, 0.1, 0.1};
+
+    CHECK(grid_cluster, xyz, (ns_grid){.size = size}, labels, one);
+    CHECK(voxelize, xyz, 24, size, labels, NS_NEAREST, one, three);
+    CHECK(voxelize, (ns_matrix){far, NS_F64, N, 3}, 53, size, none, NS_FLOOR, one, three);
+    CHECK(consecutive_cluster, index, one, one);
+    CHECK(consecutive_cluster, ids, one, one);
+    CHECK(group_by, index, NS_INFER, one, one);
+    for (ns_reduction how = NS_SUM; how <= NS_VOTE; how++) {
+        bool picks = how == NS_FIRST || how == NS_LAST;
+        CHECK(aggregate, picks ? (ns_matrix){few, NS_U8, N, 8} : whole, index, NS_INFER, how, one);
+    }
+    CHECK(aggregate, xyz, labels, NS_INFER, NS_MEAN, three);
+    CHECK(histogram, labels, index, NS_INFER, 3, NS_STRAY_LAST, three);
+    CHECK(instance_overlaps, index, labels, labels, labels, NS_INFER,
+          (ns_overlaps){one, one, one, one});
+    CHECK(unit_rows, xyz, xyz, three);
+    CHECK(sparse_sample, index, none, (ns_quota){9, 1}, (ns_mask){.members = half}, 0, one, one);
+    CHECK(sparse_sample, index, none, (ns_quota){9, 1}, (ns_mask){0}, 0, one, one);
+    CHECK(sample_counts, index, (ns_quota){9, 1}, one);
+    CHECK(random_subset, INT64_MAX, 99, 0, one);
+    CHECK(weighted_sample, weights, 99, 0, one);
+    CHECK(node_weights, N, index, labels, false, one);
+    CHECK(random_bits, N, 0, one);
+    CHECK(random_normal, N, NS_F64, 1, 2, 0, one);
+    ns_subgraph subgraph = {one, two, one, one};
+    CHECK(k_hop_subgraph, seeds, edges, NS_INFER, (ns_walk){2, NS_BOTH_WAYS, false, true},
+          subgraph);
+    CHECK(k_hop_subgraph, seeds, (ns_edges){ids, index}, NS_INFER, (ns_walk){.hops = 2}, subgraph);
+    CHECK(radius_nodes, xyz, seeds, labels, (ns_ball){0.4, 3, 50}, one, one);
+    CHECK(to_csc, edges, NS_INFER, one, one, one);
+    ns_graph graph = {.colptr = {pointers, NS_I64, GROUPS + 1, 1}, .row = {groups, NS_I64, N, 1}};
+    for (int variant = 0; variant < 4; variant++) {
+        graph.edge_weight = variant < 2 ? (ns_matrix){0} : weights;
+        graph.edge_mask = variant == 1 ? flags : NULL;
+        ns_fanout fanout = {(const int64_t[]){4, 3}, 2, variant == 3, INT64_MAX, 0};
+        CHECK(neighbor_sample, graph, seeds, fanout, (ns_neighbors){one, one, one, one, one, one});
+    }
+    CHECK(edges_to_keep, edges, (ns_edges){seeds, seeds}, one);
+    ns_level levels[] = {
+        {N, {parents, N, ""}, none, none, edges, {one, one, one, one, one, two}},
+        {GROUPS, none, bounds, {all, N, ""}, {index, index}, {one, one, one, one, one, two}},
+    };
+    CHECK(nag_select, levels, 2, 0, half);
+    CHECK(nag_select, levels, 2, 1, half);
+    CHECK(gather_rows, &(ns_table){pos, 12, 12, three}, 1, N, edges.source);
+    CHECK(gather_segments, bounds, N, index, one, one);
+    CHECK(segment_owners, bounds, N, false, one);
+    puts("every kernel ran on 4 threads, and with each allocation failing");
+    return 0;
+}
