@@ -1,5 +1,6 @@
 """The cases. Each gives contenders that return a tensor on which they must agree."""
 
+import functools
 import importlib
 import importlib.util
 from collections.abc import Callable
@@ -36,10 +37,7 @@ def case(*shapes: str) -> Callable[[Any], Any]:
 def peers(device: str, **makers: Callable[[Any], Any]) -> dict[str, Work]:
     """Those of the packages, by name, that are installed. Peers are timed on the CPU alone."""
     found = [name for name in makers if device == "cpu" and importlib.util.find_spec(name)]
-    return {
-        name: (lambda name=name, module=importlib.import_module(name): makers[name](module))
-        for name in found
-    }
+    return {name: functools.partial(makers[name], importlib.import_module(name)) for name in found}
 
 
 def voxel_ids(n: int, shape: str, device: str) -> Tensor:

@@ -5,7 +5,7 @@ from checks import assert_equal, assert_same
 from inputs import ints, t
 
 import torch_nagsample as ns
-from torch_nagsample.transforms import NAGCast
+from torch_nagsample.transforms import GridSampling3D, NAGCast, SampleRadiusSubgraphs
 
 
 def items_of(rng):
@@ -80,3 +80,34 @@ def test_collate_reaches_into_tuples_dicts_and_lists():
     data = ns.Data(x=torch.zeros(2))
     batch, labels = ns.collate([({"tiles": [data, data]}, 3), ({"tiles": [data]}, 4)])
     assert_equal([batch["tiles"].num_graphs, labels], [3, [3, 4]])
+
+
+def test_a_narrow_type_comes_back_only_where_it_fits(backend):
+    batch = ns.collate([ns.Data(num_nodes=300, edge_index=t([[0], [1]]).byte())])
+    assert_equal(batch.select(slice(None, None, -1)).to_data_list()[0].edge_index, [[299], [298]])
+    assert NAGCast()(batch).to_data_list()[0].edge_index.dtype == torch.long
+
+
+def test_some_levels_of_a_batch_are_the_batch_of_those_levels(backend, rng, tmp_path):
+    items = items_of(rng)
+    ns.collate(items).save(tmp_path / "a.h5")
+    for low, high in [(1, 2), (0, 1), (1, 1)]:
+        expected = [item[low : high + 1] for item in items]
+        assert_same(ns.collate(items)[low : high + 1].to_nag_list(), expected)
+        assert_same(ns.NAG.load(tmp_path / "a.h5", low, high).to_nag_list(), expected)
+
+
+def test_plain_object_ids_are_shifted_too(backend):
+    data = ns.Data(pos=torch.rand(2, 3), obj=t([0, 1]).int())
+    for batch in (ns.collate([data, data]), SampleRadiusSubgraphs(9, 0, 2, disjoint=True)(data)):
+        assert_equal([batch.obj, GridSampling3D(9)(batch).obj.obj], [[0, 1, 2, 3]] * 2)
+        assert_equal(batch.to_data_list()[1].obj, [0, 1])
+
+
+def test_the_globals_of_a_pyg_batch_go_to_their_items():
+    from torch_geometric.data import Batch, Data
+
+    graphs = [Data(pos=torch.zeros(4, 3), pos_offset=t([x, 0.0, 0])) for x in (1, 2)]
+    assert_equal(
+        ns.Data.from_pyg(Batch.from_data_list(graphs)).to_data_list()[1].pos_offset, [2, 0, 0]
+    )

@@ -71,7 +71,7 @@ def test_from_a_cloud_to_a_picture(run, tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_list_inside_a_configuration(run, tmp_path, encoding):
-    text = "# é\r\nvoxel: 1\r\npre_transform:\r\n  - transform: GridSampling3D\r\n    params: {size: 1e3}\r\n"
+    text = "# é\r\npre_transform:\r\n  - transform: GridSampling3D\r\n    params: {size: 1e3}\r\n"
     (tmp_path / "c.yaml").write_bytes(text.encode(encoding))
     assert "8,000 -> 1 nodes" in run("sample", "town.laz", "c.yaml", "--key", "pre_transform")
     assert "['pre_transform']" in run("sample", "town.laz", "c.yaml", status=1)

@@ -182,3 +182,26 @@ def test_a_small_file_that_claims_a_huge_size(tmp_path):
         timeout=120,
     )
     assert [line.split()[2] for line in output.splitlines()] == list(map(str, paths))
+
+
+def test_a_las_cloud_keeps_its_fields_and_crs_through_other_forms(real, tmp_path):
+    data = ns.read_cloud(real / LAS[1])
+    assert ns.Data.from_tensors(data.to_tensors()).kind("edge_of_flight_line") == "node"
+    data.y[0] = 40
+    ns.write_cloud(tmp_path / "a.las", ns.collate([data, data]))
+    back = ns.read_cloud(tmp_path / "a.las")
+    assert (
+        back.las_header["crs_records"] == data.las_header["crs_records"]
+        and back.las_header["is_wkt"]
+    )
+    assert_equal((back.scan_angle[:99] * 0.006).round(), data.scan_angle_rank[:99])
+
+
+def test_labels_and_colours_are_not_mistaken(tmp_path):
+    data = ns.Data(pos=torch.zeros(1, 3), y=ints([1]), label=ints([9]), rgb=t([[1.01, 0.2, -0.01]]))
+    ns.write_cloud(tmp_path / "a.ply", data)
+    back = ns.read_cloud(tmp_path / "a.ply")
+    assert_equal([back.y, back.label, back.rgb], [[1], [9], [[255, 51, 0]]])
+    data.classification = ints([9])
+    with pytest.raises(ValueError, match="rename one"):
+        ns.write_cloud(tmp_path / "a.las", data)

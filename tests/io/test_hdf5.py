@@ -123,7 +123,7 @@ def test_narrower_floats(tmp_path):
         torch.half,
         torch.float64,
     ]
-    with pytest.raises(ValueError, match="'x': it holds 1000000"):
+    with pytest.raises(ValueError, match="'x' holds 1000000"):
         ns.Data(x=t([1e6])).save(tmp_path / "a.h5", fp_dtype=torch.half)
 
 

@@ -163,6 +163,8 @@ def test_a_pyg_data_comes_back_as_one(backend):
         (lambda: T.SampleEdges(n_min=[1, 9], n_max=4), "n_min .* 9"),
         (lambda: T.SampleRadiusSubgraphs(r=float("nan")), "r .* nan"),
         (lambda: T.SampleKHopSubgraphs(k=1.5), "k .* 1.5"),
+        (lambda: T.SampleKHopSubgraphs(10**20), "hops .* 100000"),
+        (lambda: T.Cast(int_dtype="qint8"), "int_dtype .* 'qint8'"),
         (lambda: T.SampleXYTiling(x=2), "x .* 2"),
         (lambda: T.SampleRecursiveMainXYAxisTiling(4), "x .* 4"),
         (lambda: T.NAGRestrictSize("1"), "level .* '1'"),
@@ -177,3 +179,14 @@ def test_a_pyg_data_comes_back_as_one(backend):
 def test_a_wrong_argument_fails_in_the_constructor(make, words):
     with pytest.raises((TypeError, ValueError), match=words):
         make()
+
+
+def test_half_types_lose_nothing_in_silence(backend):
+    with pytest.raises(ValueError, match="'pos' holds 70000"):
+        T.Cast(torch.half)(ns.Data(pos=t([[7e4]])))
+    assert_equal(T.AddKeysTo(["a", "b"])(ns.Data(a=t([1]).half(), b=ints([70001]))).x, [[1, 70001]])
+
+
+def test_a_batch_keeps_its_bookkeeping(scene):
+    with pytest.raises(ValueError, match="cannot do without"):
+        T.NAGRemoveKeys(keys="ptr")(ns.collate([scene]))

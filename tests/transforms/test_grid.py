@@ -129,3 +129,7 @@ def test_quantize_point_coordinates(backend):
     result.validate()
     assert_equal([result.num_points, result[0].coords], [[3, 2], [[0], [4], [1]]])
     assert_same(QuantizePointCoordinates(0)(scene), scene)
+
+
+def test_neighbors_are_dropped(backend):
+    assert "neighbor_index" not in one_voxel(neighbor_index=ints([[1], [0]]))

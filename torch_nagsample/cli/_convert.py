@@ -37,6 +37,8 @@ def voxelize(cloud: Data, size: float, classes: int | None = None) -> Data:
     reduce = {key: "vote" for key in _CODES if key in cloud and not cloud[key].is_floating_point()}
     if cloud.y is not None and cloud.y.is_floating_point():
         reduce["y"] = "mean"
+    if classes and cloud.y is None:
+        raise ValueError("--classes is given, but there are no labels, or --keys leaves y out")
     labels = "y" if classes else None
     return GridSampling3D(
         size, hist_key=labels, hist_size=classes, hist_out_of_range="last", reduce=reduce
@@ -74,7 +76,7 @@ class Conversion:
         """Whether it worked, and what to tell. One bad file must not stop the others."""
         try:
             return True, self.convert(source, target)
-        except (*_files.USER_ERRORS, RuntimeError) as error:
+        except _files.USER_ERRORS as error:
             return False, _files.one_line(error)
 
 

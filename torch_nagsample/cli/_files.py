@@ -7,7 +7,8 @@ from ..data.nag import NAG
 from ..io._hdf5_read import load_either
 from ..io.cloud import is_cloud_file, read_cloud, write_cloud
 
-USER_ERRORS = (ImportError, IndexError, MemoryError, OSError, TypeError, ValueError)
+# PyTorch raises RuntimeError when memory runs out.
+USER_ERRORS = (ImportError, IndexError, MemoryError, OSError, RuntimeError, TypeError, ValueError)
 _HDF5 = (".h5", ".hdf5")
 
 

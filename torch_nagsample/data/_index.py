@@ -52,6 +52,14 @@ def narrowest_type(integers: Tensor) -> torch.dtype:
     return torch.long
 
 
+def cast_floats(key: str, values: Tensor, dtype: torch.dtype) -> Tensor:
+    cast = values.to(dtype)
+    may_overflow = torch.finfo(dtype).max < torch.finfo(values.dtype).max
+    if may_overflow and len(lost := values[cast.isinf() & ~values.isinf()]):
+        raise ValueError(f"{key!r} holds {float(lost[0])}, which does not fit {dtype}")
+    return cast
+
+
 def check_indices(values: Tensor, limit: int, name: str) -> None:
     if not holds_integers(values):
         raise TypeError(f"{name} must hold integers, not {values.dtype}")

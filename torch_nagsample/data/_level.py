@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..ops.select import gather_rows
 from . import _ragged
+from ._names import holds_object_ids
 
 
 class Table:
@@ -88,6 +89,15 @@ class Level:
         for table in self.tables:
             for key, ragged in table.ragged.items():
                 if len(ragged) == 4:
+                    keys.append(key)
+        return keys
+
+    def object_keys(self) -> list[str]:
+        """Of the instances, and of plain object ids."""
+        keys = self.instance_keys()
+        for table in self.tables:
+            for key, tensor in table.dense.items():
+                if holds_object_ids(key, tensor):
                     keys.append(key)
         return keys
 

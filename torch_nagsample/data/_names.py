@@ -1,15 +1,25 @@
 """What an attribute's name says about it. Scriptable, for `torch_nagsample.nn`."""
 
+import torch
+from torch import Tensor
+
 
 def named_kind(key: str) -> str:
     """One of "node", "edge" and "global", or "" where the name does not decide."""
     if key in ["pos", "x", "y", "rgb", "normal", "batch", "obj", "obj_pred", "sub", "super_index"]:
         return "node"
-    if key.startswith("v_edge_"):
+    # The second is a field of every LAS point.
+    if key.startswith("v_edge_") or key == "edge_of_flight_line":
         return "node"
     if key.startswith("edge_"):
         return "edge"
     return "global" if key in ["ptr", "pos_offset", "grid_size"] else ""
+
+
+def holds_object_ids(key: str, tensor: Tensor) -> bool:
+    """Plain ids, as they are before voxel sampling makes InstanceData of them."""
+    is_whole = not tensor.is_floating_point() and tensor.dtype != torch.bool
+    return key in ["obj", "obj_pred"] and tensor.dim() == 1 and is_whole
 
 
 def counting_order(keys: list[str]) -> list[str]:

@@ -149,7 +149,7 @@ class Selection:
         """Makes a batch with an item for each ascending, non-empty segment of `idx`."""
         # After the one pass over the scene's edges here, each item costs what the union does.
         idx = self.select_union(position, idx)
-        has_instances = any([len(level.instance_keys()) > 0 for level in self.levels])  # noqa: C419
+        has_instances = any([len(level.object_keys()) > 0 for level in self.levels])  # noqa: C419
         origins = torch.zeros_like(pointers[:-1])
         if self.levels[position].is_batch():
             firsts = idx.index_select(0, pointers[:-1])
@@ -252,14 +252,22 @@ class Selection:
         return top, low - self.start
 
 
+def _shifted(level: Level, key: str, obj: Tensor, ptr: Tensor, origins: Tensor) -> Tensor:
+    """`ptr` is where each item's ids begin in `obj`."""
+    item, obj = _ragged.owners(ptr, obj.size(0), trusted=True), obj.long()
+    if key in level.object_shifts:
+        obj = obj - level.object_shifts[key].index_select(0, origins).index_select(0, item)
+    level.object_shifts[key] = _ragged.object_shifts(obj, item, origins.size(0))
+    return obj + level.object_shifts[key].index_select(0, item)
+
+
 def _shift_objects(level: Level, origins: Tensor) -> None:
-    for key in level.instance_keys():
-        instances = level.get_ragged(key)
-        assert instances is not None
-        item = _ragged.owners(instances[0].index_select(0, level.ptr), instances[1].size(0))
-        obj = instances[1].long()
-        if key in level.object_shifts:
-            obj = obj - level.object_shifts[key].index_select(0, origins).index_select(0, item)
-        shifts = _ragged.object_shifts(obj, item, origins.size(0))
-        level.object_shifts[key] = shifts
-        level.put_ragged(key, [instances[0], obj + shifts.index_select(0, item)] + instances[2:])
+    for key in level.object_keys():
+        instances, ids = level.get_ragged(key), level.get(key)
+        if instances is not None:
+            obj = _shifted(
+                level, key, instances[1], instances[0].index_select(0, level.ptr), origins
+            )
+            level.put_ragged(key, [instances[0], obj] + instances[2:])
+        elif ids is not None:
+            level.put(key, _shifted(level, key, ids, level.ptr, origins))

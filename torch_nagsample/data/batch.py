@@ -13,8 +13,9 @@ from ..ops.group import group_by
 from ..ops.select import gather_rows
 from . import _ragged
 from ._movable import map_tensors
-from .csr import _CSR, Cluster, InstanceData
-from .data import Data, Kind
+from ._names import holds_object_ids
+from .csr import _CSR, Cluster, InstanceData, ragged_value
+from .data import Data, Kind, rows_of
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -65,6 +66,9 @@ class Batch(Data):
         value = self._values[key]
         sized = isinstance(value, list) or (isinstance(value, Tensor) and value.dim() > 0)
         return key in self._per_item and sized and len(value) == self.num_graphs
+
+    def _forget_index_types(self) -> None:
+        self._items = tuple(item._replace(index_types={}) for item in self._items)
 
     def _share_among_items(self, key: str) -> None:
         self._per_item -= {key}
@@ -161,6 +165,26 @@ def with_records(
     return batch
 
 
+def stack_globals(data: Data, count: int) -> None:
+    """PyG and Superpoint Transformer concatenate the items' globals, where we stack them."""
+    for key in data._keys_of("global"):
+        rows = rows_of(data[key]) if isinstance(data[key], Tensor) else None
+        if key != "ptr" and rows and 0 < count < rows and rows % count == 0:
+            data.set(key, data[key].unflatten(0, (count, -1)), "global")
+
+
+def cut_links(level: Data, below_ptr: Tensor | None, above_ptr: Tensor | None) -> Data:
+    """Takes back the shifts of a batch's links to levels that are being left out."""
+    level = copy.copy(level)
+    if below_ptr is not None and isinstance(level.sub, Cluster):
+        sub = level.sub
+        items = _ragged.owners(sub.pointers[level.ptr], sub.num_items)
+        level.sub = Cluster(sub.pointers, sub.points.long() - below_ptr[items])
+    if above_ptr is not None and level.super_index is not None:
+        level.super_index = level.super_index.long() - above_ptr[level.batch.long()]
+    return level
+
+
 def _common_kinds(items: Sequence[Data]) -> dict[str, Kind]:
     kinds: dict[str, Kind] = {}
     for i, item in enumerate(items):
@@ -188,9 +212,13 @@ def _join_rows(key: str, values: list[Tensor]) -> Tensor:
     return torch.cat(values)
 
 
+def is_object_ids(key: str, value: Any) -> bool:
+    return isinstance(value, Tensor) and holds_object_ids(key, value)
+
+
 def _shifted_part(key: str, value: Any, has_below: bool, has_above: bool) -> Tensor | None:
     """The tensor of an attribute that a batch shifts, and so holds as int64."""
-    if key == "edge_index" or (key == "super_index" and has_above):
+    if key == "edge_index" or (key == "super_index" and has_above) or is_object_ids(key, value):
         return value
     if isinstance(value, InstanceData) or (key == "sub" and has_below):
         return value._tensors()[1]
@@ -222,7 +250,7 @@ def concatenate(items: Sequence[Data], below: list[int] | None, above: list[int]
         for i, part in zip(present, indices):
             index_types[i][key] = part.dtype
 
-        if isinstance(values[0], InstanceData):
+        if isinstance(values[0], InstanceData) or is_object_ids(key, values[0]):
             ends = [part.long().max() + 1 if len(part) else part.new_zeros(()) for part in indices]
             object_shifts[key] = _ragged.pointers_of(torch.stack([end.long() for end in ends]))[:-1]
             shifts: Any = object_shifts[key]
@@ -240,7 +268,7 @@ def concatenate(items: Sequence[Data], below: list[int] | None, above: list[int]
             data.set(key, joined[0], kind)
         else:
             pointers = _ragged.pointers_of(torch.cat([value.sizes for value in values]))
-            data.set(key, type(values[0])(pointers, *joined), kind)
+            data.set(key, ragged_value([pointers, *joined]), kind)
 
     if data.num_nodes != starts[-1]:
         data.num_nodes = starts[-1]
@@ -257,7 +285,7 @@ def _slice(value: Tensor | _CSR, begin: int, end: int) -> Any:
         return value[begin:end]
     pointers = value.pointers[begin : end + 1]
     first, last = int(pointers[0]), int(pointers[-1])
-    return type(value)(pointers - first, *(part[first:last] for part in value._tensors()[1:]))
+    return ragged_value([pointers - first, *(part[first:last] for part in value._tensors()[1:])])
 
 
 def _edges_by_item(batch: Batch) -> tuple[dict[str, Any], list[int]]:
@@ -297,12 +325,18 @@ def separate(batch: Batch, below: list[int] | None, above: list[int] | None) -> 
             value = edges.get(key, value)
             value = value[:, begin:end] if key == "edge_index" else _slice(value, begin, end)
             if (part := _shifted_part(key, value, bool(below), bool(above))) is not None:
-                if isinstance(value, InstanceData):
+                if isinstance(value, InstanceData) or is_object_ids(key, value):
                     shift = batch._object_shifts[key][i] if key in batch._object_shifts else 0
                 else:
                     shift = ({"super_index": above, "sub": below}.get(key) or starts)[i]
-                dtype = record.index_types.get(key) if part.dtype == torch.long else None
-                part = (part.long() - shift).to(dtype or part.dtype)
+                dtype = (
+                    record.index_types.get(key, torch.long)
+                    if part.dtype == torch.long
+                    else part.dtype
+                )
+                part = part.long() - shift
+                # A selection may have renumbered nodes beyond what the item's own type holds.
+                part = part.to(dtype) if torch.equal(part.to(dtype).long(), part) else part
                 is_csr = isinstance(value, _CSR)
                 value = type(value)(value.pointers, part, *value._tensors()[2:]) if is_csr else part
             item.set(key, value, kind)

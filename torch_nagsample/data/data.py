@@ -276,12 +276,15 @@ class Data(Movable):
     @staticmethod
     def from_pyg(data: Any) -> "Data":
         """The same tensors, from a `torch_geometric.data.Data` or `Batch`."""
-        from .batch import as_batch_if_marked
+        from .batch import as_batch_if_marked, stack_globals
 
         values = data.to_dict()
         # PyG keeps the label of a whole graph in y too.
         whole = "y" in values and rows_of(values["y"]) != data.num_nodes
-        return as_batch_if_marked(assemble(values, {"y": "global"} if whole else {}))
+        out = assemble(values, {"y": "global"} if whole else {})
+        if "ptr" in out:
+            stack_globals(out, len(out.ptr) - 1)
+        return as_batch_if_marked(out)
 
     def to_pyg(self) -> Any:
         """The same tensors, as a `torch_geometric.data.Data`."""

@@ -15,7 +15,7 @@ from ._index import check_indices
 from ._lazy import LazyLevels, select_levels
 from ._movable import Movable, same
 from ._selection import Selection
-from .batch import Batch, concatenate, separate, starts_of
+from .batch import Batch, concatenate, cut_links, separate, starts_of
 from .csr import Cluster
 from .data import Data
 
@@ -69,7 +69,12 @@ class NAG(Movable):
             raise ValueError(f"the levels of a NAG are consecutive, but the step is {wanted.step}")
         if low >= stop:
             raise IndexError(f"{i_level} holds none of levels {self.level_range}")
-        return type(self)([self[i] for i in range(low, stop)], low)
+        levels = [self[i] for i in range(low, stop)]
+        if isinstance(self, NAGBatch):
+            ptrs = {i: self[i].ptr for i in self.level_range}
+            levels[0] = cut_links(levels[0], ptrs.get(low - 1), None)
+            levels[-1] = cut_links(levels[-1], None, ptrs.get(stop))
+        return type(self)(levels, low)
 
     def __setitem__(self, i_level: int, level: Data) -> None:
         self._check_class(level)

@@ -48,6 +48,17 @@ def _coordinates(data: Data) -> np.ndarray:
     )
 
 
+def _las_header(data: Data) -> Any:
+    """A batch has one for each item."""
+    header = data._values.get("las_header")
+    if not isinstance(header, list) or not header:
+        return header
+    if all(other == header[0] for other in header):
+        return header[0]
+    warnings.warn("the items' LAS headers differ, so no scale or CRS is kept", stacklevel=4)
+    return None
+
+
 def to_columns(data: Data) -> Columns:
     if not isinstance(data, Data):
         raise TypeError(
@@ -76,10 +87,12 @@ def to_columns(data: Data) -> Columns:
             if name in others or name in ("x", "y", "z"):
                 raise ValueError(f"two attributes would become the field {name!r}; rename {key!r}")
             others[name] = column
+    if labels is not None and "classification" in map(str.lower, others):
+        raise ValueError("y and 'classification' would both be read back as y; rename one")
     return Columns(
         pos,
         rgb,
         None if labels is None else labels.reshape(-1),
         others,
-        data._values.get("las_header"),
+        _las_header(data),
     )

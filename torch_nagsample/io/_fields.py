@@ -47,14 +47,15 @@ def _split_offset(pos: np.ndarray, tolerance: np.ndarray | float) -> tuple[np.nd
 
 def as_colours(rgb: np.ndarray) -> np.ndarray:
     largest = rgb.max(initial=0)
+    # Noise and interpolation carry floats a little beyond 0 and 1.
+    if rgb.dtype.kind == "f" and largest < 2:
+        return np.rint(rgb.clip(0, 1) * 255).astype(np.uint8)
     if not 0 <= rgb.min(initial=0) <= largest <= 65535:
         raise ValueError(f"its colours run from {rgb.min()} to {largest}, which is no known scale")
     if largest > 255:
         # Writers widen by 256 or by 257; the high byte undoes both.
         return (rgb.astype(np.uint16) >> 8).astype(np.uint8)
-    if rgb.dtype.kind == "f":
-        return np.rint(rgb * 255 if largest <= 1 else rgb).astype(np.uint8)
-    return rgb.astype(np.uint8)
+    return np.rint(rgb).astype(np.uint8)
 
 
 def _as_labels(labels: np.ndarray) -> np.ndarray:
@@ -109,4 +110,6 @@ def to_data(fields: Fields, keys: Sequence[str] | None) -> Data:
     pos, offset = _split_offset(fields.pos, fields.tolerance)
     nodes = {"pos": to_tensor(pos), **{key: to_tensor(read()) for key, read in attributes.items()}}
     whole = {"pos_offset": to_tensor(offset), **fields.extras}
-    return assemble(nodes | whole, dict.fromkeys(nodes, "node") | dict.fromkeys(whole, "global"))
+    return assemble(
+        nodes | whole, {key: "node" if key in nodes else "global" for key in nodes | whole}
+    )

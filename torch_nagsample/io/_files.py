@@ -44,7 +44,7 @@ def reading(path: Path, what: str) -> Iterator[None]:
 def to_tensor(array: Any) -> Tensor:
     """torch takes only packed, writable arrays in the machine's byte order."""
     array = np.asarray(array)
-    return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), "CWA"))
+    return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W", "A"]))
 
 
 @contextmanager

@@ -15,9 +15,9 @@ from torch import Tensor
 from .._errors import naming
 from ..data import _ragged
 from ..data._index import check_indices, holds_integers
-from ..data.batch import _Item, as_batch_if_marked, with_records
+from ..data.batch import Batch, _Item, as_batch_if_marked, cut_links, stack_globals, with_records
 from ..data.csr import Cluster, InstanceData
-from ..data.data import Data, Kind, assemble, kind_by_name, rows_of
+from ..data.data import Data, Kind, assemble, kind_by_name
 from ..data.nag import NAG, wrap_levels
 from . import _hdf5_notes as notes
 from ._files import reading, require, to_tensor
@@ -131,10 +131,7 @@ def _read_noted(
 def _as_batch(data: Data, record: dict[str, Any] | None) -> Data:
     count = len(data.ptr) - 1
     if record is None:
-        # Superpoint Transformer concatenates the items' globals, where we stack them.
-        for key in data._keys_of("global"):
-            if key != "ptr" and count and (rows := rows_of(data[key])) and rows % count == 0:
-                data.set(key, data[key].unflatten(0, (count, -1)), "global")
+        stack_globals(data, count)
         return as_batch_if_marked(data)
     items = [
         _Item(
@@ -233,6 +230,10 @@ def load_nag(
         levels = [
             _read_level(_child(file, names[i]), _as_list(wanted[i])) for i in range(low, high + 1)
         ]
+        if isinstance(levels[0], Batch):
+            ptrs = {i: _tensor(_child(file, names[i]), "ptr") for i in names}
+            levels[0] = cut_links(levels[0], ptrs.get(low - 1), None)
+            levels[-1] = cut_links(levels[-1], None, ptrs.get(high + 1))
         nag = wrap_levels(levels, low)
         nag._validate(needs_links=False)
         return nag

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from .._errors import naming
 from ..data import _ragged
-from ..data._index import narrowest_type
+from ..data._index import cast_floats, narrowest_type
 from ..data.batch import Batch
 from ..data.csr import _CSR, Cluster
 from ..data.data import Data
@@ -62,10 +62,7 @@ def _lowered(key: str, tensor: Tensor, options: Options) -> Tensor:
     dtype = {"pos": options.pos_dtype, "pos_offset": None}.get(key, options.fp_dtype)
     if dtype is None or not tensor.is_floating_point():
         return tensor
-    lowered = tensor.to(dtype)
-    if len(lost := tensor[lowered.isinf() & ~tensor.isinf()]):
-        raise ValueError(f"it holds {float(lost[0])}, which does not fit {dtype}")
-    return lowered
+    return cast_floats(key, tensor, dtype)
 
 
 def _dataset_name(key: str) -> str:
@@ -87,7 +84,11 @@ def _put_attribute(group: Any, data: Data, key: str, options: Options) -> dict[s
     if value.layout != torch.strided:
         raise TypeError(f"a {value.layout} tensor cannot be saved")
     value = _lowered(key, value, options)
-    if key == "y" and value.dim() == 2 and fits_sparse(*value.shape, file_bytes=len(value)):
+    if (
+        key == "y"
+        and value.dim() == 2
+        and fits_sparse(len(value), value.shape[1], file_bytes=len(value))
+    ):
         _put_sparse(group.create_group("_csr_/y"), value)
     elif isinstance(data, Batch) and data._has_entry_per_item(key) and value.dim() > 1:
         _put(group, name, value.flatten(0, 1))

@@ -11,6 +11,8 @@ from ._fields import Fields
 from ._files import require
 
 _CHUNK_BYTES = 1 << 26
+_WKT_RECORD = 2112
+_DEGREES_PER_SCAN_ANGLE = 0.006
 
 
 def _describe(header: Any) -> dict[str, Any]:
@@ -90,7 +92,8 @@ def _new_header(laspy: Any, cloud: Columns) -> Any:
         version, layout = "1.4", laspy.PointFormat(6 if cloud.rgb is None else 7)
     header = laspy.LasHeader(version=max(version, "1.1"), point_format=layout)
     header.scales, header.offsets = np.array(source["scales"]), np.array(source["offsets"])
-    header.global_encoding.wkt = source.get("is_wkt", True)
+    has_wkt = any(record_id == _WKT_RECORD for _, record_id, _ in source.get("crs_records", []))
+    header.global_encoding.wkt = source.get("is_wkt", True) or (layout.id >= 6 and has_wkt)
     header.global_encoding.gps_time_type = laspy.header.GpsTimeType(source.get("gps_time_type", 0))
     for user_id, record_id, content in source.get("crs_records", []):
         header.vlrs.append(laspy.VLR(user_id, record_id, record_data=bytes.fromhex(content)))
@@ -116,6 +119,11 @@ def write(file: BinaryIO, cloud: Columns, suffix: str) -> None:
     header = _new_header(laspy, cloud)
     layout, columns = header.point_format, dict(cloud.others)
     standard = set(layout.dimension_names)
+    if "scan_angle" in standard and "scan_angle_rank" in columns:
+        columns.setdefault(
+            "scan_angle",
+            np.rint(columns["scan_angle_rank"] / _DEGREES_PER_SCAN_ANGLE).astype(np.int16),
+        )
     for name, column in columns.items():
         if name in ("X", "Y", "Z") or len(name.encode()) > 32:
             raise ValueError(

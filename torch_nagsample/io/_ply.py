@@ -58,7 +58,7 @@ def write(file: BinaryIO, cloud: Columns, suffix: str) -> None:
     if cloud.rgb is not None:
         columns |= dict(zip(("red", "green", "blue"), cloud.rgb.T))
     if cloud.labels is not None:
-        columns["label"] = cloud.labels
+        columns["classification" if "label" in cloud.others else "label"] = cloud.labels
     for key, column in cloud.others.items():
         # A header is ASCII words.
         name = re.sub(r"[^!-~]", "_", key)

@@ -9,6 +9,11 @@ import torch
 
 T = TypeVar("T")
 
+_FLOATS = torch.float16, torch.bfloat16, torch.float32, torch.float64
+_INTEGERS = tuple(
+    getattr(torch, f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)
+)
+
 
 def _within(name: str, value: float, low: float, high: float) -> None:
     if not low <= value <= high:
@@ -22,6 +27,7 @@ def integer(name: str, value: Any, low: float = -math.inf, high: float = math.in
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     _within(name, int(value), low, high)
+    _within(name, int(value), -(2**62), 2**62)
     return int(value)
 
 
@@ -83,8 +89,7 @@ def quota(n_max: int, n_min: int) -> None:
 
 def dtype(name: str, value: Any, floating: bool) -> torch.dtype:
     found = getattr(torch, value.removeprefix("torch."), None) if isinstance(value, str) else value
-    is_real = isinstance(found, torch.dtype) and not found.is_complex and found != torch.bool
-    if not is_real or found.is_floating_point != floating:
+    if not isinstance(found, torch.dtype) or found not in (_FLOATS if floating else _INTEGERS):
         kind = "a floating-point" if floating else "an integer"
         raise ValueError(f"{name} must be {kind} type or its name, not {value!r}")
     return found

@@ -18,7 +18,7 @@ def as_coords(cells: Tensor, allow_negative: bool) -> Tensor:
     if not allow_negative:
         cells = cells - aggregate(cells, everyone, "min", 1)
     # A negative cell counts as its complement, which is as far from fitting.
-    reach: int = aggregate(torch.maximum(cells, ~cells), everyone, "max", 1).max().tolist()
+    reach: int = aggregate(torch.maximum(cells, ~cells), everyone, "max", 1).max().tolist()  # type: ignore[assignment]
     if not torch.jit.is_scripting() and torch.compiler.is_compiling():
         torch._check(reach <= 2147483647)
     elif reach > 2147483647:
@@ -108,7 +108,9 @@ def sample_grid(points: Table, settings: GridSettings) -> Table:
     voxels = Voxels(points.dense["pos"], size, points.dense.get("batch"), rounding)
     out, drawn = empty_table(), empty_table()
     for key, values in points.dense.items():
-        if key in reductions:
+        if key in ["neighbor_index", "neighbor_distance"]:
+            continue
+        elif key in reductions:
             out.dense[key] = voxels.reduce(values, reductions[key])
         elif key == "sub":
             out.ragged[key] = voxels.members([values])

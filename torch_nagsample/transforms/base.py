@@ -10,6 +10,7 @@ from torch import Tensor
 from .._errors import naming
 from ..data._lazy import LazyLevels
 from ..data._selection import Selection
+from ..data.batch import Batch
 from ..data.data import Data
 from ..data.nag import NAG, wrap_levels
 from ._levels import addressed, checked_level, per_level
@@ -123,6 +124,8 @@ class OnEachLevel(LevelWise):
 
 def without(data: Data, keys: Sequence[str]) -> Data:
     """A new Data that lacks these attributes, and still knows how many nodes it has."""
+    if isinstance(data, Batch) and {"batch", "ptr"} & set(keys):
+        raise ValueError("a batch cannot do without 'batch' and 'ptr'; to_data_list() splits it")
     out = copy.copy(data)
     for key in keys:
         out.set(key, None)

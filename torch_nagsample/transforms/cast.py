@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..data._index import holds_integers, narrowest_type
-from ..data.csr import _CSR
+from ..data._index import cast_floats, holds_integers, narrowest_type
+from ..data.batch import Batch
+from ..data.csr import _CSR, ragged_value
 from ..data.data import Data
 from ..data.nag import NAG, wrap_levels
 from . import _check
@@ -87,7 +88,7 @@ class Cast(Transform):
     def _cast(self, key: str, value: Any) -> Any:
         if isinstance(value, _CSR):
             pointers, *values = value._tensors()
-            return type(value)(pointers, *(self._cast(key, tensor) for tensor in values))
+            return ragged_value([pointers, *(self._cast(key, tensor) for tensor in values)])
         if not isinstance(value, Tensor) or key in ("pos_offset", "ptr"):
             return value
         if not (value.is_floating_point() or holds_integers(value)):
@@ -95,13 +96,15 @@ class Cast(Transform):
         if key in ("rgb", "mean_rgb"):
             return self._colours(key, value)
         if value.is_floating_point():
-            return value.to(self.pos_dtype if key == "pos" else self.fp_dtype)
+            return cast_floats(key, value, self.pos_dtype if key == "pos" else self.fp_dtype)
         return _fit(key, value, narrowest_type(value) if self.optimal_int_dtype else self.int_dtype)
 
     def _process(self, data: Data) -> Data:
         out = copy.copy(data)
         for key, value in data.items():
             out.set(key, self._cast(key, value), data.kind(key))
+        if isinstance(out, Batch):
+            out._forget_index_types()
         return out
 
 

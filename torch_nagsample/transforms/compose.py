@@ -75,6 +75,7 @@ class Compose(Transform):
         from .. import transforms
 
         ours = {name: getattr(transforms, name) for name in transforms.__all__}
+        del ours["Transform"], ours["BaseSampleSubgraphs"]
         known = {**(extra or {}), **ours}
         if isinstance(entries, (str, Mapping)) or not isinstance(entries, Iterable):
             raise TypeError(f"entries must be a list of transforms, not {entries!r}")

@@ -85,9 +85,9 @@ class GridSampling3D(Transform):
             )
         settings = self._settings()
         voxels = sample_grid(table_of({key: data[key] for key in data._keys_of("node")}), settings)
-        out = copy.copy(data)
-        for key, value in values_of(voxels).items():
-            out.set(key, value, "node")
+        out, reduced = copy.copy(data), values_of(voxels)
+        for key in [*data._keys_of("node"), *reduced]:
+            out.set(key, reduced.get(key), "node")
         if out._num_nodes is not None:
             out.num_nodes = len(out.pos)
         grid_size = torch.tensor(settings.size, dtype=torch.float32, device=data.device)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..data._index import as_index, as_selector
+from ..data._index import as_index, as_selector, holds_integers
 from ..data.data import Data, kind_by_name
 from . import _check
 from .base import OnEachLevel, Transform, present_keys, tensor_of, without
@@ -77,7 +77,14 @@ def _join_columns(parts: list[Tensor]) -> Tensor:
     columns = [part[:, None] if part.dim() == 1 else part.flatten(1) for part in parts]
     # torch.cat promotes no unsigned type but uint8, and LAS intensities are uint16.
     wide = (torch.uint16, torch.uint32, torch.uint64)
-    return torch.cat([part.long() if part.dtype in wide else part for part in columns], dim=1)
+    columns = [part.long() if part.dtype in wide else part for part in columns]
+    # Half types hold too few integers.
+    if any(holds_integers(part) and part.itemsize > 1 for part in columns):
+        columns = [
+            part.float() if part.is_floating_point() and part.itemsize < 4 else part
+            for part in columns
+        ]
+    return torch.cat(columns, dim=1)
 
 
 class NAGAddKeysTo(OnEachLevel):
