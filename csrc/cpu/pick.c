@@ -3,6 +3,8 @@
 #include "cpu/sort.h"
 #include "cpu/subset.h"
 
+enum { SHORTLIST = 64 };
+
 typedef struct {
     int64_t node, first, degree;
 } column;
@@ -81,7 +83,7 @@ NS_INLINE double time_beyond(uint64_t key) {
 }
 
 /* Keeps the first arrivals in a heap. As -log(u) >= 1 - u, most edges lose without a logarithm. */
-NS_INLINE int64_t race(ns_picker *picker, const ns_graph *graph, column in, int64_t *edges) {
+NS_INLINE int64_t long_race(ns_picker *picker, const ns_graph *graph, column in, int64_t *edges) {
     uint64_t stream = ns_stream(picker->seed, in.node);
     ns_pair *heap = (ns_pair *)picker->room;
     int64_t wanted = picker->fanout, count = 0, i = 0;
@@ -101,6 +103,52 @@ NS_INLINE int64_t race(ns_picker *picker, const ns_graph *graph, column in, int6
     for (i = 0; i < count; i++) edges[i] = in.first + heap[i].value;
     ns_sort_ranks(edges, count, picker->room);
     return count;
+}
+
+/* The same result for a small fan-out, with no branch on a random value. The total weight tells
+ * about when enough edges will have arrived, and only those that may be that early are timed. Gives
+ * -1 where that guess proves too early or too late. */
+NS_INLINE int64_t short_race(ns_picker *picker, const ns_graph *graph, column in, int64_t *edges) {
+    int64_t wanted = picker->fanout, eligible = 0, count = 0, offsets[SHORTLIST];
+    double total = 0;
+    for (int64_t i = 0; i < in.degree; i++) {
+        double weight = weight_at(picker, graph, in.first + i);
+        total += weight;
+        eligible += weight > 0;
+    }
+    double deadline = ((double)wanted + 2 * sqrt((double)wanted) + 2) / total;
+    uint64_t stream = ns_stream(picker->seed, in.node), keys[SHORTLIST];
+    for (int64_t first = 0; first < in.degree; first += 64) {
+        uint64_t early = 0;
+        for (int64_t i = first; i < ns_min(first + 64, in.degree); i++) {
+            double weight = weight_at(picker, graph, in.first + i);
+            early |= (uint64_t)(1 - ns_draw_unit(stream, i) <= deadline * weight) << (i - first);
+        }
+        for (; early; early &= early - 1) {
+            if (count == SHORTLIST) return -1;
+            offsets[count++] = first + __builtin_ctzll(early);
+        }
+    }
+    for (int64_t i = 0; i < count; i++) {
+        keys[i] = ns_arrival(stream, offsets[i], weight_at(picker, graph, in.first + offsets[i]));
+    }
+    uint64_t winners = 0, last = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t place = 0;
+        for (int64_t j = 0; j < count; j++) place += keys[j] < keys[i] + (j < i);
+        winners |= (uint64_t)(place < wanted) << i;
+        last = place == wanted - 1 ? keys[i] : last;
+    }
+    if (count < eligible && (count < wanted || !(time_beyond(last) < deadline))) return -1;
+    for (count = 0; winners; winners &= winners - 1) {
+        edges[count++] = in.first + offsets[__builtin_ctzll(winners)];
+    }
+    return count;
+}
+
+NS_INLINE int64_t race(ns_picker *picker, const ns_graph *graph, column in, int64_t *edges) {
+    int64_t count = picker->fanout <= SHORTLIST / 2 ? short_race(picker, graph, in, edges) : -1;
+    return count < 0 ? long_race(picker, graph, in, edges) : count;
 }
 
 static int64_t pick_by_race(ns_picker *picker, column in, int64_t *edges) {

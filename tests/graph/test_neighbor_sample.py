@@ -191,3 +191,18 @@ def test_inclusion_frequencies_on_real_graphs(backend, real, name, weighted):
         chance = first * (1 + odds.sum() - odds)
         scores.append((counts[own] - trials * chance) / (trials * chance * (1 - chance)).sqrt())
     assert 0.9 < torch.cat(scores).square().mean() < 1.1
+
+
+@pytest.mark.parametrize("scale", [1, 1e-310, 1e305])
+def test_weighted_picks_equal_their_twin_at_any_scale(backend, rng, scale):
+    degrees = rng.integers(0, 200, 40)
+    weights = np.ceil(10 ** rng.uniform(0, 3, degrees.sum())) * (rng.random(degrees.sum()) < 0.9)
+    colptr, row = np.concatenate([[0], degrees.cumsum()]), ints([0] * len(weights))
+    for fanout in (1, 5, 30):
+        picked = ns.neighbor_sample(
+            t(colptr), row, list(range(40)), [fanout], t(weights * scale), seed=2
+        ).edge_id
+        own = np.split(weights, colptr[1:-1])
+        assert_equal(
+            picked, [colptr[v] + i for v in range(40) for i in twins.race(2, v, own[v], fanout)]
+        )
