@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import torch
 
+from torch_nagsample import library_path
+
 from .cases import Contest, Work
 
 
@@ -38,6 +40,7 @@ def _run_with_peak(work: Work, device: str) -> tuple[torch.Tensor, int]:
         before, result = torch.cuda.memory_allocated(), work()
         return torch.as_tensor(result), torch.cuda.max_memory_allocated() - before
     ctypes.CDLL(None).malloc_trim(0)
+    ctypes.CDLL(str(library_path())).nagsample_empty_pool()
     Path("/proc/self/clear_refs").write_text("5")
     before, result = _resident("VmRSS"), work()
     return torch.as_tensor(result), _resident("VmHWM") - before

@@ -3,13 +3,12 @@
 #include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
 #include <dlfcn.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 
 #include "ops/checks.h"
 #include "ops/hooks.h"
+#include "ops/pool.h"
 
 ns_hooks nagsample_hooks;
 
@@ -23,23 +22,11 @@ namespace nagsample {
 namespace {
 
 constexpr int64_t kGrain = 16384;
-constexpr size_t kWorthHugePages = size_t{4} << 20;
 
 // Null means failure to a kernel, so empty arrays point here.
 void *non_null(const void *data) {
     static max_align_t nothing;
     return data ? const_cast<void *>(data) : &nothing;
-}
-
-// Page faults are half the cost of a large result.
-void ask_for_huge_pages([[maybe_unused]] const Tensor &tensor) {
-#ifdef MADV_HUGEPAGE
-    if (!tensor.is_cpu() || tensor.nbytes() < kWorthHugePages) return;
-    static const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
-    auto *data = static_cast<char *>(tensor.data_ptr());
-    size_t lead = reinterpret_cast<uintptr_t>(data) % page;
-    madvise(data - lead, tensor.nbytes() + lead, MADV_HUGEPAGE);
-#endif
 }
 
 void run_on_torch_threads(int parts, void (*work)(void *, int), void *job) {
@@ -166,9 +153,8 @@ Tensor Call::allocate(at::IntArrayRef shape, at::ScalarType type) {
                          ++nagsample_hooks.allocations != nagsample_hooks.failing_allocation,
                          "a test made this allocation fail");
     }
-    Tensor tensor = at::empty(shape, at::dtype(type).device(place_));
-    ask_for_huge_pages(tensor);
-    return tensor;
+    return place_.is_cpu() ? empty_on_cpu(shape, type)
+                           : at::empty(shape, at::dtype(type).device(place_));
 }
 
 // Exceptions must not unwind through C, so they wait until the kernel has returned.

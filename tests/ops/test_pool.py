@@ -1,0 +1,39 @@
+"""The memory behind large CPU results."""
+
+import ctypes
+import subprocess
+import sys
+
+import torch
+from inputs import child_environment
+
+import torch_nagsample as ns
+
+empty_pool = ctypes.CDLL(str(ns.library_path())).nagsample_empty_pool
+empty_pool.restype = ctypes.c_size_t
+
+
+def filled(value, rows):
+    return ns.gather_rows([torch.full((1, 1024), value)], torch.zeros(rows, dtype=torch.long))[0]
+
+
+def test_memory_is_used_again_but_never_while_it_is_held(rng):
+    empty_pool()
+    held = {}
+    for value in range(40):
+        held[value] = filled(value, int(rng.integers(512, 3000)))
+        if len(held) > 4:
+            del held[rng.choice(list(held))]
+        assert all(tensor.min() == tensor.max() == key for key, tensor in held.items())
+    assert 0 < empty_pool() < 150e6
+
+
+def test_a_pooled_tensor_is_an_ordinary_one():
+    tensor = filled(3, 600).resize_(1200, 1024).share_memory_()
+    assert (tensor[:600] == 3).all()
+
+
+def test_the_pool_keeps_to_its_limit():
+    code = "from ops.test_pool import *; [filled(0, 1000) for _ in range(9)]; print(empty_pool())"
+    environment = child_environment(NAGSAMPLE_POOL_MB="21")
+    assert int(subprocess.check_output([sys.executable, "-c", code], env=environment)) == 20 << 20
