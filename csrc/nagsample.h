@@ -305,7 +305,7 @@ typedef ns_status ns_segment_owners_fn(ns_context *, ns_ints pointers, int64_t v
     X(segment_owners)
 
 typedef struct {
-#define NS_MEMBER(name) ns_##name##_fn *name;
+#define NS_MEMBER(name) ns_##name##_fn *name; /* NOLINT(bugprone-macro-parentheses) */
     NS_KERNELS(NS_MEMBER)
 #undef NS_MEMBER
 } ns_backend;

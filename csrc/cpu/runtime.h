@@ -31,6 +31,7 @@ typedef struct {
 
 /* Defines a task whose body follows, and sees `job`, `begin`, `end` and `part`. The one body is
  * compiled twice, so the AVX2 path cannot drift from the portable one. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declared, not evaluated. */
 #define NS_TASK(name, job_type)                                                                    \
     NS_INLINE void name##_body(job_type *, int64_t, int64_t, int);                                 \
     static void name##_portable(void *job, int64_t begin, int64_t end, int part) {                 \
@@ -42,6 +43,7 @@ typedef struct {
     static const ns_task name = {name##_portable, name##_avx2};                                    \
     NS_INLINE void name##_body(job_type *job, int64_t begin, int64_t end,                          \
                                __attribute__((unused)) int part)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Jobs keep a slot for each part's result. */
 enum { NS_MAX_PARTS = 64 };

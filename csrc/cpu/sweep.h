@@ -94,11 +94,13 @@ NS_INLINE bool ns_next_members(ns_members *members) {
 /* Runs the statement that follows for each j below members.count, with `group` set. Groups are
  * loaded three turns early: where speculative store bypass is off, as on most cloud hosts, no load
  * passes a store whose address is unknown, and a plain scatter runs three times slower. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declared, not evaluated. */
 #define NS_FOR_GROUPS(j, group, members)                                                           \
     for (int64_t j = 0, stop = (members).count, group = (members).groups[0],                       \
                  second = (members).groups[1], third = (members).groups[2], fourth;                \
          j < stop && (fourth = (members).groups[j + 3], true);                                     \
          j++, group = second, second = third, third = fourth)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* The same for all the members of the groups in [begin, end), which the two macros below name. */
 #define NS_FOR_MEMBERS(group, sweep, begin, end)                                                   \
