@@ -44,7 +44,8 @@ def main():
         "function_is_the_operator or errors_name or empty",
     ]
     outcomes = {
-        "tests": passes([*PYTEST, *workers]),
+        # The tests of files have no GPU part, and need packages that the machine may lack.
+        "tests": passes([*PYTEST, *workers, "--ignore=tests/io"]),
         # Without caching, each tensor is an allocation whose ends the sanitizer knows.
         "compute-sanitizer": passes(
             ["compute-sanitizer", "--error-exitcode=1", *PYTEST, *small_set],

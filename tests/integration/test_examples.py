@@ -58,8 +58,12 @@ def test_training_on_two_ranks():
 
 
 def test_link_batches_hide_their_targets():
-    example = runpy.run_path(ROOT / "examples/link_prediction.py")
-    example["main"]()
+    path = ROOT / "examples/link_prediction.py"
+    output = subprocess.check_output(
+        [sys.executable, path], text=True, env=child_environment(), timeout=120
+    )
+    assert output.count("edges to predict") == 5
+    example = runpy.run_path(path)
     one_way = torch.randint(30, (2, 100))
     targets, subgraph = example["LinkSampler"](torch.cat([one_way, one_way.flip(0)], 1), 30, [-1])(
         list(range(9))

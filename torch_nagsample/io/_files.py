@@ -17,7 +17,7 @@ from torch import Tensor
 def require(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
-    except ImportError:
+    except ModuleNotFoundError:
         raise ImportError(
             f"this needs the package {module.partition('.')[0]}; install torch_nagsample with its "
             f"{extra!r} extra: pip install '.[{extra}]' in its source folder"
