@@ -1,5 +1,9 @@
 """Fast, repeatable sampling of point clouds, superpoint hierarchies and graphs for PyTorch."""
 
+# First, so that the C++ runtime in the process is the one of torch's environment. In conda, the
+# system's older one would break other packages.
+import torch as _torch  # noqa: F401
+
 from . import _C, nn, transforms
 from ._library import library_path
 from .data.batch import Batch
