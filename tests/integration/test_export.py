@@ -141,6 +141,21 @@ def test_the_chain_gives_the_transforms_results(backend, rng, disjoint):
     )
 
 
+def test_plain_object_ids_survive_flat_batches(backend, rng):
+    scene = inputs.nag(rng)
+    scene[0].obj = torch.tensor(rng.integers(-1, 9, 400))
+    batch = ns.collate([scene, scene, scene])
+    for item in ns.Data.from_tensors(batch[0].to_tensors()).to_data_list():
+        assert torch.equal(item.obj, scene[0].obj)
+    check_chain(ns.nn.TrainingChain(*steps()), batch, steps())
+
+
+def test_object_ids_that_were_never_shifted_are_left_alone():
+    tensors = {"obj": [0, 5, 1, 2], "batch": [0, 0, 1, 1], "ptr": [0, 2, 4]}
+    batch = ns.Data.from_tensors({key: torch.tensor(value) for key, value in tensors.items()})
+    assert [item.obj.tolist() for item in batch.to_data_list()] == [[0, 5], [1, 2]]
+
+
 def prepared(way, module, example):
     return exported(module, example, dynamic=True) if way == "export" else WAYS[way](module)
 

@@ -1,22 +1,28 @@
 """Turning levels into a Selection, and back."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
 
 from ._index import as_index
-from ._level import Level, Table
+from ._level import Level, Table, empty_table
 from ._selection import Selection
 from .batch import Batch, regroup
 from .csr import Cluster, ragged_value
-from .data import Data
+from .data import Data, Kind
 
 
-def table_of(values: Mapping[str, Any]) -> Table:
-    dense = {key: value for key, value in values.items() if isinstance(value, Tensor)}
-    return Table(dense, {key: values[key]._tensors() for key in values if key not in dense}, None)
+def table_of(data: Data, kind: Kind) -> Table:
+    table = empty_table()
+    for key in data._keys_of(kind):
+        value = data._values[key]
+        if isinstance(value, Tensor):
+            table.dense[key] = value
+        else:
+            table.ragged[key] = value._tensors()
+    return table
 
 
 def values_of(table: Table) -> dict[str, Any]:
@@ -27,25 +33,15 @@ def values_of(table: Table) -> dict[str, Any]:
 
 def _open_level(data: Data, is_lowest: bool, is_highest: bool) -> Level:
     data._check_lengths()
-    nodes, edges = ({key: data[key] for key in data._keys_of(kind)} for kind in ("node", "edge"))
-    edge_index = edges.pop("edge_index", None)
-    parents = None if is_highest else nodes.pop("super_index", None)
-    children = None if is_lowest else nodes.pop("sub", None)
-    if isinstance(data, Batch):
-        nodes.pop("batch", None)
-    level = Level(data.num_nodes, data.device, table_of(nodes), table_of(edges))
-    if isinstance(data, Batch):
-        level.ptr, level.object_shifts = data.ptr.long(), dict(data._object_shifts)
-    if edge_index is not None:
-        level.edge_index = edge_index
-    if parents is not None:
-        level.super_index = parents
-    if isinstance(children, Cluster):
-        level.sub_pointers, level.sub_points = children._tensors()
-    elif children is not None:
+    if not is_lowest and "sub" in data and not isinstance(data.sub, Cluster):
         raise TypeError(
-            f"sub must be a Cluster above the lowest level, not {type(children).__name__}"
+            f"sub must be a Cluster above the lowest level, not {type(data.sub).__name__}"
         )
+    level = Level(data.num_nodes, data.device, table_of(data, "node"), table_of(data, "edge"))
+    level.take_links(is_lowest, is_highest)
+    if isinstance(data, Batch):
+        level.remove("batch")
+        level.ptr, level.object_shifts = data.ptr.long(), dict(data._object_shifts)
     return level
 
 

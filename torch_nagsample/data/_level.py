@@ -65,6 +65,17 @@ class Level:
         self.ptr = absent
         self.object_shifts: dict[str, Tensor] = {}
 
+    def take_links(self, is_lowest: bool, is_highest: bool) -> None:
+        """Moves the links that stay within the NAG out of the attributes."""
+        nodes = self.tables[0]
+        if "edge_index" in self.edges.dense:
+            self.edge_index = self.edges.dense.pop("edge_index")
+        if "super_index" in nodes.dense and not is_highest:
+            self.super_index = nodes.dense.pop("super_index")
+        if "sub" in nodes.ragged and not is_lowest:
+            sub = nodes.ragged.pop("sub")
+            self.sub_pointers, self.sub_points = sub[0], sub[1]
+
     def is_batch(self) -> bool:
         return self.ptr.numel() > 0
 

@@ -41,8 +41,15 @@ def join_shifted(indices: list[Tensor], shifts: list[int]) -> Tensor:
     return torch.cat([part.long() + shifts[i] for i, part in enumerate(indices)], dim=-1)
 
 
-def infer_object_shifts(instances: list[Tensor], ptr: Tensor) -> Tensor:
-    """Of a batch that did not record them: each item's ids follow those of the items before it."""
-    item = owners(gather_rows([instances[0]], ptr)[0], instances[1].size(0))
-    ends = aggregate(instances[1].long() + 1, item, "max", ptr.size(0) - 1).cummax(0)[0]
-    return torch.cat([ends.new_zeros(1), ends])[:-1]
+def infer_object_shifts(objects: list[Tensor], ptr: Tensor) -> Tensor:
+    """Of a batch that did not record them, from instances or from `[plain ids]`: each item's ids
+    follow those of the items before it. Where they do not, they were never shifted."""
+    if len(objects) == 1:
+        ends, bounds = objects[0].long() + 1, ptr
+    else:
+        ends, bounds = objects[1].long() + 1, gather_rows([objects[0]], ptr)[0]
+    item = owners(bounds, ends.size(0))
+    reached = aggregate(ends, item, "max", ptr.size(0) - 1).cummax(0)[0]
+    shifts = torch.cat([reached.new_zeros(1), reached])[:-1]
+    # The id -1, for no object, is shifted too, so it lies just below its item's shift.
+    return shifts * (ends >= shifts.index_select(0, item)).all()

@@ -271,7 +271,7 @@ class Data(Movable):
         values: dict[str, Any] = dict(tensors)
         for key, parts in ragged_parts(list(tensors)).items():
             values[key] = ragged_value([values.pop(name) for name in flat_names(key, parts)])
-        return as_batch_if_marked(assemble(values, {}))
+        return as_batch_if_marked(assemble(values, {}), shifted_plain_ids=True)
 
     @staticmethod
     def from_pyg(data: Any) -> "Data":

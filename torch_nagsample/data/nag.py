@@ -11,11 +11,12 @@ from torch import Tensor
 from .._errors import naming
 from ..ops.sample import sparse_sample
 from . import _hierarchy
+from ._concatenation import concatenate, cut_links, separate, starts_of
 from ._index import check_indices
 from ._lazy import LazyLevels, select_levels
 from ._movable import Movable, same
 from ._selection import Selection
-from .batch import Batch, concatenate, cut_links, separate, starts_of
+from .batch import Batch
 from .csr import Cluster
 from .data import Data
 

@@ -14,8 +14,9 @@ from torch import Tensor
 
 from .._errors import naming
 from ..data import _ragged
+from ..data._concatenation import cut_links
 from ..data._index import check_indices, holds_integers
-from ..data.batch import Batch, _Item, as_batch_if_marked, cut_links, stack_globals, with_records
+from ..data.batch import Batch, _Item, as_batch_if_marked, stack_globals, with_records
 from ..data.csr import Cluster, InstanceData
 from ..data.data import Data, Kind, assemble, kind_by_name
 from ..data.nag import NAG, wrap_levels

@@ -7,19 +7,16 @@ import torch
 from torch import Tensor
 
 from ..transforms import NAGRestrictSize, SampleRadiusSubgraphs, SampleSegments, SampleSubNodes
+from ..transforms._steps import Cap, Drop
 from . import _flat
 from ._chain_operator import run_as_one_operator
-from ._chain_steps import Cap, Crop, Drop, Thin, run_chain
+from ._chain_steps import Crop, Thin, run_chain
 
 
 def _given(name: str, transform: Any, idle: Any) -> Any:
     if transform is not None and type(transform) is not type(idle):
         raise TypeError(f"{name} must be a {type(idle).__name__} or None, not {transform!r}")
     return transform or idle
-
-
-def _as_list(value: Any) -> tuple[list[Any], bool]:
-    return (value, True) if isinstance(value, list) else ([value], False)
 
 
 class TrainingChain(torch.nn.Module):
@@ -46,8 +43,6 @@ class TrainingChain(torch.nn.Module):
         super().__init__()
         a = _given("thin", thin, SampleSubNodes(high=0, low=0))
         b = _given("crop", crop, SampleRadiusSubgraphs(k=0))
-        c = _given("drop", drop, SampleSegments(ratio=0))
-        d = _given("cap", cap, NAGRestrictSize())
         if a.mask is not None:
             raise ValueError("thin has a mask, which fits one scene only")
         self.thin = Thin(a.high, a.low, a.n_max, a.n_min)
@@ -63,8 +58,8 @@ class TrainingChain(torch.nn.Module):
             k_max=b.k_max or 0,
             cylindrical=b.cylindrical,
         )
-        self.drop = Drop(*_as_list(c.ratio), c.by_size, c.by_class, c.proportional)
-        self.cap = Cap(str(d.level), *_as_list(d.num_nodes), *_as_list(d.num_edges))
+        self.drop = _given("drop", drop, SampleSegments(ratio=0))._settings()
+        self.cap = _given("cap", cap, NAGRestrictSize())._settings()
         self._settings = json.dumps([self.thin, self.crop, self.drop, self.cap])
 
     def forward(

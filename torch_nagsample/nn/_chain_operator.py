@@ -11,7 +11,8 @@ from torch import Tensor
 
 from ..data._names import flat_names, ragged_parts
 from ..ops._fake import fake_random, indices, pointer_count, unknown_length
-from ._chain_steps import Cap, Crop, Drop, Thin, has_entry_per_item, run_chain
+from ..transforms._steps import Cap, Drop
+from ._chain_steps import Crop, Thin, has_entry_per_item, run_chain
 
 Levels = list[dict[str, Tensor]]
 Kinds = list[dict[str, str]]

@@ -8,7 +8,7 @@ from ..data import _ragged
 from ..data._level import Level
 from ..data._selection import Selection
 from ..transforms import _steps
-from ..transforms._levels import addressed, check_entries
+from ..transforms._steps import Cap, Drop
 from . import _flat
 
 
@@ -32,22 +32,6 @@ class Crop(NamedTuple):
     cylindrical: bool
 
 
-class Drop(NamedTuple):
-    ratios: list[float]
-    per_level: bool
-    by_size: bool
-    by_class: bool
-    proportional: bool
-
-
-class Cap(NamedTuple):
-    level: str
-    num_nodes: list[int]
-    nodes_per_level: bool
-    num_edges: list[int]
-    edges_per_level: bool
-
-
 def _open(
     tensors: dict[str, Tensor], kinds: dict[str, str], is_lowest: bool, is_highest: bool
 ) -> Level:
@@ -56,20 +40,16 @@ def _open(
     if len(tensors) == 0:
         raise ValueError("a level has no tensors")
     level = Level(size, list(tensors.values())[0].device, nodes, edges)  # noqa: RUF015
-    if "edge_index" in edges.dense:
-        level.edge_index = edges.dense.pop("edge_index").long()
+    level.take_links(is_lowest, is_highest)
+    level.edge_index, level.super_index = level.edge_index.long(), level.super_index.long()
     if len(edges.dense) > 0 and _flat.count_rows(edges) != level.edge_index.size(-1):
         raise ValueError(f"{list(edges.dense.keys())} must have a row for each edge")
-    if "super_index" in nodes.dense and not is_highest:
-        level.super_index = nodes.dense.pop("super_index").long()
-    if "sub" in nodes.ragged and not is_lowest:
-        sub = nodes.ragged.pop("sub")
-        level.sub_pointers, level.sub_points = sub[0], sub[1]
     if "batch" in nodes.dense and "ptr" in tensors:
         level.ptr = tensors["ptr"].long()
         level.remove("batch")
-        for key in level.instance_keys():
-            level.object_shifts[key] = _ragged.infer_object_shifts(nodes.ragged[key], level.ptr)
+        for key in level.object_keys():
+            objects = nodes.ragged[key] if key in nodes.ragged else [nodes.dense[key]]
+            level.object_shifts[key] = _ragged.infer_object_shifts(objects, level.ptr)
     level.forget_neighbors()
     return level
 
@@ -123,7 +103,7 @@ def run_chain(
     drop: Drop,
     cap: Cap,
 ) -> list[dict[str, Tensor]]:
-    count, stop = len(levels), start + len(levels)
+    count = len(levels)
     if count == 0 or start < 0:
         raise ValueError(f"a NAG needs a level, from 0 up, but has {count} from {start}")
     selection = Selection(
@@ -133,22 +113,8 @@ def run_chain(
     _steps.thin(selection, thin.high, thin.low, thin.n_max, thin.n_min, None)
     if crop.k > 0:
         _crop(selection, crop)
-    if drop.per_level:
-        check_entries("ratio", len(drop.ratios), list(range(1, stop)))
-    for i in range(stop - 1, max(start, 1) - 1, -1):
-        ratio = drop.ratios[i - 1 if drop.per_level else 0]
-        _steps.drop_segments(
-            selection, i - start, ratio, drop.by_size, drop.by_class, drop.proportional
-        )
-    capped = addressed(cap.level, start, stop)
-    if cap.nodes_per_level:
-        check_entries("num_nodes", len(cap.num_nodes), capped)
-    if cap.edges_per_level:
-        check_entries("num_edges", len(cap.num_edges), capped)
-    for entry, i in enumerate(capped):
-        nodes = cap.num_nodes[entry if cap.nodes_per_level else 0]
-        edges = cap.num_edges[entry if cap.edges_per_level else 0]
-        _steps.restrict(selection, i - start, nodes, edges)
+    _steps.drop_segments(selection, drop)
+    _steps.restrict_levels(selection, cap)
 
     selection.settle()
     return [_close(selection, i, levels[i], kinds[i]) for i in range(count)]

@@ -1,5 +1,7 @@
 """What the sampling transforms do to a selection. Scriptable, for `torch_nagsample.nn`."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -9,6 +11,7 @@ from ..ops.group import group_by
 from ..ops.neighborhood import radius_nodes
 from ..ops.sample import draw_seed, random_subset, sparse_sample
 from ..ops.select import gather_rows
+from ._levels import addressed, check_entries
 from ._seeds import draw, draw_seeds, node_weights
 
 
@@ -85,21 +88,26 @@ def keep_subgraphs(
         selection.select_union(position, idx)
 
 
-def drop_segments(
-    selection: Selection,
-    position: int,
-    ratio: float,
-    by_size: bool,
-    by_class: bool,
-    proportional: bool,
-) -> None:
-    level = selection.level(position)
-    dropped = int(level.size * ratio)
-    if dropped > 0:
-        weights = node_weights(selection, position, by_size, by_class, proportional)
-        selection.select(
-            position, draw(weights, level.size, level.size - dropped, level.device), ascending=True
-        )
+class Drop(NamedTuple):
+    ratios: list[float]
+    per_level: bool
+    by_size: bool
+    by_class: bool
+    proportional: bool
+
+
+def drop_segments(selection: Selection, drop: Drop) -> None:
+    start, stop = selection.start, selection.start + len(selection.levels)
+    if drop.per_level:
+        check_entries("ratio", len(drop.ratios), list(range(1, stop)))
+    for i in range(stop - 1, max(start, 1) - 1, -1):
+        level = selection.level(i - start)
+        kept = level.size - int(level.size * drop.ratios[i - 1 if drop.per_level else 0])
+        if kept < level.size:
+            weights = node_weights(
+                selection, i - start, drop.by_size, drop.by_class, drop.proportional
+            )
+            selection.select(i - start, draw(weights, level.size, kept, level.device), True)
 
 
 def restrict(selection: Selection, position: int, num_nodes: int, num_edges: int) -> None:
@@ -113,3 +121,23 @@ def restrict(selection: Selection, position: int, num_nodes: int, num_edges: int
     edges = level.edge_index.size(1)
     if num_edges > 0 and edges > num_edges:
         level.pick_edges(random_subset(edges, num_edges, None, level.device))
+
+
+class Cap(NamedTuple):
+    level: str
+    num_nodes: list[int]
+    nodes_per_level: bool
+    num_edges: list[int]
+    edges_per_level: bool
+
+
+def restrict_levels(selection: Selection, cap: Cap) -> None:
+    capped = addressed(cap.level, selection.start, selection.start + len(selection.levels))
+    if cap.nodes_per_level:
+        check_entries("num_nodes", len(cap.num_nodes), capped)
+    if cap.edges_per_level:
+        check_entries("num_edges", len(cap.num_edges), capped)
+    for entry, i in enumerate(capped):
+        nodes = cap.num_nodes[entry if cap.nodes_per_level else 0]
+        edges = cap.num_edges[entry if cap.edges_per_level else 0]
+        restrict(selection, i - selection.start, nodes, edges)

@@ -84,7 +84,7 @@ class GridSampling3D(Transform):
                 "remove them first"
             )
         settings = self._settings()
-        voxels = sample_grid(table_of({key: data[key] for key in data._keys_of("node")}), settings)
+        voxels = sample_grid(table_of(data, "node"), settings)
         out, reduced = copy.copy(data), values_of(voxels)
         for key in [*data._keys_of("node"), *reduced]:
             out.set(key, reduced.get(key), "node")

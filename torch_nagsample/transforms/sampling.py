@@ -14,8 +14,9 @@ from ._levels import per_level
 from .base import LevelWise, Sampler
 
 
-def present_levels(selection: Selection) -> range:
-    return range(selection.start, selection.start + len(selection.levels))
+def _as_list(value: Any) -> tuple[list[Any], bool]:
+    """The values, and whether there is one for each level."""
+    return (value, True) if isinstance(value, list) else ([value], False)
 
 
 class Shuffle(Sampler):
@@ -78,12 +79,11 @@ class SampleSegments(Sampler):
         self.by_class = _check.flag("by_class", by_class)
         self.proportional = _check.flag("proportional", proportional)
 
+    def _settings(self) -> _steps.Drop:
+        return _steps.Drop(*_as_list(self.ratio), self.by_size, self.by_class, self.proportional)
+
     def _sample(self, selection: Selection) -> None:
-        present = present_levels(selection)
-        ratios = per_level("ratio", self.ratio, range(1, present.stop))
-        weighing = self.by_size, self.by_class, self.proportional
-        for i in reversed(range(max(present.start, 1), present.stop)):
-            _steps.drop_segments(selection, i - present.start, ratios[i - 1], *weighing)
+        _steps.drop_segments(selection, self._settings())
 
 
 class SampleEdges(LevelWise, Sampler):
@@ -106,7 +106,7 @@ class SampleEdges(LevelWise, Sampler):
             _check.quota(most, max(least, 0))
 
     def _sample(self, selection: Selection) -> None:
-        present = present_levels(selection)
+        present = range(selection.start, selection.start + len(selection.levels))
         for position, n_min, n_max in self._each_level(present, n_min=self.n_min, n_max=self.n_max):
             if min(n_min, n_max) >= 0 and selection.levels[position].edge_index.numel():
                 level = selection.level(position)
@@ -137,10 +137,11 @@ class NAGRestrictSize(LevelWise, Sampler):
         self.num_nodes = _check.each(_check.integer, "num_nodes", num_nodes)
         self.num_edges = _check.each(_check.integer, "num_edges", num_edges)
 
+    def _settings(self) -> _steps.Cap:
+        return _steps.Cap(str(self.level), *_as_list(self.num_nodes), *_as_list(self.num_edges))
+
     def _sample(self, selection: Selection) -> None:
-        limits = {"num_nodes": self.num_nodes, "num_edges": self.num_edges}
-        for position, nodes, edges in self._each_level(present_levels(selection), **limits):
-            _steps.restrict(selection, position, nodes, edges)
+        _steps.restrict_levels(selection, self._settings())
 
 
 class NAGSelectByKey(Sampler):
