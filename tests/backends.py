@@ -29,6 +29,12 @@ class Hooks(ctypes.Structure):
 HOOKS = Hooks.in_dll(ctypes.CDLL(str(ns.library_path())), "nagsample_hooks")
 
 
+def set_threads(count):
+    """Old versions of torch.set_num_threads also rebuild a pool that spins, which takes long."""
+    ctypes.CDLL(None).omp_set_num_threads(count)
+    assert torch.get_num_threads() == count
+
+
 @contextmanager
 def hooked(threads=None, **values):
     before, threads_before = (
@@ -38,12 +44,12 @@ def hooked(threads=None, **values):
     try:
         for name, value in values.items():
             setattr(HOOKS, name, value)
-        torch.set_num_threads(threads or threads_before)
+        set_threads(threads or threads_before)
         yield HOOKS
     finally:
         for name, value in before.items():
             setattr(HOOKS, name, value)
-        torch.set_num_threads(threads_before)
+        set_threads(threads_before)
 
 
 def measured(**values):

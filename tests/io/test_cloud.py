@@ -109,6 +109,23 @@ def test_float64_where_float32_would_lose_the_scale(tmp_path):
     )
 
 
+@pytest.mark.parametrize("form", ["ascii", "binary_little_endian"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1251"])
+def test_ply_headers_in_any_language(tmp_path, form, encoding):
+    names = ["x", "y", "z", "scalar_Высота", "scalar_Ширина", "100%25"]
+    header = [f"ply\nformat {form} 1.0\ncomment TextureFile Церковь.png\nelement vertex 1"]
+    header += [f"property uchar {name}" for name in names]
+    header += ["element face 1\nproperty list uchar uchar vertex_indices\nend_header\n"]
+    row = [0, 37, 200, 201, 202, 203], [200, *[0] * 200]
+    text = "".join(" ".join(map(str, values)) + "\n" for values in row)
+    body = text.encode() if form == "ascii" else b"".join(map(bytes, row))
+    (tmp_path / "a.ply").write_bytes("\n".join(header).encode(encoding) + body)
+    cloud = ns.read_cloud(tmp_path / "a.ply")
+    assert (cloud.pos + cloud.pos_offset).tolist() == [[0, 37, 200]]
+    assert [cloud[key].item() for key in cloud.keys()[1:4]] == [201, 202, 203]
+    assert "100%25" in cloud and ("Высота" in cloud) == (encoding == "utf-8")
+
+
 @pytest.mark.parametrize("suffix", [".las", ".LAZ", ".ply"])
 def test_writing(tmp_path, suffix):
     path, pos = tmp_path / f"a{suffix}", t([[0, 0, 0], [1, 2, 3.5]])

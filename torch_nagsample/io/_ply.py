@@ -1,9 +1,12 @@
 """PLY files."""
 
+import io
+import math
 import re
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
+from urllib.parse import quote, unquote
 
 import numpy as np
 
@@ -11,17 +14,31 @@ from ._columns import Columns
 from ._fields import Fields
 from ._files import require
 
+_PLAIN_BYTES = bytes(range(128)).replace(b"%", b"")
+
+
+class _QuotedHeader(io.BufferedReader):
+    """Comments and field names are in the writer's language, but plyfile takes only ASCII."""
+
+    header_end = math.inf
+
+    def read(self, size: int | None = -1) -> bytes:
+        data = super().read(size)
+        return quote(data, _PLAIN_BYTES).encode() if self.tell() <= self.header_end else data
+
 
 def read(path: Path) -> Fields:
     plyfile = require("plyfile", "files")
-    with path.open("rb") as file:
+    with _QuotedHeader(io.FileIO(path)) as file:
         # plyfile would allocate what the header claims before it reads a row.
         for element in plyfile.PlyData._parse_header(file):
             if element.count > path.stat().st_size:
                 raise ValueError(
                     f"it is too short for the {element.count} {element.name!r} rows that it claims"
                 )
-    ply = plyfile.PlyData.read(str(path), mmap="r")
+        file.header_end = file.tell()
+        file.seek(0)
+        ply = plyfile.PlyData.read(file, mmap="r")
     if "vertex" not in ply:
         raise ValueError(f"it has no element 'vertex', only {[element.name for element in ply]}")
     vertices = ply["vertex"].data
@@ -37,7 +54,11 @@ def read(path: Path) -> Fields:
     return Fields(
         pos=np.stack([column(axis).astype(np.float64) for axis in axes], axis=1),
         tolerance=0.0,
-        columns={name: partial(column, name) for name in names if name not in axes},
+        columns={
+            unquote(name, errors="backslashreplace"): partial(column, name)
+            for name in names
+            if name not in axes
+        },
     )
 
 
