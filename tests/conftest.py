@@ -62,6 +62,8 @@ def pytest_runtest_makereport(item):
 def _same_start():
     torch.set_num_threads(1)
     torch.manual_seed(0)
+    # Code that torch.compile loads in torch 2.4 turns this on.
+    torch.set_flush_denormal(False)
 
 
 @pytest.fixture

@@ -36,21 +36,24 @@ NS_INLINE int64_t ns_proposal(ns_subset subset, int64_t step) {
     return ns_draw_below(subset.stream, step, subset.base + step + 1);
 }
 
-NS_INLINE bool ns_is_weight(double weight) { return weight >= 0 && ns_is_finite(weight); }
+NS_INLINE bool ns_is_weight(double weight) { return (weight >= 0) & ns_is_finite(weight); }
 
 #define NS_NEVER UINT64_MAX
 
 /* When an element arrives in a race of exponential clocks; the first k to arrive are k successive
  * weighted draws (Efraimidis and Spirakis). The key is a float with a 12-bit exponent and no sign,
  * so that no weight is too small or too large for it. */
-NS_INLINE uint64_t ns_arrival(uint64_t stream, int64_t counter, double weight) {
-    if (!(weight > 0)) return NS_NEVER;
+NS_INLINE uint64_t ns_arrival_for(double unit, double weight) {
     bool tiny = weight < 0x1p-1022;
-    uint64_t bits = ns_bits_of(tiny ? weight * 0x1p64 : weight);
+    uint64_t bits = ns_bits_of(weight * (tiny ? 0x1p64 : 1));
     uint64_t field = bits >> 52;
-    double significand = ns_double_of(bits - ((field - 1023) << 52));
-    double time = -ns_log(ns_draw_unit(stream, counter)) / significand;
-    return ns_bits_of(time) + ((2047 - field + (tiny ? 64 : 0)) << 52);
+    double time = -ns_log(unit) / ns_double_of(bits - ((field - 1023) << 52));
+    uint64_t key = ns_bits_of(time) + (((tiny ? (uint64_t)2047 + 64 : 2047) - field) << 52);
+    return weight > 0 ? key : NS_NEVER;
+}
+
+NS_INLINE uint64_t ns_arrival(uint64_t stream, int64_t counter, double weight) {
+    return ns_arrival_for(ns_draw_unit(stream, counter), weight);
 }
 
 NS_INLINE double ns_size_term(int64_t size) {

@@ -2,7 +2,8 @@
 #include "common/neighborhood.h"
 #include "cpu/box.h"
 #include "cpu/kernels.h"
-#include "cpu/sort.h"
+#include "cpu/scan.h"
+#include "cpu/smallest.h"
 
 enum { RUN = 256 };
 

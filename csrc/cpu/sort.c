@@ -1,5 +1,7 @@
 #include "cpu/sort.h"
 
+#include "cpu/digit.h"
+
 enum {
     SHORT_RUN = 24,
     ROOM_PAIRS = 1 << 16,
@@ -7,22 +9,6 @@ enum {
     STREAM_BITS = 10, /* A digit, where each bucket is a stream of writes to memory. */
     IN_PLACE_BITS = 8,
 };
-
-typedef struct {
-    uint64_t low;
-    int shift;
-    int64_t buckets;
-} digit;
-
-/* The highest `bits` bits in which keys from low to high can differ. */
-static digit leading_digit(uint64_t low, uint64_t high, int bits) {
-    int shift = (int)ns_max(ns_bit_width(high - low) - bits, 0);
-    return (digit){low, shift, (int64_t)((high - low) >> shift) + 1};
-}
-
-NS_INLINE int64_t bucket_of(digit by, uint64_t key) {
-    return (int64_t)((key - by.low) >> by.shift);
-}
 
 static void insertion_sort(ns_pair *pairs, int64_t count) {
     for (int64_t i = 1; i < count; i++) {
@@ -35,32 +21,33 @@ static void insertion_sort(ns_pair *pairs, int64_t count) {
 }
 
 /* Gives the size of the largest bucket. Not inlined, to keep its table out of the recursion. */
-__attribute__((noinline)) static int64_t partition_through(ns_pair *pairs, int64_t count, digit by,
-                                                           ns_pair *room) {
+__attribute__((noinline)) static int64_t partition_through(ns_pair *pairs, int64_t count,
+                                                           ns_digit by, ns_pair *room) {
     uint32_t next[1 << CACHED_BITS], sum = 0, largest = 0;
     memset(next, 0, (size_t)by.buckets * sizeof *next);
-    for (int64_t i = 0; i < count; i++) next[bucket_of(by, pairs[i].key)]++;
+    for (int64_t i = 0; i < count; i++) next[ns_bucket_of(by, pairs[i].key)]++;
     for (int64_t b = 0; b < by.buckets; b++) {
         uint32_t size = next[b];
         next[b] = sum;
         sum += size;
         largest = size > largest ? size : largest;
     }
-    for (int64_t i = 0; i < count; i++) room[next[bucket_of(by, pairs[i].key)]++] = pairs[i];
+    for (int64_t i = 0; i < count; i++) room[next[ns_bucket_of(by, pairs[i].key)]++] = pairs[i];
     memcpy(pairs, room, (size_t)count * sizeof *pairs);
     return largest;
 }
 
 /* Each swap puts one pair in its bucket, and does not wait for the pair that it displaced. */
-__attribute__((noinline)) static void partition_in_place(ns_pair *pairs, int64_t count, digit by) {
+__attribute__((noinline)) static void partition_in_place(ns_pair *pairs, int64_t count,
+                                                         ns_digit by) {
     int64_t next[1 << IN_PLACE_BITS] = {0}, stop[1 << IN_PLACE_BITS];
-    for (int64_t i = 0; i < count; i++) next[bucket_of(by, pairs[i].key)]++;
+    for (int64_t i = 0; i < count; i++) next[ns_bucket_of(by, pairs[i].key)]++;
     ns_prefix_sum_serial(next, by.buckets);
     for (int64_t b = 0; b < by.buckets; b++) stop[b] = b + 1 < by.buckets ? next[b + 1] : count;
     for (int64_t left = count; left > 0;) {
         for (int64_t b = 0; b < by.buckets; b++) {
             for (int64_t i = next[b]; i < stop[b]; i++, left--) {
-                ns_pair moving = pairs[i], *home = &pairs[next[bucket_of(by, moving.key)]++];
+                ns_pair moving = pairs[i], *home = &pairs[next[ns_bucket_of(by, moving.key)]++];
                 pairs[i] = *home;
                 *home = moving;
             }
@@ -80,13 +67,14 @@ void ns_sort_pairs(ns_pair *pairs, int64_t count, ns_sort_room room, int part) {
     }
     if (low == high) return;
 
-    digit by;
+    ns_digit by;
     int64_t largest = count;
     if (count <= room.each) {
-        by = leading_digit(low, high, (int)ns_min(ns_bit_width((uint64_t)count) + 1, CACHED_BITS));
+        by = ns_leading_digit(low, high,
+                              (int)ns_min(ns_bit_width((uint64_t)count) + 1, CACHED_BITS));
         largest = partition_through(pairs, count, by, room.pairs + part * room.each);
     } else {
-        by = leading_digit(low, high, IN_PLACE_BITS);
+        by = ns_leading_digit(low, high, IN_PLACE_BITS);
         partition_in_place(pairs, count, by);
     }
     if (by.shift == 0) return;
@@ -95,8 +83,8 @@ void ns_sort_pairs(ns_pair *pairs, int64_t count, ns_sort_room room, int part) {
         return;
     }
     for (int64_t begin = 0, end = 0; begin < count; begin = end) {
-        int64_t bucket = bucket_of(by, pairs[begin].key);
-        while (end < count && bucket_of(by, pairs[end].key) == bucket) end++;
+        int64_t bucket = ns_bucket_of(by, pairs[begin].key);
+        while (end < count && ns_bucket_of(by, pairs[end].key) == bucket) end++;
         if (end - begin > 1) ns_sort_pairs(pairs + begin, end - begin, room, part);
     }
 }
@@ -110,7 +98,7 @@ ns_status ns_make_sort_room(ns_context *context, int64_t count, ns_sort_room *ro
 
 typedef struct {
     const int64_t *keys;
-    digit by;
+    ns_digit by;
     int64_t *next; /* [parts][buckets] */
     const int64_t *stops;
     ns_pair *pairs;
@@ -118,21 +106,21 @@ typedef struct {
 } sort_job;
 
 NS_TASK(count_buckets, sort_job) {
-    digit by = job->by;
+    ns_digit by = job->by;
     const int64_t *keys = job->keys;
     int64_t *sizes = job->next + part * by.buckets;
     memset(sizes, 0, (size_t)by.buckets * sizeof *sizes);
-    for (int64_t i = begin; i < end; i++) sizes[bucket_of(by, (uint64_t)keys[i])]++;
+    for (int64_t i = begin; i < end; i++) sizes[ns_bucket_of(by, (uint64_t)keys[i])]++;
 }
 
 NS_TASK(fill_buckets, sort_job) {
-    digit by = job->by;
+    ns_digit by = job->by;
     const int64_t *keys = job->keys;
     int64_t *next = job->next + part * by.buckets;
     ns_pair *pairs = job->pairs;
     for (int64_t i = begin; i < end; i++) {
         uint64_t key = (uint64_t)keys[i];
-        ns_pair *slot = &pairs[next[bucket_of(by, key)]++];
+        ns_pair *slot = &pairs[next[ns_bucket_of(by, key)]++];
         __builtin_prefetch((char *)slot + 64, 1);
         *slot = (ns_pair){key - by.low, i};
     }
@@ -150,7 +138,7 @@ ns_status ns_sort_keys(ns_context *context, const int64_t *keys, int64_t count, 
     int parts = ns_parts(context, count);
     int bits = (int)ns_min(ns_max(ns_bit_width((uint64_t)count) - 4, 1), STREAM_BITS);
     sort_job job = {.keys = keys};
-    job.by = leading_digit((uint64_t)bounds.low, (uint64_t)bounds.high, bits);
+    job.by = ns_leading_digit((uint64_t)bounds.low, (uint64_t)bounds.high, bits);
     NS_SCRATCH(context, job.pairs, count);
     NS_SCRATCH(context, job.next, parts * job.by.buckets);
     NS_TRY(ns_make_sort_room(context, count, &job.room));
@@ -171,26 +159,4 @@ ns_status ns_sort_keys(ns_context *context, const int64_t *keys, int64_t count, 
     context->release(context, job.room.pairs);
     *sorted = job.pairs;
     return NS_OK;
-}
-
-ns_cutoff ns_find_cutoff(const uint64_t *keys, int64_t count, int64_t k, uint64_t *spare) {
-    for (;;) {
-        uint64_t low = UINT64_MAX, high = 0;
-        for (int64_t i = 0; i < count; i++) {
-            low = keys[i] < low ? keys[i] : low;
-            high = keys[i] > high ? keys[i] : high;
-        }
-        if (low == high) return (ns_cutoff){low, k};
-        digit by = leading_digit(low, high, IN_PLACE_BITS);
-        int64_t sizes[1 << IN_PLACE_BITS] = {0}, bucket = 0, kept = 0;
-        for (int64_t i = 0; i < count; i++) sizes[bucket_of(by, keys[i])]++;
-        while (sizes[bucket] < k) k -= sizes[bucket++];
-        for (int64_t i = 0; i < count; i++) {
-            uint64_t key = keys[i];
-            spare[kept] = key;
-            kept += bucket_of(by, key) == bucket;
-        }
-        keys = spare;
-        count = kept;
-    }
 }

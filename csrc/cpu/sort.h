@@ -1,4 +1,4 @@
-/* Radix sorting and selection over the bits in use. Equal keys end up in no set order. */
+/* Radix sorting over the bits in use. Equal keys end up in no set order. */
 #ifndef NS_CPU_SORT_H
 #define NS_CPU_SORT_H
 
@@ -24,20 +24,5 @@ void ns_sort_pairs(ns_pair *pairs, int64_t count, ns_sort_room room, int part);
 /* Gives (key - bounds.low, position) in ascending order of key, in new scratch. */
 ns_status ns_sort_keys(ns_context *context, const int64_t *keys, int64_t count, ns_bounds bounds,
                        ns_pair **sorted);
-
-/* The k smallest keys are those under `key`, and the first `ties` that equal it. */
-typedef struct {
-    uint64_t key;
-    int64_t ties;
-} ns_cutoff;
-
-/* For 0 < k <= count. Overwrites `spare`, which has room for `count` keys. */
-ns_cutoff ns_find_cutoff(const uint64_t *keys, int64_t count, int64_t k, uint64_t *spare);
-
-/* Asked of each key in turn. */
-NS_INLINE bool ns_makes_cutoff(ns_cutoff *cutoff, uint64_t key) {
-    if (key == cutoff->key) return cutoff->ties-- > 0;
-    return key < cutoff->key;
-}
 
 #endif

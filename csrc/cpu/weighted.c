@@ -2,27 +2,46 @@
 #include "common/reduce.h"
 #include "common/sample.h"
 #include "cpu/kernels.h"
-#include "cpu/sort.h"
+#include "cpu/scan.h"
+#include "cpu/smallest.h"
+
+enum { BLOCK = 256 };
 
 typedef struct {
     ns_matrix weights;
     uint64_t stream;
     uint64_t *arrivals;
     int64_t positive[NS_MAX_PARTS];
+    ns_bounds times[NS_MAX_PARTS]; /* Of those that arrive, as signed keys. */
     bool invalid[NS_MAX_PARTS];
 } race_job;
 
+/* In a loop for each step, so that the logarithms vectorise. */
 NS_TASK(run_race, race_job) {
-    ns_matrix weights = job->weights;
-    uint64_t stream = job->stream, *arrivals = job->arrivals;
-    int64_t positive = 0;
-    bool invalid = false;
-    for (int64_t i = begin; i < end; i++) {
-        double weight = ns_load_real(weights.data, weights.type, i);
-        invalid |= !ns_is_weight(weight);
-        positive += weight > 0;
-        arrivals[i] = ns_arrival(stream, i, weight);
+    ns_matrix given = job->weights;
+    ns_bounds times = ns_no_bounds();
+    int64_t positive = 0, invalid = 0;
+    for (int64_t first = begin; first < end; first += BLOCK) {
+        int64_t count = ns_min(BLOCK, end - first);
+        uint64_t stream = job->stream, *arrivals = job->arrivals + first;
+        double weights[BLOCK], units[BLOCK];
+        if (given.type == NS_F32) {
+            for (int64_t i = 0; i < count; i++)
+                weights[i] = ns_load_real(given.data, NS_F32, first + i);
+        } else {
+            for (int64_t i = 0; i < count; i++)
+                weights[i] = ns_load_real(given.data, given.type, first + i);
+        }
+        for (int64_t i = 0; i < count; i++) units[i] = ns_draw_unit(stream, first + i);
+        for (int64_t i = 0; i < count; i++) arrivals[i] = ns_arrival_for(units[i], weights[i]);
+        for (int64_t i = 0; i < count; i++) {
+            int64_t time = ns_whole_of_key(arrivals[i]);
+            times = ns_join(times, (ns_bounds){time, time == INT64_MAX ? INT64_MIN : time});
+            positive += time != INT64_MAX;
+            invalid += !ns_is_weight(weights[i]);
+        }
     }
+    job->times[part] = times;
     job->positive[part] = positive;
     job->invalid[part] = invalid;
 }
@@ -32,7 +51,9 @@ ns_status ns_cpu_weighted_sample(ns_context *context, ns_matrix weights, int64_t
     race_job job = {.weights = weights, .stream = ns_stream(seed, 0)};
     NS_SCRATCH(context, job.arrivals, weights.rows);
     ns_for(context, weights.rows, run_race, &job);
-    for (int part = 0; part < NS_MAX_PARTS; part++) {
+    ns_bounds times = ns_no_bounds();
+    for (int part = 0; part < ns_parts(context, weights.rows); part++) {
+        times = ns_join(times, job.times[part]);
         if (!job.invalid[part]) continue;
         int64_t i = 0;
         while (ns_is_weight(ns_load_real(weights.data, weights.type, i))) i++;
@@ -42,14 +63,8 @@ ns_status ns_cpu_weighted_sample(ns_context *context, ns_matrix weights, int64_t
     int64_t *out;
     NS_RESULT(context, out, idx, k);
     if (k == 0) return NS_OK;
-    uint64_t *spare;
-    NS_SCRATCH(context, spare, weights.rows);
-    ns_cutoff cutoff = ns_find_cutoff(job.arrivals, weights.rows, k, spare);
-    for (int64_t i = 0, drawn = 0; drawn < k; i++) {
-        out[drawn] = i;
-        drawn += ns_makes_cutoff(&cutoff, job.arrivals[i]);
-    }
-    return NS_OK;
+    return ns_list_smallest(context, job.arrivals, weights.rows, ns_key_of_whole(times.low),
+                            ns_key_of_whole(times.high), k, out);
 }
 
 /* By the rule of NS_SUM_RUN. `run` is a power of it, and no less than count / NS_SUM_RUN. */

@@ -31,6 +31,7 @@ void *non_null(const void *data) {
 
 void run_on_torch_threads(int parts, void (*work)(void *, int), void *job) {
     at::parallel_for(0, parts, 1, [&](int64_t begin, int64_t end) {
+        StandardArithmetic arithmetic;
         if (nagsample_hooks.measure) {
             nagsample_hooks.threads_seen |= int64_t{1} << (at::get_thread_num() % 63);
         }
@@ -128,15 +129,17 @@ ns_matrix Call::matrix(const Tensor &tensor, const char *name) {
 }
 
 ns_result *Call::result(at::IntArrayRef shape, at::ScalarType type) {
-    auto row_dim =
-        static_cast<size_t>(std::find(shape.begin(), shape.end(), kRows) - shape.begin());
-    return &results_.emplace_back(ns_result{type, shape.vec(), row_dim, {}});
+    ns_result &made = results_.emplace_back();
+    made.type = type;
+    made.shape.assign(shape.begin(), shape.end());
+    made.row_dim = std::find(shape.begin(), shape.end(), kRows) - shape.begin();
+    return &made;
 }
 
 ns_result *Call::result_like(const Tensor &tensor, at::ScalarType type) {
-    std::vector<int64_t> shape = tensor.sizes().vec();
-    shape[0] = kRows;
-    return result(shape, type);
+    ns_result *made = result(tensor.sizes(), type);
+    made->row_dim = 0;
+    return made;
 }
 
 Tensor Call::take(ns_result *made) {

@@ -4,6 +4,7 @@
 #include <ATen/core/Tensor.h>
 #include <c10/core/DeviceGuard.h>
 
+#include <cfenv>
 #include <deque>
 #include <exception>
 #include <optional>
@@ -13,7 +14,7 @@
 
 struct ns_result {
     at::ScalarType type;
-    std::vector<int64_t> shape;
+    at::DimVector shape;
     size_t row_dim;
     at::Tensor tensor;
 };
@@ -26,6 +27,20 @@ using TensorPair = std::tuple<Tensor, Tensor>;
 
 // Stands in a result's shape for the length that the kernel chooses.
 constexpr int64_t kRows = -1;
+
+// Loading a library built with -ffast-math makes a thread flush tiny floats to zero, as does
+// torch.set_flush_denormal. Results must not depend on that.
+class StandardArithmetic {
+  public:
+    StandardArithmetic() {
+        fegetmode(&before_);
+        fesetmode(FE_DFL_MODE);
+    }
+    ~StandardArithmetic() { fesetmode(&before_); }
+
+  private:
+    femode_t before_;
+};
 
 class Call : private ns_context {
   public:
@@ -64,11 +79,12 @@ class Call : private ns_context {
     void free_scratch(void *data) noexcept;
     void finish(ns_status status);
 
+    StandardArithmetic arithmetic_;
     const char *lead_;
     at::Device home_, place_;
     c10::OptionalDeviceGuard guard_;
     const ns_backend *backend_;
-    std::vector<Tensor> inputs_, scratch_;
+    c10::SmallVector<Tensor, 8> inputs_, scratch_;
     std::deque<ns_result> results_;
     std::exception_ptr allocation_failure_;
 };

@@ -123,7 +123,8 @@ inline at::Tensor as_coordinates(const at::Tensor &pos) {
                      "pos must hold floats or integers, not ", type_name(type));
     TORCH_CHECK_VALUE(row_length(pos) > 0, "pos must have a column, but has the shape ",
                       pos.sizes());
-    return pos.to(is_half || type == at::kFloat ? at::kFloat : at::kDouble);
+    if (type == at::kFloat || type == at::kDouble) return pos;
+    return pos.to(is_half ? at::kFloat : at::kDouble);
 }
 
 // The position of `value` among `options`, which are in the order of the enum.

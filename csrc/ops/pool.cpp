@@ -1,7 +1,7 @@
 #include "ops/pool.h"
 
 #include <ATen/EmptyTensor.h>
-#include <ATen/ops/empty.h>
+#include <c10/core/CPUAllocator.h>
 #include <pthread.h>
 #include <sys/mman.h>
 
@@ -125,12 +125,10 @@ class Pool : public c10::Allocator {
 } // namespace
 
 at::Tensor empty_on_cpu(at::IntArrayRef shape, at::ScalarType type) {
-    if (at::detail::computeStorageNbytesContiguous(shape, c10::elementSize(type)) <
-        kSmallestPooled) {
-        return at::empty(shape, at::dtype(type));
-    }
-    return at::detail::empty_generic(
-        shape, &Pool::shared(), c10::DispatchKeySet(c10::DispatchKey::CPU), type, std::nullopt);
+    size_t bytes = at::detail::computeStorageNbytesContiguous(shape, c10::elementSize(type));
+    c10::Allocator *source = bytes < kSmallestPooled ? c10::GetCPUAllocator() : &Pool::shared();
+    return at::detail::empty_generic(shape, source, c10::DispatchKeySet(c10::DispatchKey::CPU),
+                                     type, std::nullopt);
 }
 
 } // namespace nagsample

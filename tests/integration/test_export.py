@@ -79,16 +79,20 @@ class TwoDraws(torch.nn.Module):
         return self.draw(), self.draw(), x.sin()
 
 
-def exported(module, *example, dynamic=False):
-    shapes = tree_map(lambda x: [torch.export.Dim.AUTO] * x.dim(), example) if dynamic else None
-    return torch.export.export(module, example, dynamic_shapes=shapes).module()
+# From torch 2.5. Before it, a program is exported for the sizes of its input.
+AUTO = getattr(torch.export.Dim, "AUTO", None)
+
+
+def program(module, *example, dynamic=False):
+    shapes = tree_map(lambda x: [AUTO] * x.dim(), example) if dynamic and AUTO else None
+    return torch.export.export(module, example, dynamic_shapes=shapes)
 
 
 WAYS = {
     "script": lambda module, *example: torch.jit.script(module),
     "freeze": lambda module, *example: torch.jit.freeze(torch.jit.script(module.eval())),
     "compile": lambda module, *example: torch.compile(module, fullgraph=True),
-    "export": exported,
+    "export": lambda module, *example: program(module, *example).module(),
 }
 
 
@@ -157,7 +161,11 @@ def test_object_ids_that_were_never_shifted_are_left_alone():
 
 
 def prepared(way, module, example):
-    return exported(module, example, dynamic=True) if way == "export" else WAYS[way](module)
+    if way != "export":
+        return WAYS[way](module)
+    if not AUTO:
+        return lambda given: WAYS[way](module, given)(given)
+    return program(module, example, dynamic=True).module()
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -217,10 +225,8 @@ def test_saved_modules_load_in_a_new_process(tmp_path, name):
     )
     example, other = (flat(scene) if name == "chain" else flat(scene)[0] for scene in scenes()[:2])
     torch.jit.script(module).save(tmp_path / "script.pt")
-    shapes = tree_map(lambda x: [torch.export.Dim.AUTO] * x.dim(), (example,))
-    torch.export.save(
-        torch.export.export(module, (example,), dynamic_shapes=shapes), tmp_path / "export.pt2"
-    )
+    saved = program(module, example if AUTO else other, dynamic=True)
+    torch.export.save(saved, tmp_path / "export.pt2")
     torch.save(other, tmp_path / "input.pt")
     subprocess.run([sys.executable, "-c", LOAD, tmp_path], check=True, env=child_environment())
     torch.manual_seed(3)
@@ -229,7 +235,8 @@ def test_saved_modules_load_in_a_new_process(tmp_path, name):
 
 
 def test_a_cpp_program_runs_the_saved_sampler_without_python(tmp_path):
-    example, libraries = ROOT / "examples/libtorch", Path(torch.__file__).parent / "lib"
+    example = ROOT / "examples/libtorch"
+    libraries = (Path(torch.__file__).parent / "lib/libtorch_cpu.so").resolve().parent
     compiler = toolchain.compiler("CXX", "c++")
     built = toolchain.compile_object(
         [*compiler, *binding.torch_flags(), example / "sample.cpp"],

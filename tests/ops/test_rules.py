@@ -149,6 +149,16 @@ def test_scratch_stays_under_32_bytes_for_any_shape(shape):
             assert 0 < hooks.peak_scratch < 32 * count
 
 
+def test_flushing_tiny_floats_to_zero_changes_nothing():
+    tiny, index = torch.full((60_000,), 1e-42), torch.arange(60_000) // 2
+    expected = tiny[::2] * 2
+    torch.set_flush_denormal(True)
+    with backends.hooked(threads=2):
+        sums = ns.aggregate(tiny, index, "sum")
+    assert (tiny * 2).view(torch.int32)[0] == 0
+    assert backends.same_bits(sums, expected)
+
+
 def test_kernels_run_on_pytorchs_threads():
     index = torch.randint(1000, (200_000,))
     with backends.measured(threads=2) as hooks:

@@ -100,14 +100,14 @@ def _fake_level(
         out["super_index"] = indices(like, rows["node"])
     if is_batch or items is not None:
         out["batch"] = indices(like, rows["node"])
-        out["ptr"] = indices(like, level["ptr"].shape[0] if items is None else items + 1)
+        out["ptr"] = indices(like, level["ptr"].shape[0] if items is None else pointer_count(None))
     return out
 
 
 @fake_random("_training_chain")
 def _fake_run(tensors: list[Tensor], layout: str, start: int, settings: str) -> list[Tensor]:
     levels, kinds, steps = _unpack(tensors, layout, settings)
-    items = pointer_count(None) - 1 if _splits(steps[1]) else None
+    items = unknown_length() if _splits(steps[1]) else None
     flat = []
     for i, level in enumerate(levels):
         result = _fake_level(level, kinds[i], items, i + 1 == len(levels))
