@@ -5,6 +5,7 @@
 #include "common/reduce.h"
 #include "cpu/gather.h"
 #include "cpu/kernels.h"
+#include "cpu/presort.h"
 #include "cpu/tally.h"
 
 /* A group's accumulator is a tally of its members, then a word for each column, or two for int64.
@@ -88,25 +89,49 @@ NS_INLINE bool store_three_singles(float *out, const word *sums, ns_reduction re
     return !isnan(sums[1].real + sums[2].real + sums[3].real);
 }
 
+NS_INLINE void add_row(word *sums, const void *src, ns_type type, int64_t columns, int64_t row) {
+    int64_t first = row * columns;
+    if (columns == 3) {
+        *(quad *)sums +=
+            (quad){1, ns_load_real(src, type, first), ns_load_real(src, type, first + 1),
+                   ns_load_real(src, type, first + 2)};
+    } else {
+        sums->real++;
+        for (int64_t c = 0; c < columns; c++)
+            sums[1 + c].real += ns_load_real(src, type, first + c);
+    }
+}
+
+/* For up to three columns. Between carries the sums stay in registers. */
+NS_INLINE void add_to_one_group(aggregate_job *job, word *sums, const ns_members *members,
+                                ns_type type, int64_t columns) {
+    for (int64_t j = 0; j < members->count;) {
+        word own[4];
+        memcpy(own, sums, (size_t)(1 + columns) * sizeof *own);
+        int64_t stop = ns_min(j + NS_SUM_RUN - run_length(sums), members->count);
+        for (; j < stop; j++) add_row(own, job->src.data, type, columns, members->rows[j]);
+        memcpy(sums, own, (size_t)(1 + columns) * sizeof *own);
+        carry(job, sums);
+    }
+}
+
 NS_INLINE void sum_reals(aggregate_job *job, int64_t begin, int64_t end, int part, ns_type type,
                          int64_t columns) {
     const int64_t width = 1 + columns;
     const void *src = job->src.data;
     word *span = clear_span(job, end - begin, width, part);
-    NS_FOR_MEMBERS(group, &job->sweep, begin, end) {
-        __builtin_prefetch(span + (NS_GROUP_AHEAD - begin) * width, 1);
-        int64_t first = NS_MEMBER_POSITION * columns;
-        word *sums = span + (group - begin) * width;
-        if (columns == 3) {
-            *(quad *)sums +=
-                (quad){1, ns_load_real(src, type, first), ns_load_real(src, type, first + 1),
-                       ns_load_real(src, type, first + 2)};
-        } else {
-            sums->real++;
-            for (int64_t c = 0; c < columns; c++)
-                sums[1 + c].real += ns_load_real(src, type, first + c);
+    NS_FOR_BATCHES(members, &job->sweep, begin, end) {
+        if (members.share_a_group && columns <= 3) {
+            add_to_one_group(job, span + (members.groups[0] - begin) * width, &members, type,
+                             columns);
+            continue;
         }
-        if ((int64_t)sums->real & NS_SUM_RUN) carry(job, sums);
+        NS_FOR_GROUPS(j, group, members) {
+            __builtin_prefetch(span + (NS_GROUP_AHEAD(j) - begin) * width, 1);
+            word *sums = span + (group - begin) * width;
+            add_row(sums, src, type, columns, NS_ROW(j));
+            if ((int64_t)sums->real & NS_SUM_RUN) carry(job, sums);
+        }
     }
     void *out = job->out;
     ns_reduction reduction = job->reduction;
@@ -127,9 +152,9 @@ NS_INLINE void sum_wholes(aggregate_job *job, int64_t begin, int64_t end, int pa
     const int64_t width = width_of(type, columns);
     const void *src = job->src.data;
     word *span = clear_span(job, end - begin, width, part);
-    NS_FOR_MEMBERS(group, &job->sweep, begin, end) {
-        __builtin_prefetch(span + (NS_GROUP_AHEAD - begin) * width, 1);
-        int64_t i = NS_MEMBER_POSITION;
+    NS_FOR_BATCHES(members, &job->sweep, begin, end) NS_FOR_GROUPS(j, group, members) {
+        __builtin_prefetch(span + (NS_GROUP_AHEAD(j) - begin) * width, 1);
+        int64_t i = NS_ROW(j);
         word *sums = span + (group - begin) * width;
         sums->bits++;
         for (int64_t c = 0; c < columns; c++) {
@@ -159,9 +184,9 @@ NS_INLINE void find_extremes(aggregate_job *job, int64_t begin, int64_t end, int
     const void *src = job->src.data;
     ns_reduction reduction = job->reduction;
     word *span = clear_span(job, end - begin, width, part);
-    NS_FOR_MEMBERS(group, &job->sweep, begin, end) {
-        __builtin_prefetch(span + (NS_GROUP_AHEAD - begin) * width, 1);
-        int64_t i = NS_MEMBER_POSITION;
+    NS_FOR_BATCHES(members, &job->sweep, begin, end) NS_FOR_GROUPS(j, group, members) {
+        __builtin_prefetch(span + (NS_GROUP_AHEAD(j) - begin) * width, 1);
+        int64_t i = NS_ROW(j);
         word *best = span + (group - begin) * width;
         best->bits = 1;
         for (int64_t c = 0; c < columns; c++) {
@@ -174,6 +199,55 @@ NS_INLINE void find_extremes(aggregate_job *job, int64_t begin, int64_t end, int
             ns_store_extreme(job->out, type, group * columns + c, reduction, span[1 + c].bits,
                              (int64_t)span->bits);
         }
+    }
+}
+
+/* ns_extreme_key and ns_store_extreme for float32, in half the bits. No member's key is 0. */
+NS_INLINE uint32_t single_key(uint32_t bits, uint32_t flip) {
+    uint32_t key = bits ^ ((uint32_t)((int32_t)bits >> 31) | 0x80000000) ^ flip;
+    return key | -(uint32_t)((int32_t)(bits & 0x7fffffff) > 0x7f800000);
+}
+
+NS_INLINE uint32_t single_of_key(uint32_t key, uint32_t flip) {
+    uint32_t bits = key ^ flip;
+    bits ^= (uint32_t)((int32_t)~bits >> 31) | 0x80000000;
+    return key == UINT32_MAX ? 0x7fc00000 : key == 0 ? 0 : bits;
+}
+
+/* The keys are kept in the result itself. A batch's keys are made first, which vectorises. */
+NS_INLINE void find_single_extremes(aggregate_job *job, int64_t begin, int64_t end,
+                                    int64_t columns) {
+    const uint32_t *src = job->src.data, flip = job->reduction == NS_MIN ? UINT32_MAX : 0;
+    uint32_t *out = job->out, keys[3 * NS_SWEEP_BLOCK];
+    memset(out + begin * columns, 0, (size_t)((end - begin) * columns) * sizeof *out);
+    NS_FOR_BATCHES(members, &job->sweep, begin, end) {
+        if (columns <= 3) {
+            for (int64_t j = 0; j < members.count; j++) {
+                memcpy(keys + j * columns, src + members.rows[j] * columns, (size_t)columns * 4);
+            }
+            for (int64_t i = 0; i < members.count * columns; i++)
+                keys[i] = single_key(keys[i], flip);
+        }
+        NS_FOR_GROUPS(j, group, members) {
+            __builtin_prefetch(out + NS_GROUP_AHEAD(j) * columns, 1);
+            uint32_t *best = out + group * columns;
+            for (int64_t c = 0; c < columns; c++) {
+                uint32_t key = columns <= 3 ? keys[j * columns + c]
+                                            : single_key(src[NS_ROW(j) * columns + c], flip);
+                best[c] = key > best[c] ? key : best[c];
+            }
+        }
+    }
+    for (int64_t i = begin * columns; i < end * columns; i++) out[i] = single_of_key(out[i], flip);
+}
+
+NS_TASK(single_extreme_span, aggregate_job) {
+    if (job->src.columns == 1) {
+        find_single_extremes(job, begin, end, 1);
+    } else if (job->src.columns == 3) {
+        find_single_extremes(job, begin, end, 3);
+    } else {
+        find_single_extremes(job, begin, end, job->src.columns);
     }
 }
 
@@ -204,23 +278,22 @@ NS_TASK(sum_whole_span, aggregate_job) {
 }
 
 NS_TASK(extreme_span, aggregate_job) {
-    SPECIALISE(find_extremes, NS_F32)
     find_extremes(job, begin, end, part, job->src.type, job->src.columns);
 }
 
 NS_TASK(pick_span, aggregate_job) {
     int64_t groups = end - begin, bytes = job->src.columns;
     /* The row of each group, which is 0 where it has none, then whether it has one. */
-    int64_t *rows = (int64_t *)clear_span(job, groups, 2, part);
-    uint8_t *found = (uint8_t *)(rows + groups);
+    int64_t *picks = (int64_t *)clear_span(job, groups, 2, part);
+    uint8_t *found = (uint8_t *)(picks + groups);
     bool first = job->reduction == NS_FIRST;
-    NS_FOR_MEMBERS(group, &job->sweep, begin, end) {
+    NS_FOR_BATCHES(members, &job->sweep, begin, end) NS_FOR_GROUPS(j, group, members) {
         int64_t at = group - begin;
-        rows[at] = first && found[at] ? rows[at] : NS_MEMBER_POSITION;
+        picks[at] = first && found[at] ? picks[at] : NS_ROW(j);
         found[at] = 1;
     }
     char *out = (char *)job->out + begin * bytes;
-    if (job->src.rows > 0) ns_copy_rows(out, job->src.data, bytes, bytes, rows, groups);
+    if (job->src.rows > 0) ns_copy_rows(out, job->src.data, bytes, bytes, picks, groups);
     for (int64_t group = 0; group < groups; group++) {
         if (!found[group]) memset(out + group * bytes, 0, (size_t)bytes);
     }
@@ -240,12 +313,17 @@ ns_status ns_cpu_aggregate(ns_context *context, ns_matrix src, ns_ints index, in
         task = pick_span;
         width = 2;
     } else if (reduction == NS_MIN || reduction == NS_MAX) {
-        task = extreme_span;
+        task = src.type == NS_F32 ? single_extreme_span : extreme_span;
     } else if (ns_is_real(src.type)) {
         task = sum_real_span;
         NS_SCRATCH(context, job.carries, src.rows / (NS_SUM_RUN - 1) * width);
     }
-    ns_narrow_sweep(&job.sweep, width * (int64_t)sizeof(word));
+    ns_presort plan = {.bytes_per_group = width * (int64_t)sizeof(word),
+                       .row_bytes = src.columns * ns_type_bytes(src.type)};
+    plan.needs_positions = plan.row_bytes > NS_WIDEST_CARRIED_ROW;
+    plan.rows = plan.needs_positions ? NULL : &job.src.data;
+    NS_TRY(ns_presort_sweep(context, &job.sweep, plan));
+    ns_narrow_sweep(&job.sweep, plan.bytes_per_group);
     NS_SCRATCH(context, job.spans, job.sweep.parts * job.sweep.span * width);
     ns_run_sweep(context, &job.sweep, task, &job);
     return NS_OK;

@@ -1,18 +1,8 @@
 /* Sorting and filtering a list of edges. */
 #include "common/random.h"
-#include "cpu/gather.h"
+#include "cpu/group.h"
 #include "cpu/kernels.h"
 #include "cpu/set.h"
-#include "cpu/sweep.h"
-
-typedef struct {
-    const int64_t *source, *perm;
-    int64_t *row;
-} csc_job;
-
-NS_TASK(copy_sources, csc_job) {
-    ns_copy_rows(job->row + begin, job->source, 8, 8, job->perm + begin, end - begin);
-}
 
 ns_status ns_cpu_to_csc(ns_context *context, ns_edges edges, int64_t nodes, ns_result *colptr,
                         ns_result *row, ns_result *perm) {
@@ -23,15 +13,12 @@ ns_status ns_cpu_to_csc(ns_context *context, ns_edges edges, int64_t nodes, ns_r
         NS_TRY(ns_infer_nodes(context, edges, ns_max(sources.high, targets.high), &nodes));
     }
     ns_sweep sweep;
-    int64_t *pointers, *order;
+    int64_t *pointers, *order, *listed_sources;
     NS_RESULT(context, pointers, colptr, nodes + 1);
     NS_RESULT(context, order, perm, edges.target.count);
+    NS_RESULT(context, listed_sources, row, edges.source.count);
     NS_TRY(ns_plan_sweep(context, edges.target, nodes, &sweep));
-    ns_list_groups(context, &sweep, pointers, order);
-    csc_job job = {.source = edges.source.data, .perm = order};
-    NS_RESULT(context, job.row, row, edges.source.count);
-    ns_for(context, edges.source.count, copy_sources, &job);
-    return NS_OK;
+    return ns_list_groups(context, &sweep, pointers, order, edges.source.data, listed_sources);
 }
 
 /* The excluded pairs are in a hash table, behind a bitmap of their hashes that is small enough to

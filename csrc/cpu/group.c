@@ -1,7 +1,78 @@
-/* Listing and counting the members of groups. */
-#include "common/reduce.h"
+#include "cpu/group.h"
+
 #include "cpu/kernels.h"
-#include "cpu/sweep.h"
+#include "cpu/presort.h"
+
+typedef struct {
+    const ns_sweep *sweep;
+    const uint8_t *flags;
+    int64_t *sizes;
+} count_job;
+
+NS_TASK(count_span, count_job) {
+    const uint8_t *flags = job->flags;
+    int64_t *sizes = job->sizes;
+    memset(sizes + begin, 0, (size_t)(end - begin) * sizeof *sizes);
+    NS_FOR_BATCHES(members, job->sweep, begin, end) {
+        if (members.share_a_group && !flags) {
+            sizes[members.groups[0]] += members.count;
+            continue;
+        }
+        NS_FOR_GROUPS(j, group, members) {
+            __builtin_prefetch(&sizes[NS_GROUP_AHEAD(j)], 1);
+            sizes[group] += !flags || flags[NS_ROW(j)];
+        }
+    }
+}
+
+void ns_count_members(ns_context *context, const ns_sweep *sweep, const uint8_t *flags,
+                      int64_t *sizes) {
+    count_job job = {sweep, flags, sizes};
+    ns_run_sweep(context, sweep, count_span, &job);
+}
+
+void ns_start_groups(ns_context *context, const ns_sweep *sweep, int64_t *pointers) {
+    pointers[0] = 0;
+    ns_count_members(context, sweep, NULL, pointers + 1);
+    ns_prefix_sum(context, pointers + 1, sweep->groups);
+}
+
+typedef struct {
+    const ns_sweep *sweep;
+    const void *values;
+    int64_t *pointers, *order, *ordered_values;
+} list_job;
+
+NS_TASK(list_members, list_job) {
+    const int64_t *given = job->values;
+    int64_t slots[NS_SWEEP_BLOCK], values[NS_SWEEP_BLOCK];
+    if (job->sweep->sorted.starts) {
+        /* A presorted span fills its part of the results at random, so fetch that as a stream. */
+        const int64_t *starts = job->sweep->sorted.starts + begin / job->sweep->span;
+        memset(job->order + starts[0], 0, (size_t)(starts[1] - starts[0]) * 8);
+        if (given) memset(job->ordered_values + starts[0], 0, (size_t)(starts[1] - starts[0]) * 8);
+    }
+    NS_FOR_BATCHES(members, job->sweep, begin, end) {
+        ns_claim_slots(&members, job->pointers + 1, slots);
+        ns_scatter(job->order, slots, members.positions, members.count);
+        if (!given) continue;
+        for (int64_t j = 0; j < members.count; j++) values[j] = given[members.rows[j]];
+        ns_scatter(job->ordered_values, slots, values, members.count);
+    }
+}
+
+ns_status ns_list_groups(ns_context *context, ns_sweep *sweep, int64_t *pointers, int64_t *order,
+                         const int64_t *values, int64_t *ordered_values) {
+    list_job job = {sweep, values, pointers, order, ordered_values};
+    ns_presort plan = {.bytes_per_group = values ? 8 + 2 * NS_CACHE_LINE : 8 + NS_CACHE_LINE,
+                       .needs_positions = true,
+                       .rows = values ? &job.values : NULL,
+                       .row_bytes = 8};
+    NS_TRY(ns_presort_sweep(context, sweep, plan));
+    ns_start_groups(context, sweep, pointers);
+    ns_run_sweep(context, sweep, list_members, &job);
+    return NS_OK;
+}
 
 ns_status ns_cpu_group_by(ns_context *context, ns_ints index, int64_t groups, ns_result *pointers,
                           ns_result *order) {
@@ -10,48 +81,5 @@ ns_status ns_cpu_group_by(ns_context *context, ns_ints index, int64_t groups, ns
     NS_TRY(ns_plan_sweep(context, index, groups, &sweep));
     NS_RESULT(context, bounds, pointers, sweep.groups + 1);
     NS_RESULT(context, members, order, index.count);
-    ns_list_groups(context, &sweep, bounds, members);
-    return NS_OK;
-}
-
-typedef struct {
-    ns_sweep sweep;
-    const int64_t *labels;
-    int64_t bins;
-    ns_stray_labels strays;
-    int64_t *counts;
-    bool met_stray[NS_MAX_PARTS];
-} histogram_job;
-
-NS_TASK(count_labels, histogram_job) {
-    const int64_t *labels = job->labels;
-    int64_t bins = job->bins, *counts = job->counts;
-    ns_stray_labels strays = job->strays;
-    bool met_stray = false;
-    memset(counts + begin * bins, 0, (size_t)((end - begin) * bins) * sizeof *counts);
-    NS_FOR_MEMBERS(group, &job->sweep, begin, end) {
-        __builtin_prefetch(&counts[NS_GROUP_AHEAD * bins], 1);
-        int64_t bin = ns_bin_of(labels[NS_MEMBER_POSITION], bins, strays);
-        if (bin >= 0) {
-            counts[group * bins + bin]++;
-        } else {
-            met_stray = true;
-        }
-    }
-    job->met_stray[part] |= met_stray;
-}
-
-ns_status ns_cpu_histogram(ns_context *context, ns_ints labels, ns_ints index, int64_t groups,
-                           int64_t bins, ns_stray_labels strays, ns_result *counts) {
-    histogram_job job = {.labels = labels.data, .bins = bins, .strays = strays};
-    NS_TRY(ns_plan_sweep(context, index, groups, &job.sweep));
-    NS_RESULT(context, job.counts, counts, job.sweep.groups);
-    ns_run_sweep(context, &job.sweep, count_labels, &job);
-    for (int part = 0; part < job.sweep.parts && strays == NS_STRAY_FAILS; part++) {
-        if (!job.met_stray[part]) continue;
-        int64_t i = 0;
-        while (ns_within(labels.data[i], bins)) i++;
-        return ns_fail_label(context, i, labels.data[i], bins);
-    }
-    return NS_OK;
+    return ns_list_groups(context, &sweep, bounds, members, NULL, NULL);
 }

@@ -112,15 +112,9 @@ static ns_status renumber(ns_context *context, walk_job *job, int64_t edges, ns_
     memcpy(ids, job->source, (size_t)edges * sizeof *ids);
     memcpy(ids + edges, job->target, (size_t)edges * sizeof *ids);
     memcpy(ids + 2 * edges, seeds->data, (size_t)seeds->count * sizeof *ids);
-    ns_ranking ranking;
-    NS_TRY(ns_rank(context, ids, count, ns_bounds_of(context, ids, count), ids, NULL, &ranking));
-    for (int64_t node = 0; node < ranking.distinct; node++) {
-        int64_t at = ranking.last[node];
-        ranking.last[node] = at < edges       ? job->source[at]
-                             : at < 2 * edges ? job->target[at - edges]
-                                              : seeds->data[at - 2 * edges];
-    }
-    job->original = ranking.last;
+    ns_ranking ranking = {.note = NS_NOTE_KEY};
+    NS_TRY(ns_rank(context, ids, count, ns_bounds_of(context, ids, count), ids, &ranking));
+    job->original = ranking.notes;
     job->source = ids;
     job->target = ids + edges;
     seeds->data = ids + 2 * edges;

@@ -10,7 +10,7 @@ enum { DENSE_SPREAD = 48, BLOCK = 64, PREFETCH_DISTANCE = 24 };
 typedef struct {
     const int64_t *keys;
     int64_t count;
-    int64_t *ranks, *last;
+    int64_t *ranks, *last, *distinct, low;
     ns_set set;
     ns_pair *sorted;
     int64_t before[NS_MAX_PARTS];
@@ -19,11 +19,18 @@ typedef struct {
 NS_TASK(rank_in_set, rank_job) {
     ns_set set = job->set;
     /* Only the last part that holds a key writes its position. */
-    const uint64_t *later = part < set.parts - 1 ? set.later + part * ns_set_words(&set) : NULL;
+    const uint64_t *later =
+        job->last && part < set.parts - 1 ? set.later + part * ns_set_words(&set) : NULL;
     for (int64_t first = begin; first < end; first += BLOCK) {
         const int64_t *keys = job->keys + first;
         int64_t count = ns_min(BLOCK, end - first), *ranks = job->ranks + first, positions[BLOCK];
         uint64_t shared = 0;
+        for (int64_t i = BLOCK; set.is_scattered && i < ns_min(2 * (int64_t)BLOCK, end - first);
+             i++) {
+            uint64_t w = ns_gap(set.low, keys[i]) / 64;
+            __builtin_prefetch(&set.words[w]);
+            if (later) __builtin_prefetch(&later[w]);
+        }
         for (int64_t i = 0; later && i < count; i++) {
             uint64_t offset = ns_gap(set.low, keys[i]);
             shared |= ((later[offset / 64] >> (offset % 64)) & 1) << i;
@@ -33,6 +40,8 @@ NS_TASK(rank_in_set, rank_job) {
             positions[i] = first + i;
         }
         if (!job->last) continue;
+        for (int64_t i = 0; set.is_scattered && i < count; i++)
+            __builtin_prefetch(&job->last[ranks[i]], 1);
         if (!shared) {
             ns_scatter(job->last, ranks, positions, count);
             continue;
@@ -58,7 +67,7 @@ NS_TASK(count_sorted_keys, rank_job) {
 
 NS_TASK(rank_sorted_keys, rank_job) {
     const ns_pair *sorted = job->sorted;
-    int64_t *ranks = job->ranks, *last = job->last;
+    int64_t *ranks = job->ranks, *last = job->last, *distinct = job->distinct;
     begin = next_key(job, begin);
     end = next_key(job, end);
     if (begin >= end) return;
@@ -72,13 +81,13 @@ NS_TASK(rank_sorted_keys, rank_job) {
         latest = ns_max(latest & (fresh - 1), sorted[i].value);
         ranks[sorted[i].value] = rank;
         if (last) last[rank] = latest;
+        if (distinct) distinct[rank] = (int64_t)(key + (uint64_t)job->low);
     }
 }
 
-static ns_status rank_keys(ns_context *context, const int64_t *keys, int64_t count,
-                           ns_bounds bounds, int64_t *ranks, bool finds_last, ns_result *result,
-                           ns_ranking *ranking) {
-    rank_job job = {.keys = keys, .count = count, .ranks = ranks};
+ns_status ns_rank(ns_context *context, const int64_t *keys, int64_t count, ns_bounds bounds,
+                  int64_t *ranks, ns_ranking *ranking) {
+    rank_job job = {.keys = keys, .count = count, .ranks = ranks, .low = bounds.low};
     bool dense = count == 0 || ns_gap(bounds.low, bounds.high) / DENSE_SPREAD <= (uint64_t)count;
     int parts = ns_parts(context, count);
     if (dense) {
@@ -89,31 +98,27 @@ static ns_status rank_keys(ns_context *context, const int64_t *keys, int64_t cou
         ns_split(context, parts, count, count_sorted_keys, &job);
         ranking->distinct = ns_prefix_sum_serial(job.before, parts);
     }
-    if (result) {
-        NS_RESULT(context, job.last, result, ranking->distinct);
-    } else if (finds_last) {
-        NS_SCRATCH(context, job.last, ranking->distinct);
+    if (ranking->result) {
+        NS_RESULT(context, ranking->notes, ranking->result, ranking->distinct);
+    } else if (ranking->note != NS_NOTE_NOTHING) {
+        NS_SCRATCH(context, ranking->notes, ranking->distinct);
     }
+    if (ranking->note == NS_NOTE_KEY) job.distinct = ranking->notes;
+    if (ranking->note == NS_NOTE_LAST_POSITION) job.last = ranking->notes;
     if (dense) {
         ns_split(context, job.set.parts, count, rank_in_set, &job);
+        if (job.distinct) ns_list_set(context, &job.set, job.distinct);
         ns_free_set(context, &job.set);
     } else {
         ns_split(context, parts, count, rank_sorted_keys, &job);
         context->release(context, job.sorted);
     }
-    ranking->last = job.last;
     return NS_OK;
 }
 
-ns_status ns_rank(ns_context *context, const int64_t *keys, int64_t count, ns_bounds bounds,
-                  int64_t *ranks, ns_result *result, ns_ranking *ranking) {
-    return rank_keys(context, keys, count, bounds, ranks, true, result, ranking);
-}
-
 ns_status ns_compress(ns_context *context, int64_t *values, int64_t count, int64_t *distinct) {
-    ns_ranking ranking;
-    NS_TRY(rank_keys(context, values, count, ns_bounds_of(context, values, count), values, false,
-                     NULL, &ranking));
+    ns_ranking ranking = {.note = NS_NOTE_NOTHING};
+    NS_TRY(ns_rank(context, values, count, ns_bounds_of(context, values, count), values, &ranking));
     *distinct = ranking.distinct;
     return NS_OK;
 }
@@ -123,6 +128,6 @@ ns_status ns_cpu_consecutive_cluster(ns_context *context, ns_ints src, ns_result
     int64_t *ranks;
     NS_RESULT(context, ranks, inverse, src.count);
     ns_bounds bounds = ns_bounds_of(context, src.data, src.count);
-    ns_ranking ranking;
-    return ns_rank(context, src.data, src.count, bounds, ranks, perm, &ranking);
+    ns_ranking ranking = {.note = NS_NOTE_LAST_POSITION, .result = perm};
+    return ns_rank(context, src.data, src.count, bounds, ranks, &ranking);
 }

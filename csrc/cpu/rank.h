@@ -4,14 +4,18 @@
 
 #include "cpu/scan.h"
 
+/* What to note of each distinct key. */
+typedef enum { NS_NOTE_NOTHING, NS_NOTE_KEY, NS_NOTE_LAST_POSITION } ns_note;
+
 typedef struct {
-    int64_t distinct;
-    int64_t *last; /* The last position of each distinct key. */
+    ns_note note;
+    ns_result *result; /* Where the notes go, or NULL for scratch. */
+    int64_t distinct, *notes;
 } ns_ranking;
 
-/* `ranks` may be `keys`. `last` is made as `result`, or as scratch where that is NULL. */
+/* Fills in the ranking's `distinct` and `notes`. `ranks` may be `keys`. */
 ns_status ns_rank(ns_context *context, const int64_t *keys, int64_t count, ns_bounds bounds,
-                  int64_t *ranks, ns_result *result, ns_ranking *ranking);
+                  int64_t *ranks, ns_ranking *ranking);
 
 /* Replaces values by their ranks, and gives how many are distinct. */
 ns_status ns_compress(ns_context *context, int64_t *values, int64_t count, int64_t *distinct);

@@ -43,6 +43,14 @@ typedef struct {
     static const ns_task name = {name##_portable, name##_avx2};                                    \
     NS_INLINE void name##_body(job_type *job, int64_t begin, int64_t end,                          \
                                __attribute__((unused)) int part)
+
+/* The same for a function `name(avx2, job)` that a task calls, and is too large to inline. */
+#define NS_STEP(name, job_type)                                                                    \
+    NS_INLINE void name##_body(job_type *);                                                        \
+    static void name##_portable(job_type *job) { name##_body(job); }                               \
+    NS_AVX2 static void name##_avx2(job_type *job) { name##_body(job); }                           \
+    static void name(bool avx2, job_type *job) { (avx2 ? name##_avx2 : name##_portable)(job); }    \
+    NS_INLINE void name##_body(job_type *job)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Jobs keep a slot for each part's result. */

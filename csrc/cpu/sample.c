@@ -1,9 +1,10 @@
 /* A uniform sample of each segment. */
 #include "common/sample.h"
 
+#include "cpu/group.h"
 #include "cpu/kernels.h"
+#include "cpu/presort.h"
 #include "cpu/set.h"
-#include "cpu/sweep.h"
 
 /* Sets kept[rank] for the ranks in the subset, and clears the rest. */
 NS_INLINE void flag_subset(ns_subset subset, uint8_t *kept) {
@@ -22,8 +23,8 @@ typedef struct {
     const int64_t *ids;
     ns_quota quota;
     uint64_t seed;
-    const uint8_t *eligible;
-    int64_t *next_flag; /* [segments + 1] */
+    const void *eligible; /* A flag for each row. */
+    int64_t *next_flag;   /* [segments + 1] */
     int64_t *pointers, *idx;
     uint8_t *kept;
     ns_set drawn;
@@ -47,23 +48,30 @@ NS_TASK(draw_ranks, segments_job) {
 
 NS_TASK(collect_members, segments_job) {
     ns_set drawn = job->drawn;
-    int64_t *idx = job->idx, flags[NS_SWEEP_BLOCK], *targets[NS_SWEEP_BLOCK], discarded;
-    ns_members members;
-    ns_find_members(&members, &job->sweep, begin, end);
-    members.flags = job->eligible;
-    while (ns_next_members(&members)) {
+    drawn.low = 0; /* As it is already; the constant spares a subtraction. */
+    int64_t *idx = job->idx, flags[NS_SWEEP_BLOCK], slots[NS_SWEEP_BLOCK], chosen[NS_SWEEP_BLOCK];
+    NS_FOR_BATCHES(members, &job->sweep, begin, end) {
+        if (job->eligible) ns_keep_flagged(&members, job->eligible);
         ns_claim_slots(&members, job->next_flag, flags);
-        for (int64_t j = 0; j < members.count; j++) {
-            /* A table, as a branch on a random flag cannot be predicted. */
-            int64_t *places[2] = {&discarded, idx + ns_set_rank(&drawn, flags[j])};
-            targets[j] = places[job->kept[flags[j]]];
+        int64_t count = 0;
+        for (int64_t first = 0; first < members.count; first += 64) {
+            /* A mask, as a branch on a random flag cannot be predicted. */
+            uint64_t mask = 0;
+            for (int64_t j = ns_min(first + 64, members.count) - 1; j >= first; j--) {
+                mask = 2 * mask + job->kept[flags[j]];
+            }
+            for (; mask; mask &= mask - 1, count++) {
+                int64_t j = first + __builtin_ctzll(mask);
+                slots[count] = ns_set_rank(&drawn, flags[j]);
+                chosen[count] = members.positions[j];
+            }
         }
-        for (int64_t j = 0; j < members.count; j++) *targets[j] = members.positions[j];
+        ns_scatter(idx, slots, chosen, count);
     }
 }
 
 static ns_status flag_members(ns_context *context, ns_ints members, int64_t count,
-                              const uint8_t **eligible) {
+                              const void **eligible) {
     ns_bounds bounds;
     ns_set distinct;
     NS_TRY(ns_check_indices(context, members, count, &bounds));
@@ -81,6 +89,11 @@ ns_status ns_cpu_sparse_sample(ns_context *context, ns_ints index, ns_ints ids, 
     segments_job job = {.ids = ids.data, .quota = quota, .seed = seed, .eligible = mask.flags};
     NS_TRY(ns_plan_sweep(context, index, ids.data ? ids.count : NS_INFER, &job.sweep));
     if (mask.members.data) NS_TRY(flag_members(context, mask.members, index.count, &job.eligible));
+    ns_presort plan = {.bytes_per_group = 8 + 2 * NS_CACHE_LINE,
+                       .needs_positions = true,
+                       .rows = job.eligible ? &job.eligible : NULL,
+                       .row_bytes = 1};
+    NS_TRY(ns_presort_sweep(context, &job.sweep, plan));
     int64_t segments = job.sweep.groups;
     NS_RESULT(context, job.pointers, pointers, segments + 1);
     NS_SCRATCH(context, job.next_flag, segments + 1);

@@ -1,5 +1,9 @@
 #include "cpu/set.h"
 
+#include "cpu/digit.h"
+
+enum { PREFETCH_DISTANCE = 12 };
+
 typedef struct {
     ns_set set;
     const int64_t *values;
@@ -12,6 +16,7 @@ typedef struct {
 NS_TASK(mark_values, set_job) {
     int64_t words = ns_set_words(&job->set), low = job->set.low;
     const int64_t *values = job->values;
+    bool prefetches = job->set.is_scattered;
     uint64_t *bits = part ? job->set.later + (part - 1) * words : (uint64_t *)job->set.words;
     size_t stride = part ? 1 : sizeof(ns_word) / sizeof *bits;
     memset(bits, 0, (size_t)words * stride * sizeof *bits);
@@ -21,6 +26,10 @@ NS_TASK(mark_values, set_job) {
     const int64_t starts[4] = {begin, ns_min(begin + run, last), ns_min(begin + 2 * run, last),
                                last};
     for (int64_t i = 0; i < run; i++) {
+        for (int r = 0; prefetches && r < 4; r++) {
+            int64_t ahead = values[starts[r] + ns_min(i + PREFETCH_DISTANCE, run - 1)];
+            __builtin_prefetch(&bits[ns_gap(low, ahead) / 64 * stride], 1);
+        }
         uint64_t offsets[4];
         for (int r = 0; r < 4; r++) offsets[r] = ns_gap(low, values[starts[r] + i]);
         for (int r = 0; r < 4; r++)
@@ -87,6 +96,8 @@ ns_status ns_make_set(ns_context *context, const int64_t *values, int64_t count,
         job.set.range = (int64_t)ns_gap(bounds.low, bounds.high) + 1;
     }
     int64_t words = ns_set_words(&job.set);
+    job.set.is_scattered =
+        words > context->grain && ns_is_scattered(values, count, bounds.low, bounds.high);
     /* The parts' bitmaps may take a word for each value. */
     job.set.parts = (int)ns_min(ns_parts(context, count), 1 + count / ns_max(words, 1));
     NS_SCRATCH(context, job.set.words, words);

@@ -3,6 +3,7 @@
 #include "cpu/digit.h"
 
 enum {
+    BLOCK = 256,
     SHORT_RUN = 24,
     ROOM_PAIRS = 1 << 16,
     CACHED_BITS = 13, /* A digit, where the run is in cache. */
@@ -105,24 +106,18 @@ typedef struct {
     ns_sort_room room;
 } sort_job;
 
-NS_TASK(count_buckets, sort_job) {
-    ns_digit by = job->by;
-    const int64_t *keys = job->keys;
-    int64_t *sizes = job->next + part * by.buckets;
-    memset(sizes, 0, (size_t)by.buckets * sizeof *sizes);
-    for (int64_t i = begin; i < end; i++) sizes[ns_bucket_of(by, (uint64_t)keys[i])]++;
-}
-
 NS_TASK(fill_buckets, sort_job) {
     ns_digit by = job->by;
-    const int64_t *keys = job->keys;
-    int64_t *next = job->next + part * by.buckets;
+    int64_t *next = job->next + part * by.buckets, slots[BLOCK];
     ns_pair *pairs = job->pairs;
-    for (int64_t i = begin; i < end; i++) {
-        uint64_t key = (uint64_t)keys[i];
-        ns_pair *slot = &pairs[next[ns_bucket_of(by, key)]++];
-        __builtin_prefetch((char *)slot + 64, 1);
-        *slot = (ns_pair){key - by.low, i};
+    for (int64_t first = begin; first < end; first += BLOCK) {
+        const int64_t *keys = job->keys + first;
+        int64_t count = ns_min(BLOCK, end - first);
+        ns_claim_buckets(by, keys, count, next, slots);
+        for (int64_t j = 0; j < count; j++) {
+            __builtin_prefetch((char *)&pairs[slots[j]] + 64, 1);
+            pairs[slots[j]] = (ns_pair){(uint64_t)keys[j] - by.low, first + j};
+        }
     }
 }
 
@@ -140,17 +135,9 @@ ns_status ns_sort_keys(ns_context *context, const int64_t *keys, int64_t count, 
     sort_job job = {.keys = keys};
     job.by = ns_leading_digit((uint64_t)bounds.low, (uint64_t)bounds.high, bits);
     NS_SCRATCH(context, job.pairs, count);
-    NS_SCRATCH(context, job.next, parts * job.by.buckets);
     NS_TRY(ns_make_sort_room(context, count, &job.room));
 
-    ns_split(context, parts, count, count_buckets, &job);
-    for (int64_t b = 0, sum = 0; b < job.by.buckets; b++) {
-        for (int part = 0; part < parts; part++) {
-            int64_t *next = &job.next[part * job.by.buckets + b], size = *next;
-            *next = sum;
-            sum += size;
-        }
-    }
+    NS_TRY(ns_place_buckets(context, keys, count, job.by, &job.next));
     ns_split(context, parts, count, fill_buckets, &job);
     job.stops = job.next + (parts - 1) * job.by.buckets;
     if (job.by.shift > 0) ns_share(context, parts, job.by.buckets, 1, sort_buckets, &job);

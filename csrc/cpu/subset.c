@@ -30,17 +30,37 @@ void ns_sort_ranks(int64_t *ranks, int64_t count, uint64_t *room) {
 static void list_by_bitmap(ns_subset subset, int64_t *ranks, uint64_t *taken) {
     int64_t size = subset.base + subset.steps, words = ns_ceil_div(size, 64);
     for (int64_t w = 0; w < words; w++) taken[w] = 0;
-    for (int64_t step = 0; step < subset.steps; step++) {
-        uint64_t rank = (uint64_t)ns_proposal(subset, step), own = (uint64_t)(subset.base + step);
-        uint64_t was_taken = (taken[rank / 64] >> (rank % 64)) & 1;
-        taken[rank / 64] |= (uint64_t)1 << (rank % 64);
-        taken[own / 64] |= was_taken << (own % 64);
+    for (int64_t first = 0; first < subset.steps; first += 64) {
+        /* A batch of proposals first, so that their words are fetched together. */
+        uint64_t proposals[64];
+        int64_t count = ns_min(64, subset.steps - first);
+        for (int64_t i = 0; i < count; i++) {
+            proposals[i] = (uint64_t)ns_proposal(subset, first + i);
+            __builtin_prefetch(&taken[proposals[i] / 64], 1);
+        }
+        for (int64_t i = 0; i < count; i++) {
+            uint64_t rank = proposals[i], own = (uint64_t)(subset.base + first + i);
+            uint64_t was_taken = (taken[rank / 64] >> (rank % 64)) & 1;
+            taken[rank / 64] |= (uint64_t)1 << (rank % 64);
+            taken[own / 64] |= was_taken << (own % 64);
+        }
     }
     for (int64_t w = 0; w < words; w++) {
         uint64_t kept = subset.leaves_out ? ~taken[w] : taken[w];
         if (size - w * 64 < 64) kept &= ((uint64_t)1 << (size % 64)) - 1;
         for (; kept; kept &= kept - 1) *ranks++ = w * 64 + __builtin_ctzll(kept);
     }
+}
+
+static void list_by_word(ns_subset subset, int64_t *ranks) {
+    int64_t size = subset.base + subset.steps;
+    uint64_t taken = 0;
+    for (int64_t step = 0; step < subset.steps; step++) {
+        int64_t rank = ns_proposal(subset, step);
+        taken |= (uint64_t)1 << rank | ((taken >> rank) & 1) << (subset.base + step);
+    }
+    if (subset.leaves_out) taken ^= UINT64_MAX >> (64 - size);
+    for (; taken; taken &= taken - 1) *ranks++ = __builtin_ctzll(taken);
 }
 
 static void draw_few(ns_subset subset, int64_t *ranks) {
@@ -78,11 +98,14 @@ static void draw_many(ns_subset subset, int64_t *ranks, uint64_t *room) {
 
 static bool is_dense(ns_subset subset) {
     int64_t size = subset.base + subset.steps;
-    return subset.leaves_out || size <= 64 ||
-           (subset.steps > FEW && size / DENSE_SPREAD < subset.steps);
+    return subset.leaves_out || (subset.steps > FEW && size / DENSE_SPREAD < subset.steps);
 }
 
 void ns_list_subset(ns_subset subset, int64_t *ranks, uint64_t *room) {
+    if (subset.base + subset.steps <= 64) {
+        list_by_word(subset, ranks);
+        return;
+    }
     if (is_dense(subset)) {
         list_by_bitmap(subset, ranks, room);
         return;

@@ -1,12 +1,23 @@
 #include "cpu/sweep.h"
 
-enum { CACHE_BYTES = 1 << 18, SCRATCH_BYTES_PER_ELEMENT = 20, MOST_OPTIONAL_SPANS = 256 };
+enum {
+    WORD = 64,
+    CACHE_BYTES = 1 << 18,
+    SCRATCH_BYTES_PER_ELEMENT = 20,
+    MOST_OPTIONAL_SPANS = 256,
+};
 
 NS_TASK(bound_blocks, ns_sweep) {
+    const int64_t *index = job->index.data;
     for (int64_t block = begin; block < end; block++) {
         int64_t first = block * NS_SWEEP_BLOCK;
-        int64_t size = ns_min(NS_SWEEP_BLOCK, job->index.count - first);
-        job->blocks[block] = ns_bounds_of_block(job->index.data + first, size);
+        int64_t stop = ns_min(first + NS_SWEEP_BLOCK, job->index.count);
+        ns_bounds bounds = ns_no_bounds();
+        for (; job->words && first + WORD <= stop; first += WORD) {
+            job->words[first / WORD] = ns_bounds_of_block(index + first, WORD);
+            bounds = ns_join(bounds, job->words[first / WORD]);
+        }
+        job->blocks[block] = ns_join(bounds, ns_bounds_of_block(index + first, stop - first));
     }
 }
 
@@ -24,9 +35,13 @@ static bool is_cheap(const ns_sweep *sweep, int64_t span) {
 }
 
 ns_status ns_plan_sweep(ns_context *context, ns_ints index, int64_t groups, ns_sweep *sweep) {
-    *sweep = (ns_sweep){.index = index, .groups = groups, .parts = ns_parts(context, index.count)};
-    int64_t blocks = block_count(sweep);
-    NS_SCRATCH(context, sweep->blocks, blocks);
+    *sweep = (ns_sweep){.index = index,
+                        .groups = groups,
+                        .parts = ns_parts(context, index.count),
+                        .avx2 = context->avx2};
+    int64_t blocks = block_count(sweep), words = sweep->parts > 1 ? index.count / WORD : 0;
+    NS_SCRATCH(context, sweep->blocks, blocks + words);
+    if (words) sweep->words = sweep->blocks + blocks;
     ns_split(context, sweep->parts, blocks, bound_blocks, sweep);
     ns_bounds bounds = ns_no_bounds();
     for (int64_t block = 0; block < blocks; block++) bounds = ns_join(bounds, sweep->blocks[block]);
@@ -44,7 +59,7 @@ ns_status ns_plan_sweep(ns_context *context, ns_ints index, int64_t groups, ns_s
 void ns_narrow_sweep(ns_sweep *sweep, int64_t bytes) {
     int64_t cached = ns_max(CACHE_BYTES / bytes, 1);
     int64_t allowed = sweep->index.count * SCRATCH_BYTES_PER_ELEMENT / sweep->parts / bytes;
-    while (sweep->span > cached) {
+    while (sweep->span > cached && !sweep->sorted.starts) {
         int64_t half = ns_ceil_div(sweep->span, 2);
         if (sweep->span <= allowed && !is_cheap(sweep, half)) break;
         sweep->span = half;
@@ -55,51 +70,130 @@ void ns_run_sweep(ns_context *context, const ns_sweep *sweep, ns_task task, void
     ns_share(context, sweep->parts, sweep->groups, sweep->span, task, job);
 }
 
-typedef struct {
-    const ns_sweep *sweep;
-    const uint8_t *flags;
-    int64_t *sizes;
-} count_job;
+void ns_find_members(ns_members *members, const ns_sweep *sweep, int64_t begin, int64_t end) {
+    const int64_t *starts = sweep->sorted.starts;
+    members->sweep = sweep;
+    members->begin = begin;
+    members->end = end;
+    members->next = starts ? starts[begin / sweep->span] : 0;
+    members->stop = starts ? starts[begin / sweep->span + 1] : sweep->index.count;
+    members->positions = members->own_positions;
+    members->rows = sweep->sorted.rows ? members->own_rows : members->own_positions;
+}
 
-NS_TASK(count_span, count_job) {
-    const uint8_t *flags = job->flags;
-    int64_t *sizes = job->sizes;
-    memset(sizes + begin, 0, (size_t)(end - begin) * sizeof *sizes);
-    NS_FOR_MEMBERS(group, job->sweep, begin, end) {
-        __builtin_prefetch(&sizes[NS_GROUP_AHEAD], 1);
-        sizes[group] += !flags || flags[NS_MEMBER_POSITION];
+NS_INLINE void count_up(int64_t *values, int64_t first, int64_t count) {
+    for (int64_t j = 0; j < count; j++) values[j] = first + j;
+}
+
+NS_INLINE void use_own_groups(ns_members *members, int64_t count) {
+    for (int64_t j = 0; j < NS_SWEEP_AHEAD; j++) members->own_groups[count + j] = members->begin;
+    members->groups = members->own_groups;
+    members->count = count;
+}
+
+NS_INLINE void take_sorted(ns_members *members) {
+    const ns_sweep *sweep = members->sweep;
+    int64_t first = members->next, count = ns_min(NS_SWEEP_BLOCK, members->stop - first);
+    const uint32_t *groups = sweep->sorted.groups, *positions = sweep->sorted.positions;
+    for (int64_t j = 0; j < count; j++) members->own_groups[j] = groups[first + j];
+    for (int64_t j = 0; positions && j < count; j++)
+        members->own_positions[j] = positions[first + j];
+    if (sweep->sorted.rows) count_up(members->own_rows, first, count);
+    members->next += count;
+    use_own_groups(members, count);
+}
+
+NS_INLINE bool is_outside(const ns_members *members, ns_bounds bounds) {
+    return bounds.high < members->begin || bounds.low >= members->end;
+}
+
+NS_INLINE bool is_inside(const ns_members *members, ns_bounds bounds) {
+    return bounds.low >= members->begin && bounds.high < members->end;
+}
+
+/* Appends the span's members among up to 64 elements, and gives the new count. */
+NS_INLINE int64_t take_word(ns_members *members, int64_t first, int64_t width, int64_t count) {
+    const ns_sweep *sweep = members->sweep;
+    const int64_t *index = sweep->index.data + first;
+    int64_t *groups = members->own_groups, *positions = members->own_positions;
+    bool is_known = sweep->words && width == WORD;
+    ns_bounds bounds =
+        is_known ? sweep->words[first / WORD] : sweep->blocks[first / NS_SWEEP_BLOCK];
+    if (is_outside(members, bounds)) return count;
+    if (is_inside(members, bounds)) {
+        for (int64_t i = 0; i < width; i++) groups[count + i] = index[i];
+        count_up(positions + count, first, width);
+        return count + width;
+    }
+    uint64_t inside = 0;
+    for (int64_t i = 0, begin = members->begin, span = members->end - begin; i < width; i++) {
+        inside |= (uint64_t)ns_within(index[i] - begin, span) << i;
+    }
+    for (; inside; inside &= inside - 1, count++) {
+        positions[count] = first + __builtin_ctzll(inside);
+        groups[count] = index[__builtin_ctzll(inside)];
+    }
+    return count;
+}
+
+/* The processor's own prefetching loses its way among the skipped words. */
+NS_INLINE void prefetch_word(const ns_members *members, int64_t first) {
+    const ns_sweep *sweep = members->sweep;
+    if (!sweep->words || first + WORD > members->stop) return;
+    if (is_outside(members, sweep->words[first / WORD])) return;
+    for (int64_t i = 0; i < WORD; i += 8) __builtin_prefetch(sweep->index.data + first + i);
+}
+
+NS_INLINE void take_unsorted(ns_members *members) {
+    const ns_sweep *sweep = members->sweep;
+    int64_t count = 0, next = members->next, stop = members->stop;
+    while (next < stop && count + WORD <= NS_SWEEP_BLOCK) {
+        ns_bounds block = sweep->blocks[next / NS_SWEEP_BLOCK];
+        if (is_outside(members, block)) {
+            next += NS_SWEEP_BLOCK;
+        } else if (is_inside(members, block) && next % NS_SWEEP_BLOCK == 0 &&
+                   stop - next >= NS_SWEEP_BLOCK + NS_SWEEP_AHEAD) {
+            if (count > 0) break;
+            count_up(members->own_positions, next, NS_SWEEP_BLOCK);
+            members->groups = sweep->index.data + next;
+            members->count = NS_SWEEP_BLOCK;
+            members->share_a_group = block.low == block.high;
+            members->next = next + NS_SWEEP_BLOCK;
+            return;
+        } else {
+            prefetch_word(members, next + NS_SWEEP_BLOCK);
+            count = stop - next >= WORD ? take_word(members, next, WORD, count)
+                                        : take_word(members, next, stop - next, count);
+            next += WORD;
+        }
+    }
+    members->next = next;
+    use_own_groups(members, count);
+}
+
+NS_STEP(take_members, ns_members) {
+    job->share_a_group = false;
+    if (job->sweep->sorted.starts) {
+        take_sorted(job);
+    } else {
+        take_unsorted(job);
     }
 }
 
-void ns_count_members(ns_context *context, const ns_sweep *sweep, const uint8_t *flags,
-                      int64_t *sizes) {
-    count_job job = {sweep, flags, sizes};
-    ns_run_sweep(context, sweep, count_span, &job);
+bool ns_next_members(ns_members *members) {
+    take_members(members->sweep->avx2, members);
+    return members->count > 0;
 }
 
-void ns_start_groups(ns_context *context, const ns_sweep *sweep, int64_t *pointers) {
-    pointers[0] = 0;
-    ns_count_members(context, sweep, NULL, pointers + 1);
-    ns_prefix_sum(context, pointers + 1, sweep->groups);
-}
-
-typedef struct {
-    const ns_sweep *sweep;
-    int64_t *pointers, *order;
-} group_job;
-
-NS_TASK(list_members, group_job) {
-    int64_t *order = job->order, slots[NS_SWEEP_BLOCK];
-    ns_members members;
-    ns_find_members(&members, job->sweep, begin, end);
-    while (ns_next_members(&members)) {
-        ns_claim_slots(&members, job->pointers + 1, slots);
-        ns_scatter(order, slots, members.positions, members.count);
+void ns_keep_flagged(ns_members *members, const uint8_t *flags) {
+    int64_t kept = 0;
+    for (int64_t j = 0; j < members->count; j++) {
+        int64_t row = members->rows[j];
+        members->own_groups[kept] = members->groups[j];
+        members->own_positions[kept] = members->positions[j];
+        members->own_rows[kept] = row;
+        kept += flags[row] != 0;
     }
-}
-
-void ns_list_groups(ns_context *context, const ns_sweep *sweep, int64_t *pointers, int64_t *order) {
-    group_job job = {sweep, pointers, order};
-    ns_start_groups(context, sweep, pointers);
-    ns_run_sweep(context, sweep, list_members, &job);
+    members->share_a_group &= kept > 0;
+    use_own_groups(members, kept);
 }

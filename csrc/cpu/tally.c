@@ -1,8 +1,11 @@
 #include "cpu/tally.h"
 
 #include "common/number.h"
+#include "cpu/group.h"
 #include "cpu/kernels.h"
 #include "cpu/sort.h"
+
+enum { PREFETCH_DISTANCE = 24 };
 
 typedef struct {
     const ns_sweep *sweep;
@@ -16,15 +19,17 @@ typedef struct {
 NS_TASK(collect_values, tally) {
     ns_matrix values = job->values;
     int64_t column = job->column, slots[NS_SWEEP_BLOCK];
+    uint64_t keys[NS_SWEEP_BLOCK];
     ns_pair *pairs = job->members;
-    ns_members members;
-    ns_find_members(&members, job->sweep, begin, end);
-    while (ns_next_members(&members)) {
+    NS_FOR_BATCHES(members, job->sweep, begin, end) {
         ns_claim_slots(&members, job->pointers + 1, slots);
         for (int64_t j = 0; j < members.count; j++) {
-            int64_t i = members.positions[j];
-            int64_t value = ns_load_whole(values.data, values.type, i * values.columns + column);
-            pairs[slots[j]] = (ns_pair){ns_key_of_whole(value), i};
+            __builtin_prefetch(&pairs[slots[j]], 1);
+            int64_t cell = members.rows[j] * values.columns + column;
+            keys[j] = ns_key_of_whole(ns_load_whole(values.data, values.type, cell));
+        }
+        for (int64_t j = 0; j < members.count; j++) {
+            pairs[slots[j]] = (ns_pair){keys[j], members.positions[j]};
         }
     }
 }
@@ -100,12 +105,16 @@ NS_TASK(count_objects, overlap_job) {
 
 NS_TASK(merge_objects, overlap_job) {
     const ns_pair *members = job->work.members;
+    int64_t final = job->work.pointers[end] - 1;
     for (int64_t group = begin, slot = job->out.pointers[begin]; group < end; group++) {
         int64_t i = job->work.pointers[group], stop = job->work.pointers[group + 1];
         for (; i < stop; slot++) {
             uint64_t key = members[i].key, total = 0;
             int64_t last = 0;
             for (; i < stop && members[i].key == key; i++) {
+                int64_t ahead = members[ns_min(i + PREFETCH_DISTANCE, final)].value;
+                __builtin_prefetch(&job->count[ahead]);
+                __builtin_prefetch(&job->y[ahead]);
                 total += (uint64_t)job->count[members[i].value];
                 last = ns_max(last, members[i].value);
             }

@@ -1,18 +1,17 @@
 /* Numbering the cells that points fall in. */
 #include "common/lattice.h"
 #include "cpu/box.h"
-#include "cpu/gather.h"
 #include "cpu/kernels.h"
 #include "cpu/rank.h"
 
-enum { BLOCK = 256 };
+enum { BLOCK = 128 };
 
 typedef struct {
     ns_matrix pos;
     ns_ints batch;
     ns_lattice lattice;
-    int64_t axis;        /* For list_cells. */
-    const int64_t *rows; /* For list_coords. */
+    int64_t axis;         /* For list_cells. */
+    const int64_t *notes; /* Of each voxel: its cell, or one of its points. */
     int64_t *out;
 } voxel_job;
 
@@ -84,10 +83,17 @@ typedef struct {
 
 NS_INLINE void repeat_axes(const ns_lattice *lattice, int64_t points, xyz_rule *rule) {
     rule->cell = lattice->rule;
-    for (int64_t i = 0; i < 3 * ns_min(points, BLOCK); i++) {
-        const ns_axis *axis = &lattice->axes[i % 3];
-        ns_store_real(&rule->origin, lattice->rule.type, i, axis->origin.real);
-        ns_store_real(&rule->size, lattice->rule.type, i, axis->size);
+    const ns_axis *axes = lattice->axes;
+    for (int64_t i = 0; i < 3 * ns_min(points, BLOCK); i += 3) {
+        for (int64_t d = 0; d < 3; d++) {
+            if (rule->cell.type == NS_F32) {
+                rule->origin.singles[i + d] = (float)axes[d].origin.real;
+                rule->size.singles[i + d] = (float)axes[d].size;
+            } else {
+                rule->origin.doubles[i + d] = axes[d].origin.real;
+                rule->size.doubles[i + d] = axes[d].size;
+            }
+        }
     }
 }
 
@@ -189,25 +195,40 @@ static ns_status number_occupied_cells(ns_context *context, voxel_job job, int64
     return NS_OK;
 }
 
-NS_TASK(list_coords, voxel_job) {
+NS_TASK(coords_of_points, voxel_job) {
     ns_matrix pos = job->pos;
-    if (!is_small_xyz(job)) {
-        for (int64_t voxel = begin; voxel < end; voxel++) {
-            for (int64_t d = 0; d < pos.columns; d++) {
-                job->out[voxel * pos.columns + d] = cell_at(job, pos.type, job->rows[voxel], d);
+    for (int64_t voxel = begin; voxel < end; voxel++) {
+        for (int64_t d = 0; d < pos.columns; d++) {
+            job->out[voxel * pos.columns + d] = cell_at(job, pos.type, job->notes[voxel], d);
+        }
+    }
+}
+
+/* The cells ascend, so only the first of each line along x needs a division. */
+NS_INLINE void decode_cells(const voxel_job *job, int64_t columns, int64_t begin, int64_t end) {
+    const ns_axis *axes = job->lattice.axes;
+    int64_t first = axes[0].first, length = axes[0].last - first + 1, line = -length;
+    for (int64_t voxel = begin; voxel < end; voxel++) {
+        int64_t cell = job->notes[voxel], *coords = job->out + voxel * columns;
+        if (cell - length < line) {
+            for (int64_t d = 1; d < columns; d++) coords[d] = coords[d - columns];
+        } else {
+            line = cell - cell % length;
+            for (int64_t d = 1, rest = cell / length; d < columns; d++) {
+                int64_t cells = axes[d].last - axes[d].first + 1;
+                coords[d] = axes[d].first + rest % cells;
+                rest /= cells;
             }
         }
-        return;
+        coords[0] = first + (cell - line);
     }
-    xyz_rule rule;
-    repeat_axes(&job->lattice, end - begin, &rule);
-    for (int64_t voxel = begin; voxel < end; voxel += BLOCK) {
-        int64_t count = ns_min(BLOCK, end - voxel), bytes = 3 * ns_type_bytes(pos.type);
-        xyz_block points;
-        int32_t cells[3 * BLOCK];
-        ns_copy_rows(&points, pos.data, bytes, bytes, job->rows + voxel, count);
-        find_xyz_cells(&rule, &points, count, cells);
-        for (int64_t i = 0; i < 3 * count; i++) job->out[3 * voxel + i] = cells[i];
+}
+
+NS_TASK(coords_of_cells, voxel_job) {
+    if (job->pos.columns == 3) {
+        decode_cells(job, 3, begin, end);
+    } else {
+        decode_cells(job, job->pos.columns, begin, end);
     }
 }
 
@@ -216,7 +237,7 @@ ns_status ns_cpu_voxelize(ns_context *context, ns_matrix pos, int precision, con
                           ns_result *coords) {
     voxel_job job = {.pos = pos, .batch = batch};
     NS_RESULT(context, job.out, inverse, pos.rows);
-    ns_ranking voxels = {0};
+    ns_ranking voxels = {.note = NS_NOTE_KEY};
     if (pos.rows > 0) {
         NS_TRY(measure(context, &job));
         NS_TRY(ns_plan_voxels(context, size, precision, rounding, &job.lattice));
@@ -225,12 +246,14 @@ ns_status ns_cpu_voxelize(ns_context *context, ns_matrix pos, int precision, con
             ns_for(context, pos.rows, number_cells, &job);
         } else {
             NS_TRY(number_occupied_cells(context, job, &cells));
+            voxels.note = NS_NOTE_LAST_POSITION;
         }
         ns_bounds bounds = {0, cells - 1};
-        NS_TRY(ns_rank(context, job.out, pos.rows, bounds, job.out, NULL, &voxels));
+        NS_TRY(ns_rank(context, job.out, pos.rows, bounds, job.out, &voxels));
     }
-    job.rows = voxels.last;
+    job.notes = voxels.notes;
     NS_RESULT(context, job.out, coords, voxels.distinct);
-    if (pos.rows > 0) ns_for(context, voxels.distinct, list_coords, &job);
+    ns_task find_coords = voxels.note == NS_NOTE_KEY ? coords_of_cells : coords_of_points;
+    if (pos.rows > 0) ns_for(context, voxels.distinct, find_coords, &job);
     return NS_OK;
 }
