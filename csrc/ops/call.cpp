@@ -150,19 +150,19 @@ Tensor Call::take(ns_result *made) {
     return home_ == place_ ? made->tensor : made->tensor.to(home_);
 }
 
-Tensor Call::allocate(at::IntArrayRef shape, at::ScalarType type) {
+Tensor Call::allocate(at::IntArrayRef shape, at::ScalarType type, bool is_scratch) {
     if (nagsample_hooks.measure) {
         TORCH_CHECK_WITH(OutOfMemoryError,
                          ++nagsample_hooks.allocations != nagsample_hooks.failing_allocation,
                          "a test made this allocation fail");
     }
-    return place_.is_cpu() ? empty_on_cpu(shape, type)
+    return place_.is_cpu() ? empty_on_cpu(shape, type, is_scratch)
                            : at::empty(shape, at::dtype(type).device(place_));
 }
 
 // Exceptions must not unwind through C, so they wait until the kernel has returned.
 void *Call::make_scratch(int64_t count, size_t item_bytes) noexcept try {
-    scratch_.push_back(allocate({count, static_cast<int64_t>(item_bytes)}, at::kByte));
+    scratch_.push_back(allocate({count, static_cast<int64_t>(item_bytes)}, at::kByte, true));
     if (nagsample_hooks.measure) {
         int64_t bytes = 0;
         for (const Tensor &tensor : scratch_) bytes += tensor.numel();
@@ -176,7 +176,7 @@ void *Call::make_scratch(int64_t count, size_t item_bytes) noexcept try {
 
 void *Call::make_result(ns_result *made, int64_t rows) noexcept try {
     made->shape[made->row_dim] = rows;
-    made->tensor = allocate(made->shape, made->type);
+    made->tensor = allocate(made->shape, made->type, false);
     return non_null(made->tensor.data_ptr());
 } catch (...) {
     allocation_failure_ = std::current_exception();

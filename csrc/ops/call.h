@@ -73,7 +73,7 @@ class Call : private ns_context {
     }
 
   private:
-    Tensor allocate(at::IntArrayRef shape, at::ScalarType type);
+    Tensor allocate(at::IntArrayRef shape, at::ScalarType type, bool is_scratch);
     void *make_scratch(int64_t count, size_t item_bytes) noexcept;
     void *make_result(ns_result *result, int64_t rows) noexcept;
     void free_scratch(void *data) noexcept;

@@ -13,7 +13,9 @@
 namespace nagsample {
 namespace {
 
-constexpr size_t kHugePage = size_t{2} << 20, kSmallestPooled = 2 * kHugePage;
+constexpr size_t kHugePage = size_t{2} << 20;
+// Blocks are whole huge pages. What that wastes matters only if it is held for long.
+constexpr size_t kSmallestResult = 2 * kHugePage, kSmallestScratch = kHugePage / 4;
 
 class Pool : public c10::Allocator {
   public:
@@ -124,9 +126,10 @@ class Pool : public c10::Allocator {
 
 } // namespace
 
-at::Tensor empty_on_cpu(at::IntArrayRef shape, at::ScalarType type) {
+at::Tensor empty_on_cpu(at::IntArrayRef shape, at::ScalarType type, bool is_scratch) {
     size_t bytes = at::detail::computeStorageNbytesContiguous(shape, c10::elementSize(type));
-    c10::Allocator *source = bytes < kSmallestPooled ? c10::GetCPUAllocator() : &Pool::shared();
+    bool is_small = bytes < (is_scratch ? kSmallestScratch : kSmallestResult);
+    c10::Allocator *source = is_small ? c10::GetCPUAllocator() : &Pool::shared();
     return at::detail::empty_generic(shape, source, c10::DispatchKeySet(c10::DispatchKey::CPU),
                                      type, std::nullopt);
 }

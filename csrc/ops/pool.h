@@ -10,7 +10,7 @@
 
 namespace nagsample {
 
-at::Tensor empty_on_cpu(at::IntArrayRef shape, at::ScalarType type);
+at::Tensor empty_on_cpu(at::IntArrayRef shape, at::ScalarType type, bool is_scratch);
 
 } // namespace nagsample
 

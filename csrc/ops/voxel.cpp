@@ -7,8 +7,8 @@
 namespace nagsample {
 namespace {
 
-// A size or a bound, on the host, with a value for each axis in the type that pos is divided in.
-Tensor per_axis(const Tensor &values, const char *name, const Tensor &pos, at::ScalarType type) {
+// A size or a bound, on the host, as one value or one for each axis, of int64 or float64.
+Tensor per_axis(const Tensor &values, const char *name, const Tensor &pos, bool whole) {
     check_dense(values, name);
     int64_t axes = row_length(pos);
     TORCH_CHECK_VALUE(values.is_cpu() || values.device() == pos.device(), name, " is on ",
@@ -17,18 +17,24 @@ Tensor per_axis(const Tensor &values, const char *name, const Tensor &pos, at::S
                      " must hold floats or integers, not ", type_name(values.scalar_type()));
     TORCH_CHECK_VALUE(values.numel() == 1 || values.numel() == axes, name, " has ", values.numel(),
                       " values, but pos has ", axes, " axes");
-    Tensor rounded = values.to(at::kCPU).to(type);
-    return rounded.to(type == at::kLong ? at::kLong : at::kDouble).reshape({-1}).contiguous();
+    at::ScalarType type = whole ? at::kLong : at::kDouble;
+    bool is_ready = values.is_cpu() && values.scalar_type() == type;
+    return (is_ready ? values : values.to(at::kCPU, type)).contiguous();
+}
+
+// In the type that pos is divided in.
+double rounded_like(const Tensor &pos, double value) {
+    return pos.scalar_type() == at::kFloat ? static_cast<float>(value) : value;
 }
 
 std::vector<double> cell_sizes(const Tensor &size, const Tensor &pos) {
-    at::ScalarType type = pos.scalar_type() == at::kFloat ? at::kFloat : at::kDouble;
-    Tensor given = per_axis(size, "size", pos, type);
-    std::vector<double> sizes;
-    for (int64_t axis = 0; axis < row_length(pos); axis++) {
-        sizes.push_back(given.const_data_ptr<double>()[axis % given.numel()]);
-        TORCH_CHECK_VALUE(sizes.back() > 0, "size must be positive in ", type_name(type),
-                          ", but is ", sizes.back());
+    Tensor given = per_axis(size, "size", pos, false);
+    std::vector<double> sizes(row_length(pos));
+    for (size_t axis = 0; axis < sizes.size(); axis++) {
+        sizes[axis] = rounded_like(pos, given.const_data_ptr<double>()[axis % given.numel()]);
+        TORCH_CHECK_VALUE(sizes[axis] > 0, "size must be positive in ",
+                          pos.scalar_type() == at::kFloat ? "float32" : "float64", ", but is ",
+                          sizes[axis]);
     }
     return sizes;
 }
@@ -36,12 +42,14 @@ std::vector<double> cell_sizes(const Tensor &size, const Tensor &pos) {
 std::vector<ns_number> grid_corner(const OptionalTensor &corner, const char *name,
                                    const Tensor &pos) {
     if (!corner) return {};
-    Tensor given = per_axis(*corner, name, pos, pos.scalar_type());
+    Tensor given = per_axis(*corner, name, pos, holds_integers(pos));
     std::vector<ns_number> numbers;
     for (int64_t axis = 0; axis < row_length(pos); axis++) {
         numbers.push_back(static_cast<const ns_number *>(given.data_ptr())[axis % given.numel()]);
-        TORCH_CHECK_VALUE(holds_integers(pos) || std::isfinite(numbers.back().real), name,
-                          " must be finite, but is ", numbers.back().real);
+        if (holds_integers(pos)) continue;
+        numbers.back().real = rounded_like(pos, numbers.back().real);
+        TORCH_CHECK_VALUE(std::isfinite(numbers.back().real), name, " must be finite, but is ",
+                          numbers.back().real);
     }
     return numbers;
 }

@@ -16,12 +16,16 @@ _ACCEPTED: dict[type, tuple[type, ...]] = {
 def expect(kind: type, **arguments: Any) -> None:
     """Raises TypeError, where PyTorch's own parser would raise RuntimeError."""
     for name, value in arguments.items():
-        if value is not None and not isinstance(value, _ACCEPTED.get(kind, kind)):
+        if value is None or type(value) is kind:
+            continue
+        if not isinstance(value, _ACCEPTED.get(kind, kind)):
             raise TypeError(f"{name} must be of type {kind.__name__}, not {type(value).__name__}")
 
 
 def as_seed(seed: int | None) -> int | None:
     """torch.initial_seed() can have all 64 bits set, but a schema's integers are signed."""
+    if seed is None:
+        return seed
     if not torch.jit.is_scripting():
         expect(int, seed=seed)
         if isinstance(seed, numbers.Integral) and not -(2**63) <= seed < 2**63:
