@@ -265,13 +265,15 @@ def chain_composed(n: int, shape: str, device: str) -> Contest:
 def loader_8_batches(n: int, shape: str, device: str) -> Contest:
     """A worker for each thread runs the chain, and sends its batches to this process."""
     nag, compose = workloads.scene(n, shape, "cpu"), training_chain()
-    levels, workers = [level.to_tensors() for level in nag], torch.get_num_threads()
+    levels = [level.to_tensors() for level in nag]
 
     def epoch(item: Any, sample: Callable[[Any], Any]) -> Work:
-        loader = DataLoader(
-            [item] * 8, None, collate_fn=sample, num_workers=workers, multiprocessing_context="fork"
-        )
-        return lambda: sum(len(batch[0]["pos"]) for batch in loader)
+        @functools.cache
+        def loader(workers: int) -> DataLoader:
+            options = {"multiprocessing_context": "fork", "persistent_workers": True}
+            return DataLoader([item] * 8, None, collate_fn=sample, num_workers=workers, **options)
+
+        return lambda: sum(len(batch[0]["pos"]) for batch in loader(torch.get_num_threads()))
 
     return Contest(
         epoch(nag, compose),

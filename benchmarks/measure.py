@@ -1,9 +1,11 @@
 """Timing contenders turn by turn."""
 
 import ctypes
+import itertools
 import re
 import statistics
 import time
+from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,8 +17,14 @@ from .cases import Contest, Work
 
 
 class Figures(NamedTuple):
-    seconds: dict[str, float]  # Medians, by contender. "floor" copies as many bytes as must move.
+    # Medians by count of threads, then by contender. "floor" copies as many bytes as must move.
+    seconds: dict[int, dict[str, float]]
     peak_bytes: dict[str, int]
+
+    def speedups(self, threads: int) -> dict[str, float]:
+        """How many times longer than ours each other contender takes."""
+        times = self.seconds[threads]
+        return {name: times[name] / times["ours"] for name in self.peak_bytes if name != "ours"}
 
 
 def _seconds(work: Work, device: str, seed: int) -> float:
@@ -46,9 +54,10 @@ def _run_with_peak(work: Work, device: str) -> tuple[torch.Tensor, int]:
     return torch.as_tensor(result), _resident("VmHWM") - before
 
 
-def measure(contest: Contest, device: str, budget: float) -> Figures:
+def measure(contest: Contest, device: str, threads: list[int], budget: float) -> Figures:
     """Checks that the contenders agree, then spends about `budget` seconds timing them."""
     works = {"ours": contest.ours, "baseline": contest.baseline, **contest.peers}
+    torch.set_num_threads(threads[0])
     start, peaks = time.perf_counter(), {}
     for name, work in works.items():
         result, peaks[name] = _run_with_peak(work, device)
@@ -63,5 +72,16 @@ def measure(contest: Contest, device: str, budget: float) -> Figures:
     # A copy reads and writes each byte, into memory that is already mapped.
     source, target = torch.ones(2, contest.bytes_moved // 2, dtype=torch.uint8, device=device)
     works["floor"] = lambda: target.copy_(source)
-    times = [[_seconds(work, device, seed) for work in works.values()] for seed in range(rounds)]
-    return Figures(dict(zip(works, map(statistics.median, zip(*times)))), peaks)
+    times: dict[int, dict[str, list[float]]] = {count: defaultdict(list) for count in threads}
+    # Thread counts take turns too, but in stretches, as a change of count restarts threads.
+    for seeds in torch.arange(rounds).tensor_split(3):
+        for count in threads:
+            torch.set_num_threads(count)
+            contest.ours()
+            for seed, (name, work) in itertools.product(seeds.tolist(), works.items()):
+                times[count][name].append(_seconds(work, device, seed))
+    medians = {
+        count: {name: statistics.median(runs) for name, runs in by_name.items()}
+        for count, by_name in times.items()
+    }
+    return Figures(medians, peaks)

@@ -20,14 +20,15 @@ def passes(command, **environment):
 
 def is_fast_enough(device="cuda", size=4_000_000):
     sys.path.insert(0, str(ROOT))
-    from benchmarks.__main__ import CASES, run, speedups
+    from benchmarks.__main__ import CASES, report, run
 
     cases = [name for name in CASES if not name.startswith("loader")]
     results = run(cases, ["scan"], [size], [1], device, budget=0.5)
+    print(report.table(results))
     short = [
-        row[0]
-        for row, figures in results.items()
-        if speedups(figures)["baseline"] < TARGETS.get(row[0], 1.5)
+        name
+        for (name, _), figures in results.items()
+        if figures[size].speedups(1)["baseline"] < TARGETS.get(name, 1.5)
     ]
     print(f"under their targets: {', '.join(short) or 'none'}")
     return not short

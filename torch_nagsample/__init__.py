@@ -6,6 +6,7 @@ import torch as _torch  # noqa: F401
 
 from . import _C, nn, transforms
 from ._library import library_path
+from .data import _transfer
 from .data.batch import Batch
 from .data.csr import Cluster, InstanceData
 from .data.data import Data
@@ -23,6 +24,7 @@ from .ops.select import gather_rows, nag_select
 from .ops.voxel import grid_cluster, voxel_grid, voxelize
 
 __version__ = _C.version()
+_transfer.register()
 
 __all__ = [
     "NAG",

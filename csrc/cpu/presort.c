@@ -2,8 +2,9 @@
 
 #include "cpu/digit.h"
 
-/* Sizes are in grains, so that tests reach this code with small inputs. */
-enum { CACHED_GRAINS = 192, SPAN_GRAINS = 16, MOST_BITS = 8, BLOCK = 256 };
+/* Bytes, in grains so that tests reach this code with small inputs: 12 MB and 256 KB. */
+enum { CACHED_GRAINS = 768, SPAN_GRAINS = 16 };
+enum { MOST_BITS = 8, WIDEST_ROW = 24, BLOCK = 256 };
 
 typedef struct {
     ns_sweep *sweep;
@@ -55,15 +56,17 @@ NS_TASK(fill_spans, presort_job) {
     }
 }
 
-static bool pays(const ns_context *context, const ns_sweep *sweep, int64_t bytes_per_group) {
+/* With more threads it pays sooner, as it spares each of them a filter of the whole index. */
+static bool pays(const ns_context *context, const ns_sweep *sweep, ns_presort plan) {
     int64_t count = sweep->index.count, groups = sweep->groups;
-    return count <= UINT32_MAX && groups <= ns_min(2 * count, UINT32_MAX) &&
-           groups > context->grain * CACHED_GRAINS / bytes_per_group &&
+    return plan.row_bytes <= WIDEST_ROW && count <= UINT32_MAX &&
+           groups <= ns_min(2 * count, UINT32_MAX) &&
+           groups > context->grain * CACHED_GRAINS / sweep->parts / plan.bytes_per_group &&
            ns_is_scattered(sweep->index.data, count, 0, groups - 1);
 }
 
 ns_status ns_presort_sweep(ns_context *context, ns_sweep *sweep, ns_presort plan) {
-    if (!pays(context, sweep, plan.bytes_per_group)) return NS_OK;
+    if (!pays(context, sweep, plan)) return NS_OK;
     int64_t count = sweep->index.count;
     int64_t span = ns_max(context->grain * SPAN_GRAINS / plan.bytes_per_group, 1);
     int bits = ns_bit_width((uint64_t)ns_max(sweep->groups / span, 4 * (int64_t)sweep->parts));

@@ -5,7 +5,7 @@
 
 #include "cpu/sweep.h"
 
-enum { NS_CACHE_LINE = 64, NS_WIDEST_CARRIED_ROW = 24 };
+enum { NS_CACHE_LINE = 64 };
 
 typedef struct {
     int64_t bytes_per_group; /* How much cache the sweep's task needs. */

@@ -76,5 +76,5 @@ def test_link_batches_hide_their_targets():
 
 
 def test_the_benchmarks_contenders_agree():
-    command = [sys.executable, "-m", "benchmarks", "--sizes=4000", "--threads=1", "--budget=0"]
+    command = [sys.executable, "-m", "benchmarks", "--sizes=4000", "--budget=0"]
     assert "| exclude_edges |" in subprocess.check_output(command, cwd=ROOT, text=True)

@@ -51,6 +51,26 @@ def test_workers_and_epochs_differ_and_a_seeded_run_repeats(context):
     assert_same(two_epochs(), first)
 
 
+def test_workers_send_small_tensors_as_bytes_and_large_ones_as_shared_memory():
+    scene = ns.collate(
+        [inputs.nag(np.random.default_rng(0), (30_000, 90), with_instances=True)] * 2
+    )
+    odd = {
+        "scalar": torch.tensor(True),
+        "empty": torch.ones(0, 3),
+        "strided": torch.rand(4, 5).bfloat16().T,
+        "conjugate": torch.rand(3, dtype=torch.cfloat).conj(),
+        "learned": torch.ones(2, requires_grad=True),
+    }
+    for key, value in odd.items():
+        scene[1].set(key, value, "global")
+    (received,) = DataLoader([scene], None, num_workers=1, multiprocessing_context="fork")
+    assert_same(received, scene)
+    assert_same(received.to_nag_list(), scene.to_nag_list())
+    assert received[0].pos.is_shared() and received[1].learned.requires_grad
+    assert not received[1].pos.is_shared() and not received[1].sub.pointers.is_shared()
+
+
 def test_pin_memory_reaches_every_tensor(monkeypatch):
     batch = ns.collate([inputs.nag(np.random.default_rng(0), with_instances=True)] * 2)
     if not torch.cuda.is_available():

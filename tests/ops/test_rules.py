@@ -117,6 +117,18 @@ def test_large_inputs(backend, name):
     assert sum(x.numel() for x in tree_leaves(operator(name)(*calls(60_000)[name]))) > 0
 
 
+@pytest.mark.parametrize("columns", [1, 2, 3, 6])
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float16, torch.float32])
+def test_presorted_scatters(backend, dtype, columns):
+    """Shuffled over enough groups that the cross-check's settings sort by span first."""
+    index, values = torch.randint(900, (5000,)), torch.randint(9, (5000, columns)).to(dtype)
+    empty, cells = torch.zeros(900, columns), index[:, None].expand(-1, columns)
+    for ours, theirs in {"sum": "sum", "max": "amax"}.items():
+        expected = empty.scatter_reduce(0, cells, values.float(), theirs)
+        assert_equal(ns.aggregate(values, index, ours, 900).float(), expected)
+    assert_equal(ns.group_by(index)[1], index.argsort(stable=True))
+
+
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("name", PUBLIC)
 def test_scratch_stays_under_32_bytes_an_element(name, threads):
@@ -126,9 +138,9 @@ def test_scratch_stays_under_32_bytes_an_element(name, threads):
         assert hooks.peak_scratch < 32 * count
 
 
+@pytest.mark.parametrize("count", [300_000, 1_000_000])
 @pytest.mark.parametrize("shape", ["one group", "groups of one", "sparse", "outlier"])
-def test_scratch_stays_under_32_bytes_for_any_shape(shape):
-    count = 300_000
+def test_scratch_stays_under_32_bytes_for_any_shape(shape, count):
     ids = {
         "one group": torch.zeros(count, dtype=torch.long),
         "groups of one": torch.randperm(count),
@@ -140,6 +152,8 @@ def test_scratch_stays_under_32_bytes_for_any_shape(shape):
         lambda: ns.consecutive_cluster(ids),
         lambda: ns.voxelize(torch.stack([ids % 2**40] * 3, dim=1).double(), 1.0),
         lambda: ns.aggregate(pos, index),
+        lambda: ns.aggregate(pos.double(), index),
+        lambda: ns.to_csc(index.expand(2, -1)),
         lambda: ns.aggregate(ids, index, "vote"),
         lambda: ns.instance_overlaps(index, ids, index, index),
         lambda: ns.sparse_sample(index),

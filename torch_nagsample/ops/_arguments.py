@@ -44,9 +44,10 @@ def per_axis(value: Tensor | float | int | list[float] | list[int], name: str) -
     if isinstance(value, Tensor):
         return value
     if not torch.jit.is_scripting():
-        values = _as_tensor(value, name, "a number, or one for each axis", "cpu")
-        if not values.is_floating_point():
-            return values
+        if not isinstance(value[0] if type(value) is list and len(value) == 1 else value, float):
+            values = _as_tensor(value, name, "a number, or one for each axis", "cpu")
+            if not values.is_floating_point():
+                return values
         return torch.as_tensor(value, dtype=torch.float64, device="cpu")
     elif torch.jit.isinstance(value, list[int]):  # noqa: SIM114 (each branch has its own type)
         return torch.tensor(value)

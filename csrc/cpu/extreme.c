@@ -1,0 +1,99 @@
+/* Minima and maxima of groups. */
+#include "cpu/aggregate.h"
+
+NS_INLINE void find_extremes(ns_aggregation *job, int64_t begin, int64_t end, int part,
+                             ns_type type, int64_t columns) {
+    const int64_t width = 1 + columns;
+    const void *src = job->src.data;
+    ns_reduction reduction = job->reduction;
+    ns_total *span = ns_clear_span(job, end - begin, width, part);
+    NS_FOR_BATCHES(members, &job->sweep, begin, end) NS_FOR_GROUPS(j, group, members) {
+        __builtin_prefetch(span + (NS_GROUP_AHEAD(j) - begin) * width, 1);
+        int64_t i = NS_ROW(j);
+        ns_total *best = span + (group - begin) * width;
+        best->bits = 1;
+        for (int64_t c = 0; c < columns; c++) {
+            uint64_t key = ns_extreme_key(src, type, i * columns + c, reduction);
+            best[1 + c].bits = key > best[1 + c].bits ? key : best[1 + c].bits;
+        }
+    }
+    for (int64_t group = begin; group < end; group++, span += width) {
+        for (int64_t c = 0; c < columns; c++) {
+            ns_store_extreme(job->out, type, group * columns + c, reduction, span[1 + c].bits,
+                             (int64_t)span->bits);
+        }
+    }
+}
+
+NS_TASK(extreme_span, ns_aggregation) {
+    find_extremes(job, begin, end, part, job->src.type, job->src.columns);
+}
+
+/* ns_extreme_key and ns_store_extreme for float32, in half the bits. No member's key is 0. */
+NS_INLINE uint32_t single_key(uint32_t bits, uint32_t flip) {
+    uint32_t key = bits ^ ((uint32_t)((int32_t)bits >> 31) | 0x80000000) ^ flip;
+    return key | -(uint32_t)((int32_t)(bits & 0x7fffffff) > 0x7f800000);
+}
+
+NS_INLINE uint32_t single_of_key(uint32_t key, uint32_t flip) {
+    uint32_t bits = key ^ flip;
+    bits ^= (uint32_t)((int32_t)~bits >> 31) | 0x80000000;
+    return key == UINT32_MAX ? 0x7fc00000 : key == 0 ? 0 : bits;
+}
+
+NS_INLINE uint32_t larger(uint32_t a, uint32_t b) { return a > b ? a : b; }
+
+/* For up to three columns. The batch's keys are made first, which vectorises. */
+NS_INLINE void compare_narrow_rows(const ns_members *members, const uint32_t *src, uint32_t flip,
+                                   int64_t columns, uint32_t *out) {
+    uint32_t keys[3 * NS_SWEEP_BLOCK];
+    for (int64_t j = 0; j < members->count; j++) {
+        memcpy(keys + j * columns, src + members->rows[j] * columns, (size_t)columns * sizeof *src);
+    }
+    for (int64_t i = 0; i < members->count * columns; i++) keys[i] = single_key(keys[i], flip);
+    if (members->share_a_group) {
+        for (int64_t c = 0; c < columns; c++) {
+            uint32_t *best = out + members->groups[0] * columns + c, most = *best;
+            for (int64_t j = 0; j < members->count; j++) most = larger(most, keys[j * columns + c]);
+            *best = most;
+        }
+        return;
+    }
+    NS_FOR_GROUPS(j, group, *members) {
+        __builtin_prefetch(out + NS_GROUP_AHEAD(j) * columns, 1);
+        uint32_t *best = out + group * columns;
+        for (int64_t c = 0; c < columns; c++) best[c] = larger(best[c], keys[j * columns + c]);
+    }
+}
+
+NS_INLINE void compare_wide_rows(const ns_members *members, const uint32_t *restrict src,
+                                 uint32_t flip, int64_t columns, uint32_t *restrict out) {
+    NS_FOR_GROUPS(j, group, *members) {
+        __builtin_prefetch(out + NS_GROUP_AHEAD(j) * columns, 1);
+        const uint32_t *row = src + NS_ROW(j) * columns;
+        uint32_t *best = out + group * columns;
+        for (int64_t c = 0; c < columns; c++) best[c] = larger(best[c], single_key(row[c], flip));
+    }
+}
+
+/* The keys are kept in the result itself. */
+NS_TASK(single_extreme_span, ns_aggregation) {
+    const uint32_t *src = job->src.data, flip = job->reduction == NS_MIN ? UINT32_MAX : 0;
+    uint32_t *out = job->out;
+    int64_t columns = job->src.columns;
+    memset(out + begin * columns, 0, (size_t)((end - begin) * columns) * sizeof *out);
+    NS_FOR_BATCHES(members, &job->sweep, begin, end) {
+        if (columns == 1) {
+            compare_narrow_rows(&members, src, flip, 1, out);
+        } else if (columns == 3) {
+            compare_narrow_rows(&members, src, flip, 3, out);
+        } else {
+            compare_wide_rows(&members, src, flip, columns, out);
+        }
+    }
+    for (int64_t i = begin * columns; i < end * columns; i++) out[i] = single_of_key(out[i], flip);
+}
+
+ns_task ns_extreme_task(ns_type type) {
+    return type == NS_F32 ? single_extreme_span : extreme_span;
+}

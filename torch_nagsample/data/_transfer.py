@@ -1,0 +1,55 @@
+"""Sending containers from a DataLoader worker to the main process.
+
+PyTorch hands over each tensor as a file of shared memory, which takes most of a millisecond however
+small it is. A NAG has dozens, so the small ones go as bytes in the message itself.
+"""
+
+from multiprocessing.reduction import ForkingPickler
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.data import get_worker_info
+
+from .batch import Batch
+from .csr import Cluster, InstanceData
+from .data import Data
+
+_LARGEST_COPIED = 1 << 16
+
+
+def _from_bytes(content: bytearray, dtype: torch.dtype, shape: tuple[int, ...]) -> Tensor:
+    if not content:
+        return torch.empty(shape, dtype=dtype, device="cpu")
+    # The copy owns its memory, so it can be resized and shared like any tensor.
+    return torch.frombuffer(content, dtype=dtype).view(shape).clone()
+
+
+class _Copied:
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = tensor
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        content = bytearray(self.tensor.nbytes)
+        if content:
+            torch.frombuffer(content, dtype=self.tensor.dtype).copy_(self.tensor.reshape(-1))
+        return _from_bytes, (content, self.tensor.dtype, tuple(self.tensor.shape))
+
+
+def _packed(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _packed(entry) for key, entry in value.items()}
+    if type(value) is not Tensor or not value.is_cpu or value.layout != torch.strided:
+        return value
+    is_plain = not (value.requires_grad or value.is_quantized or value.is_nested)
+    return _Copied(value) if is_plain and value.nbytes <= _LARGEST_COPIED else value
+
+
+def _reduce(container: Any) -> tuple[Any, ...]:
+    state = vars(container)
+    return object.__new__, (type(container),), _packed(state) if get_worker_info() else state
+
+
+def register() -> None:
+    for kind in (Data, Batch, Cluster, InstanceData):
+        ForkingPickler.register(kind, _reduce)
