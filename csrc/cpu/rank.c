@@ -3,6 +3,7 @@
 #include "cpu/kernels.h"
 #include "cpu/set.h"
 #include "cpu/sort.h"
+#include "cpu/squeeze.h"
 
 /* Up to this many numbers for each key, a bitmap is faster than a sort, and no larger. */
 enum { DENSE_SPREAD = 48, BLOCK = 64, PREFETCH_DISTANCE = 24 };
@@ -85,10 +86,14 @@ NS_TASK(rank_sorted_keys, rank_job) {
     }
 }
 
-ns_status ns_rank(ns_context *context, const int64_t *keys, int64_t count, ns_bounds bounds,
-                  int64_t *ranks, ns_ranking *ranking) {
+static bool is_dense(ns_bounds bounds, int64_t count) {
+    return count == 0 || ns_gap(bounds.low, bounds.high) / DENSE_SPREAD <= (uint64_t)count;
+}
+
+static ns_status rank_as_given(ns_context *context, const int64_t *keys, int64_t count,
+                               ns_bounds bounds, int64_t *ranks, ns_ranking *ranking) {
     rank_job job = {.keys = keys, .count = count, .ranks = ranks, .low = bounds.low};
-    bool dense = count == 0 || ns_gap(bounds.low, bounds.high) / DENSE_SPREAD <= (uint64_t)count;
+    bool dense = is_dense(bounds, count);
     int parts = ns_parts(context, count);
     if (dense) {
         NS_TRY(ns_make_set(context, keys, count, bounds, &job.set));
@@ -113,6 +118,20 @@ ns_status ns_rank(ns_context *context, const int64_t *keys, int64_t count, ns_bo
         ns_split(context, parts, count, rank_sorted_keys, &job);
         context->release(context, job.sorted);
     }
+    return NS_OK;
+}
+
+ns_status ns_rank(ns_context *context, const int64_t *keys, int64_t count, ns_bounds bounds,
+                  int64_t *ranks, ns_ranking *ranking) {
+    ns_squeeze squeeze = {0};
+    if (!is_dense(bounds, count))
+        NS_TRY(
+            ns_squeeze_keys(context, keys, count, bounds, count * DENSE_SPREAD, ranks, &squeeze));
+    if (!squeeze.blocks) return rank_as_given(context, keys, count, bounds, ranks, ranking);
+    NS_TRY(rank_as_given(context, ranks, count, squeeze.bounds, ranks, ranking));
+    if (ranking->note == NS_NOTE_KEY)
+        ns_restore_keys(context, &squeeze, ranking->notes, ranking->distinct);
+    context->release(context, squeeze.blocks);
     return NS_OK;
 }
 

@@ -7,6 +7,8 @@ enum { PREFETCH_DISTANCE = 12 };
 typedef struct {
     ns_set set;
     const int64_t *values;
+    int64_t origin; /* A value's bit is its gap from this, shifted. */
+    int shift;
     const uint8_t *flags;
     int64_t *members;
     int64_t before[NS_MAX_PARTS];
@@ -14,7 +16,8 @@ typedef struct {
 
 /* Each part has a bitmap of its own, as atomic writes to a shared one cost more than the merge. */
 NS_TASK(mark_values, set_job) {
-    int64_t words = ns_set_words(&job->set), low = job->set.low;
+    int64_t words = ns_set_words(&job->set), low = job->origin;
+    int shift = job->shift;
     const int64_t *values = job->values;
     bool prefetches = job->set.is_scattered;
     uint64_t *bits = part ? job->set.later + (part - 1) * words : (uint64_t *)job->set.words;
@@ -28,10 +31,10 @@ NS_TASK(mark_values, set_job) {
     for (int64_t i = 0; i < run; i++) {
         for (int r = 0; prefetches && r < 4; r++) {
             int64_t ahead = values[starts[r] + ns_min(i + PREFETCH_DISTANCE, run - 1)];
-            __builtin_prefetch(&bits[ns_gap(low, ahead) / 64 * stride], 1);
+            __builtin_prefetch(&bits[(ns_gap(low, ahead) >> shift) / 64 * stride], 1);
         }
         uint64_t offsets[4];
-        for (int r = 0; r < 4; r++) offsets[r] = ns_gap(low, values[starts[r] + i]);
+        for (int r = 0; r < 4; r++) offsets[r] = ns_gap(low, values[starts[r] + i]) >> shift;
         for (int r = 0; r < 4; r++)
             bits[offsets[r] / 64 * stride] |= (uint64_t)1 << (offsets[r] % 64);
     }
@@ -70,13 +73,13 @@ NS_TASK(add_earlier_parts, set_job) {
     for (int64_t w = begin; w < end; w++) job->set.words[w].before += before;
 }
 
-static ns_set count_members(ns_context *context, set_job *job) {
-    int64_t words = ns_set_words(&job->set);
+static void count_members(ns_context *context, ns_set *set) {
+    set_job job = {.set = *set};
+    int64_t words = ns_set_words(set);
     int parts = ns_parts(context, words);
-    ns_split(context, parts, words, merge_and_count, job);
-    job->set.members = ns_prefix_sum_serial(job->before, parts);
-    ns_split(context, parts, words, add_earlier_parts, job);
-    return job->set;
+    ns_split(context, parts, words, merge_and_count, &job);
+    set->members = ns_prefix_sum_serial(job.before, parts);
+    ns_split(context, parts, words, add_earlier_parts, &job);
 }
 
 ns_status ns_make_set_of_flags(ns_context *context, const uint8_t *flags, int64_t count,
@@ -84,17 +87,15 @@ ns_status ns_make_set_of_flags(ns_context *context, const uint8_t *flags, int64_
     set_job job = {.set = {.range = count, .parts = 1}, .flags = flags};
     NS_SCRATCH(context, job.set.words, ns_set_words(&job.set));
     ns_for(context, ns_set_words(&job.set), pack_flags, &job);
-    *set = count_members(context, &job);
+    *set = job.set;
+    count_members(context, set);
     return NS_OK;
 }
 
-ns_status ns_make_set(ns_context *context, const int64_t *values, int64_t count, ns_bounds bounds,
-                      ns_set *set) {
-    set_job job = {.values = values};
-    if (count > 0) {
-        job.set.low = bounds.low;
-        job.set.range = (int64_t)ns_gap(bounds.low, bounds.high) + 1;
-    }
+ns_status ns_make_set_of_blocks(ns_context *context, const int64_t *values, int64_t count,
+                                ns_bounds bounds, int shift, ns_set *set) {
+    set_job job = {.values = values, .origin = bounds.low, .shift = shift};
+    if (count > 0) job.set.range = (int64_t)(ns_gap(bounds.low, bounds.high) >> shift) + 1;
     int64_t words = ns_set_words(&job.set);
     job.set.is_scattered =
         words > context->grain && ns_is_scattered(values, count, bounds.low, bounds.high);
@@ -103,7 +104,15 @@ ns_status ns_make_set(ns_context *context, const int64_t *values, int64_t count,
     NS_SCRATCH(context, job.set.words, words);
     NS_SCRATCH(context, job.set.later, (job.set.parts - 1) * words);
     ns_split(context, job.set.parts, count, mark_values, &job);
-    *set = count_members(context, &job);
+    *set = job.set;
+    count_members(context, set);
+    return NS_OK;
+}
+
+ns_status ns_make_set(ns_context *context, const int64_t *values, int64_t count, ns_bounds bounds,
+                      ns_set *set) {
+    NS_TRY(ns_make_set_of_blocks(context, values, count, bounds, 0, set));
+    if (count > 0) set->low = bounds.low;
     return NS_OK;
 }
 

@@ -41,6 +41,10 @@ ns_status ns_make_set(ns_context *context, const int64_t *values, int64_t count,
 ns_status ns_make_set_of_distinct(ns_context *context, ns_ints values, ns_bounds bounds,
                                   ns_set *set);
 
+/* The set of (value - bounds.low) >> shift. */
+ns_status ns_make_set_of_blocks(ns_context *context, const int64_t *values, int64_t count,
+                                ns_bounds bounds, int shift, ns_set *set);
+
 /* The positions of the flags that are 1. The others are 0. */
 ns_status ns_make_set_of_flags(ns_context *context, const uint8_t *flags, int64_t count,
                                ns_set *set);

@@ -30,20 +30,14 @@ void ns_sort_ranks(int64_t *ranks, int64_t count, uint64_t *room) {
 static void list_by_bitmap(ns_subset subset, int64_t *ranks, uint64_t *taken) {
     int64_t size = subset.base + subset.steps, words = ns_ceil_div(size, 64);
     for (int64_t w = 0; w < words; w++) taken[w] = 0;
-    for (int64_t first = 0; first < subset.steps; first += 64) {
-        /* A batch of proposals first, so that their words are fetched together. */
-        uint64_t proposals[64];
-        int64_t count = ns_min(64, subset.steps - first);
-        for (int64_t i = 0; i < count; i++) {
-            proposals[i] = (uint64_t)ns_proposal(subset, first + i);
-            __builtin_prefetch(&taken[proposals[i] / 64], 1);
-        }
-        for (int64_t i = 0; i < count; i++) {
-            uint64_t rank = proposals[i], own = (uint64_t)(subset.base + first + i);
-            uint64_t was_taken = (taken[rank / 64] >> (rank % 64)) & 1;
-            taken[rank / 64] |= (uint64_t)1 << (rank % 64);
-            taken[own / 64] |= was_taken << (own % 64);
-        }
+    /* The proposals first, so that their words can be fetched ahead. */
+    for (int64_t step = 0; step < subset.steps; step++) ranks[step] = ns_proposal(subset, step);
+    for (int64_t step = 0; step < subset.steps; step++) {
+        __builtin_prefetch(&taken[(uint64_t)ranks[ns_min(step + 16, subset.steps - 1)] / 64], 1);
+        uint64_t rank = (uint64_t)ranks[step], own = (uint64_t)(subset.base + step);
+        uint64_t was_taken = (taken[rank / 64] >> (rank % 64)) & 1;
+        taken[rank / 64] |= (uint64_t)1 << (rank % 64);
+        taken[own / 64] |= was_taken << (own % 64);
     }
     for (int64_t w = 0; w < words; w++) {
         uint64_t kept = subset.leaves_out ? ~taken[w] : taken[w];

@@ -22,6 +22,14 @@ def test_consecutive_cluster(backend, rng, spread):
     assert_equal(ns.consecutive_cluster(t(values)), twins.consecutive_cluster(values.tolist()))
 
 
+@pytest.mark.parametrize("start", [-(2**63), 0, 2**63 - 2**24])
+@pytest.mark.parametrize("clump", [1, 20])
+def test_consecutive_cluster_of_a_sparse_scan(backend, rng, start, clump):
+    centres = np.sort(rng.integers(2_000_000, size=2000 // clump)).repeat(clump)
+    values = start + centres + rng.integers(30, size=2000)
+    assert_equal(ns.consecutive_cluster(t(values)), twins.consecutive_cluster(values.tolist()))
+
+
 def test_consecutive_cluster_of_buckets_too_large_to_sort_in_cache(backend):
     values = t(np.random.default_rng(0).integers(2**40, size=400_000) ** 2 % 2**30)
     values[0] = 2**62
@@ -166,9 +174,10 @@ def test_histogram_counts_in_int64_and_refuses_a_stray_label(backend):
         ns.histogram(ints([0, 3, 0]), ints([0, 0, 1]), 3)
 
 
-def test_instance_overlaps(backend, rng):
+@pytest.mark.parametrize("objects", [[-(2**63), -1, 0, 5, 2**62, *range(30)], [-1, 0, 2]])
+def test_instance_overlaps(backend, rng, objects):
     n = length(rng)
     index = inputs.index(rng, n).tolist()
-    obj = rng.choice([-(2**63), -1, 0, 5, 2**62, *range(30)], n).tolist()
+    obj = rng.choice(objects, n).tolist()
     columns = index, obj, rng.integers(9, size=n).tolist(), rng.integers(9, size=n).tolist()
     assert_equal(ns.instance_overlaps(*map(ints, columns)), twins.instance_overlaps(*columns))

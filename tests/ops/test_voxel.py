@@ -28,6 +28,12 @@ def test_voxelize_equals_its_twin(backend, rng, rounding):
         assert_equal(result, twins.voxelize(pos, size, batch, rounding))
 
 
+def test_voxelize_a_sparse_scan(backend, rng):
+    x, y = np.meshgrid(np.arange(50.0), np.arange(40.0))
+    pos = np.stack([x, y, y * 9], axis=-1).reshape(-1, 3) + rng.normal(size=(2000, 3)) - 20
+    assert_equal(ns.voxelize(t(pos), 1), twins.voxelize(pos, 1, None, "nearest"))
+
+
 def test_voxelize_beyond_64_bits(backend, rng):
     pos = rng.integers(-2, 3, (300, 3)) * 2.0**50 + rng.integers(0, 2, (300, 3))
     batch = (rng.integers(0, 3, 300) * 2**61).tolist()

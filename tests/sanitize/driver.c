@@ -77,7 +77,8 @@ static bool goes_on(ns_status status, int line) {
 #define CHECK(kernel, ...)                                                                         \
     while (goes_on(ns_cpu_backend()->kernel(&context, __VA_ARGS__), __LINE__))
 
-static int64_t groups[N], few[N], wide[N], nodes[N], all[N], parents[N], pointers[GROUPS + 1];
+static int64_t groups[N], few[N], wide[N], nodes[N], all[N], parents[N], clumps[N];
+static int64_t pointers[GROUPS + 1];
 static float pos[3 * N];
 static double far[3 * N];
 static uint8_t flags[N];
@@ -90,6 +91,7 @@ static void make_inputs(void) {
         nodes[i] = ns_draw_below(5, i, N);
         all[i] = i;
         parents[i] = i / (N / GROUPS);
+        clumps[i] = parents[i] * 9000 + few[i];
         flags[i] = few[i] > 1;
     }
     for (int64_t i = 0; i < 3 * N; i++) far[i] = (pos[i] = (float)ns_draw_unit(6, i)) * 1e12;
@@ -113,20 +115,25 @@ int main(void) {
     CHECK(voxelize, (ns_matrix){far, NS_F64, N, 3}, 53, size, none, NS_FLOOR, one, three);
     CHECK(consecutive_cluster, index, one, one);
     CHECK(consecutive_cluster, ids, one, one);
+    CHECK(consecutive_cluster, (ns_ints){clumps, N, ""}, one, one);
     CHECK(group_by, index, NS_INFER, one, one);
     for (ns_reduction how = NS_SUM; how <= NS_VOTE; how++) {
         bool picks = how == NS_FIRST || how == NS_LAST;
         CHECK(aggregate, picks ? (ns_matrix){few, NS_U8, N, 8} : whole, index, NS_INFER, how, one);
     }
     CHECK(aggregate, xyz, labels, NS_INFER, NS_MEAN, three);
+    CHECK(aggregate, xyz, edges.source, NS_INFER, NS_MAX, three);
     CHECK(histogram, labels, index, NS_INFER, 3, NS_STRAY_LAST, three);
     CHECK(instance_overlaps, index, labels, labels, labels, NS_INFER,
+          (ns_overlaps){one, one, one, one});
+    CHECK(instance_overlaps, index, ids, labels, labels, NS_INFER,
           (ns_overlaps){one, one, one, one});
     CHECK(unit_rows, xyz, xyz, three);
     CHECK(sparse_sample, index, none, (ns_quota){9, 1}, (ns_mask){.members = half}, 0, one, one);
     CHECK(sparse_sample, index, none, (ns_quota){9, 1}, (ns_mask){0}, 0, one, one);
     CHECK(sample_counts, index, (ns_quota){9, 1}, one);
     CHECK(random_subset, INT64_MAX, 99, 0, one);
+    CHECK(random_subset, N, N - 99, 0, one);
     CHECK(weighted_sample, weights, 99, 0, one);
     CHECK(node_weights, N, index, labels, false, one);
     CHECK(random_bits, N, 0, one);
