@@ -45,8 +45,7 @@ NS_INLINE uint32_t larger(uint32_t a, uint32_t b) { return a > b ? a : b; }
 
 /* For up to three columns. The batch's keys are made first, which vectorises. */
 NS_INLINE void compare_narrow_rows(const ns_members *members, const uint32_t *src, uint32_t flip,
-                                   int64_t columns, uint32_t *out) {
-    uint32_t keys[3 * NS_SWEEP_BLOCK];
+                                   int64_t columns, uint32_t *keys, uint32_t *out) {
     for (int64_t j = 0; j < members->count; j++) {
         memcpy(keys + j * columns, src + members->rows[j] * columns, (size_t)columns * sizeof *src);
     }
@@ -79,14 +78,14 @@ NS_INLINE void compare_wide_rows(const ns_members *members, const uint32_t *rest
 /* The keys are kept in the result itself. */
 NS_TASK(single_extreme_span, ns_aggregation) {
     const uint32_t *src = job->src.data, flip = job->reduction == NS_MIN ? UINT32_MAX : 0;
-    uint32_t *out = job->out;
+    uint32_t *out = job->out, keys[3 * NS_SWEEP_BLOCK] = {0};
     int64_t columns = job->src.columns;
     memset(out + begin * columns, 0, (size_t)((end - begin) * columns) * sizeof *out);
     NS_FOR_BATCHES(members, &job->sweep, begin, end) {
         if (columns == 1) {
-            compare_narrow_rows(&members, src, flip, 1, out);
+            compare_narrow_rows(&members, src, flip, 1, keys, out);
         } else if (columns == 3) {
-            compare_narrow_rows(&members, src, flip, 3, out);
+            compare_narrow_rows(&members, src, flip, 3, keys, out);
         } else {
             compare_wide_rows(&members, src, flip, columns, out);
         }

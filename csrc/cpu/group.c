@@ -45,7 +45,7 @@ typedef struct {
 
 NS_TASK(list_members, list_job) {
     const int64_t *given = job->values;
-    int64_t slots[NS_SWEEP_BLOCK], values[NS_SWEEP_BLOCK];
+    int64_t slots[NS_SWEEP_BLOCK] = {0}, values[NS_SWEEP_BLOCK];
     if (job->sweep->sorted.starts) {
         /* A presorted span fills its part of the results at random, so fetch that as a stream. */
         const int64_t *starts = job->sweep->sorted.starts + begin / job->sweep->span;

@@ -31,10 +31,10 @@ NS_INLINE void move_rows(char *out, const char *rows, int64_t bytes, const int64
 NS_TASK(fill_spans, presort_job) {
     const ns_sweep *sweep = job->sweep;
     int64_t *next = job->next + part * job->by.buckets, bytes = job->row_bytes;
+    uint32_t narrow[BLOCK] = {0};
     for (int64_t first = begin; first < end; first += BLOCK) {
         int64_t count = ns_min(BLOCK, end - first), slots[BLOCK + 2];
         const int64_t *index = sweep->index.data + first;
-        uint32_t narrow[BLOCK];
         ns_claim_buckets(job->by, index, count, next, slots);
         slots[count] = slots[count + 1] = 0;
         for (int64_t j = 0; j < count; j++) narrow[j] = (uint32_t)index[j];

@@ -80,7 +80,7 @@ NS_INLINE int64_t short_race(ns_picker *picker, const ns_graph *graph, bool is_p
     typedef double quad __attribute__((vector_size(32)));
     typedef int64_t flags __attribute__((vector_size(32)));
     int64_t wanted = picker->fanout, count = 0, offsets[SHORTLIST];
-    double weights[CHUNK], listed[SHORTLIST];
+    double weights[CHUNK] = {0}, listed[SHORTLIST];
     quad totals = {0};
     flags positive = {0}, negative = {0};
     for (int64_t first = 0; first < in.degree; first += CHUNK) {

@@ -49,7 +49,8 @@ NS_TASK(draw_ranks, segments_job) {
 NS_TASK(collect_members, segments_job) {
     ns_set drawn = job->drawn;
     drawn.low = 0; /* As it is already; the constant spares a subtraction. */
-    int64_t *idx = job->idx, flags[NS_SWEEP_BLOCK], slots[NS_SWEEP_BLOCK], chosen[NS_SWEEP_BLOCK];
+    int64_t *idx = job->idx, flags[NS_SWEEP_BLOCK] = {0}, slots[NS_SWEEP_BLOCK],
+            chosen[NS_SWEEP_BLOCK];
     NS_FOR_BATCHES(members, &job->sweep, begin, end) {
         if (job->eligible) ns_keep_flagged(&members, job->eligible);
         ns_claim_slots(&members, job->next_flag, flags);

@@ -5,7 +5,7 @@
 
 NS_TASK(collect_values, ns_tally) {
     ns_matrix values = job->values;
-    int64_t column = job->column, slots[NS_SWEEP_BLOCK];
+    int64_t column = job->column, slots[NS_SWEEP_BLOCK] = {0};
     uint64_t keys[NS_SWEEP_BLOCK];
     ns_pair *pairs = job->members;
     NS_FOR_BATCHES(members, job->sweep, begin, end) {

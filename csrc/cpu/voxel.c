@@ -117,12 +117,12 @@ NS_INLINE void find_xyz_cells(const xyz_rule *rule, const void *points, int64_t 
 
 NS_INLINE void number_xyz(const voxel_job *job, int64_t begin, int64_t end) {
     ns_axis x = job->lattice.axes[0], y = job->lattice.axes[1], z = job->lattice.axes[2];
+    int32_t cells[3 * BLOCK] = {0};
     xyz_rule rule;
     repeat_axes(&job->lattice, end - begin, &rule);
     for (int64_t row = begin; row < end; row += BLOCK) {
         const char *points = (const char *)job->pos.data + row * 3 * ns_type_bytes(job->pos.type);
         int64_t count = ns_min(BLOCK, end - row), *ids = job->out + row;
-        int32_t cells[3 * BLOCK];
         find_xyz_cells(&rule, points, count, cells);
         for (int64_t i = 0; i < count; i++) {
             ids[i] = (cells[3 * i] - x.first) + (cells[3 * i + 1] - y.first) * y.stride +

@@ -33,13 +33,13 @@ constexpr int64_t kRows = -1;
 class StandardArithmetic {
   public:
     StandardArithmetic() {
-        fegetmode(&before_);
-        fesetmode(FE_DFL_MODE);
+        fegetenv(&before_);
+        fesetenv(FE_DFL_ENV);
     }
-    ~StandardArithmetic() { fesetmode(&before_); }
+    ~StandardArithmetic() { fesetenv(&before_); }
 
   private:
-    femode_t before_;
+    fenv_t before_;
 };
 
 class Call : private ns_context {
