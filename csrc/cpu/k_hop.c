@@ -65,18 +65,24 @@ NS_TASK(list_nodes, walk_job) {
     }
 }
 
-NS_TASK(mask_edges, walk_job) {
+NS_INLINE int64_t mask_range(const walk_job *job, ns_walk walk, int64_t begin, int64_t end) {
     const uint8_t *states = (const uint8_t *)job->states;
     const int64_t *source = job->source, *target = job->target;
     uint8_t *mask = job->edge_mask;
-    ns_walk walk = job->walk;
     int64_t count = 0;
     for (int64_t e = begin; e < end; e++) {
         bool kept = ns_walk_keeps(walk, states[source[e]], states[target[e]]);
         mask[e] = kept;
         count += kept;
     }
-    job->counts[part] = count;
+    return count;
+}
+
+/* A constant takes the choices out of the loop in the usual case. */
+NS_TASK(mask_edges, walk_job) {
+    job->counts[part] = job->walk.directed
+                            ? mask_range(job, job->walk, begin, end)
+                            : mask_range(job, (ns_walk){.directed = false}, begin, end);
 }
 
 static int64_t position_among(const int64_t *sorted, int64_t count, int64_t value) {
