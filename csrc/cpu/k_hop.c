@@ -4,6 +4,7 @@
 #include "common/neighborhood.h"
 #include "cpu/kernels.h"
 #include "cpu/rank.h"
+#include "cpu/set.h"
 
 typedef struct {
     const int64_t *source, *target;
@@ -94,16 +95,10 @@ static int64_t position_among(const int64_t *sorted, int64_t count, int64_t valu
 NS_TASK(list_edges, walk_job) {
     const int64_t *names = job->walk.relabel ? job->ranks : job->original;
     int64_t slot = job->counts[part];
-    for (int64_t first = begin; first < end; first += 8) {
-        /* Eight flags at once; each is 0 or 1. */
-        uint64_t flags = 0;
-        if (end - first >= 8) {
-            memcpy(&flags, job->edge_mask + first, 8);
-        } else {
-            memcpy(&flags, job->edge_mask + first, (size_t)(end - first));
-        }
+    for (int64_t first = begin; first < end; first += 64) {
+        uint64_t flags = ns_pack_flags(job->edge_mask + first, end - first);
         for (; flags; flags &= flags - 1, slot++) {
-            int64_t e = first + __builtin_ctzll(flags) / 8;
+            int64_t e = first + __builtin_ctzll(flags);
             job->kept_source[slot] = names ? names[job->source[e]] : job->source[e];
             job->kept_target[slot] = names ? names[job->target[e]] : job->target[e];
         }

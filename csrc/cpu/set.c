@@ -42,15 +42,7 @@ NS_TASK(mark_values, set_job) {
 
 NS_TASK(pack_flags, set_job) {
     for (int64_t w = begin; w < end; w++) {
-        uint64_t eights[8] = {0}, bits = 0;
-        if (job->set.range - w * 64 >= 64) {
-            memcpy(eights, job->flags + w * 64, 64);
-        } else {
-            memcpy(eights, job->flags + w * 64, (size_t)(job->set.range % 64));
-        }
-        /* The product has the lowest bit of each byte in its top byte. */
-        for (int i = 0; i < 8; i++) bits |= (eights[i] * 0x0102040810204080) >> 56 << (8 * i);
-        job->set.words[w].bits = bits;
+        job->set.words[w].bits = ns_pack_flags(job->flags + w * 64, job->set.range - w * 64);
     }
 }
 

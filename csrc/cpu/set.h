@@ -33,6 +33,19 @@ NS_INLINE int64_t ns_set_rank(const ns_set *set, int64_t value) {
     return word.before + ns_popcount(word.bits & (((uint64_t)1 << (offset % 64)) - 1));
 }
 
+/* A bit for each of the first 64 flags, or of all `count` if they are fewer. Each is 0 or 1. */
+NS_INLINE uint64_t ns_pack_flags(const uint8_t *flags, int64_t count) {
+    uint64_t eights[8] = {0}, bits = 0;
+    if (count >= 64) {
+        memcpy(eights, flags, 64);
+    } else {
+        memcpy(eights, flags, (size_t)count);
+    }
+    /* The product has the lowest bit of each byte in its top byte. */
+    for (int i = 0; i < 8; i++) bits |= (eights[i] * 0x0102040810204080) >> 56 << (8 * i);
+    return bits;
+}
+
 /* Takes two bits for each number within `bounds`, which must hold the values. */
 ns_status ns_make_set(ns_context *context, const int64_t *values, int64_t count, ns_bounds bounds,
                       ns_set *set);
