@@ -2,7 +2,7 @@
 
 import copy
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -17,16 +17,21 @@ from .csr import _CSR, Cluster, ragged_value
 from .data import Data, Kind
 
 
-def cut_links(level: Data, below_ptr: Tensor | None, above_ptr: Tensor | None) -> Data:
-    """Takes back the shifts of a batch's links to levels that are being left out."""
-    level = copy.copy(level)
-    if below_ptr is not None and isinstance(level.sub, Cluster):
-        sub = level.sub
-        items = _ragged.owners(sub.pointers[level.ptr], sub.num_items)
-        level.sub = Cluster(sub.pointers, sub.points.long() - below_ptr[items])
-    if above_ptr is not None and level.super_index is not None:
-        level.super_index = level.super_index.long() - above_ptr[level.batch.long()]
-    return level
+def cut_links(levels: Sequence[Data], low: int, ptrs: Mapping[int, Tensor]) -> list[Data]:
+    """Of a batch's levels from `low`, takes back the shifts of the links to those left out.
+    `ptrs` has the `ptr` of every level that the batch had."""
+    levels = list(levels)
+    for end in (0, -1):
+        levels[end] = copy.copy(levels[end])
+    lowest, highest = levels[0], levels[-1]
+    below_ptr, above_ptr = ptrs.get(low - 1), ptrs.get(low + len(levels))
+    if below_ptr is not None and isinstance(lowest.sub, Cluster):
+        sub = lowest.sub
+        items = _ragged.owners(sub.pointers[lowest.ptr], sub.num_items)
+        lowest.sub = Cluster(sub.pointers, sub.points.long() - below_ptr[items])
+    if above_ptr is not None and highest.super_index is not None:
+        highest.super_index = highest.super_index.long() - above_ptr[highest.batch.long()]
+    return levels
 
 
 def _common_kinds(items: Sequence[Data]) -> dict[str, Kind]:

@@ -72,9 +72,7 @@ class NAG(Movable):
             raise IndexError(f"{i_level} holds none of levels {self.level_range}")
         levels = [self[i] for i in range(low, stop)]
         if isinstance(self, NAGBatch):
-            ptrs = {i: self[i].ptr for i in self.level_range}
-            levels[0] = cut_links(levels[0], ptrs.get(low - 1), None)
-            levels[-1] = cut_links(levels[-1], None, ptrs.get(stop))
+            levels = cut_links(levels, low, {i: self[i].ptr for i in self.level_range})
         return type(self)(levels, low)
 
     def __setitem__(self, i_level: int, level: Data) -> None:

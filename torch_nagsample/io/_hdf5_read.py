@@ -233,8 +233,7 @@ def load_nag(
         ]
         if isinstance(levels[0], Batch):
             ptrs = {i: _tensor(_child(file, names[i]), "ptr") for i in names}
-            levels[0] = cut_links(levels[0], ptrs.get(low - 1), None)
-            levels[-1] = cut_links(levels[-1], None, ptrs.get(high + 1))
+            levels = cut_links(levels, low, ptrs)
         nag = wrap_levels(levels, low)
         nag._validate(needs_links=False)
         return nag
