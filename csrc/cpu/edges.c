@@ -11,6 +11,18 @@ typedef struct {
     bool out_of_range[NS_MAX_PARTS];
 } edges_job;
 
+/* A bit for each of up to 64 nodes that is kept. */
+NS_INLINE uint64_t flag_kept(const ns_set *kept, const int64_t *nodes, int64_t count,
+                             bool in_range) {
+    uint64_t flags = 0;
+#pragma GCC unroll 4
+    for (int64_t i = count - 1; i >= 0; i--) {
+        flags = 2 * flags + (in_range ? ns_words_have(kept->words, ns_gap(kept->low, nodes[i]))
+                                      : ns_set_has(kept, nodes[i]));
+    }
+    return flags;
+}
+
 NS_TASK(flag_edges, edges_job) {
     ns_set kept = job->kept;
     uint64_t last = (uint64_t)job->nodes - 1, signs = 0;
@@ -20,20 +32,22 @@ NS_TASK(flag_edges, edges_job) {
         const int64_t *source = job->edges.source.data + w * 64;
         const int64_t *target = job->edges.target.data + w * 64;
         int64_t count = ns_min(64, job->edges.source.count - w * 64);
+        ns_read_ahead(source, 64 * sizeof *source);
+        ns_read_ahead(target, 64 * sizeof *target);
         /* Sign bits stand for comparisons here, as they vectorise well. */
-        uint64_t all_outside = NS_SIGN_BIT, stays = 0;
+        uint64_t all_outside = NS_SIGN_BIT, any_outside = 0, stays = 0;
         for (int64_t i = 0; i < count; i++) {
             uint64_t a = (uint64_t)source[i], b = (uint64_t)target[i];
             signs |= a | b | (last - a) | (last - b);
             all_outside &= (a - low) | (high - a);
+            any_outside |= (a - low) | (high - a) | (b - low) | (high - b);
         }
-        if (!all_outside) {
-            for (int64_t i = 0; i < count; i++)
-                stays |= (uint64_t)ns_set_has(&kept, source[i]) << i;
-            for (uint64_t left = stays; left; left &= left - 1) {
-                int i = __builtin_ctzll(left);
-                stays ^= (uint64_t)!ns_set_has(&kept, target[i]) << i;
-            }
+        if (!(any_outside & NS_SIGN_BIT)) {
+            stays = flag_kept(&kept, source, count, true);
+            if (stays) stays &= flag_kept(&kept, target, count, true);
+        } else if (!all_outside) {
+            stays = flag_kept(&kept, source, count, false);
+            if (stays) stays &= flag_kept(&kept, target, count, false);
         }
         job->stays[w] = stays;
         total += ns_popcount(stays);

@@ -3,35 +3,30 @@
 #include "cpu/kernels.h"
 #include "cpu/scan.h"
 
-enum { BLOCK = 2048, PREFETCH_DISTANCE = 16, BYTES_WORTH_A_MEMCPY = 192 };
+enum { BLOCK = 2048, PREFETCH_DISTANCE = 48, BYTES_WORTH_A_MEMCPY = 192 };
 
-/* Copies each row as two pieces of a constant size, which may overlap, so that no call is made. */
+NS_INLINE void fetch_row(const char *row, int64_t row_bytes, int64_t piece) {
+    __builtin_prefetch(row);
+    if (piece > 32) __builtin_prefetch(row + NS_CACHE_LINE);
+    if (piece > 8) __builtin_prefetch(row + row_bytes - 1);
+}
+
 NS_INLINE void copy_in_pieces(char *out, const char *src, int64_t row_bytes, int64_t stride,
                               const int64_t *idx, int64_t count, int64_t piece) {
-    for (int64_t i = 0; i < count; i++, out += row_bytes) {
-        const char *row = src + idx[i] * stride;
-        const char *ahead = src + idx[ns_min(i + PREFETCH_DISTANCE, count - 1)] * stride;
-        __builtin_prefetch(ahead);
-        if (piece > 16) __builtin_prefetch(ahead + row_bytes - 1);
-        memcpy(out, row, (size_t)piece);
-        if (row_bytes == piece) continue;
-        memcpy(out + row_bytes - piece, row + row_bytes - piece, (size_t)piece);
+    int64_t lead = ns_min(piece > 16 ? PREFETCH_DISTANCE / 2 : PREFETCH_DISTANCE, count), i = 0;
+    for (int64_t j = 0; j < lead; j++) fetch_row(src + idx[j] * stride, row_bytes, piece);
+    for (; i < count - lead; i++, out += row_bytes) {
+        fetch_row(src + idx[i + lead] * stride, row_bytes, piece);
+        if (piece > 4) ns_read_ahead(out, piece > 32 ? 128 : 1);
+        ns_copy_row(out, src + idx[i] * stride, row_bytes, piece);
     }
+    for (; i < count; i++, out += row_bytes)
+        ns_copy_row(out, src + idx[i] * stride, row_bytes, piece);
 }
 
 void ns_copy_rows(void *out, const void *src, int64_t row_bytes, int64_t stride, const int64_t *idx,
                   int64_t count) {
-    switch (ns_bit_width((uint64_t)row_bytes)) {
-    case 0: break;
-    case 1: copy_in_pieces(out, src, 1, stride, idx, count, 1); break;
-    case 2: copy_in_pieces(out, src, row_bytes, stride, idx, count, 2); break;
-    case 3: copy_in_pieces(out, src, row_bytes, stride, idx, count, 4); break;
-    case 4: copy_in_pieces(out, src, row_bytes, stride, idx, count, 8); break;
-    case 5: copy_in_pieces(out, src, row_bytes, stride, idx, count, 16); break;
-    case 6: copy_in_pieces(out, src, row_bytes, stride, idx, count, 32); break;
-    case 7: copy_in_pieces(out, src, row_bytes, stride, idx, count, 64); break;
-    default: copy_in_pieces(out, src, row_bytes, stride, idx, count, row_bytes);
-    }
+    NS_IN_PIECES(row_bytes, piece, copy_in_pieces(out, src, row_bytes, stride, idx, count, piece));
 }
 
 typedef struct {

@@ -6,6 +6,8 @@
 #include "cpu/rank.h"
 #include "cpu/set.h"
 
+enum { BLOCK = 1024 };
+
 typedef struct {
     const int64_t *source, *target;
     ns_walk walk;
@@ -35,12 +37,35 @@ NS_TASK(expand_reached, walk_job) {
     job->counts[part] = fresh;
 }
 
+/* A bit for each of up to 64 nodes that is expanded. */
+NS_INLINE uint64_t flag_expanded(_Atomic uint8_t *states, const int64_t *nodes, int64_t count) {
+    uint8_t flags[64] = {0};
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < count; i++) flags[i] = state_of(states, nodes[i]);
+    for (int64_t i = 0; i < 64; i++) flags[i] = flags[i] == NS_EXPANDED;
+    return ns_pack_flags(flags, 64);
+}
+
+/* The edges are sifted twice with no branch, as one on a node's state cannot be predicted. */
 NS_INLINE void follow(_Atomic uint8_t *states, const int64_t *from, const int64_t *to,
                       int64_t begin, int64_t end) {
-    for (int64_t e = begin; e < end; e++) {
-        if (state_of(states, from[e]) == NS_EXPANDED && state_of(states, to[e]) == NS_UNREACHED) {
-            set_state(states, to[e], NS_REACHED);
+    int64_t found[BLOCK] = {0};
+    for (int64_t block = begin; block < end; block += BLOCK) {
+        int64_t live = 0, fresh = 0;
+        for (int64_t first = block; first < ns_min(block + BLOCK, end); first += 64) {
+            ns_read_ahead(from + first, 64 * sizeof *from);
+            uint64_t flags = end - first >= 64 ? flag_expanded(states, from + first, 64)
+                                               : flag_expanded(states, from + first, end - first);
+            for (; flags; flags &= flags - 1) {
+                found[live] = first + __builtin_ctzll(flags);
+                __builtin_prefetch(to + found[live++]);
+            }
         }
+        for (int64_t i = 0; i < live; i++) {
+            int64_t node = found[fresh] = to[found[i]];
+            fresh += state_of(states, node) == NS_UNREACHED;
+        }
+        for (int64_t i = 0; i < fresh; i++) set_state(states, found[i], NS_REACHED);
     }
 }
 
@@ -71,10 +96,15 @@ NS_INLINE int64_t mask_range(const walk_job *job, ns_walk walk, int64_t begin, i
     const int64_t *source = job->source, *target = job->target;
     uint8_t *mask = job->edge_mask;
     int64_t count = 0;
-    for (int64_t e = begin; e < end; e++) {
-        bool kept = ns_walk_keeps(walk, states[source[e]], states[target[e]]);
-        mask[e] = kept;
-        count += kept;
+    for (int64_t first = begin; first < end; first += 64) {
+        int64_t stop = ns_min(first + 64, end);
+        ns_read_ahead(source + first, 64 * sizeof *source);
+        ns_read_ahead(target + first, 64 * sizeof *target);
+#pragma GCC unroll 8
+        for (int64_t e = first; e < stop; e++) {
+            mask[e] = ns_walk_keeps(walk, states[source[e]], states[target[e]]);
+        }
+        count += ns_popcount(ns_pack_flags(mask + first, stop - first));
     }
     return count;
 }
@@ -92,17 +122,26 @@ static int64_t position_among(const int64_t *sorted, int64_t count, int64_t valu
     return low;
 }
 
-NS_TASK(list_edges, walk_job) {
-    const int64_t *names = job->walk.relabel ? job->ranks : job->original;
-    int64_t slot = job->counts[part];
+NS_INLINE void list_range(const walk_job *job, const int64_t *names, int64_t begin, int64_t end,
+                          int64_t slot) {
+    const int64_t *source = job->source, *target = job->target;
+    int64_t *kept_source = job->kept_source, *kept_target = job->kept_target;
     for (int64_t first = begin; first < end; first += 64) {
         uint64_t flags = ns_pack_flags(job->edge_mask + first, end - first);
+        if (flags) {
+            ns_read_ahead(source + first, 64 * sizeof *source);
+            ns_read_ahead(target + first, 64 * sizeof *target);
+        }
         for (; flags; flags &= flags - 1, slot++) {
-            int64_t e = first + __builtin_ctzll(flags);
-            job->kept_source[slot] = names ? names[job->source[e]] : job->source[e];
-            job->kept_target[slot] = names ? names[job->target[e]] : job->target[e];
+            int64_t e = first + __builtin_ctzll(flags), a = source[e], b = target[e];
+            kept_source[slot] = names ? names[a] : a;
+            kept_target[slot] = names ? names[b] : b;
         }
     }
+}
+
+NS_TASK(list_edges, walk_job) {
+    list_range(job, job->walk.relabel ? job->ranks : job->original, begin, end, job->counts[part]);
 }
 
 /* Replaces sparse ids by their ranks, so that memory follows the edges and not the ids. */

@@ -5,8 +5,6 @@
 
 #include "cpu/sweep.h"
 
-enum { NS_CACHE_LINE = 64 };
-
 typedef struct {
     int64_t bytes_per_group; /* How much cache the sweep's task needs. */
     bool needs_positions;

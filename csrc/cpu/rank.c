@@ -26,6 +26,8 @@ NS_TASK(rank_in_set, rank_job) {
         const int64_t *keys = job->keys + first;
         int64_t count = ns_min(BLOCK, end - first), *ranks = job->ranks + first, positions[BLOCK];
         uint64_t shared = 0;
+        ns_read_ahead(keys, BLOCK * sizeof *keys);
+        if (ranks != keys) ns_read_ahead(ranks, BLOCK * sizeof *ranks);
         for (int64_t i = BLOCK; set.is_scattered && i < ns_min(2 * (int64_t)BLOCK, end - first);
              i++) {
             uint64_t w = ns_gap(set.low, keys[i]) / 64;

@@ -53,6 +53,16 @@ typedef struct {
     NS_INLINE void name##_body(job_type *job)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+enum { NS_CACHE_LINE = 64, NS_STREAM_LEAD = 4096 };
+
+/* For a stream that has reached `place`: fetches `bytes` of what comes a while later. The
+ * processor's own prefetching loses a stream that is read between random accesses. */
+NS_INLINE void ns_read_ahead(const void *place, int64_t bytes) {
+    for (int64_t i = 0; i < bytes; i += NS_CACHE_LINE) {
+        __builtin_prefetch((const char *)place + NS_STREAM_LEAD + i);
+    }
+}
+
 /* Jobs keep a slot for each part's result. */
 enum { NS_MAX_PARTS = 64 };
 

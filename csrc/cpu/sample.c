@@ -47,8 +47,7 @@ NS_TASK(draw_ranks, segments_job) {
 }
 
 NS_TASK(collect_members, segments_job) {
-    ns_set drawn = job->drawn;
-    drawn.low = 0; /* As it is already; the constant spares a subtraction. */
+    const ns_word *drawn = job->drawn.words;
     int64_t *idx = job->idx, flags[NS_SWEEP_BLOCK] = {0}, slots[NS_SWEEP_BLOCK],
             chosen[NS_SWEEP_BLOCK];
     NS_FOR_BATCHES(members, &job->sweep, begin, end) {
@@ -58,12 +57,14 @@ NS_TASK(collect_members, segments_job) {
         for (int64_t first = 0; first < members.count; first += 64) {
             /* A mask, as a branch on a random flag cannot be predicted. */
             uint64_t mask = 0;
+#pragma GCC unroll 4
             for (int64_t j = ns_min(first + 64, members.count) - 1; j >= first; j--) {
-                mask = 2 * mask + job->kept[flags[j]];
+                mask = 2 * mask + ns_words_have(drawn, (uint64_t)flags[j]);
             }
             for (; mask; mask &= mask - 1, count++) {
                 int64_t j = first + __builtin_ctzll(mask);
-                slots[count] = ns_set_rank(&drawn, flags[j]);
+                slots[count] = ns_words_rank(drawn, (uint64_t)flags[j]);
+                __builtin_prefetch(idx + slots[count], 1);
                 chosen[count] = members.positions[j];
             }
         }
@@ -107,6 +108,7 @@ ns_status ns_cpu_sparse_sample(ns_context *context, ns_ints index, ns_ints ids, 
     NS_SCRATCH(context, job.kept, flags);
     ns_share_groups(context, index.count, segments, draw_ranks, &job);
     NS_TRY(ns_make_set_of_flags(context, job.kept, flags, &job.drawn));
+    context->release(context, job.kept);
     NS_RESULT(context, job.idx, idx, job.pointers[segments]);
     ns_run_sweep(context, &job.sweep, collect_members, &job);
     return NS_OK;

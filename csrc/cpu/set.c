@@ -33,6 +33,7 @@ NS_TASK(mark_values, set_job) {
             int64_t ahead = values[starts[r] + ns_min(i + PREFETCH_DISTANCE, run - 1)];
             __builtin_prefetch(&bits[(ns_gap(low, ahead) >> shift) / 64 * stride], 1);
         }
+        for (int r = 0; i % 8 == 0 && r < 4; r++) ns_read_ahead(values + starts[r] + i, 1);
         uint64_t offsets[4];
         for (int r = 0; r < 4; r++) offsets[r] = ns_gap(low, values[starts[r] + i]) >> shift;
         for (int r = 0; r < 4; r++)
@@ -65,7 +66,7 @@ NS_TASK(add_earlier_parts, set_job) {
     for (int64_t w = begin; w < end; w++) job->set.words[w].before += before;
 }
 
-static void count_members(ns_context *context, ns_set *set) {
+void ns_count_set(ns_context *context, ns_set *set) {
     set_job job = {.set = *set};
     int64_t words = ns_set_words(set);
     int parts = ns_parts(context, words);
@@ -74,13 +75,18 @@ static void count_members(ns_context *context, ns_set *set) {
     ns_split(context, parts, words, add_earlier_parts, &job);
 }
 
+ns_status ns_begin_set(ns_context *context, int64_t range, ns_set *set) {
+    *set = (ns_set){.range = range, .parts = 1};
+    NS_SCRATCH(context, set->words, ns_set_words(set));
+    return NS_OK;
+}
+
 ns_status ns_make_set_of_flags(ns_context *context, const uint8_t *flags, int64_t count,
                                ns_set *set) {
-    set_job job = {.set = {.range = count, .parts = 1}, .flags = flags};
-    NS_SCRATCH(context, job.set.words, ns_set_words(&job.set));
-    ns_for(context, ns_set_words(&job.set), pack_flags, &job);
-    *set = job.set;
-    count_members(context, set);
+    NS_TRY(ns_begin_set(context, count, set));
+    set_job job = {.set = *set, .flags = flags};
+    ns_for(context, ns_set_words(set), pack_flags, &job);
+    ns_count_set(context, set);
     return NS_OK;
 }
 
@@ -97,7 +103,7 @@ ns_status ns_make_set_of_blocks(ns_context *context, const int64_t *values, int6
     NS_SCRATCH(context, job.set.later, (job.set.parts - 1) * words);
     ns_split(context, job.set.parts, count, mark_values, &job);
     *set = job.set;
-    count_members(context, set);
+    ns_count_set(context, set);
     return NS_OK;
 }
 

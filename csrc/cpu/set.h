@@ -21,16 +21,23 @@ typedef struct {
 
 NS_INLINE int64_t ns_set_words(const ns_set *set) { return ns_ceil_div(set->range, 64); }
 
+NS_INLINE uint64_t ns_words_have(const ns_word *words, uint64_t offset) {
+    return (words[offset / 64].bits >> (offset % 64)) & 1;
+}
+
+NS_INLINE int64_t ns_words_rank(const ns_word *words, uint64_t offset) {
+    ns_word word = words[offset / 64];
+    return word.before + ns_popcount(word.bits & (((uint64_t)1 << (offset % 64)) - 1));
+}
+
 NS_INLINE bool ns_set_has(const ns_set *set, int64_t value) {
     uint64_t offset = ns_gap(set->low, value);
-    return offset < (uint64_t)set->range && (set->words[offset / 64].bits >> (offset % 64)) & 1;
+    return offset < (uint64_t)set->range && ns_words_have(set->words, offset);
 }
 
 /* How many members are below `value`, which is within the bounds of the members. */
 NS_INLINE int64_t ns_set_rank(const ns_set *set, int64_t value) {
-    uint64_t offset = ns_gap(set->low, value);
-    ns_word word = set->words[offset / 64];
-    return word.before + ns_popcount(word.bits & (((uint64_t)1 << (offset % 64)) - 1));
+    return ns_words_rank(set->words, ns_gap(set->low, value));
 }
 
 /* A bit for each of the first 64 flags, or of all `count` if they are fewer. Each is 0 or 1. */
@@ -61,6 +68,10 @@ ns_status ns_make_set_of_blocks(ns_context *context, const int64_t *values, int6
 /* The positions of the flags that are 1. The others are 0. */
 ns_status ns_make_set_of_flags(ns_context *context, const uint8_t *flags, int64_t count,
                                ns_set *set);
+
+/* For a set in [0, range) whose caller writes the bits of every word between these two calls. */
+ns_status ns_begin_set(ns_context *context, int64_t range, ns_set *set);
+void ns_count_set(ns_context *context, ns_set *set);
 
 /* Writes the members in ascending order. */
 void ns_list_set(ns_context *context, const ns_set *set, int64_t *members);

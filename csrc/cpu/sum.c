@@ -99,6 +99,7 @@ NS_INLINE void sum_reals(ns_aggregation *job, int64_t begin, int64_t end, int pa
         NS_FOR_GROUPS(j, group, members) {
             __builtin_prefetch(span + (NS_GROUP_AHEAD(j) - begin) * width, 1);
             ns_total *sums = span + (group - begin) * width;
+            ns_read_ahead((const char *)src + NS_ROW(j) * columns * ns_type_bytes(type), 1);
             add_row(sums, src, type, columns, NS_ROW(j));
             if ((int64_t)sums->real & NS_SUM_RUN) carry(job, sums);
         }

@@ -13,6 +13,7 @@ NS_TASK(bound_blocks, ns_sweep) {
         int64_t first = block * NS_SWEEP_BLOCK;
         int64_t stop = ns_min(first + NS_SWEEP_BLOCK, job->index.count);
         ns_bounds bounds = ns_no_bounds();
+        ns_read_ahead(index + first, NS_SWEEP_BLOCK * sizeof *index);
         for (; job->words && first + WORD <= stop; first += WORD) {
             job->words[first / WORD] = ns_bounds_of_block(index + first, WORD);
             bounds = ns_join(bounds, job->words[first / WORD]);

@@ -66,7 +66,7 @@ void ns_keep_flagged(ns_members *members, const uint8_t *flags);
     for (const int64_t *listed = (members).groups, *rows = (members).rows; listed; listed = NULL)  \
         for (int64_t j = 0, stop = (members).count, group = listed[0], second = listed[1],         \
                      third = listed[2], fourth;                                                    \
-             j < stop && ((void)rows, fourth = listed[j + 3], true);                               \
+             j < stop && ((void)rows, ns_read_ahead(listed + j, 1), fourth = listed[j + 3], true); \
              j++, group = second, second = third, third = fourth)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
