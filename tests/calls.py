@@ -32,6 +32,7 @@ def calls(n=100):
         "grid_cluster": (pos, size),
         "voxel_grid": (pos, size, batch),
         "voxelize": (pos, size, batch),
+        "_reduce_voxels": (pos, [0.2], batch, "floor", [pos, weights], ["mean", "max"]),
         "consecutive_cluster": (index,),
         "group_by": (index,),
         "aggregate": (pos, index),

@@ -47,6 +47,7 @@ NS_INLINE uint32_t larger(uint32_t a, uint32_t b) { return a > b ? a : b; }
 NS_INLINE void compare_narrow_rows(const ns_members *members, const uint32_t *src, uint32_t flip,
                                    int64_t columns, uint32_t *keys, uint32_t *out) {
     for (int64_t j = 0; j < members->count; j++) {
+        ns_read_ahead(src + members->rows[j] * columns, 1);
         memcpy(keys + j * columns, src + members->rows[j] * columns, (size_t)columns * sizeof *src);
     }
     for (int64_t i = 0; i < members->count * columns; i++) keys[i] = single_key(keys[i], flip);

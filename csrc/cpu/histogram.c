@@ -20,6 +20,7 @@ NS_TASK(count_labels, histogram_job) {
     memset(counts + begin * bins, 0, (size_t)((end - begin) * bins) * sizeof *counts);
     NS_FOR_BATCHES(members, &job->sweep, begin, end) NS_FOR_GROUPS(j, group, members) {
         __builtin_prefetch(&counts[NS_GROUP_AHEAD(j) * bins], 1);
+        __builtin_prefetch(&counts[(NS_GROUP_AHEAD(j) + 1) * bins - 1], 1);
         ns_read_ahead(labels + NS_ROW(j), 1);
         int64_t bin = ns_bin_of(labels[NS_ROW(j)], bins, strays);
         if (bin >= 0) {

@@ -5,6 +5,7 @@
 
 /* Real scans seldom fill larger blocks well enough. */
 enum { BLOCKS_PER_KEY = 16, LARGEST_SHIFT = 8 };
+enum { CACHED_GRAINS = 4 };
 
 typedef struct {
     ns_squeeze squeeze;
@@ -36,7 +37,10 @@ NS_TASK(restore_range, squeeze_job) {
 ns_status ns_squeeze_keys(ns_context *context, const int64_t *keys, int64_t count, ns_bounds bounds,
                           int64_t widest, int64_t *out, ns_squeeze *squeeze) {
     int shift = ns_bit_width(ns_gap(bounds.low, bounds.high) / BLOCKS_PER_KEY / (uint64_t)count);
-    if (shift > LARGEST_SHIFT || ns_is_scattered(keys, count, bounds.low, bounds.high))
+    if (shift > LARGEST_SHIFT) return NS_OK;
+    /* In no order, keys would miss the cache here so often that a sort is faster. */
+    if (count > CACHED_GRAINS * context->grain &&
+        ns_is_scattered(keys, count, bounds.low, bounds.high))
         return NS_OK;
     squeeze_job job = {.squeeze = {.low = bounds.low, .shift = shift}, .keys = keys, .out = out};
     NS_TRY(ns_make_set_of_blocks(context, keys, count, bounds, shift, &job.occupied));

@@ -8,7 +8,7 @@
 
 #include "cpu/scan.h"
 
-enum { NS_SWEEP_BLOCK = 512, NS_SWEEP_AHEAD = 32 };
+enum { NS_SWEEP_BLOCK = 512, NS_SWEEP_AHEAD = 128 };
 
 typedef struct {
     ns_ints index;

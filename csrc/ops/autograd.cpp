@@ -1,6 +1,5 @@
 // Gradients, in C++ so that TorchScript and LibTorch programs have them too. Each is made of the
 // library's own operators, and so is as repeatable as they are.
-#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/ones_like.h>
 #include <ATen/ops/view_as_complex.h>
 #include <ATen/ops/view_as_real.h>
@@ -9,28 +8,14 @@
 #include <torch/csrc/autograd/custom_function.h>
 #include <torch/library.h>
 
+#include "ops/dispatch.h"
+
 namespace nagsample {
 namespace {
 
 using at::Tensor;
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
-using OptionalCount = std::optional<c10::SymInt>;
-
-Tensor dispatch_aggregate(const Tensor &src, const Tensor &index, c10::string_view reduce,
-                          OptionalCount num_groups) {
-    static const auto op = c10::Dispatcher::singleton()
-                               .findSchemaOrThrow("nagsample::aggregate", "")
-                               .typed<decltype(dispatch_aggregate)>();
-    return op.call(src, index, reduce, std::move(num_groups));
-}
-
-std::vector<Tensor> dispatch_gather(at::TensorList tensors, const Tensor &idx) {
-    static const auto op = c10::Dispatcher::singleton()
-                               .findSchemaOrThrow("nagsample::gather_rows", "")
-                               .typed<decltype(dispatch_gather)>();
-    return op.call(tensors, idx);
-}
 
 // A forward-mode tangent counts too: a Function refuses it, where a plain call would drop it.
 bool carries_gradient(const Tensor &tensor) {

@@ -1,5 +1,6 @@
 #include "ops/call.h"
 
+#include <ATen/EmptyTensor.h>
 #include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
 #include <dlfcn.h>
@@ -63,6 +64,20 @@ const ns_backend *backend_for(at::Device device) {
     return ns_cuda_backend();
 }
 
+void count_allocation() {
+    TORCH_CHECK_WITH(OutOfMemoryError,
+                     !nagsample_hooks.measure ||
+                         ++nagsample_hooks.allocations != nagsample_hooks.failing_allocation,
+                     "a test made this allocation fail");
+}
+
+c10::DataPtr scratch_on_device(size_t bytes, at::Device device) {
+    auto *owner =
+        new Tensor(at::empty({static_cast<int64_t>(bytes)}, at::dtype(at::kByte).device(device)));
+    return {owner->data_ptr(), owner, [](void *held) { delete static_cast<Tensor *>(held); },
+            device};
+}
+
 } // namespace
 
 Call::Call(const char *lead, at::Device home)
@@ -119,7 +134,13 @@ ns_edges Call::edges(const Tensor &edge_index, const char *name) {
     TORCH_CHECK_VALUE(edge_index.dim() == 2 && edge_index.size(0) == 2, name,
                       " must have the shape [2, edges], not ", edge_index.sizes());
     Tensor wide = as_int64(edge_index, name);
-    return {ints(wide.select(0, 0), "edge_index[0]"), ints(wide.select(0, 1), "edge_index[1]")};
+    // Rows that are each in one piece need no views, wherever they are.
+    wide = reachable(wide, name);
+    if (wide.stride(1) != 1) wide = wide.contiguous();
+    const auto *source = static_cast<const int64_t *>(hold(wide));
+    int64_t count = wide.size(1);
+    return {{source, count, "edge_index[0]"},
+            {source + (count ? wide.stride(0) : 0), count, "edge_index[1]"}};
 }
 
 ns_matrix Call::matrix(const Tensor &tensor, const char *name) {
@@ -129,7 +150,7 @@ ns_matrix Call::matrix(const Tensor &tensor, const char *name) {
 }
 
 ns_result *Call::result(at::IntArrayRef shape, at::ScalarType type) {
-    ns_result &made = results_.emplace_back();
+    ns_result &made = results_.emplace_front();
     made.type = type;
     made.shape.assign(shape.begin(), shape.end());
     made.row_dim = std::find(shape.begin(), shape.end(), kRows) - shape.begin();
@@ -150,25 +171,18 @@ Tensor Call::take(ns_result *made) {
     return home_ == place_ ? made->tensor : made->tensor.to(home_);
 }
 
-Tensor Call::allocate(at::IntArrayRef shape, at::ScalarType type, bool is_scratch) {
-    if (nagsample_hooks.measure) {
-        TORCH_CHECK_WITH(OutOfMemoryError,
-                         ++nagsample_hooks.allocations != nagsample_hooks.failing_allocation,
-                         "a test made this allocation fail");
-    }
-    return place_.is_cpu() ? empty_on_cpu(shape, type, is_scratch)
-                           : at::empty(shape, at::dtype(type).device(place_));
-}
-
 // Exceptions must not unwind through C, so they wait until the kernel has returned.
 void *Call::make_scratch(int64_t count, size_t item_bytes) noexcept try {
-    scratch_.push_back(allocate({count, static_cast<int64_t>(item_bytes)}, at::kByte, true));
+    count_allocation();
+    size_t bytes = at::detail::computeStorageNbytesContiguous(count, item_bytes);
+    scratch_.push_back(
+        {place_.is_cpu() ? scratch_on_cpu(bytes) : scratch_on_device(bytes, place_), bytes});
     if (nagsample_hooks.measure) {
-        int64_t bytes = 0;
-        for (const Tensor &tensor : scratch_) bytes += tensor.numel();
-        nagsample_hooks.peak_scratch = std::max(nagsample_hooks.peak_scratch, bytes);
+        int64_t total = 0;
+        for (const Scratch &held : scratch_) total += static_cast<int64_t>(held.bytes);
+        nagsample_hooks.peak_scratch = std::max(nagsample_hooks.peak_scratch, total);
     }
-    return non_null(scratch_.back().data_ptr());
+    return non_null(scratch_.back().memory.get());
 } catch (...) {
     allocation_failure_ = std::current_exception();
     return nullptr;
@@ -176,7 +190,9 @@ void *Call::make_scratch(int64_t count, size_t item_bytes) noexcept try {
 
 void *Call::make_result(ns_result *made, int64_t rows) noexcept try {
     made->shape[made->row_dim] = rows;
-    made->tensor = allocate(made->shape, made->type, false);
+    count_allocation();
+    made->tensor = place_.is_cpu() ? empty_on_cpu(made->shape, made->type)
+                                   : at::empty(made->shape, at::dtype(made->type).device(place_));
     return non_null(made->tensor.data_ptr());
 } catch (...) {
     allocation_failure_ = std::current_exception();
@@ -184,9 +200,8 @@ void *Call::make_result(ns_result *made, int64_t rows) noexcept try {
 }
 
 void Call::free_scratch(void *data) noexcept {
-    auto found = std::find_if(scratch_.begin(), scratch_.end(), [&](const Tensor &tensor) {
-        return tensor.unsafeGetTensorImpl()->unsafe_storage().data() == data;
-    });
+    auto found = std::find_if(scratch_.begin(), scratch_.end(),
+                              [&](const Scratch &held) { return held.memory.get() == data; });
     if (found != scratch_.end()) scratch_.erase(found);
 }
 

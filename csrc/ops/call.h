@@ -5,10 +5,14 @@
 #include <c10/core/DeviceGuard.h>
 
 #include <cfenv>
-#include <deque>
 #include <exception>
+#include <forward_list>
 #include <optional>
 #include <vector>
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
 
 #include "nagsample.h"
 
@@ -31,6 +35,15 @@ constexpr int64_t kRows = -1;
 // Loading a library built with -ffast-math makes a thread flush tiny floats to zero, as does
 // torch.set_flush_denormal. Results must not depend on that.
 class StandardArithmetic {
+#ifdef __x86_64__
+    // The vector unit's register is all that counts, and is far cheaper than the whole environment.
+  public:
+    StandardArithmetic() { _mm_setcsr(_MM_MASK_MASK | (before_ & _MM_EXCEPT_MASK)); }
+    ~StandardArithmetic() { _mm_setcsr(before_); }
+
+  private:
+    unsigned before_ = _mm_getcsr();
+#else
   public:
     StandardArithmetic() {
         fegetenv(&before_);
@@ -40,6 +53,7 @@ class StandardArithmetic {
 
   private:
     fenv_t before_;
+#endif
 };
 
 class Call : private ns_context {
@@ -73,7 +87,11 @@ class Call : private ns_context {
     }
 
   private:
-    Tensor allocate(at::IntArrayRef shape, at::ScalarType type, bool is_scratch);
+    struct Scratch {
+        c10::DataPtr memory;
+        size_t bytes;
+    };
+
     void *make_scratch(int64_t count, size_t item_bytes) noexcept;
     void *make_result(ns_result *result, int64_t rows) noexcept;
     void free_scratch(void *data) noexcept;
@@ -84,8 +102,9 @@ class Call : private ns_context {
     at::Device home_, place_;
     c10::OptionalDeviceGuard guard_;
     const ns_backend *backend_;
-    c10::SmallVector<Tensor, 8> inputs_, scratch_;
-    std::deque<ns_result> results_;
+    c10::SmallVector<Tensor, 8> inputs_;
+    c10::SmallVector<Scratch, 8> scratch_;
+    std::forward_list<ns_result> results_;
     std::exception_ptr allocation_failure_;
 };
 

@@ -16,6 +16,7 @@ namespace {
 constexpr size_t kHugePage = size_t{2} << 20;
 // Blocks are whole huge pages. What that wastes matters only if it is held for long.
 constexpr size_t kSmallestResult = 2 * kHugePage, kSmallestScratch = kHugePage / 4;
+constexpr size_t kLargestUnaligned = 16384;
 
 class Pool : public c10::Allocator {
   public:
@@ -126,10 +127,17 @@ class Pool : public c10::Allocator {
 
 } // namespace
 
-at::Tensor empty_on_cpu(at::IntArrayRef shape, at::ScalarType type, bool is_scratch) {
+c10::DataPtr scratch_on_cpu(size_t bytes) {
+    if (bytes >= kSmallestScratch) return Pool::shared().allocate(bytes);
+    // An aligned allocation costs several plain ones, and helps only where there is a long loop.
+    void *data = bytes <= kLargestUnaligned ? std::malloc(bytes) : nullptr;
+    if (data) return {data, data, std::free, at::kCPU};
+    return c10::GetCPUAllocator()->allocate(bytes);
+}
+
+at::Tensor empty_on_cpu(at::IntArrayRef shape, at::ScalarType type) {
     size_t bytes = at::detail::computeStorageNbytesContiguous(shape, c10::elementSize(type));
-    bool is_small = bytes < (is_scratch ? kSmallestScratch : kSmallestResult);
-    c10::Allocator *source = is_small ? c10::GetCPUAllocator() : &Pool::shared();
+    c10::Allocator *source = bytes < kSmallestResult ? c10::GetCPUAllocator() : &Pool::shared();
     return at::detail::empty_generic(shape, source, c10::DispatchKeySet(c10::DispatchKey::CPU),
                                      type, std::nullopt);
 }

@@ -10,7 +10,8 @@
 
 namespace nagsample {
 
-at::Tensor empty_on_cpu(at::IntArrayRef shape, at::ScalarType type, bool is_scratch);
+at::Tensor empty_on_cpu(at::IntArrayRef shape, at::ScalarType type);
+c10::DataPtr scratch_on_cpu(size_t bytes);
 
 } // namespace nagsample
 

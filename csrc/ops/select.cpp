@@ -1,3 +1,5 @@
+#include <deque>
+
 #include "ops/call.h"
 #include "ops/checks.h"
 #include "ops/library.h"

@@ -1,8 +1,14 @@
+#include <ATen/TensorSubclassLikeUtils.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/full.h>
+
 #include <cmath>
 
 #include "ops/call.h"
 #include "ops/checks.h"
+#include "ops/dispatch.h"
 #include "ops/library.h"
+#include "ops/pool.h"
 
 namespace nagsample {
 namespace {
@@ -103,6 +109,43 @@ TensorPair voxelize(const Tensor &pos, const Tensor &size, const OptionalTensor 
     return {call.take(inverse), call.take(coords)};
 }
 
+// Where calls are being traced, or pos is on a device, it is made by operators alone.
+template <typename Real>
+Tensor tensor_of(at::ArrayRef<double> values, const Tensor &pos, at::Device device) {
+    constexpr at::ScalarType type = c10::CppTypeToScalarType<Real>::value;
+    if (device.is_cpu() && !at::isTensorSubclassLike(pos)) {
+        Tensor made = empty_on_cpu(static_cast<int64_t>(values.size()), type);
+        std::copy(values.begin(), values.end(), made.mutable_data_ptr<Real>());
+        return made;
+    }
+    std::vector<Tensor> parts;
+    for (double value : values)
+        parts.push_back(at::full({1}, value, at::dtype(type).device(device)));
+    return at::cat(parts);
+}
+
+// voxelize and aggregate in one call, as calls from Python are most of a small cloud's time.
+// Gives inverse, coords, the size in float32 beside pos, and then each of the values' reductions.
+std::vector<Tensor> reduce_voxels(const Tensor &pos, at::ArrayRef<double> size,
+                                  const OptionalTensor &batch, c10::string_view rounding,
+                                  at::TensorList values, std::vector<std::string> reductions) {
+    TORCH_CHECK_VALUE(!size.empty(), "size must not be empty");
+    TORCH_CHECK_VALUE(values.size() == reductions.size(), "there are ", values.size(),
+                      " values, but ", reductions.size(), " reductions");
+    std::vector<Tensor> results(2);
+    {
+        at::AutoDispatchBelowADInplaceOrView below;
+        std::tie(results[0], results[1]) =
+            dispatch_voxelize(pos, tensor_of<double>(size, pos, at::kCPU), batch, rounding);
+        results.push_back(tensor_of<float>(size, pos, pos.device()));
+    }
+    c10::SymInt voxels = results[1].sym_size(0);
+    for (size_t i = 0; i < values.size(); i++) {
+        results.push_back(dispatch_aggregate(values[i], results[0], reductions[i], voxels));
+    }
+    return results;
+}
+
 } // namespace
 
 void define_voxel_operators(torch::Library &library) {
@@ -117,6 +160,11 @@ void define_voxel_operators(torch::Library &library) {
            "voxelize(Tensor pos, Tensor size, Tensor? batch=None, str rounding='nearest') "
            "-> (Tensor, Tensor)",
            &voxelize);
+    library.def("_reduce_voxels(Tensor pos, float[] size, Tensor? batch, str rounding, "
+                "Tensor[] values, str[] reductions) -> Tensor[]",
+                {at::Tag::pt2_compliant_tag});
+    library.impl("_reduce_voxels",
+                 torch::dispatch(c10::DispatchKey::CompositeImplicitAutograd, &reduce_voxels));
 }
 
 } // namespace nagsample

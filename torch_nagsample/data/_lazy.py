@@ -16,8 +16,10 @@ from .data import Data, Kind
 
 def table_of(data: Data, kind: Kind) -> Table:
     table = empty_table()
-    for key in data._keys_of(kind):
-        value = data._values[key]
+    kinds = data._kinds
+    for key, value in data._values.items():
+        if kinds[key] != kind:
+            continue
         if isinstance(value, Tensor):
             table.dense[key] = value
         else:
@@ -27,8 +29,10 @@ def table_of(data: Data, kind: Kind) -> Table:
 
 def values_of(table: Table) -> dict[str, Any]:
     """Moves the table's rows."""
-    ragged = {key: ragged_value(table.gather_ragged(key)) for key in table.ragged}
-    return {**table.gather_dense(), **ragged}
+    values: dict[str, Any] = table.gather_dense().copy()
+    for key in table.ragged:
+        values[key] = ragged_value(table.gather_ragged(key))
+    return values
 
 
 def _open_level(data: Data, is_lowest: bool, is_highest: bool) -> Level:

@@ -32,7 +32,8 @@ def kind_by_name(key: str) -> Kind | None:
 
 def rows_of(value: Any) -> int | None:
     if isinstance(value, Tensor):
-        return value.shape[0] if value.dim() else None
+        shape = value.shape
+        return shape[0] if shape else None
     return len(value) if isinstance(value, _CSR) else None
 
 
@@ -152,6 +153,10 @@ class Data(Movable):
 
     @property
     def num_nodes(self) -> int:
+        # The usual case comes first, as this is asked at every step.
+        by_pos = self._num_nodes is None and self._kinds.get("pos") == "node"
+        if by_pos and (rows := rows_of(self._values["pos"])) is not None:
+            return rows
         return self._count(self._keys_of("node"), self._values)
 
     @num_nodes.setter
@@ -183,7 +188,18 @@ class Data(Movable):
     def __copy__(self) -> "Self":
         """A new container of the same tensors."""
         twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__, _values=dict(self._values), _kinds=dict(self._kinds))
+        twin.__dict__.update(self.__dict__, _values=self._values.copy(), _kinds=self._kinds.copy())
+        return twin
+
+    def _with_nodes(self, values: dict[str, Any]) -> "Self":
+        """A copy with these as its only node attributes. Those that it had keep their places."""
+        twin = self.__copy__()
+        own, kinds = twin._values, twin._kinds
+        for key, kind in self._kinds.items():
+            if kind == "node" and key not in values:
+                del own[key], kinds[key]
+        for key, value in values.items():
+            own[key], kinds[key] = value, "node"
         return twin
 
     def _map(self, function: Callable[[Tensor], Tensor]) -> "Self":
@@ -209,19 +225,22 @@ class Data(Movable):
         return f"{type(self).__name__}({', '.join(entries)})"
 
     def _check_lengths(self) -> None:
-        edge_index = self.edge_index
-        if edge_index is not None and (edge_index.dim() != 2 or len(edge_index) != 2):
-            raise ValueError(
-                f"edge_index must have the shape [2, edges], not {list(edge_index.shape)}"
-            )
-        counts = {"node": self.num_nodes, "edge": self.num_edges}
+        values = self._values
+        edge_index, nodes, edges = values.get("edge_index"), self.num_nodes, 0
+        if edge_index is not None:
+            if edge_index.dim() != 2 or len(edge_index) != 2:
+                raise ValueError(
+                    f"edge_index must have the shape [2, edges], not {list(edge_index.shape)}"
+                )
+            edges = self.num_edges
         for key, kind in self._kinds.items():
             if kind == "global" or key == "edge_index":
                 continue
-            if (rows := rows_of(self._values[key])) != counts[kind]:
+            rows, count = rows_of(values[key]), nodes if kind == "node" else edges
+            if rows != count:
                 raise ValueError(
                     f"the {kind} attribute {key!r} has {'no' if rows is None else rows} rows, "
-                    f"but there are {counts[kind]} {kind}s"
+                    f"but there are {count} {kind}s"
                 )
 
     def validate(self) -> None:

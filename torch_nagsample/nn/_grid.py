@@ -40,11 +40,12 @@ class GridSampling3D(torch.nn.Module):
         )
         kinds = _flat.find_kinds(tensors)
         out: dict[str, Tensor] = {}
-        _flat.add_rows(sample_grid(_flat.table_of(tensors, kinds, "node"), settings), out)
+        voxels, grid_size = sample_grid(_flat.table_of(tensors, kinds, "node"), settings)
+        _flat.add_rows(voxels, out)
         for name, tensor in tensors.items():
             if kinds[name] != "node":
                 out[name] = tensor
-        out["grid_size"] = torch.tensor(self.size, dtype=torch.float32, device=out["pos"].device)
+        out["grid_size"] = grid_size
         if "batch" in out and "ptr" in out:
             out["ptr"] = group_by(out["batch"], out["ptr"].size(0) - 1)[0]
         return out

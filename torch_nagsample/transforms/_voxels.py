@@ -10,7 +10,6 @@ from ..data._level import Table, empty_table
 from ..ops.group import aggregate, group_by, histogram, instance_overlaps
 from ..ops.sample import sparse_sample
 from ..ops.select import gather_rows
-from ..ops.voxel import voxelize
 
 
 def as_coords(cells: Tensor, allow_negative: bool) -> Tensor:
@@ -36,8 +35,7 @@ def _is_histogram(labels: Tensor) -> bool:
 class Voxels:
     """The voxel of each point, and the ways to reduce an attribute over them."""
 
-    def __init__(self, pos: Tensor, size: list[float], batch: Tensor | None, rounding: str) -> None:
-        inverse, cells = voxelize(pos, size, batch, rounding)
+    def __init__(self, inverse: Tensor, cells: Tensor) -> None:
         self.inverse = inverse
         self.cells = cells
 
@@ -70,24 +68,19 @@ class Voxels:
             raise ValueError(f"'{key}' has {labels.size(1)} bins, but its hist_size is {bins}")
         return self.reduce(labels, "sum")
 
-    def by_name(self, key: str, values: Tensor) -> Tensor:
-        if key in ["y", "super_index", "is_val"]:
-            if _is_histogram(values):
-                return self.reduce(values, "sum").argmax(1)
-            if values.is_floating_point():
-                raise TypeError(
-                    f"'{key}' holds floats, which cannot vote; cast it to integers, "
-                    "or name another reduction for it in `reduce`"
-                )
-            return self.reduce(values, "vote")
-        if values.dtype == torch.bool:
-            return self.reduce(values, "vote")
-        if key in ["batch", "node_id"]:
-            return self.reduce(values, "last")
-        if key == "normal" and values.is_floating_point():
-            mean, last = self.reduce(values, "mean"), self.reduce(values, "last")
-            return torch.ops.nagsample._unit_rows(mean, last)
-        return self.reduce(values, "mean")
+    def vote(self, key: str, labels: Tensor) -> Tensor:
+        if _is_histogram(labels):
+            return self.reduce(labels, "sum").argmax(1)
+        if labels.is_floating_point():
+            raise TypeError(
+                f"'{key}' holds floats, which cannot vote; cast it to integers, "
+                "or name another reduction for it in `reduce`"
+            )
+        return self.reduce(labels, "vote")
+
+    def directions(self, normals: Tensor) -> Tensor:
+        mean, last = self.reduce(normals, "mean"), self.reduce(normals, "last")
+        return torch.ops.nagsample._unit_rows(mean, last)
 
 
 class GridSettings(NamedTuple):
@@ -101,35 +94,72 @@ class GridSettings(NamedTuple):
     allow_negative_coords: bool
 
 
-def sample_grid(points: Table, settings: GridSettings) -> Table:
-    size, rounding, mode, bins, out_of_range, reductions, quantize, allow_negative = settings
-    if "pos" not in points.dense:
+def _rule(key: str, values: Tensor, settings: GridSettings) -> str:
+    """A reduction of `aggregate`, or else what is done instead, in capitals."""
+    if key in ["neighbor_index", "neighbor_distance"]:
+        return "DROP"
+    if key in settings.reductions:
+        return settings.reductions[key]
+    if key in ["sub", "obj", "obj_pred"]:
+        return "MEMBERS" if key == "sub" else "INSTANCES"
+    if settings.mode == "last":
+        return "DRAW"
+    if key in settings.bins:
+        return "COUNT"
+    if key in ["y", "super_index", "is_val"]:
+        return "LABEL"
+    if values.dtype == torch.bool:
+        return "vote"
+    if key in ["batch", "node_id"]:
+        return "last"
+    return "DIRECTION" if key == "normal" and values.is_floating_point() else "mean"
+
+
+def sample_grid(points: Table, settings: GridSettings) -> tuple[Table, Tensor]:
+    """The voxels' attributes, and `grid_size`."""
+    dense = points.dense
+    if "pos" not in dense:
         raise ValueError("GridSampling3D needs pos")
-    voxels = Voxels(points.dense["pos"], size, points.dense.get("batch"), rounding)
-    out, drawn = empty_table(), empty_table()
-    for key, values in points.dense.items():
-        if key in ["neighbor_index", "neighbor_distance"]:
-            continue
-        elif key in reductions:
-            out.dense[key] = voxels.reduce(values, reductions[key])
-        elif key == "sub":
-            out.ragged[key] = voxels.members([values])
-        elif key in ["obj", "obj_pred"]:
-            out.ragged[key] = voxels.instances(values, points.dense.get("y"))
-        elif mode == "last":
-            drawn.dense[key] = values
-        elif key in bins:
-            out.dense[key] = voxels.count_labels(key, values, bins[key], out_of_range)
-        else:
-            out.dense[key] = voxels.by_name(key, values)
+    rules: list[tuple[str, str, int]] = []
+    plain: list[Tensor] = []
+    reductions: list[str] = []
+    for key, values in dense.items():
+        rule = _rule(key, values, settings)
+        rules.append((key, rule, len(plain)))
+        if rule.islower():
+            plain.append(values)
+            reductions.append(rule)
+    results = torch.ops.nagsample._reduce_voxels(
+        dense["pos"], settings.size, dense.get("batch"), settings.rounding, plain, reductions
+    )
+    voxels, grid_size, reduced = Voxels(results[0], results[1]), results[2], results[3:]
+    out = empty_table()
+    drawn: list[str] = []
+    for key, rule, position in rules:
+        if rule.islower():
+            out.dense[key] = reduced[position]
+        elif rule == "MEMBERS":
+            out.ragged[key] = voxels.members([dense[key]])
+        elif rule == "INSTANCES":
+            out.ragged[key] = voxels.instances(dense[key], dense.get("y"))
+        elif rule == "DRAW":
+            drawn.append(key)
+        elif rule == "COUNT":
+            bins = settings.bins[key]
+            out.dense[key] = voxels.count_labels(key, dense[key], bins, settings.out_of_range)
+        elif rule == "LABEL":
+            out.dense[key] = voxels.vote(key, dense[key])
+        elif rule == "DIRECTION":
+            out.dense[key] = voxels.directions(dense[key])
     for key, ragged in points.ragged.items():
         if len(ragged) == 2:
             out.ragged[key] = voxels.members(ragged)
         else:
             out.ragged[key] = _ragged.merge_instances(ragged, voxels.inverse, voxels.cells.size(0))
-    if mode == "last":
-        drawn.idx = sparse_sample(voxels.inverse, 1, 1)[0]
-        out.dense.update(drawn.gather_dense())
-    if quantize:
-        out.dense["coords"] = as_coords(voxels.cells, allow_negative)
-    return out
+    if settings.mode == "last":
+        idx = sparse_sample(voxels.inverse, 1, 1)[0]
+        for key, values in zip(drawn, gather_rows([dense[key] for key in drawn], idx)):
+            out.dense[key] = values
+    if settings.quantize_coords:
+        out.dense["coords"] = as_coords(voxels.cells, settings.allow_negative_coords)
+    return out, grid_size

@@ -41,6 +41,8 @@ class Transform:
             )
 
     def __call__(self, data: Any) -> Any:
+        if type(data) is self._IN_TYPE:
+            return self._process(data)
         if isinstance(data, (list, tuple)):
             return [self(item) for item in data]
         if is_pyg(data):

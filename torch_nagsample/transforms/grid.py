@@ -1,6 +1,5 @@
 """Transforms that keep one point of each voxel."""
 
-import copy
 from collections.abc import Mapping, Sequence
 
 import torch
@@ -78,19 +77,15 @@ class GridSampling3D(Transform):
 
     def _process(self, data: Data) -> Data:
         data._check_lengths()
-        if data.has_edges:
+        if data.num_edges > 0:
             raise ValueError(
                 f"GridSampling3D cannot merge edges, but edge_index has {data.num_edges}; "
                 "remove them first"
             )
-        settings = self._settings()
-        voxels = sample_grid(table_of(data, "node"), settings)
-        out, reduced = copy.copy(data), values_of(voxels)
-        for key in [*data._keys_of("node"), *reduced]:
-            out.set(key, reduced.get(key), "node")
+        voxels, grid_size = sample_grid(table_of(data, "node"), self._settings())
+        out = data._with_nodes(values_of(voxels))
         if out._num_nodes is not None:
             out.num_nodes = len(out.pos)
-        grid_size = torch.tensor(settings.size, dtype=torch.float32, device=data.device)
         out.set("grid_size", grid_size, "global")
         if isinstance(out, Batch):
             out._share_among_items("grid_size")
