@@ -1,5 +1,6 @@
 """DataLoader workers and Python threads."""
 
+import os
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -60,6 +61,11 @@ def test_workers_send_small_tensors_as_bytes_and_large_ones_as_shared_memory():
         "empty": torch.ones(0, 3),
         "strided": torch.rand(4, 5).bfloat16().T,
         "conjugate": torch.rand(3, dtype=torch.cfloat).conj(),
+        "large_strided": torch.rand(300, 200).T,
+        "large_conjugate": torch.rand(20_000, dtype=torch.cfloat).conj(),
+        "large_negated": torch.rand(20_000, dtype=torch.cfloat).conj().imag,
+        "large_view": torch.rand(200_000).bfloat16()[1000:],
+        "large_flags": torch.rand(1, 70_000) > 0.5,
         "learned": torch.ones(2, requires_grad=True),
     }
     for key, value in odd.items():
@@ -69,6 +75,49 @@ def test_workers_send_small_tensors_as_bytes_and_large_ones_as_shared_memory():
     assert_same(received.to_nag_list(), scene.to_nag_list())
     assert received[0].pos.is_shared() and received[1].learned.requires_grad
     assert not received[1].pos.is_shared() and not received[1].sub.pointers.is_shared()
+
+
+def numbered_cloud(number):
+    return ns.Data(pos=torch.full((30_000 + number % 7 * 1000, 3), number))
+
+
+def numbered_clouds(count):
+    return DataLoader(
+        range(count), None, collate_fn=numbered_cloud, num_workers=1, multiprocessing_context="fork"
+    )
+
+
+def test_shared_memory_is_filled_again_but_never_while_any_view_of_it_is_held():
+    held, files = {}, set()
+    for number, cloud in enumerate(numbered_clouds(60)):
+        assert_same(cloud, numbered_cloud(number))
+        status = os.fstat(cloud.pos.untyped_storage()._get_shared_fd())
+        assert status.st_size == cloud.pos.nbytes
+        files.add(status.st_ino)
+        if number % 10 == 0:
+            held[number] = cloud.pos[5:].numpy()
+    assert all((view == number).all() for number, view in held.items())
+    assert len(files) < 20
+
+
+def test_more_batches_can_be_held_than_a_worker_keeps_files():
+    assert_same(list(numbered_clouds(150)), list(map(numbered_cloud, range(150))))
+
+
+def test_a_batch_that_only_another_process_holds_stays_as_it_is():
+    context, clouds = torch.multiprocessing.get_context("fork"), iter(numbered_clouds(30))
+    finished, first = context.Event(), [next(clouds)]
+
+    def check():
+        assert finished.wait(60) and not first[0].pos.numpy().any()
+
+    holder = context.Process(target=check)
+    holder.start()
+    first.clear()
+    assert sum(1 for _ in clouds) == 29
+    finished.set()
+    holder.join()
+    assert holder.exitcode == 0
 
 
 def test_pin_memory_reaches_every_tensor(monkeypatch):

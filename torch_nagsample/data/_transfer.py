@@ -1,7 +1,8 @@
 """Sending containers from a DataLoader worker to the main process.
 
 PyTorch hands over each tensor as a file of shared memory, which takes most of a millisecond however
-small it is. A NAG has dozens, so the small ones go as bytes in the message itself.
+small it is. A NAG has dozens, so the small ones go as bytes in the message itself, and the large
+ones in files that are used again.
 """
 
 from multiprocessing.reduction import ForkingPickler
@@ -11,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import get_worker_info
 
+from ._shared_memory import shared_copy
 from .batch import Batch
 from .csr import Cluster, InstanceData
 from .data import Data
@@ -41,8 +43,15 @@ def _packed(value: Any) -> Any:
         return {key: _packed(entry) for key, entry in value.items()}
     if type(value) is not Tensor or not value.is_cpu or value.layout != torch.strided:
         return value
-    is_plain = not (value.requires_grad or value.is_quantized or value.is_nested)
-    return _Copied(value) if is_plain and value.nbytes <= _LARGEST_COPIED else value
+    if value.requires_grad or value.is_quantized or value.is_nested:
+        return value
+    if value.nbytes <= _LARGEST_COPIED:
+        return _Copied(value)
+    # PyTorch's own transfer loses these two flags, and with them a sign.
+    value = value.resolve_conj().resolve_neg()
+    by_descriptor = torch.multiprocessing.get_sharing_strategy() == "file_descriptor"
+    is_copied = by_descriptor and value.is_contiguous() and not value.is_shared()
+    return shared_copy(value) if is_copied else value
 
 
 def _reduce(container: Any) -> tuple[Any, ...]:
