@@ -1,6 +1,6 @@
 #include "cpu/digit.h"
 
-enum { BLOCK = 256, SAMPLE_BITS = 11 };
+enum { BLOCK = 64, SAMPLE_BITS = 11 };
 
 typedef struct {
     const int64_t *keys;
@@ -12,6 +12,7 @@ NS_TASK(count_buckets, count_job) {
     int64_t *sizes = job->sizes + part * job->by.buckets, unused[BLOCK];
     memset(sizes, 0, (size_t)job->by.buckets * sizeof *sizes);
     for (int64_t first = begin; first < end; first += BLOCK) {
+        ns_read_ahead(job->keys + first, BLOCK * sizeof *job->keys);
         ns_claim_buckets(job->by, job->keys + first, ns_min(BLOCK, end - first), sizes, unused);
     }
 }

@@ -1,59 +1,76 @@
 #include "cpu/presort.h"
 
 #include "cpu/digit.h"
+#include "cpu/gather.h"
 
 /* Bytes, in grains so that tests reach this code with small inputs: 12 MB and 256 KB. */
 enum { CACHED_GRAINS = 768, SPAN_GRAINS = 16 };
-enum { MOST_BITS = 8, WIDEST_ROW = 24, BLOCK = 256 };
+enum { MOST_BITS = 8, WIDEST_ROW = 24, QUEUE = 64 };
+
+/* Positions wait in a queue for each span. A full queue's rows are still in cache, and are written
+ * as whole cache lines. */
+typedef struct {
+    uint32_t positions[QUEUE];
+    uint32_t padding[16];
+} queue;
 
 typedef struct {
     ns_sweep *sweep;
     ns_digit by;
     int64_t *next; /* [parts][buckets] */
+    queue *queues; /* The same. */
     const char *rows;
     int64_t row_bytes;
 } presort_job;
 
-/* In two pieces of a constant size, which may overlap, so that no call is made. */
-NS_INLINE void move_rows(char *out, const char *rows, int64_t bytes, const int64_t *slots,
+NS_INLINE void fetch_next(const void *place, int64_t bytes) {
+    for (int64_t i = 0; i < bytes; i += NS_CACHE_LINE)
+        __builtin_prefetch((const char *)place + bytes + i, 1, 2);
+}
+
+NS_INLINE void move_rows(char *out, const char *rows, int64_t bytes, const uint32_t *positions,
                          int64_t count, int64_t piece) {
-    for (int64_t j = 0, slot = slots[0], second = slots[1]; j < count; j++, rows += bytes) {
-        int64_t third = slots[j + 2];
-        char *to = out + slot * bytes;
-        __builtin_prefetch(to + 128, 1);
-        memcpy(to, rows, (size_t)piece);
-        memcpy(to + bytes - piece, rows + bytes - piece, (size_t)piece);
-        slot = second;
-        second = third;
+#pragma GCC unroll 4
+    for (int64_t j = 0; j < count; j++)
+        ns_copy_row(out + j * bytes, rows + positions[j] * bytes, bytes, piece);
+}
+
+NS_INLINE void empty_queue(const presort_job *job, const uint32_t *positions, int64_t count,
+                           int64_t slot) {
+    const ns_sweep *sweep = job->sweep;
+    const int64_t *index = sweep->index.data, bytes = job->row_bytes;
+    uint32_t *groups = sweep->sorted.groups + slot;
+    fetch_next(groups, 4 * QUEUE);
+#pragma GCC unroll 4
+    for (int64_t j = 0; j < count; j++) groups[j] = (uint32_t)index[positions[j]];
+    if (sweep->sorted.positions) {
+        fetch_next(sweep->sorted.positions + slot, 4 * QUEUE);
+        memcpy(sweep->sorted.positions + slot, positions, (size_t)count * sizeof *positions);
     }
+    if (!job->rows) return;
+    char *out = (char *)sweep->sorted.rows + slot * bytes;
+    fetch_next(out, bytes * QUEUE);
+    NS_IN_PIECES(bytes, piece, move_rows(out, job->rows, bytes, positions, count, piece));
 }
 
 NS_TASK(fill_spans, presort_job) {
-    const ns_sweep *sweep = job->sweep;
-    int64_t *next = job->next + part * job->by.buckets, bytes = job->row_bytes;
-    uint32_t narrow[BLOCK] = {0};
-    for (int64_t first = begin; first < end; first += BLOCK) {
-        int64_t count = ns_min(BLOCK, end - first), slots[BLOCK + 2];
-        const int64_t *index = sweep->index.data + first;
-        ns_claim_buckets(job->by, index, count, next, slots);
-        slots[count] = slots[count + 1] = 0;
-        for (int64_t j = 0; j < count; j++) narrow[j] = (uint32_t)index[j];
-        move_rows((char *)sweep->sorted.groups, (const char *)narrow, 4, slots, count, 4);
-        if (sweep->sorted.positions) {
-            for (int64_t j = 0; j < count; j++) narrow[j] = (uint32_t)(first + j);
-            move_rows((char *)sweep->sorted.positions, (const char *)narrow, 4, slots, count, 4);
-        }
-        if (!job->rows) continue;
-        char *out = sweep->sorted.rows;
-        const char *rows = job->rows + first * bytes;
-        switch (ns_bit_width((uint64_t)bytes)) {
-        case 1: move_rows(out, rows, 1, slots, count, 1); break;
-        case 2: move_rows(out, rows, bytes, slots, count, 2); break;
-        case 3: move_rows(out, rows, bytes, slots, count, 4); break;
-        case 4: move_rows(out, rows, bytes, slots, count, 8); break;
-        default: move_rows(out, rows, bytes, slots, count, 16);
-        }
+    const int64_t *index = job->sweep->index.data, bytes = job->row_bytes;
+    const char *rows = job->rows ? job->rows : (const char *)index;
+    int64_t *next = job->next + part * job->by.buckets;
+    queue *queues = job->queues + part * job->by.buckets;
+    uint32_t lengths[1 << MOST_BITS] = {0};
+    for (int64_t i = begin, shift = job->by.shift; i < end; i++) {
+        ns_read_ahead(index + i, 1);
+        ns_read_ahead(rows + i * bytes, 1);
+        int64_t b = index[i] >> shift;
+        queues[b].positions[lengths[b]++] = (uint32_t)i;
+        if (__builtin_expect(lengths[b] < QUEUE, 1)) continue;
+        empty_queue(job, queues[b].positions, QUEUE, next[b]);
+        next[b] += QUEUE;
+        lengths[b] = 0;
     }
+    for (int64_t b = 0; b < job->by.buckets; b++)
+        empty_queue(job, queues[b].positions, lengths[b], next[b]);
 }
 
 /* With more threads it pays sooner, as it spares each of them a filter of the whole index. */
@@ -85,6 +102,8 @@ ns_status ns_presort_sweep(ns_context *context, ns_sweep *sweep, ns_presort plan
     memcpy(sweep->sorted.starts, job.next, (size_t)job.by.buckets * sizeof *job.next);
     sweep->sorted.starts[job.by.buckets] = count;
     sweep->span = (int64_t)1 << job.by.shift;
+    NS_SCRATCH(context, job.queues, sweep->parts * job.by.buckets);
     ns_for(context, count, fill_spans, &job);
+    context->release(context, job.queues);
     return NS_OK;
 }

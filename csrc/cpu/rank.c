@@ -6,7 +6,7 @@
 #include "cpu/squeeze.h"
 
 /* Up to this many numbers for each key, a bitmap is faster than a sort, and no larger. */
-enum { DENSE_SPREAD = 48, BLOCK = 64, PREFETCH_DISTANCE = 24 };
+enum { DENSE_SPREAD = 48, BLOCK = 256, WORDS_AHEAD = 96, PREFETCH_DISTANCE = 48 };
 
 typedef struct {
     const int64_t *keys;
@@ -17,41 +17,50 @@ typedef struct {
     int64_t before[NS_MAX_PARTS];
 } rank_job;
 
-NS_TASK(rank_in_set, rank_job) {
-    ns_set set = job->set;
-    /* Only the last part that holds a key writes its position. */
-    const uint64_t *later =
-        job->last && part < set.parts - 1 ? set.later + part * ns_set_words(&set) : NULL;
+/* Only the last part that holds a key writes its position. `later` has the keys of later parts. */
+NS_INLINE void rank_range(const rank_job *job, int64_t begin, int64_t end, const uint64_t *later,
+                          bool prefetches) {
+    const ns_word *words = job->set.words;
+    int64_t low = job->set.low, *last = job->last, positions[BLOCK] = {0};
+    uint8_t is_own[BLOCK] = {0};
     for (int64_t first = begin; first < end; first += BLOCK) {
-        const int64_t *keys = job->keys + first;
-        int64_t count = ns_min(BLOCK, end - first), *ranks = job->ranks + first, positions[BLOCK];
-        uint64_t shared = 0;
-        ns_read_ahead(keys, BLOCK * sizeof *keys);
-        if (ranks != keys) ns_read_ahead(ranks, BLOCK * sizeof *ranks);
-        for (int64_t i = BLOCK; set.is_scattered && i < ns_min(2 * (int64_t)BLOCK, end - first);
-             i++) {
-            uint64_t w = ns_gap(set.low, keys[i]) / 64;
-            __builtin_prefetch(&set.words[w]);
-            if (later) __builtin_prefetch(&later[w]);
-        }
-        for (int64_t i = 0; later && i < count; i++) {
-            uint64_t offset = ns_gap(set.low, keys[i]);
-            shared |= ((later[offset / 64] >> (offset % 64)) & 1) << i;
-        }
+        const int64_t *keys = job->keys + first, count = ns_min(BLOCK, end - first);
+        int64_t *ranks = job->ranks + first, lead = ns_min(WORDS_AHEAD, end - first - count);
         for (int64_t i = 0; i < count; i++) {
-            ranks[i] = ns_set_rank(&set, keys[i]);
-            positions[i] = first + i;
+            if (prefetches) {
+                uint64_t w = ns_gap(low, keys[i + lead]) / 64;
+                __builtin_prefetch(&words[w]);
+                if (later) __builtin_prefetch(&later[w]);
+                ns_read_ahead(keys + i, 1);
+            }
+            uint64_t offset = ns_gap(low, keys[i]);
+            int64_t rank = ranks[i] = ns_words_rank(words, offset);
+            if (later) is_own[i] = (~later[offset / 64] >> (offset % 64)) & 1;
+            if (last && prefetches)
+                __builtin_prefetch(&last[later ? rank & -(int64_t)is_own[i] : rank], 1);
         }
-        if (!job->last) continue;
-        for (int64_t i = 0; set.is_scattered && i < count; i++)
-            __builtin_prefetch(&job->last[ranks[i]], 1);
-        if (!shared) {
-            ns_scatter(job->last, ranks, positions, count);
+        if (!last) continue;
+        if (!later || !memchr(is_own, 0, (size_t)count)) {
+            for (int64_t i = 0; i < count; i++) positions[i] = first + i;
+            ns_scatter(last, ranks, positions, count);
             continue;
         }
-        for (uint64_t own = ~shared << (64 - count) >> (64 - count); own; own &= own - 1) {
-            job->last[ranks[__builtin_ctzll(own)]] = first + __builtin_ctzll(own);
+        for (int64_t i = 0; i < count; i += 64) {
+            for (uint64_t own = ns_pack_flags(is_own + i, count - i); own; own &= own - 1) {
+                last[ranks[i + __builtin_ctzll(own)]] = first + i + __builtin_ctzll(own);
+            }
         }
+    }
+}
+
+NS_TASK(rank_in_set, rank_job) {
+    const ns_set *set = &job->set;
+    if (job->last && part < set->parts - 1) {
+        rank_range(job, begin, end, set->later + part * ns_set_words(set), set->is_large);
+    } else if (set->is_large) {
+        rank_range(job, begin, end, NULL, true);
+    } else {
+        rank_range(job, begin, end, NULL, false);
     }
 }
 

@@ -1,8 +1,7 @@
 #include "cpu/set.h"
 
-#include "cpu/digit.h"
-
-enum { PREFETCH_DISTANCE = 12 };
+/* In grains, so that tests reach both paths with small inputs: 2 MB of words. */
+enum { CACHED_GRAINS = 8, PREFETCH_DISTANCE = 24 };
 
 typedef struct {
     ns_set set;
@@ -19,7 +18,7 @@ NS_TASK(mark_values, set_job) {
     int64_t words = ns_set_words(&job->set), low = job->origin;
     int shift = job->shift;
     const int64_t *values = job->values;
-    bool prefetches = job->set.is_scattered;
+    bool prefetches = job->set.is_large;
     uint64_t *bits = part ? job->set.later + (part - 1) * words : (uint64_t *)job->set.words;
     size_t stride = part ? 1 : sizeof(ns_word) / sizeof *bits;
     memset(bits, 0, (size_t)words * stride * sizeof *bits);
@@ -95,8 +94,7 @@ ns_status ns_make_set_of_blocks(ns_context *context, const int64_t *values, int6
     set_job job = {.values = values, .origin = bounds.low, .shift = shift};
     if (count > 0) job.set.range = (int64_t)(ns_gap(bounds.low, bounds.high) >> shift) + 1;
     int64_t words = ns_set_words(&job.set);
-    job.set.is_scattered =
-        words > context->grain && ns_is_scattered(values, count, bounds.low, bounds.high);
+    job.set.is_large = words > CACHED_GRAINS * context->grain;
     /* The parts' bitmaps may take a word for each value. */
     job.set.parts = (int)ns_min(ns_parts(context, count), 1 + count / ns_max(words, 1));
     NS_SCRATCH(context, job.set.words, words);

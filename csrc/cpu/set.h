@@ -16,7 +16,7 @@ typedef struct {
     /* The values were split into `parts`. later[p * words + w] has those in parts after p. */
     int parts;
     uint64_t *later;
-    bool is_scattered; /* The words outgrow the cache, and the values came in no order. */
+    bool is_large; /* The words outgrow the cache. */
 } ns_set;
 
 NS_INLINE int64_t ns_set_words(const ns_set *set) { return ns_ceil_div(set->range, 64); }

@@ -18,8 +18,9 @@ NS_TASK(squeeze_range, squeeze_job) {
     squeeze_job own = *job;
     int shift = own.squeeze.shift;
     for (int64_t i = begin; i < end; i++) {
+        ns_read_ahead(own.keys + i, 1);
         uint64_t offset = ns_gap(own.squeeze.low, own.keys[i]);
-        int64_t block = ns_set_rank(&own.occupied, (int64_t)(offset >> shift));
+        int64_t block = ns_words_rank(own.occupied.words, offset >> shift);
         own.out[i] = block << shift | (int64_t)(offset & ~(UINT64_MAX << shift));
     }
 }

@@ -96,6 +96,8 @@ NS_INLINE void take_sorted(ns_members *members) {
     const ns_sweep *sweep = members->sweep;
     int64_t first = members->next, count = ns_min(NS_SWEEP_BLOCK, members->stop - first);
     const uint32_t *groups = sweep->sorted.groups, *positions = sweep->sorted.positions;
+    ns_read_ahead(groups + first, count * 4);
+    if (positions) ns_read_ahead(positions + first, count * 4);
     for (int64_t j = 0; j < count; j++) members->own_groups[j] = groups[first + j];
     for (int64_t j = 0; positions && j < count; j++)
         members->own_positions[j] = positions[first + j];
