@@ -45,7 +45,7 @@ ns_status ns_cpu_aggregate(ns_context *context, ns_matrix src, ns_ints index, in
     NS_TRY(ns_presort_sweep(context, &job.sweep, plan));
     if (!works_in_result) {
         ns_narrow_sweep(&job.sweep, plan.bytes_per_group);
-        NS_SCRATCH(context, job.spans, job.sweep.parts * job.sweep.span * width);
+        NS_SCRATCH(context, job.spans, job.sweep.threads * job.sweep.span * width);
     }
     ns_run_sweep(context, &job.sweep, task, &job);
     return NS_OK;

@@ -18,7 +18,7 @@ typedef struct {
     ns_matrix src;
     ns_reduction reduction;
     void *out;
-    ns_total *spans; /* [parts][span][width] */
+    ns_total *spans; /* [threads][span][width] */
     ns_total *carries;
     _Atomic int64_t carries_used;
 } ns_aggregation;

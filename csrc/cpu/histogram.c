@@ -40,7 +40,7 @@ ns_status ns_cpu_histogram(ns_context *context, ns_ints labels, ns_ints index, i
     ns_presort plan = {.bytes_per_group = 8 * bins, .rows = &job.labels, .row_bytes = 8};
     NS_TRY(ns_presort_sweep(context, &job.sweep, plan));
     ns_run_sweep(context, &job.sweep, count_labels, &job);
-    for (int part = 0; part < job.sweep.parts && strays == NS_STRAY_FAILS; part++) {
+    for (int part = 0; part < job.sweep.threads && strays == NS_STRAY_FAILS; part++) {
         if (!job.met_stray[part]) continue;
         int64_t i = 0;
         while (ns_within(labels.data[i], bins)) i++;

@@ -130,13 +130,13 @@ static ns_status expand(ns_context *context, ns_picker picker, ns_numbering *kno
         ns_prefix_sum(context, now->pointers, now->expanded);
 
     /* Fewer threads rather than more room than the slots themselves take. */
-    int parts = (int)ns_min(ns_parts(context, work), 1 + slots / ns_subset_room(most_slots));
+    int threads = (int)ns_min(ns_threads(context, work), 1 + slots / ns_subset_room(most_slots));
     job.room_each = picker.fanout == NS_ALL_EDGES ? 0 : ns_subset_room(most_slots) + 8;
-    NS_SCRATCH(context, job.picker.room, parts * job.room_each);
+    NS_SCRATCH(context, job.picker.room, threads * job.room_each);
     NS_SCRATCH(context, now->edges, slots);
     NS_SCRATCH(context, now->sources, slots);
-    ns_share(context, parts, now->expanded, parts == 1 ? now->expanded : now->expanded / parts / 16,
-             pick_edges, &job);
+    ns_share(context, threads, now->expanded,
+             threads == 1 ? now->expanded : now->expanded / threads / 16, pick_edges, &job);
     context->release(context, job.picker.room);
     NS_TRY(check_edges(context, &job));
 

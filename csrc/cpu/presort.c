@@ -40,11 +40,11 @@ NS_INLINE void empty_queue(const presort_job *job, const uint32_t *positions, in
     const ns_sweep *sweep = job->sweep;
     const int64_t *index = sweep->index.data, bytes = job->row_bytes;
     uint32_t *groups = sweep->sorted.groups + slot;
-    fetch_next(groups, 4 * QUEUE);
+    fetch_next(groups, sizeof(uint32_t[QUEUE]));
 #pragma GCC unroll 4
     for (int64_t j = 0; j < count; j++) groups[j] = (uint32_t)index[positions[j]];
     if (sweep->sorted.positions) {
-        fetch_next(sweep->sorted.positions + slot, 4 * QUEUE);
+        fetch_next(sweep->sorted.positions + slot, sizeof(uint32_t[QUEUE]));
         memcpy(sweep->sorted.positions + slot, positions, (size_t)count * sizeof *positions);
     }
     if (!job->rows) return;
@@ -78,7 +78,7 @@ static bool pays(const ns_context *context, const ns_sweep *sweep, ns_presort pl
     int64_t count = sweep->index.count, groups = sweep->groups;
     return plan.row_bytes <= WIDEST_ROW && count <= UINT32_MAX &&
            groups <= ns_min(2 * count, UINT32_MAX) &&
-           groups > context->grain * CACHED_GRAINS / sweep->parts / plan.bytes_per_group &&
+           groups > context->grain * CACHED_GRAINS / sweep->threads / plan.bytes_per_group &&
            ns_is_scattered(sweep->index.data, count, 0, groups - 1);
 }
 
@@ -86,7 +86,7 @@ ns_status ns_presort_sweep(ns_context *context, ns_sweep *sweep, ns_presort plan
     if (!pays(context, sweep, plan)) return NS_OK;
     int64_t count = sweep->index.count;
     int64_t span = ns_max(context->grain * SPAN_GRAINS / plan.bytes_per_group, 1);
-    int bits = ns_bit_width((uint64_t)ns_max(sweep->groups / span, 4 * (int64_t)sweep->parts));
+    int bits = ns_bit_width((uint64_t)ns_max(sweep->groups / span, 4 * (int64_t)sweep->threads));
     presort_job job = {.sweep = sweep, .row_bytes = plan.row_bytes};
     job.by = ns_leading_digit(0, (uint64_t)sweep->groups - 1, (int)ns_min(bits, MOST_BITS));
     NS_SCRATCH(context, sweep->sorted.groups, count);
@@ -102,7 +102,7 @@ ns_status ns_presort_sweep(ns_context *context, ns_sweep *sweep, ns_presort plan
     memcpy(sweep->sorted.starts, job.next, (size_t)job.by.buckets * sizeof *job.next);
     sweep->sorted.starts[job.by.buckets] = count;
     sweep->span = (int64_t)1 << job.by.shift;
-    NS_SCRATCH(context, job.queues, sweep->parts * job.by.buckets);
+    NS_SCRATCH(context, job.queues, ns_parts(context, count) * job.by.buckets);
     ns_for(context, count, fill_spans, &job);
     context->release(context, job.queues);
     return NS_OK;

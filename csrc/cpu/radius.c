@@ -99,17 +99,18 @@ ns_status ns_cpu_radius_nodes(ns_context *context, ns_matrix pos, ns_ints seeds,
     NS_TRY(ns_check_indices(context, seeds, pos.rows, NULL));
     NS_TRY(ns_find_boxes(context, pos, RUN, &job.boxes));
     NS_RESULT(context, job.pointers, pointers, seeds.count + 1);
-    int parts = ns_parts(context, seeds.count * ns_ceil_div(pos.rows, 8));
-    ns_share(context, parts, seeds.count, 1, count_balls, &job);
+    int threads = ns_threads(context, seeds.count * ns_ceil_div(pos.rows, 8));
+    ns_share(context, threads, seeds.count, 1, count_balls, &job);
     job.pointers[seeds.count] = ns_prefix_sum(context, job.pointers, seeds.count);
     NS_RESULT(context, job.idx, idx, job.pointers[seeds.count]);
 
-    for (int part = 0; part < parts; part++) job.crowd = ns_max(job.crowd, job.largest_ball[part]);
+    for (int part = 0; part < threads; part++)
+        job.crowd = ns_max(job.crowd, job.largest_ball[part]);
     if (job.crowd > ball.k_max) {
         /* Fewer threads rather than more scratch than three words a node. */
-        parts = (int)ns_min(parts, pos.rows / job.crowd);
-        NS_SCRATCH(context, job.crowded, job.crowd * 3 * parts);
+        threads = (int)ns_min(threads, pos.rows / job.crowd);
+        NS_SCRATCH(context, job.crowded, job.crowd * 3 * threads);
     }
-    ns_share(context, parts, seeds.count, 1, list_balls, &job);
+    ns_share(context, threads, seeds.count, 1, list_balls, &job);
     return NS_OK;
 }

@@ -122,7 +122,7 @@ static ns_status rank_as_given(ns_context *context, const int64_t *keys, int64_t
     if (ranking->note == NS_NOTE_KEY) job.distinct = ranking->notes;
     if (ranking->note == NS_NOTE_LAST_POSITION) job.last = ranking->notes;
     if (dense) {
-        ns_split(context, job.set.parts, count, rank_in_set, &job);
+        ns_split(context, job.last ? job.set.parts : parts, count, rank_in_set, &job);
         if (job.distinct) ns_list_set(context, &job.set, job.distinct);
         ns_free_set(context, &job.set);
     } else {

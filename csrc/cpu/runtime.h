@@ -67,6 +67,9 @@ NS_INLINE void ns_read_ahead(const void *place, int64_t bytes) {
 enum { NS_MAX_PARTS = 64 };
 
 /* How many threads `work` elements deserve. */
+int ns_threads(const ns_context *context, int64_t work);
+
+/* How many ranges to cut them into: several for each thread, so that a slow core holds up none. */
 int ns_parts(const ns_context *context, int64_t work);
 
 /* Cuts [0, count) into `parts` ascending ranges, the same on every call, and runs each, even if it
@@ -76,8 +79,10 @@ void ns_split(ns_context *context, int parts, int64_t count, ns_task task, void 
 /* The same for a light task of which each element is one unit of work. */
 void ns_for(ns_context *context, int64_t count, ns_task task, void *job);
 
-/* For uneven work: `parts` workers take ranges of `step` until [0, count) is done. */
-void ns_share(ns_context *context, int parts, int64_t count, int64_t step, ns_task task, void *job);
+/* For uneven work: threads take ranges of `step` until [0, count) is done. The task's `part` is
+ * then the number of its thread. */
+void ns_share(ns_context *context, int threads, int64_t count, int64_t step, ns_task task,
+              void *job);
 
 /* The same for groups of any sizes that hold `work` elements together. */
 void ns_share_groups(ns_context *context, int64_t work, int64_t groups, ns_task task, void *job);

@@ -96,7 +96,7 @@ ns_status ns_make_set_of_blocks(ns_context *context, const int64_t *values, int6
     int64_t words = ns_set_words(&job.set);
     job.set.is_large = words > CACHED_GRAINS * context->grain;
     /* The parts' bitmaps may take a word for each value. */
-    job.set.parts = (int)ns_min(ns_parts(context, count), 1 + count / ns_max(words, 1));
+    job.set.parts = (int)ns_min(ns_threads(context, count), 1 + count / ns_max(words, 1));
     NS_SCRATCH(context, job.set.words, words);
     NS_SCRATCH(context, job.set.later, (job.set.parts - 1) * words);
     ns_split(context, job.set.parts, count, mark_values, &job);

@@ -91,9 +91,9 @@ void ns_sort_pairs(ns_pair *pairs, int64_t count, ns_sort_room room, int part) {
 }
 
 ns_status ns_make_sort_room(ns_context *context, int64_t count, ns_sort_room *room) {
-    int parts = ns_parts(context, count);
-    room->each = ns_min(count / parts / 4, ROOM_PAIRS);
-    NS_SCRATCH(context, room->pairs, parts * room->each);
+    int threads = ns_threads(context, count);
+    room->each = ns_min(count / threads / 4, ROOM_PAIRS);
+    NS_SCRATCH(context, room->pairs, threads * room->each);
     return NS_OK;
 }
 
@@ -140,7 +140,8 @@ ns_status ns_sort_keys(ns_context *context, const int64_t *keys, int64_t count, 
     NS_TRY(ns_place_buckets(context, keys, count, job.by, &job.next));
     ns_split(context, parts, count, fill_buckets, &job);
     job.stops = job.next + (parts - 1) * job.by.buckets;
-    if (job.by.shift > 0) ns_share(context, parts, job.by.buckets, 1, sort_buckets, &job);
+    if (job.by.shift > 0)
+        ns_share(context, ns_threads(context, count), job.by.buckets, 1, sort_buckets, &job);
 
     context->release(context, job.next);
     context->release(context, job.room.pairs);

@@ -9,8 +9,8 @@ typedef struct {
     int64_t value;
 } ns_pair;
 
-/* Spare pairs for each part of a task. Runs that fit are sorted through them, which is faster than
- * in place. */
+/* Spare pairs for each thread of ns_share. Runs that fit are sorted through them, which is faster
+ * than in place. */
 typedef struct {
     ns_pair *pairs;
     int64_t each;

@@ -38,28 +38,28 @@ static bool is_cheap(const ns_sweep *sweep, int64_t span) {
 ns_status ns_plan_sweep(ns_context *context, ns_ints index, int64_t groups, ns_sweep *sweep) {
     *sweep = (ns_sweep){.index = index,
                         .groups = groups,
-                        .parts = ns_parts(context, index.count),
+                        .threads = ns_threads(context, index.count),
                         .avx2 = context->avx2};
-    int64_t blocks = block_count(sweep), words = sweep->parts > 1 ? index.count / WORD : 0;
+    int64_t blocks = block_count(sweep), words = sweep->threads > 1 ? index.count / WORD : 0;
     NS_SCRATCH(context, sweep->blocks, blocks + words);
     if (words) sweep->words = sweep->blocks + blocks;
-    ns_split(context, sweep->parts, blocks, bound_blocks, sweep);
+    ns_split(context, ns_parts(context, index.count), blocks, bound_blocks, sweep);
     ns_bounds bounds = ns_no_bounds();
     for (int64_t block = 0; block < blocks; block++) bounds = ns_join(bounds, sweep->blocks[block]);
     NS_TRY(ns_check_bounds(context, index, bounds, groups));
     if (groups == NS_INFER) {
         NS_TRY(ns_infer_groups(context, index, ns_max(bounds.high, -1), &sweep->groups));
     }
-    sweep->span = ns_max(ns_ceil_div(sweep->groups, sweep->parts), 1);
+    sweep->span = ns_max(ns_ceil_div(sweep->groups, sweep->threads), 1);
     /* More spans than threads even out groups of unequal sizes. */
     int64_t finer = ns_ceil_div(sweep->span, 4);
-    if (sweep->parts > 1 && is_cheap(sweep, finer)) sweep->span = finer;
+    if (sweep->threads > 1 && is_cheap(sweep, finer)) sweep->span = finer;
     return NS_OK;
 }
 
 void ns_narrow_sweep(ns_sweep *sweep, int64_t bytes) {
     int64_t cached = ns_max(CACHE_BYTES / bytes, 1);
-    int64_t allowed = sweep->index.count * SCRATCH_BYTES_PER_ELEMENT / sweep->parts / bytes;
+    int64_t allowed = sweep->index.count * SCRATCH_BYTES_PER_ELEMENT / sweep->threads / bytes;
     while (sweep->span > cached && !sweep->sorted.starts) {
         int64_t half = ns_ceil_div(sweep->span, 2);
         if (sweep->span <= allowed && !is_cheap(sweep, half)) break;
@@ -68,7 +68,7 @@ void ns_narrow_sweep(ns_sweep *sweep, int64_t bytes) {
 }
 
 void ns_run_sweep(ns_context *context, const ns_sweep *sweep, ns_task task, void *job) {
-    ns_share(context, sweep->parts, sweep->groups, sweep->span, task, job);
+    ns_share(context, sweep->threads, sweep->groups, sweep->span, task, job);
 }
 
 void ns_find_members(ns_members *members, const ns_sweep *sweep, int64_t begin, int64_t end) {

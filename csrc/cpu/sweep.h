@@ -13,7 +13,7 @@ enum { NS_SWEEP_BLOCK = 512, NS_SWEEP_AHEAD = 128 };
 typedef struct {
     ns_ints index;
     int64_t groups, span;
-    int parts;
+    int threads;
     bool avx2;
     ns_bounds *blocks, *words; /* Of each block of the index and, for threads, of each 64. */
     struct {
