@@ -38,6 +38,21 @@ def test_globals_pass_through(backend):
     assert_equal(result.grid_size, [1])
 
 
+def test_a_size_for_each_axis(backend):
+    pos = t([[0.0, 0, 0], [0, 1.5, 3], [1.5, 0, 0]])
+    result = GridSampling3D([1, 2, 4], rounding="floor")(ns.Data(pos=pos))
+    assert_equal([result.pos, result.grid_size], [[[0, 0.75, 1.5], [1.5, 0, 0]], [1, 2, 4]])
+
+
+def test_gradients_reach_the_points(backend):
+    pos, x = t([[0.0, 0, 0], [0.25, 0, 0], [3, 0, 0]]), t([1.0, 2, 3])
+    data = ns.Data(pos=pos.requires_grad_(), x=x.requires_grad_())
+    result = GridSampling3D(1, reduce={"x": "sum"})(data)
+    (result.pos.sum() + result.x.sum()).backward()
+    assert_equal([pos.grad[:, 0], x.grad], [[0.5, 0.5, 1], [1, 1, 1]])
+    assert not result.grid_size.requires_grad
+
+
 def test_key_order_makes_no_difference(backend):
     y, obj, transform = (
         ints([1, 1, 0]),
