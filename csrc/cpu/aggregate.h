@@ -48,8 +48,11 @@ NS_INLINE ns_total *ns_clear_span(const ns_aggregation *job, int64_t groups, int
         return;                                                                                    \
     }
 
-/* The tasks for a sweep. The extremes of float32 need no `spans`. */
+/* The tasks for a sweep. */
 ns_task ns_sum_task(ns_type type);
-ns_task ns_extreme_task(ns_type type);
+ns_task ns_extreme_task(void);
+
+/* Runs the sweep for the extremes of float32, which need no `spans`. */
+ns_status ns_find_single_extremes(ns_context *context, ns_aggregation *job);
 
 #endif

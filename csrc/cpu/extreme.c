@@ -1,5 +1,6 @@
 /* Minima and maxima of groups. */
 #include "cpu/aggregate.h"
+#include "cpu/slice.h"
 
 NS_INLINE void find_extremes(ns_aggregation *job, int64_t begin, int64_t end, int part,
                              ns_type type, int64_t columns) {
@@ -7,7 +8,7 @@ NS_INLINE void find_extremes(ns_aggregation *job, int64_t begin, int64_t end, in
     const void *src = job->src.data;
     ns_reduction reduction = job->reduction;
     ns_total *span = ns_clear_span(job, end - begin, width, part);
-    NS_FOR_BATCHES(members, &job->sweep, begin, end) NS_FOR_GROUPS(j, group, members) {
+    NS_FOR_BATCHES(members, &job->sweep, begin, end, part) NS_FOR_GROUPS(j, group, members) {
         __builtin_prefetch(span + (NS_GROUP_AHEAD(j) - begin) * width, 1);
         int64_t i = NS_ROW(j);
         ns_total *best = span + (group - begin) * width;
@@ -28,6 +29,8 @@ NS_INLINE void find_extremes(ns_aggregation *job, int64_t begin, int64_t end, in
 NS_TASK(extreme_span, ns_aggregation) {
     find_extremes(job, begin, end, part, job->src.type, job->src.columns);
 }
+
+ns_task ns_extreme_task(void) { return extreme_span; }
 
 /* ns_extreme_key and ns_store_extreme for float32, in half the bits. No member's key is 0. */
 NS_INLINE uint32_t single_key(uint32_t bits, uint32_t flip) {
@@ -76,13 +79,17 @@ NS_INLINE void compare_wide_rows(const ns_members *members, const uint32_t *rest
     }
 }
 
-/* The keys are kept in the result itself. */
+NS_INLINE uint32_t flip_of(const ns_aggregation *job) {
+    return job->reduction == NS_MIN ? UINT32_MAX : 0;
+}
+
+/* The keys are kept in the result itself, or in a slice's table. */
 NS_TASK(single_extreme_span, ns_aggregation) {
-    const uint32_t *src = job->src.data, flip = job->reduction == NS_MIN ? UINT32_MAX : 0;
-    uint32_t *out = job->out, keys[3 * NS_SWEEP_BLOCK] = {0};
+    const uint32_t *src = job->src.data, flip = flip_of(job);
+    uint32_t *out = ns_table_of(&job->sweep, part, job->out), keys[3 * NS_SWEEP_BLOCK] = {0};
     int64_t columns = job->src.columns;
     memset(out + begin * columns, 0, (size_t)((end - begin) * columns) * sizeof *out);
-    NS_FOR_BATCHES(members, &job->sweep, begin, end) {
+    NS_FOR_BATCHES(members, &job->sweep, begin, end, part) {
         if (columns == 1) {
             compare_narrow_rows(&members, src, flip, 1, keys, out);
         } else if (columns == 3) {
@@ -91,9 +98,24 @@ NS_TASK(single_extreme_span, ns_aggregation) {
             compare_wide_rows(&members, src, flip, columns, out);
         }
     }
+    if (job->sweep.slices.count) return;
     for (int64_t i = begin * columns; i < end * columns; i++) out[i] = single_of_key(out[i], flip);
 }
 
-ns_task ns_extreme_task(ns_type type) {
-    return type == NS_F32 ? single_extreme_span : extreme_span;
+NS_TASK(merge_single_extremes, ns_aggregation) {
+    uint32_t *out = job->out, flip = flip_of(job);
+    memset(out + begin, 0, (size_t)(end - begin) * sizeof *out);
+    for (int slice = 0; slice < job->sweep.slices.count; slice++) {
+        const uint32_t *keys = ns_table_of(&job->sweep, slice, NULL);
+        for (int64_t i = begin; i < end; i++) out[i] = larger(out[i], keys[i]);
+    }
+    for (int64_t i = begin; i < end; i++) out[i] = single_of_key(out[i], flip);
+}
+
+ns_status ns_find_single_extremes(ns_context *context, ns_aggregation *job) {
+    NS_TRY(ns_slice_sweep(context, &job->sweep, job->src.columns * (int64_t)sizeof(float)));
+    ns_run_sweep(context, &job->sweep, single_extreme_span, job);
+    if (job->sweep.slices.count)
+        ns_for(context, job->sweep.groups * job->src.columns, merge_single_extremes, job);
+    return NS_OK;
 }

@@ -2,6 +2,7 @@
 
 #include "cpu/kernels.h"
 #include "cpu/presort.h"
+#include "cpu/slice.h"
 
 typedef struct {
     const ns_sweep *sweep;
@@ -11,9 +12,9 @@ typedef struct {
 
 NS_TASK(count_span, count_job) {
     const uint8_t *flags = job->flags;
-    int64_t *sizes = job->sizes;
+    int64_t *sizes = ns_table_of(job->sweep, part, job->sizes);
     memset(sizes + begin, 0, (size_t)(end - begin) * sizeof *sizes);
-    NS_FOR_BATCHES(members, job->sweep, begin, end) {
+    NS_FOR_BATCHES(members, job->sweep, begin, end, part) {
         if (members.share_a_group && !flags) {
             sizes[members.groups[0]] += members.count;
             continue;
@@ -29,6 +30,7 @@ void ns_count_members(ns_context *context, const ns_sweep *sweep, const uint8_t 
                       int64_t *sizes) {
     count_job job = {sweep, flags, sizes};
     ns_run_sweep(context, sweep, count_span, &job);
+    ns_add_tables(context, sweep, sweep->groups, sizes);
 }
 
 void ns_start_groups(ns_context *context, const ns_sweep *sweep, int64_t *pointers) {
@@ -52,8 +54,8 @@ NS_TASK(list_members, list_job) {
         memset(job->order + starts[0], 0, (size_t)(starts[1] - starts[0]) * 8);
         if (given) memset(job->ordered_values + starts[0], 0, (size_t)(starts[1] - starts[0]) * 8);
     }
-    NS_FOR_BATCHES(members, job->sweep, begin, end) {
-        ns_claim_slots(&members, job->pointers + 1, slots);
+    NS_FOR_BATCHES(members, job->sweep, begin, end, part) {
+        ns_claim_slots(&members, ns_table_of(job->sweep, part, job->pointers + 1), slots);
         ns_scatter(job->order, slots, members.positions, members.count);
         if (!given) continue;
         for (int64_t j = 0; j < members.count; j++) values[j] = given[members.rows[j]];
@@ -69,8 +71,9 @@ ns_status ns_list_groups(ns_context *context, ns_sweep *sweep, int64_t *pointers
                        .rows = values ? &job.values : NULL,
                        .row_bytes = 8};
     NS_TRY(ns_presort_sweep(context, sweep, plan));
+    NS_TRY(ns_slice_sweep(context, sweep, sizeof *pointers));
     ns_start_groups(context, sweep, pointers);
-    ns_run_sweep(context, sweep, list_members, &job);
+    ns_run_claims(context, sweep, pointers + 1, list_members, &job);
     return NS_OK;
 }
 

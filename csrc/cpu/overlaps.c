@@ -1,6 +1,7 @@
 /* The distinct objects of each group, with their summed counts and last labels. */
 #include "common/number.h"
 #include "cpu/kernels.h"
+#include "cpu/slice.h"
 #include "cpu/tally.h"
 
 enum { PREFETCH_DISTANCE = 24, LEAST_ELEMENTS_PER_CELL = 4 };
@@ -28,13 +29,28 @@ typedef struct {
 NS_TASK(fill_table, overlap_job) {
     const int64_t *obj = job->obj, *count = job->count, lowest = job->lowest,
                   objects = job->objects;
-    cell *table = job->table;
+    cell *table = ns_table_of(&job->sweep, part, job->table);
     memset(table + begin * objects, 0, (size_t)((end - begin) * objects) * sizeof *table);
-    NS_FOR_BATCHES(members, &job->sweep, begin, end) NS_FOR_GROUPS(j, group, members) {
+    NS_FOR_BATCHES(members, &job->sweep, begin, end, part) NS_FOR_GROUPS(j, group, members) {
         cell *pair = &table[group * objects + (obj[NS_ROW(j)] - lowest)];
         *pair = (cell){pair->total + (uint64_t)count[NS_ROW(j)], NS_ROW(j) + 1};
     }
-    for (int64_t group = begin; group < end; group++) {
+}
+
+NS_TASK(merge_tables, overlap_job) {
+    cell *whole = job->table;
+    memset(whole + begin, 0, (size_t)(end - begin) * sizeof *whole);
+    for (int slice = 0; slice < job->sweep.slices.count; slice++) {
+        const cell *own = ns_table_of(&job->sweep, slice, NULL);
+        for (int64_t i = begin; i < end; i++) {
+            whole[i] = (cell){whole[i].total + own[i].total, ns_max(whole[i].end, own[i].end)};
+        }
+    }
+}
+
+NS_TASK(count_table, overlap_job) {
+    const cell *table = job->table;
+    for (int64_t group = begin, objects = job->objects; group < end; group++) {
         int64_t present = 0;
         for (int64_t i = 0; i < objects; i++) present += table[group * objects + i].end > 0;
         job->out.pointers[group] = present;
@@ -105,8 +121,12 @@ ns_status ns_cpu_instance_overlaps(ns_context *context, ns_ints index, ns_ints o
     groups = job.sweep.groups;
     NS_RESULT(context, job.out.pointers, out.pointers, groups + 1);
     if (fits_a_table(context, obj, &job)) {
-        NS_SCRATCH(context, job.table, groups * job.objects);
+        int64_t cells = groups * job.objects;
+        NS_SCRATCH(context, job.table, cells);
+        NS_TRY(ns_slice_sweep(context, &job.sweep, job.objects * (int64_t)sizeof(cell)));
         ns_run_sweep(context, &job.sweep, fill_table, &job);
+        if (job.sweep.slices.count) ns_for(context, cells, merge_tables, &job);
+        ns_share_groups(context, cells, groups, count_table, &job);
     } else {
         ns_matrix values = {obj.data, NS_I64, obj.count, 1};
         NS_TRY(ns_prepare_tally(context, &job.sweep, values, &job.tally));

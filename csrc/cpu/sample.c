@@ -5,6 +5,7 @@
 #include "cpu/kernels.h"
 #include "cpu/presort.h"
 #include "cpu/set.h"
+#include "cpu/slice.h"
 
 /* Sets kept[rank] for the ranks in the subset, and clears the rest. */
 NS_INLINE void flag_subset(ns_subset subset, uint8_t *kept) {
@@ -50,9 +51,9 @@ NS_TASK(collect_members, segments_job) {
     const ns_word *drawn = job->drawn.words;
     int64_t *idx = job->idx, flags[NS_SWEEP_BLOCK] = {0}, slots[NS_SWEEP_BLOCK],
             chosen[NS_SWEEP_BLOCK];
-    NS_FOR_BATCHES(members, &job->sweep, begin, end) {
+    NS_FOR_BATCHES(members, &job->sweep, begin, end, part) {
         if (job->eligible) ns_keep_flagged(&members, job->eligible);
-        ns_claim_slots(&members, job->next_flag, flags);
+        ns_claim_slots(&members, ns_table_of(&job->sweep, part, job->next_flag), flags);
         int64_t count = 0;
         for (int64_t first = 0; first < members.count; first += 64) {
             /* A mask, as a branch on a random flag cannot be predicted. */
@@ -96,6 +97,7 @@ ns_status ns_cpu_sparse_sample(ns_context *context, ns_ints index, ns_ints ids, 
                        .rows = job.eligible ? &job.eligible : NULL,
                        .row_bytes = 1};
     NS_TRY(ns_presort_sweep(context, &job.sweep, plan));
+    NS_TRY(ns_slice_sweep(context, &job.sweep, sizeof *job.next_flag));
     int64_t segments = job.sweep.groups;
     NS_RESULT(context, job.pointers, pointers, segments + 1);
     NS_SCRATCH(context, job.next_flag, segments + 1);
@@ -110,7 +112,7 @@ ns_status ns_cpu_sparse_sample(ns_context *context, ns_ints index, ns_ints ids, 
     NS_TRY(ns_make_set_of_flags(context, job.kept, flags, &job.drawn));
     context->release(context, job.kept);
     NS_RESULT(context, job.idx, idx, job.pointers[segments]);
-    ns_run_sweep(context, &job.sweep, collect_members, &job);
+    ns_run_claims(context, &job.sweep, job.next_flag, collect_members, &job);
     return NS_OK;
 }
 

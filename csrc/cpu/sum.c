@@ -90,7 +90,7 @@ NS_INLINE void sum_reals(ns_aggregation *job, int64_t begin, int64_t end, int pa
     const int64_t width = 1 + columns;
     const void *src = job->src.data;
     ns_total *span = ns_clear_span(job, end - begin, width, part);
-    NS_FOR_BATCHES(members, &job->sweep, begin, end) {
+    NS_FOR_BATCHES(members, &job->sweep, begin, end, part) {
         if (members.share_a_group && columns <= 3) {
             add_to_one_group(job, span + (members.groups[0] - begin) * width, &members, type,
                              columns);
@@ -123,7 +123,7 @@ NS_INLINE void sum_wholes(ns_aggregation *job, int64_t begin, int64_t end, int p
     const int64_t width = ns_width_of(type, columns);
     const void *src = job->src.data;
     ns_total *span = ns_clear_span(job, end - begin, width, part);
-    NS_FOR_BATCHES(members, &job->sweep, begin, end) NS_FOR_GROUPS(j, group, members) {
+    NS_FOR_BATCHES(members, &job->sweep, begin, end, part) NS_FOR_GROUPS(j, group, members) {
         __builtin_prefetch(span + (NS_GROUP_AHEAD(j) - begin) * width, 1);
         int64_t i = NS_ROW(j);
         ns_total *sums = span + (group - begin) * width;

@@ -67,17 +67,40 @@ void ns_narrow_sweep(ns_sweep *sweep, int64_t bytes) {
     }
 }
 
-void ns_run_sweep(ns_context *context, const ns_sweep *sweep, ns_task task, void *job) {
-    ns_share(context, sweep->threads, sweep->groups, sweep->span, task, job);
+typedef struct {
+    ns_task_fn *task;
+    void *job;
+    int64_t groups;
+} slice_job;
+
+NS_TASK(run_slices, slice_job) {
+    for (int64_t slice = begin; slice < end; slice++)
+        job->task(job->job, 0, job->groups, (int)slice);
 }
 
-void ns_find_members(ns_members *members, const ns_sweep *sweep, int64_t begin, int64_t end) {
+void ns_run_sweep(ns_context *context, const ns_sweep *sweep, ns_task task, void *job) {
+    if (sweep->slices.count) {
+        slice_job each = {sweep->avx2 ? task.avx2 : task.portable, job, sweep->groups};
+        ns_share(context, sweep->threads, sweep->slices.count, 1, run_slices, &each);
+    } else {
+        ns_share(context, sweep->threads, sweep->groups, sweep->span, task, job);
+    }
+}
+
+void ns_find_members(ns_members *members, const ns_sweep *sweep, int64_t begin, int64_t end,
+                     int part) {
     const int64_t *starts = sweep->sorted.starts;
     members->sweep = sweep;
     members->begin = begin;
     members->end = end;
     members->next = starts ? starts[begin / sweep->span] : 0;
     members->stop = starts ? starts[begin / sweep->span + 1] : sweep->index.count;
+    if (sweep->slices.count) {
+        int64_t length =
+            ns_ceil_div(sweep->index.count, (int64_t)sweep->slices.count * WORD) * WORD;
+        members->next = part * length;
+        members->stop = ns_min(members->next + length, members->stop);
+    }
     members->positions = members->own_positions;
     members->rows = sweep->sorted.rows ? members->own_rows : members->own_positions;
 }

@@ -2,7 +2,8 @@
  *
  * The groups are cut into spans, and one thread visits all the members of a span. It skips the
  * stretches of the input whose indices lie elsewhere, so a scanned cloud is read about once. A
- * shuffled one is first sorted by span (presort.h). */
+ * shuffled one is first sorted by span (presort.h), and for few groups the input is cut instead
+ * (slice.h). */
 #ifndef NS_CPU_SWEEP_H
 #define NS_CPU_SWEEP_H
 
@@ -21,6 +22,11 @@ typedef struct {
         uint32_t *groups, *positions;
         void *rows;
     } sorted;
+    struct {
+        int count; /* 0 unless the input was sliced. */
+        int64_t stride;
+        char *tables;
+    } slices;
 } ns_sweep;
 
 /* Checks the index. `groups` may be NS_INFER. */
@@ -29,7 +35,7 @@ ns_status ns_plan_sweep(ns_context *context, ns_ints index, int64_t groups, ns_s
 /* Narrows the spans for a task that keeps `bytes` of scratch for each group of a span. */
 void ns_narrow_sweep(ns_sweep *sweep, int64_t bytes);
 
-/* Runs the task on each span of groups. */
+/* Runs the task on each span of groups, or on each slice. */
 void ns_run_sweep(ns_context *context, const ns_sweep *sweep, ns_task task, void *job);
 
 /* Some members of a span: their groups, which can be read a little past `count`, their positions
@@ -45,7 +51,8 @@ typedef struct {
     int64_t own_positions[NS_SWEEP_BLOCK], own_rows[NS_SWEEP_BLOCK];
 } ns_members;
 
-void ns_find_members(ns_members *members, const ns_sweep *sweep, int64_t begin, int64_t end);
+void ns_find_members(ns_members *members, const ns_sweep *sweep, int64_t begin, int64_t end,
+                     int part);
 
 /* Moves on to the next members of the groups in [begin, end), until there are none. */
 bool ns_next_members(ns_members *members);
@@ -55,9 +62,9 @@ void ns_keep_flagged(ns_members *members, const uint8_t *flags);
 
 /* Runs the statement that follows on each batch of a span's members, which it declares. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declared, not evaluated. */
-#define NS_FOR_BATCHES(members, sweep, begin, end)                                                 \
+#define NS_FOR_BATCHES(members, sweep, begin, end, part)                                           \
     ns_members members;                                                                            \
-    for (ns_find_members(&members, sweep, begin, end); ns_next_members(&members);)
+    for (ns_find_members(&members, sweep, begin, end, part); ns_next_members(&members);)
 
 /* Runs the statement that follows for each j below members.count, with `group` set. Groups are
  * loaded three turns early: where speculative store bypass is off, as on most cloud hosts, no load

@@ -2,14 +2,15 @@
 
 #include "common/number.h"
 #include "cpu/group.h"
+#include "cpu/slice.h"
 
 NS_TASK(collect_values, ns_tally) {
     ns_matrix values = job->values;
     int64_t column = job->column, slots[NS_SWEEP_BLOCK] = {0};
     uint64_t keys[NS_SWEEP_BLOCK];
     ns_pair *pairs = job->members;
-    NS_FOR_BATCHES(members, job->sweep, begin, end) {
-        ns_claim_slots(&members, job->pointers + 1, slots);
+    NS_FOR_BATCHES(members, job->sweep, begin, end, part) {
+        ns_claim_slots(&members, ns_table_of(job->sweep, part, job->pointers + 1), slots);
         for (int64_t j = 0; j < members.count; j++) {
             __builtin_prefetch(&pairs[slots[j]], 1);
             int64_t cell = members.rows[j] * values.columns + column;
@@ -21,17 +22,18 @@ NS_TASK(collect_values, ns_tally) {
     }
 }
 
-ns_status ns_prepare_tally(ns_context *context, const ns_sweep *sweep, ns_matrix values,
+ns_status ns_prepare_tally(ns_context *context, ns_sweep *sweep, ns_matrix values,
                            ns_tally *tally) {
     *tally = (ns_tally){.sweep = sweep, .values = values};
     NS_SCRATCH(context, tally->pointers, sweep->groups + 1);
     NS_SCRATCH(context, tally->members, values.rows);
+    NS_TRY(ns_slice_sweep(context, sweep, sizeof *tally->pointers));
     return ns_make_sort_room(context, values.rows, &tally->room);
 }
 
 void ns_collect_tally(ns_context *context, ns_tally *tally) {
     ns_start_groups(context, tally->sweep, tally->pointers);
-    ns_run_sweep(context, tally->sweep, collect_values, tally);
+    ns_run_claims(context, tally->sweep, tally->pointers + 1, collect_values, tally);
 }
 
 typedef struct {
@@ -55,7 +57,7 @@ NS_TASK(elect, vote_job) {
     }
 }
 
-ns_status ns_vote(ns_context *context, const ns_sweep *sweep, ns_matrix src, void *out) {
+ns_status ns_vote(ns_context *context, ns_sweep *sweep, ns_matrix src, void *out) {
     vote_job job = {.out = out};
     NS_TRY(ns_prepare_tally(context, sweep, src, &job.tally));
     for (; job.tally.column < src.columns; job.tally.column++) {

@@ -14,8 +14,7 @@ typedef struct {
     ns_sort_room room;
 } ns_tally;
 
-ns_status ns_prepare_tally(ns_context *context, const ns_sweep *sweep, ns_matrix values,
-                           ns_tally *tally);
+ns_status ns_prepare_tally(ns_context *context, ns_sweep *sweep, ns_matrix values, ns_tally *tally);
 
 /* Fills `pointers` and `members` from the tally's column. */
 void ns_collect_tally(ns_context *context, ns_tally *tally);
@@ -29,6 +28,6 @@ NS_INLINE int64_t ns_sort_group(const ns_tally *tally, int64_t group, int part, 
 }
 
 /* out: [groups, columns] of src's type. */
-ns_status ns_vote(ns_context *context, const ns_sweep *sweep, ns_matrix src, void *out);
+ns_status ns_vote(ns_context *context, ns_sweep *sweep, ns_matrix src, void *out);
 
 #endif

@@ -174,6 +174,14 @@ def test_histogram_counts_in_int64_and_refuses_a_stray_label(backend):
         ns.histogram(ints([0, 3, 0]), ints([0, 0, 1]), 3)
 
 
+@pytest.mark.parametrize("place", [0, 2500, 4999])
+def test_histogram_finds_a_stray_label_in_any_slice_of_a_huge_group(backend, place):
+    labels = ints([0] * 5000)
+    labels[place] = 3
+    with pytest.raises(ValueError, match=rf"labels\[{place}\] is 3"):
+        ns.histogram(labels, ints([0] * 5000), 3)
+
+
 @pytest.mark.parametrize("objects", [[-(2**63), -1, 0, 5, 2**62, *range(30)], [-1, 0, 2]])
 def test_instance_overlaps(backend, rng, objects):
     n = length(rng)

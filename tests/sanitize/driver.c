@@ -128,6 +128,14 @@ int main(void) {
           (ns_overlaps){one, one, one, one});
     CHECK(instance_overlaps, index, ids, labels, labels, NS_INFER,
           (ns_overlaps){one, one, one, one});
+    /* Five groups, so these slice their input. */
+    CHECK(group_by, labels, NS_INFER, one, one);
+    CHECK(aggregate, xyz, labels, NS_INFER, NS_MIN, three);
+    CHECK(aggregate, whole, labels, NS_INFER, NS_VOTE, one);
+    CHECK(histogram, index, labels, NS_INFER, 3, NS_STRAY_LAST, three);
+    CHECK(instance_overlaps, labels, labels, index, index, NS_INFER,
+          (ns_overlaps){one, one, one, one});
+    CHECK(sparse_sample, labels, none, (ns_quota){99, 1}, (ns_mask){.flags = flags}, 0, one, one);
     CHECK(unit_rows, xyz, xyz, three);
     CHECK(sparse_sample, index, none, (ns_quota){9, 1}, (ns_mask){.members = half}, 0, one, one);
     CHECK(sparse_sample, index, none, (ns_quota){9, 1}, (ns_mask){0}, 0, one, one);
