@@ -20,7 +20,7 @@ lint: .venv/requirements
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
-	ls csrc/cpu/*.c | xargs -P 2 -I {} $(BIN)/clang-tidy --quiet {} -- -std=c11 -Icsrc
+	find csrc/cpu -name '*.c' | xargs -P 2 -I {} $(BIN)/clang-tidy --quiet {} -- -std=c11 -Icsrc
 
 format: .venv/requirements
 	$(BIN)/ruff format .

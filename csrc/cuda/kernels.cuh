@@ -1,7 +1,7 @@
 // The CUDA kernels. Each has its contract in nagsample.h, but takes a Device and throws Failure.
 #pragma once
 
-#include "cuda/backend.cuh"
+#include "cuda/primitives/device.cuh"
 
 namespace NS_NAMESPACE {
 

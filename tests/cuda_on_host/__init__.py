@@ -43,8 +43,8 @@ def compiler():
 def build(folder=OBJECTS, replacements=(), flags=()):
     """`replacements` are sources that stand in for those of the same names."""
     objects = folder if flags else OBJECTS
-    sources = {source.name: source for source in CSRC.glob("cuda/*.cu")}
-    sources["runtime.cu"] = HERE / "runtime.cpp"
+    sources = {source.name: source for source in CSRC.glob("cuda/**/*.cu")}
+    sources["device.cu"] = HERE / "device.cpp"
     commands = {
         objects / f"{name}.o": [*compiler(), *flags, path] for name, path in sources.items()
     }

@@ -88,7 +88,7 @@ PLANTED = {
 @pytest.mark.parametrize("fault", PLANTED)
 def test_a_planted_fault_fails_on_the_host(tmp_path, fault):
     right, wrong, symptom = PLANTED[fault]
-    source = (cuda_on_host.CSRC / "cuda/rank.cu").read_text()
+    source = (cuda_on_host.CSRC / "cuda/primitives/rank.cu").read_text()
     assert right in source
     (tmp_path / "rank.cu").write_text(source.replace(right, wrong))
     library = cuda_on_host.build(tmp_path, [tmp_path / "rank.cu"])

@@ -25,7 +25,7 @@ PROPERTY_TESTS = [
 
 def objects(name, flags, *extra):
     command = [*CC, "-std=c11", "-O1", "-g1", *toolchain.kernel_flags(), *flags, f"-I{CSRC}"]
-    sources = [*sorted(CSRC.glob("cpu/*.c")), *extra]
+    sources = [*sorted(CSRC.glob("cpu/**/*.c")), *extra]
     return toolchain.compile_all(
         {ROOT / f"build/{name}/{s.stem}.o": [*command, s] for s in sources}
     )

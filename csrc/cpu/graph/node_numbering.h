@@ -1,0 +1,25 @@
+/* Numbering nodes by first appearance, on the calling thread. */
+#ifndef NS_CPU_NODE_NUMBERING_H
+#define NS_CPU_NODE_NUMBERING_H
+
+#include "cpu/primitives/runtime.h"
+
+enum { NS_DROPPED = -1 };
+
+/* A slot holds a node's number plus 1. The table is a hash table, or has a 32-bit slot for each
+ * node of the graph once that is about as small. */
+typedef struct {
+    int64_t *nodes, count, limit;
+    int64_t *hashed;
+    uint32_t *direct;
+    int shift; /* Of the hash. */
+} ns_numbering;
+
+ns_status ns_reserve_numbers(ns_context *context, ns_numbering *known, int64_t more,
+                             int64_t graph_nodes);
+
+/* Replaces nodes by their numbers, or by NS_DROPPED once the limit admits no more. Those that are
+ * NS_DROPPED stay so. Gives how many have a number. */
+int64_t ns_number_nodes(ns_numbering *known, int64_t *nodes, int64_t count);
+
+#endif

@@ -1,0 +1,142 @@
+/* The distinct objects of each group, with their summed counts and last labels. */
+#include "common/number.h"
+#include "cpu/group/group_sort.h"
+#include "cpu/kernels.h"
+#include "cpu/primitives/thread_tables.h"
+
+enum { PREFETCH_DISTANCE = 24, LEAST_ELEMENTS_PER_CELL = 4 };
+
+/* Set in the position of the first member of each (group, object) pair. */
+#define OPENS_A_PAIR INT64_MIN
+
+typedef struct {
+    uint64_t total;
+    int64_t end; /* One past the last position, or 0. */
+} cell;
+
+typedef struct {
+    ns_sweep sweep;
+    const int64_t *obj, *count, *y;
+    ns_tally tally;
+    /* Where there are few groups and objects, a table of all pairs takes the tally's place. */
+    cell *table;
+    int64_t lowest, objects;
+    struct {
+        int64_t *pointers, *obj, *count, *y;
+    } out;
+} overlap_job;
+
+NS_TASK(fill_table, overlap_job) {
+    const int64_t *obj = job->obj, *count = job->count, lowest = job->lowest,
+                  objects = job->objects;
+    cell *table = ns_table_of(&job->sweep, part, job->table);
+    memset(table + begin * objects, 0, (size_t)((end - begin) * objects) * sizeof *table);
+    NS_FOR_BATCHES(members, &job->sweep, begin, end, part) NS_FOR_GROUPS(j, group, members) {
+        cell *pair = &table[group * objects + (obj[NS_ROW(j)] - lowest)];
+        *pair = (cell){pair->total + (uint64_t)count[NS_ROW(j)], NS_ROW(j) + 1};
+    }
+}
+
+NS_TASK(merge_tables, overlap_job) {
+    cell *whole = job->table;
+    memset(whole + begin, 0, (size_t)(end - begin) * sizeof *whole);
+    for (int slice = 0; slice < job->sweep.slices.count; slice++) {
+        const cell *own = ns_table_of(&job->sweep, slice, NULL);
+        for (int64_t i = begin; i < end; i++) {
+            whole[i] = (cell){whole[i].total + own[i].total, ns_max(whole[i].end, own[i].end)};
+        }
+    }
+}
+
+NS_TASK(count_table, overlap_job) {
+    const cell *table = job->table;
+    for (int64_t group = begin, objects = job->objects; group < end; group++) {
+        int64_t present = 0;
+        for (int64_t i = 0; i < objects; i++) present += table[group * objects + i].end > 0;
+        job->out.pointers[group] = present;
+    }
+}
+
+NS_TASK(list_table, overlap_job) {
+    for (int64_t group = begin, slot = job->out.pointers[begin]; group < end; group++) {
+        const cell *row = job->table + group * job->objects;
+        for (int64_t i = 0; i < job->objects; i++) {
+            if (row[i].end == 0) continue;
+            job->out.obj[slot] = job->lowest + i;
+            job->out.count[slot] = (int64_t)row[i].total;
+            job->out.y[slot++] = job->y[row[i].end - 1];
+        }
+    }
+}
+
+NS_TASK(count_objects, overlap_job) {
+    for (int64_t group = begin; group < end; group++) {
+        ns_pair *members;
+        int64_t size = ns_sort_group(&job->tally, group, part, &members), objects = 0;
+        for (int64_t i = 0; i < size; i++) {
+            int64_t opens = i == 0 || members[i].key != members[i - 1].key;
+            members[i].value |= OPENS_A_PAIR & -opens;
+            objects += opens;
+        }
+        job->out.pointers[group] = objects;
+    }
+}
+
+/* Each member overwrites its pair's entry, which leaves no branch to mispredict. */
+NS_TASK(merge_objects, overlap_job) {
+    const ns_pair *members = job->tally.members;
+    const int64_t *count = job->count, *y = job->y, stop = job->tally.pointers[end];
+    int64_t *out_obj = job->out.obj, *out_count = job->out.count, *out_y = job->out.y;
+    int64_t slot = job->out.pointers[begin] - 1, last = 0;
+    uint64_t total = 0;
+    for (int64_t i = job->tally.pointers[begin]; i < stop; i++) {
+        int64_t ahead = members[ns_min(i + PREFETCH_DISTANCE, stop - 1)].value & ~OPENS_A_PAIR;
+        __builtin_prefetch(&count[ahead]);
+        __builtin_prefetch(&y[ahead]);
+        int64_t opens = members[i].value < 0, position = members[i].value & ~OPENS_A_PAIR;
+        slot += opens;
+        total = (total & (uint64_t)(opens - 1)) + (uint64_t)count[position];
+        last = ns_max(last & (opens - 1), position);
+        int64_t label = y[last];
+        out_obj[slot] = ns_whole_of_key(members[i].key);
+        out_count[slot] = (int64_t)total;
+        out_y[slot] = label;
+    }
+}
+
+static bool fits_a_table(ns_context *context, ns_ints obj, overlap_job *job) {
+    int64_t most_objects = obj.count / LEAST_ELEMENTS_PER_CELL / ns_max(job->sweep.groups, 1);
+    if (most_objects < 2) return false;
+    ns_bounds bounds = ns_bounds_of(context, obj.data, obj.count);
+    if (ns_gap(bounds.low, bounds.high) >= (uint64_t)most_objects) return false;
+    job->lowest = bounds.low;
+    job->objects = bounds.high - bounds.low + 1;
+    return true;
+}
+
+ns_status ns_cpu_instance_overlaps(ns_context *context, ns_ints index, ns_ints obj, ns_ints count,
+                                   ns_ints y, int64_t groups, ns_overlaps out) {
+    overlap_job job = {.obj = obj.data, .count = count.data, .y = y.data};
+    NS_TRY(ns_plan_sweep(context, index, groups, &job.sweep));
+    groups = job.sweep.groups;
+    NS_RESULT(context, job.out.pointers, out.pointers, groups + 1);
+    if (fits_a_table(context, obj, &job)) {
+        int64_t cells = groups * job.objects;
+        NS_SCRATCH(context, job.table, cells);
+        NS_TRY(ns_slice_sweep(context, &job.sweep, job.objects * (int64_t)sizeof(cell)));
+        ns_run_sweep(context, &job.sweep, fill_table, &job);
+        if (job.sweep.slices.count) ns_for(context, cells, merge_tables, &job);
+        ns_share_groups(context, cells, groups, count_table, &job);
+    } else {
+        ns_matrix values = {obj.data, NS_I64, obj.count, 1};
+        NS_TRY(ns_prepare_tally(context, &job.sweep, values, &job.tally));
+        ns_collect_tally(context, &job.tally);
+        ns_share_groups(context, index.count, groups, count_objects, &job);
+    }
+    int64_t pairs = job.out.pointers[groups] = ns_prefix_sum(context, job.out.pointers, groups);
+    NS_RESULT(context, job.out.obj, out.obj, pairs);
+    NS_RESULT(context, job.out.count, out.count, pairs);
+    NS_RESULT(context, job.out.y, out.y, pairs);
+    ns_share_groups(context, index.count, groups, job.table ? list_table : merge_objects, &job);
+    return NS_OK;
+}

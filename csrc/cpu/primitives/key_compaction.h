@@ -1,0 +1,22 @@
+/* Closing the gaps in keys that come in clusters, as the cells of an outdoor scan do. The range is
+ * cut into blocks, and the empty ones are left out. The keys keep their order. */
+#ifndef NS_CPU_KEY_COMPACTION_H
+#define NS_CPU_KEY_COMPACTION_H
+
+#include "cpu/primitives/scan.h"
+
+typedef struct {
+    int64_t *blocks; /* The occupied ones, in scratch. NULL if the keys were not squeezed. */
+    int64_t low;
+    int shift;
+    ns_bounds bounds; /* Of the squeezed keys. */
+} ns_squeeze;
+
+/* Does nothing unless that soon narrows the range to `widest`. `out` may be `keys`. */
+ns_status ns_squeeze_keys(ns_context *context, const int64_t *keys, int64_t count, ns_bounds bounds,
+                          int64_t widest, int64_t *out, ns_squeeze *squeeze);
+
+/* Turns squeezed keys back into the given ones. */
+void ns_restore_keys(ns_context *context, const ns_squeeze *squeeze, int64_t *keys, int64_t count);
+
+#endif

@@ -1,0 +1,26 @@
+/* Slicing the input among threads where the groups are too few to share out.
+ *
+ * A sliced sweep runs its task once for each slice, on all the groups, with the slice's number as
+ * `part`. Each slice scatters into a table of its own, and the caller merges the tables. */
+#ifndef NS_CPU_THREAD_TABLES_H
+#define NS_CPU_THREAD_TABLES_H
+
+#include "cpu/primitives/group_scatter.h"
+
+/* Does nothing where it would not pay, or after a presort. Takes about a byte an element. */
+ns_status ns_slice_sweep(ns_context *context, ns_sweep *sweep, int64_t bytes_per_group);
+
+/* Where a task scatters: its slice's table, or `whole` if the sweep is not sliced. */
+NS_INLINE void *ns_table_of(const ns_sweep *sweep, int part, void *whole) {
+    return sweep->slices.count ? sweep->slices.tables + part * sweep->slices.stride : whole;
+}
+
+/* Adds up tables of counts, if there are any, and leaves in each the sum of those before it. */
+void ns_add_tables(ns_context *context, const ns_sweep *sweep, int64_t cells, int64_t *totals);
+
+/* ns_run_sweep for a task that claims slots from ns_table_of(sweep, part, next). The members that
+ * claim must be those that were last counted (group_members.h). */
+void ns_run_claims(ns_context *context, const ns_sweep *sweep, int64_t *next, ns_task task,
+                   void *job);
+
+#endif
