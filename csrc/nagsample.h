@@ -174,7 +174,19 @@ typedef ns_status ns_random_bits_fn(ns_context *, int64_t count, uint64_t seed, 
 typedef ns_status ns_random_normal_fn(ns_context *, int64_t count, ns_type type, double sigma,
                                       double limit, uint64_t seed, ns_result *noise);
 
-/* ---- Neighbourhoods ---- */
+/* ---- Neighbours ---- */
+
+typedef struct {
+    double radius;
+    int64_t axes; /* Distances use this many leading columns. */
+    int64_t k_max;
+} ns_ball;
+
+/* pos is F32 or F64; batch is optional. idx: [found]; pointers: [seeds + 1]. */
+typedef ns_status ns_radius_nodes_fn(ns_context *, ns_matrix pos, ns_ints seeds, ns_ints batch,
+                                     ns_ball, ns_result *idx, ns_result *pointers);
+
+/* ---- Graphs ---- */
 
 typedef struct {
     ns_ints source, target;
@@ -195,18 +207,6 @@ typedef struct {
 
 typedef ns_status ns_k_hop_subgraph_fn(ns_context *, ns_ints seeds, ns_edges, int64_t nodes,
                                        ns_walk, ns_subgraph out);
-
-typedef struct {
-    double radius;
-    int64_t axes; /* Distances use this many leading columns. */
-    int64_t k_max;
-} ns_ball;
-
-/* pos is F32 or F64; batch is optional. idx: [found]; pointers: [seeds + 1]. */
-typedef ns_status ns_radius_nodes_fn(ns_context *, ns_matrix pos, ns_ints seeds, ns_ints batch,
-                                     ns_ball, ns_result *idx, ns_result *pointers);
-
-/* ---- Graph sampling ---- */
 
 /* colptr: [nodes + 1]; row and perm: [edges]. */
 typedef ns_status ns_to_csc_fn(ns_context *, ns_edges, int64_t nodes, ns_result *colptr,

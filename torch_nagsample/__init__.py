@@ -16,9 +16,9 @@ from .graph.mxnet import csr_neighbor_non_uniform_sample, csr_neighbor_uniform_s
 from .graph.paddle import graph_khop_sampler
 from .io.cloud import read_cloud, write_cloud
 from .io.scene import example_scene
-from .ops.graph import NeighborSample, edges_to_keep, neighbor_sample, to_csc
+from .ops.graph import NeighborSample, edges_to_keep, k_hop_subgraph, neighbor_sample, to_csc
 from .ops.group import aggregate, consecutive_cluster, group_by, histogram, instance_overlaps
-from .ops.neighborhood import k_hop_subgraph, radius_nodes
+from .ops.neighbors import radius_nodes
 from .ops.sample import random_subset, sparse_sample, weighted_sample
 from .ops.select import gather_rows, nag_select
 from .ops.voxel import grid_cluster, voxel_grid, voxelize

@@ -129,6 +129,11 @@ ns_ints Call::ints(const OptionalTensor &tensor, const char *name) {
     return tensor ? ints(*tensor, name) : ns_ints{nullptr, 0, name};
 }
 
+ns_ints Call::seeds(const Tensor &tensor, const char *name) {
+    check_dense(tensor, name);
+    return ints(tensor.dim() == 0 ? tensor.unsqueeze(0) : tensor, name);
+}
+
 ns_edges Call::edges(const Tensor &edge_index, const char *name) {
     check_dense(edge_index, name);
     TORCH_CHECK_VALUE(edge_index.dim() == 2 && edge_index.size(0) == 2, name,

@@ -71,6 +71,8 @@ class Call : private ns_context {
     const void *packed(const Tensor &tensor, const char *name);
     ns_ints ints(const Tensor &tensor, const char *name);
     ns_ints ints(const OptionalTensor &tensor, const char *name);
+    // One node, or a list of them.
+    ns_ints seeds(const Tensor &tensor, const char *name);
     ns_edges edges(const Tensor &edge_index, const char *name);
     // A row for each index of the first dimension.
     ns_matrix matrix(const Tensor &tensor, const char *name);

@@ -80,9 +80,33 @@ Tensor edges_to_keep(const Tensor &src, const Tensor &dst, const Tensor &exclude
     return call.take(idx);
 }
 
+std::tuple<Tensor, Tensor, Tensor, Tensor> k_hop_subgraph(const Tensor &node_idx, int64_t num_hops,
+                                                          const Tensor &edge_index,
+                                                          bool relabel_nodes,
+                                                          std::optional<int64_t> num_nodes,
+                                                          c10::string_view flow, bool directed) {
+    Call call("edge_index", device_of(edge_index, "edge_index"));
+    check_not_negative(num_hops, "num_hops");
+    check_not_negative(num_nodes.value_or(0), "num_nodes");
+    ns_walk walk{num_hops,
+                 choose<ns_flow>(flow, "flow", {"source_to_target", "target_to_source", "both"}),
+                 directed, relabel_nodes};
+    ns_subgraph out{call.result(), call.result({2, kRows}), call.result(),
+                    call.result({kRows}, at::kBool)};
+    call.run(&ns_backend::k_hop_subgraph, call.seeds(node_idx, "node_idx"),
+             call.edges(edge_index, "edge_index"), num_nodes.value_or(NS_INFER), walk, out);
+    return {call.take(out.nodes), call.take(out.edge_index), call.take(out.mapping),
+            call.take(out.edge_mask)};
+}
+
 } // namespace
 
 void define_graph_operators(torch::Library &library) {
+    define(library,
+           "k_hop_subgraph(Tensor node_idx, int num_hops, Tensor edge_index, "
+           "bool relabel_nodes=False, SymInt? num_nodes=None, str flow='source_to_target', "
+           "bool directed=False) -> (Tensor, Tensor, Tensor, Tensor)",
+           &k_hop_subgraph);
     define(library, "to_csc(Tensor edge_index, SymInt? num_nodes=None) -> (Tensor, Tensor, Tensor)",
            &to_csc);
     define_random(library,

@@ -14,7 +14,7 @@ TORCH_LIBRARY(nagsample, library) {
     nagsample::define_voxel_operators(library);
     nagsample::define_group_operators(library);
     nagsample::define_sample_operators(library);
-    nagsample::define_neighborhood_operators(library);
+    nagsample::define_neighbors_operators(library);
     nagsample::define_graph_operators(library);
     nagsample::define_select_operators(library);
 }

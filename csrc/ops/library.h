@@ -10,7 +10,7 @@ namespace nagsample {
 void define_voxel_operators(torch::Library &library);
 void define_group_operators(torch::Library &library);
 void define_sample_operators(torch::Library &library);
-void define_neighborhood_operators(torch::Library &library);
+void define_neighbors_operators(torch::Library &library);
 void define_graph_operators(torch::Library &library);
 void define_select_operators(torch::Library &library);
 

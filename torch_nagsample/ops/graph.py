@@ -1,4 +1,4 @@
-"""Sampling the neighbours of nodes in a large graph."""
+"""Walking, sampling and filtering the edges of a large graph."""
 
 from typing import Any, NamedTuple
 
@@ -81,6 +81,41 @@ def edges_to_keep(src: Tensor, dst: Tensor, excluded_src: Tensor, excluded_dst: 
     if not torch.jit.is_scripting():
         expect(Tensor, src=src, dst=dst, excluded_src=excluded_src, excluded_dst=excluded_dst)
     return torch.ops.nagsample.edges_to_keep(src, dst, excluded_src, excluded_dst)
+
+
+def k_hop_subgraph(
+    node_idx: Tensor | int | list[int],
+    num_hops: int,
+    edge_index: Tensor,
+    relabel_nodes: bool = False,
+    num_nodes: int | None = None,
+    flow: str = "source_to_target",
+    directed: bool = False,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """`(nodes, edge_index, mapping, edge_mask)`, as PyG's function of this name gives them.
+
+    `flow="both"` follows edges both ways. With `directed`, only edges that were followed stay.
+    """
+    if not torch.jit.is_scripting():
+        expect(Tensor, edge_index=edge_index)
+        expect(int, num_hops=num_hops, num_nodes=num_nodes)
+        expect(str, flow=flow)
+    seeds = as_nodes(node_idx, "node_idx", edge_index.device)
+    return torch.ops.nagsample.k_hop_subgraph(
+        seeds, num_hops, edge_index, relabel_nodes, num_nodes, flow, directed
+    )
+
+
+@fake("k_hop_subgraph")
+def _fake_k_hop_subgraph(
+    node_idx: Tensor, num_hops: int, edge_index: Tensor, *_: Any, **__: Any
+) -> tuple[Tensor, ...]:
+    return (
+        indices(edge_index, unknown_length()),
+        indices(edge_index, 2, unknown_length()),
+        indices(edge_index, node_idx.numel()),
+        edge_index.new_empty(edge_index.shape[1], dtype=torch.bool),
+    )
 
 
 @fake("to_csc")

@@ -8,7 +8,7 @@ from torch import Tensor
 from ..data import _ragged
 from ..data._selection import Selection
 from ..ops.group import group_by
-from ..ops.neighborhood import radius_nodes
+from ..ops.neighbors import radius_nodes
 from ..ops.sample import draw_seed, random_subset, sparse_sample
 from ..ops.select import gather_rows
 from ._levels import addressed, check_entries

@@ -7,8 +7,8 @@ from ..data import _ragged
 from ..data._index import as_index
 from ..data.data import Data
 from ..data.nag import NAG
+from ..ops.graph import k_hop_subgraph
 from ..ops.group import consecutive_cluster
-from ..ops.neighborhood import k_hop_subgraph
 from . import _check, _steps
 from .base import Pending, Sampler
 

@@ -36,6 +36,10 @@ NS_INLINE void ns_copy_row(char *out, const char *row, int64_t row_bytes, int64_
 void ns_copy_rows(void *out, const void *src, int64_t row_bytes, int64_t stride, const int64_t *idx,
                   int64_t count);
 
+NS_INLINE bool ns_is_segment(const int64_t *ends, int64_t values) {
+    return ends[0] >= 0 && ends[0] <= ends[1] && ends[1] <= values;
+}
+
 /* Checks the segments that the valid `idx` picks among `values` elements, and writes the pointers
  * that they have side by side: [idx.count + 1]. */
 ns_status ns_pack_segments(ns_context *context, ns_ints pointers, int64_t values, ns_ints idx,

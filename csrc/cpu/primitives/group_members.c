@@ -1,6 +1,5 @@
 #include "cpu/primitives/group_members.h"
 
-#include "cpu/kernels.h"
 #include "cpu/primitives/presort.h"
 #include "cpu/primitives/thread_tables.h"
 
@@ -75,14 +74,4 @@ ns_status ns_list_groups(ns_context *context, ns_sweep *sweep, int64_t *pointers
     ns_start_groups(context, sweep, pointers);
     ns_run_claims(context, sweep, pointers + 1, list_members, &job);
     return NS_OK;
-}
-
-ns_status ns_cpu_group_by(ns_context *context, ns_ints index, int64_t groups, ns_result *pointers,
-                          ns_result *order) {
-    ns_sweep sweep;
-    int64_t *bounds, *members;
-    NS_TRY(ns_plan_sweep(context, index, groups, &sweep));
-    NS_RESULT(context, bounds, pointers, sweep.groups + 1);
-    NS_RESULT(context, members, order, index.count);
-    return ns_list_groups(context, &sweep, bounds, members, NULL, NULL);
 }

@@ -1,6 +1,5 @@
 #include "cpu/primitives/rank.h"
 
-#include "cpu/kernels.h"
 #include "cpu/primitives/key_compaction.h"
 #include "cpu/primitives/rank_bitmap.h"
 #include "cpu/primitives/sort.h"
@@ -151,13 +150,4 @@ ns_status ns_compress(ns_context *context, int64_t *values, int64_t count, int64
     NS_TRY(ns_rank(context, values, count, ns_bounds_of(context, values, count), values, &ranking));
     *distinct = ranking.distinct;
     return NS_OK;
-}
-
-ns_status ns_cpu_consecutive_cluster(ns_context *context, ns_ints src, ns_result *inverse,
-                                     ns_result *perm) {
-    int64_t *ranks;
-    NS_RESULT(context, ranks, inverse, src.count);
-    ns_bounds bounds = ns_bounds_of(context, src.data, src.count);
-    ns_ranking ranking = {.note = NS_NOTE_LAST_POSITION, .result = perm};
-    return ns_rank(context, src.data, src.count, bounds, ranks, &ranking);
 }

@@ -1,6 +1,5 @@
 #include "cpu/primitives/uniform_subset.h"
 
-#include "cpu/kernels.h"
 #include "cpu/primitives/sort.h"
 
 enum { FEW = 32, DENSE_SPREAD = 192 };
@@ -112,13 +111,6 @@ void ns_list_subset(ns_subset subset, int64_t *ranks, uint64_t *room) {
     ns_sort_ranks(ranks, subset.steps, room);
 }
 
-ns_status ns_cpu_random_subset(ns_context *context, int64_t n, int64_t k, uint64_t seed,
-                               ns_result *idx) {
-    ns_subset subset = ns_plan_subset(seed, 0, n, k);
-    int64_t *ranks;
-    uint64_t *room;
-    NS_RESULT(context, ranks, idx, k);
-    NS_SCRATCH(context, room, is_dense(subset) ? ns_ceil_div(n, 64) : ns_subset_room(k));
-    ns_list_subset(subset, ranks, room);
-    return NS_OK;
+int64_t ns_exact_subset_room(ns_subset subset, int64_t count) {
+    return is_dense(subset) ? ns_ceil_div(subset.base + subset.steps, 64) : ns_subset_room(count);
 }

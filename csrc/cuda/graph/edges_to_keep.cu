@@ -1,4 +1,4 @@
-// Sorting and filtering a list of edges.
+// Filtering a list of edges.
 #include "cuda/kernels.cuh"
 #include "cuda/primitives/group_members.cuh"
 
@@ -15,25 +15,6 @@ void sort_by(Device &device, Ints values, Span<int64_t> &order) {
 }
 
 } // namespace
-
-void to_csc(Device &device, ns_edges edges, int64_t nodes, ns_result *colptr, ns_result *result_row,
-            ns_result *perm) {
-    Ints source = device.input(edges.source), target = device.input(edges.target);
-    Report report(device);
-    Extent sources = extent_of_indices(report, source, edges.source.name, nodes);
-    Extent targets = extent_of_indices(report, target, edges.target.name, nodes);
-    report.wait();
-    if (nodes == NS_INFER) {
-        int64_t largest =
-            ns_max(ns_whole_of_key(report.high(sources)), ns_whole_of_key(report.high(targets)));
-        require(ns_infer_nodes(device.context, edges, largest, &nodes));
-    }
-    Groups columns{device.result<int64_t>(colptr, nodes + 1),
-                   device.result<int64_t>(perm, target.size)};
-    fill_groups(device, columns, Index{target, nodes});
-    Span<int64_t> row = device.result<int64_t>(result_row, source.size);
-    device.for_each(row.size, [=] NS_DEVICE(int64_t i) { row[i] = source[columns.order[i]]; });
-}
 
 void edges_to_keep(Device &device, ns_edges edges, ns_edges excluded, ns_result *idx) {
     Ints source = device.input(edges.source), target = device.input(edges.target);

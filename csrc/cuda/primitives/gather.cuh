@@ -5,6 +5,9 @@
 
 namespace NS_NAMESPACE {
 
+// Waits, and throws unless the pointers ascend from 0 to `values`.
+void check_pointers(Device &device, Ints pointers, const char *name, int64_t values);
+
 // Writes the pointers that the segments `idx` have side by side, with a fault at a malformed one.
 // An entry of `idx` that names no segment counts as empty; reporting it is the caller's task.
 void pack_segments(Report &report, Ints pointers, const char *name, int64_t values, Ints idx,

@@ -1,6 +1,5 @@
 #include "cuda/primitives/rank.cuh"
 
-#include "cuda/kernels.cuh"
 #include "cuda/primitives/rank_bitmap.cuh"
 
 namespace NS_NAMESPACE {
@@ -72,10 +71,6 @@ Span<int64_t> rank(Device &device, Ints keys, Span<int64_t> ranks, ns_result *re
     report.wait();
     return rank_within(device, keys, ns_whole_of_key(report.low(extent)),
                        ns_whole_of_key(report.high(extent)), ranks, result);
-}
-
-void consecutive_cluster(Device &device, ns_ints src, ns_result *inverse, ns_result *perm) {
-    rank(device, device.input(src), device.result<int64_t>(inverse, src.count), perm);
 }
 
 } // namespace NS_NAMESPACE

@@ -1,4 +1,4 @@
-// Samples without replacement, and arrays of random values.
+// A uniform sample of each segment.
 #include "cuda/kernels.cuh"
 #include "cuda/primitives/group_members.cuh"
 #include "cuda/primitives/rank_bitmap.cuh"
@@ -44,26 +44,6 @@ void sample_counts(Device &device, ns_ints given, ns_quota quota, ns_result *res
     Span<int64_t> counts = device.result<int64_t>(result, sizes.size);
     device.for_each(sizes.size,
                     [=] NS_DEVICE(int64_t i) { counts[i] = ns_sample_count(sizes[i], quota); });
-}
-
-void random_subset(Device &device, int64_t n, int64_t k, uint64_t seed, ns_result *idx) {
-    Span<int64_t> out = device.result<int64_t>(idx, k);
-    int64_t steps = ns_plan_subset(seed, 0, n, k).steps;
-    Ints plan = device.upload(std::vector<int64_t>{0, n, 0, k, 0, steps});
-    draw_subsets(device, {plan.sub(0, 2), plan.sub(2, 2), {}, seed}, n, plan.sub(4, 2), steps, out);
-}
-
-void random_bits(Device &device, int64_t count, uint64_t seed, ns_result *result) {
-    Span<uint64_t> bits = device.result<uint64_t>(result, count);
-    device.for_each(count, [=] NS_DEVICE(int64_t i) { bits[i] = ns_stream(seed, i); });
-}
-
-void random_normal(Device &device, int64_t count, ns_type type, double sigma, double limit,
-                   uint64_t seed, ns_result *result) {
-    Numbers<char> noise = result_matrix(device, result, type, count, 1);
-    device.for_each(count, [=] NS_DEVICE(int64_t i) {
-        ns_store_real(noise.through(i), type, i, sigma * ns_draw_normal(ns_stream(seed, i), limit));
-    });
 }
 
 } // namespace NS_NAMESPACE

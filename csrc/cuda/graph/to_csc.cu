@@ -1,0 +1,26 @@
+// Sorting edges by their target.
+#include "cuda/kernels.cuh"
+#include "cuda/primitives/group_members.cuh"
+
+namespace NS_NAMESPACE {
+
+void to_csc(Device &device, ns_edges edges, int64_t nodes, ns_result *colptr, ns_result *result_row,
+            ns_result *perm) {
+    Ints source = device.input(edges.source), target = device.input(edges.target);
+    Report report(device);
+    Extent sources = extent_of_indices(report, source, edges.source.name, nodes);
+    Extent targets = extent_of_indices(report, target, edges.target.name, nodes);
+    report.wait();
+    if (nodes == NS_INFER) {
+        int64_t largest =
+            ns_max(ns_whole_of_key(report.high(sources)), ns_whole_of_key(report.high(targets)));
+        require(ns_infer_nodes(device.context, edges, largest, &nodes));
+    }
+    Groups columns{device.result<int64_t>(colptr, nodes + 1),
+                   device.result<int64_t>(perm, target.size)};
+    fill_groups(device, columns, Index{target, nodes});
+    Span<int64_t> row = device.result<int64_t>(result_row, source.size);
+    device.for_each(row.size, [=] NS_DEVICE(int64_t i) { row[i] = source[columns.order[i]]; });
+}
+
+} // namespace NS_NAMESPACE

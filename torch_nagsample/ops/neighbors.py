@@ -1,0 +1,35 @@
+"""The points near others."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ._arguments import as_nodes, expect
+from ._fake import fake, indices, unknown_length
+
+
+def radius_nodes(
+    pos: Tensor,
+    seeds: Tensor | int | list[int],
+    r: float | int,
+    batch: Tensor | None = None,
+    k_max: int | None = None,
+    cylindrical: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """`(idx, pointers)`: for each seed, the nodes of its batch item nearer than `r`, ascending.
+
+    `k_max` keeps the nearest, the lower index on a tie. `cylindrical` ignores z.
+    """
+    if not torch.jit.is_scripting():
+        expect(Tensor, pos=pos, batch=batch)
+        expect(float, r=r)
+        expect(int, k_max=k_max)
+    centres = as_nodes(seeds, "seeds", pos.device)
+    radius = float(r) if isinstance(r, int) else r
+    return torch.ops.nagsample.radius_nodes(pos, centres, radius, batch, k_max, cylindrical)
+
+
+@fake("radius_nodes")
+def _fake_radius_nodes(pos: Tensor, seeds: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
+    return indices(pos, unknown_length()), indices(pos, seeds.numel() + 1)
