@@ -102,13 +102,13 @@ NS_TASK(single_extreme_span, ns_aggregation) {
     for (int64_t i = begin * columns; i < end * columns; i++) out[i] = single_of_key(out[i], flip);
 }
 
+static inline void keep_larger(void *whole, void *table, int64_t i) {
+    ((uint32_t *)whole)[i] = larger(((uint32_t *)whole)[i], ((uint32_t *)table)[i]);
+}
+
 NS_TASK(merge_single_extremes, ns_aggregation) {
     uint32_t *out = job->out, flip = flip_of(job);
-    memset(out + begin, 0, (size_t)(end - begin) * sizeof *out);
-    for (int slice = 0; slice < job->sweep.slices.count; slice++) {
-        const uint32_t *keys = ns_table_of(&job->sweep, slice, NULL);
-        for (int64_t i = begin; i < end; i++) out[i] = larger(out[i], keys[i]);
-    }
+    ns_merge_tables(&job->sweep, out, begin, end, sizeof *out, keep_larger);
     for (int64_t i = begin; i < end; i++) out[i] = single_of_key(out[i], flip);
 }
 

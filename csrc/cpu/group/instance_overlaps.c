@@ -37,15 +37,13 @@ NS_TASK(fill_table, overlap_job) {
     }
 }
 
+static inline void join_cells(void *whole, void *table, int64_t i) {
+    cell *all = whole, own = ((cell *)table)[i];
+    all[i] = (cell){all[i].total + own.total, ns_max(all[i].end, own.end)};
+}
+
 NS_TASK(merge_tables, overlap_job) {
-    cell *whole = job->table;
-    memset(whole + begin, 0, (size_t)(end - begin) * sizeof *whole);
-    for (int slice = 0; slice < job->sweep.slices.count; slice++) {
-        const cell *own = ns_table_of(&job->sweep, slice, NULL);
-        for (int64_t i = begin; i < end; i++) {
-            whole[i] = (cell){whole[i].total + own[i].total, ns_max(whole[i].end, own[i].end)};
-        }
-    }
+    ns_merge_tables(&job->sweep, job->table, begin, end, sizeof(cell), join_cells);
 }
 
 NS_TASK(count_table, overlap_job) {

@@ -35,25 +35,33 @@ static bool is_cheap(const ns_sweep *sweep, int64_t span) {
     return rereads <= blocks / 4 && sweep->groups / span < MOST_OPTIONAL_SPANS;
 }
 
-ns_status ns_plan_sweep(ns_context *context, ns_ints index, int64_t groups, ns_sweep *sweep) {
-    *sweep = (ns_sweep){.index = index,
-                        .groups = groups,
-                        .threads = ns_threads(context, index.count),
-                        .avx2 = context->avx2};
+ns_status ns_bound_sweep(ns_context *context, ns_ints index, int64_t limit, ns_sweep *sweep,
+                         int64_t *largest) {
+    *sweep = (ns_sweep){
+        .index = index, .threads = ns_threads(context, index.count), .avx2 = context->avx2};
     int64_t blocks = block_count(sweep), words = sweep->threads > 1 ? index.count / WORD : 0;
     NS_SCRATCH(context, sweep->blocks, blocks + words);
     if (words) sweep->words = sweep->blocks + blocks;
     ns_split(context, ns_parts(context, index.count), blocks, bound_blocks, sweep);
     ns_bounds bounds = ns_no_bounds();
     for (int64_t block = 0; block < blocks; block++) bounds = ns_join(bounds, sweep->blocks[block]);
-    NS_TRY(ns_check_bounds(context, index, bounds, groups));
-    if (groups == NS_INFER) {
-        NS_TRY(ns_infer_groups(context, index, ns_max(bounds.high, -1), &sweep->groups));
-    }
+    *largest = ns_max(bounds.high, -1);
+    return ns_check_bounds(context, index, bounds, limit);
+}
+
+void ns_cut_sweep(ns_sweep *sweep, int64_t groups) {
+    sweep->groups = groups;
     sweep->span = ns_max(ns_ceil_div(sweep->groups, sweep->threads), 1);
     /* More spans than threads even out groups of unequal sizes. */
     int64_t finer = ns_ceil_div(sweep->span, 4);
     if (sweep->threads > 1 && is_cheap(sweep, finer)) sweep->span = finer;
+}
+
+ns_status ns_plan_sweep(ns_context *context, ns_ints index, int64_t groups, ns_sweep *sweep) {
+    int64_t largest;
+    NS_TRY(ns_bound_sweep(context, index, groups, sweep, &largest));
+    if (groups == NS_INFER) NS_TRY(ns_infer_groups(context, index, largest, &groups));
+    ns_cut_sweep(sweep, groups);
     return NS_OK;
 }
 

@@ -32,6 +32,11 @@ typedef struct {
 /* Checks the index. `groups` may be NS_INFER. */
 ns_status ns_plan_sweep(ns_context *context, ns_ints index, int64_t groups, ns_sweep *sweep);
 
+/* Its two halves, for a caller that infers the count of groups from more than the index. */
+ns_status ns_bound_sweep(ns_context *context, ns_ints index, int64_t limit, ns_sweep *sweep,
+                         int64_t *largest);
+void ns_cut_sweep(ns_sweep *sweep, int64_t groups);
+
 /* Narrows the spans for a task that keeps `bytes` of scratch for each group of a span. */
 void ns_narrow_sweep(ns_sweep *sweep, int64_t bytes);
 

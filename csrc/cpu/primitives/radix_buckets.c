@@ -1,36 +1,47 @@
 #include "cpu/primitives/radix_buckets.h"
 
-enum { BLOCK = 64, SAMPLE_BITS = 11 };
+enum { SAMPLE_BITS = 11 };
 
 typedef struct {
-    const int64_t *keys;
+    const uint64_t *keys;
     ns_digit by;
     int64_t *sizes;
 } count_job;
 
 NS_TASK(count_buckets, count_job) {
-    int64_t *sizes = job->sizes + part * job->by.buckets, unused[BLOCK];
-    memset(sizes, 0, (size_t)job->by.buckets * sizeof *sizes);
-    for (int64_t first = begin; first < end; first += BLOCK) {
-        ns_read_ahead(job->keys + first, BLOCK * sizeof *job->keys);
-        ns_claim_buckets(job->by, job->keys + first, ns_min(BLOCK, end - first), sizes, unused);
+    ns_digit by = job->by;
+    const uint64_t *keys = job->keys, last = (uint64_t)by.buckets - 1;
+    int64_t *sizes = job->sizes + part * by.buckets;
+    memset(sizes, 0, (size_t)by.buckets * sizeof *sizes);
+    for (int64_t i = begin; i < end; i += 4) {
+        /* Loaded before any store, so that no load waits for a store's address. */
+        uint64_t buckets[4];
+        ns_read_ahead(keys + i, 1);
+        for (int j = 0; j < 4; j++) buckets[j] = ns_bucket_of(by, keys[ns_min(i + j, end - 1)]);
+        for (int j = 0; j < 4; j++) sizes[buckets[j] < last ? buckets[j] : last] += i + j < end;
     }
+}
+
+ns_status ns_count_buckets(ns_context *context, const uint64_t *keys, int64_t count, ns_digit by,
+                           int64_t **sizes) {
+    count_job job = {.keys = keys, .by = by};
+    NS_SCRATCH(context, job.sizes, ns_parts(context, count) * by.buckets);
+    ns_for(context, count, count_buckets, &job);
+    *sizes = job.sizes;
+    return NS_OK;
 }
 
 ns_status ns_place_buckets(ns_context *context, const int64_t *keys, int64_t count, ns_digit by,
                            int64_t **next) {
-    count_job job = {.keys = keys, .by = by};
     int parts = ns_parts(context, count);
-    NS_SCRATCH(context, job.sizes, parts * by.buckets);
-    ns_for(context, count, count_buckets, &job);
+    NS_TRY(ns_count_buckets(context, (const uint64_t *)keys, count, by, next));
     for (int64_t b = 0, sum = 0; b < by.buckets; b++) {
         for (int part = 0; part < parts; part++) {
-            int64_t *start = &job.sizes[part * by.buckets + b], size = *start;
+            int64_t *start = &(*next)[part * by.buckets + b], size = *start;
             *start = sum;
             sum += size;
         }
     }
-    *next = job.sizes;
     return NS_OK;
 }
 

@@ -38,6 +38,11 @@ NS_INLINE void ns_claim_buckets(ns_digit by, const int64_t *keys, int64_t count,
     for (; i < count; i++) slots[i] = next[ns_bucket_of(by, (uint64_t)keys[i])]++;
 }
 
+/* How many keys each part of ns_for has in each bucket, as [parts][buckets] in new scratch. The
+ * last bucket also takes the keys beyond it. */
+ns_status ns_count_buckets(ns_context *context, const uint64_t *keys, int64_t count, ns_digit by,
+                           int64_t **sizes);
+
 /* For a stable sort into buckets under ns_for: where each part's keys of each bucket begin, as
  * [parts][buckets] in new scratch. */
 ns_status ns_place_buckets(ns_context *context, const int64_t *keys, int64_t count, ns_digit by,

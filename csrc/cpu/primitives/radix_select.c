@@ -31,7 +31,7 @@ ns_cutoff ns_find_cutoff(const uint64_t *keys, int64_t count, int64_t k, uint64_
 typedef struct {
     const uint64_t *keys;
     ns_digit by;
-    int64_t *sizes; /* [parts][buckets + 1], as keys that cannot win have a bucket too. */
+    int64_t *sizes; /* [parts][buckets]. The last bucket is for the keys that cannot win. */
     int64_t bucket;
     uint64_t *contenders;
     int64_t *positions;
@@ -42,20 +42,7 @@ typedef struct {
 } smallest_job;
 
 NS_INLINE int64_t *sizes_of(const smallest_job *job, int part) {
-    return job->sizes + part * (job->by.buckets + 1);
-}
-
-NS_TASK(count_keys, smallest_job) {
-    ns_digit by = job->by;
-    const uint64_t *keys = job->keys, last = (uint64_t)by.buckets;
-    int64_t *sizes = sizes_of(job, part);
-    memset(sizes, 0, (last + 1) * sizeof *sizes);
-    for (int64_t i = begin; i < end; i += 4) {
-        /* Loaded before any store, so that no load waits for a store's address. */
-        uint64_t buckets[4];
-        for (int j = 0; j < 4; j++) buckets[j] = ns_bucket_of(by, keys[ns_min(i + j, end - 1)]);
-        for (int j = 0; j < 4; j++) sizes[buckets[j] < last ? buckets[j] : last] += i + j < end;
-    }
+    return job->sizes + part * job->by.buckets;
 }
 
 NS_TASK(collect_contenders, smallest_job) {
@@ -88,8 +75,8 @@ ns_status ns_list_smallest(ns_context *context, const uint64_t *keys, int64_t co
     int bits = (int)ns_min(ns_max(ns_bit_width((uint64_t)(count / parts)) - 3, 1), FIRST_BITS);
     smallest_job job = {
         .keys = keys, .by = ns_leading_digit(low, high, bits), .positions = positions};
-    NS_SCRATCH(context, job.sizes, parts * (job.by.buckets + 1));
-    ns_split(context, parts, count, count_keys, &job);
+    job.by.buckets++;
+    NS_TRY(ns_count_buckets(context, keys, count, job.by, &job.sizes));
 
     int64_t sure[NS_MAX_PARTS] = {0}, contenders;
     for (;; job.bucket++) {

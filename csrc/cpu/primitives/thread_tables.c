@@ -18,17 +18,14 @@ ns_status ns_slice_sweep(ns_context *context, ns_sweep *sweep, int64_t bytes_per
     return NS_OK;
 }
 
+static inline void add_count(void *whole, void *table, int64_t i) {
+    int64_t *totals = whole, *counts = table, count = counts[i];
+    counts[i] = totals[i];
+    totals[i] += count;
+}
+
 NS_TASK(add_up, tables_job) {
-    int64_t *totals = job->whole;
-    memset(totals + begin, 0, (size_t)(end - begin) * sizeof *totals);
-    for (int slice = 0; slice < job->sweep->slices.count; slice++) {
-        int64_t *table = ns_table_of(job->sweep, slice, NULL);
-        for (int64_t i = begin; i < end; i++) {
-            int64_t count = table[i];
-            table[i] = totals[i];
-            totals[i] += count;
-        }
-    }
+    ns_merge_tables(job->sweep, job->whole, begin, end, sizeof *job->whole, add_count);
 }
 
 void ns_add_tables(ns_context *context, const ns_sweep *sweep, int64_t cells, int64_t *totals) {

@@ -15,6 +15,16 @@ NS_INLINE void *ns_table_of(const ns_sweep *sweep, int part, void *whole) {
     return sweep->slices.count ? sweep->slices.tables + part * sweep->slices.stride : whole;
 }
 
+/* Clears cells [begin, end) of `whole`, then calls join(whole, table, i) for each slice in turn. */
+NS_INLINE void ns_merge_tables(const ns_sweep *sweep, void *whole, int64_t begin, int64_t end,
+                               size_t cell_bytes, void (*join)(void *, void *, int64_t)) {
+    memset((char *)whole + (size_t)begin * cell_bytes, 0, (size_t)(end - begin) * cell_bytes);
+    for (int slice = 0; slice < sweep->slices.count; slice++) {
+        void *table = ns_table_of(sweep, slice, NULL);
+        for (int64_t i = begin; i < end; i++) join(whole, table, i);
+    }
+}
+
 /* Adds up tables of counts, if there are any, and leaves in each the sum of those before it. */
 void ns_add_tables(ns_context *context, const ns_sweep *sweep, int64_t cells, int64_t *totals);
 
