@@ -2,18 +2,19 @@
 
 # First, so that the C++ runtime in the process is the one of torch's environment. In conda, the
 # system's older one would break other packages.
-import torch as _torch  # noqa: F401
+import torch as _torch
 
 from . import _C, nn, transforms
 from ._library import library_path
-from .data import _transfer
-from .data.batch import Batch
+from .data import _movable, _transfer
+from .data._providers import Providers as _Providers
 from .data.csr import Cluster, InstanceData
-from .data.data import Data
+from .data.data import Batch, Data
 from .data.nag import NAG, NAGBatch, collate
 from .graph.graphbolt import SampledSubgraph, exclude_edges
 from .graph.mxnet import csr_neighbor_non_uniform_sample, csr_neighbor_uniform_sample
 from .graph.paddle import graph_khop_sampler
+from .io import _hdf5
 from .io.cloud import read_cloud, write_cloud
 from .io.scene import example_scene
 from .ops.graph import NeighborSample, edges_to_keep, k_hop_subgraph, neighbor_sample, to_csc
@@ -22,9 +23,14 @@ from .ops.neighbors import radius_nodes
 from .ops.sample import random_subset, sparse_sample, weighted_sample
 from .ops.select import gather_rows, nag_select
 from .ops.voxel import grid_cluster, voxel_grid, voxelize
+from .pyg import _conversion
 
 __version__ = _C.version()
+_Providers.hdf5, _Providers.pyg = _hdf5, _conversion
 _transfer.register()
+_torch.serialization.add_safe_globals(
+    [Data, Batch, NAG, NAGBatch, Cluster, InstanceData, _movable.as_unsigned]
+)
 
 __all__ = [
     "NAG",

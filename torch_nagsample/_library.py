@@ -6,7 +6,6 @@ import functools
 import os
 import shutil
 import sys
-import warnings
 from pathlib import Path
 
 import torch
@@ -69,17 +68,10 @@ def library_path() -> Path:
     return folder / binding.LIBRARY
 
 
-@ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_char_p)
-def _warn(message: bytes) -> bool:
-    try:
-        warnings.warn(message.decode(), stacklevel=4)
-    except UserWarning:
-        return False
-    return True
-
-
 def load() -> None:
     path = str(library_path())
     torch.ops.load_library(path)
     handler = ctypes.c_void_p.in_dll(ctypes.CDLL(path), "nagsample_warn_in_python")
-    handler.value = ctypes.cast(_warn, ctypes.c_void_p).value
+    from . import _C  # Only now, as library_path() explains a missing build.
+
+    handler.value = _C.warning_handler()

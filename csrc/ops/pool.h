@@ -1,12 +1,7 @@
-// Large CPU tensors, on huge pages that are used again.
-//
-// Page faults are half the cost of a large result, and several times that on a virtual machine that
-// hands free pages back to its host. The system may take the idle pages whenever it needs them.
+// CPU tensors and scratch memory. Large ones come from the pool of blocks.
 #pragma once
 
 #include <ATen/core/Tensor.h>
-
-#include "nagsample.h"
 
 namespace nagsample {
 
@@ -14,6 +9,3 @@ at::Tensor empty_on_cpu(at::IntArrayRef shape, at::ScalarType type);
 c10::DataPtr scratch_on_cpu(size_t bytes);
 
 } // namespace nagsample
-
-// For the tests and benchmarks. Gives how many bytes were idle.
-extern "C" NS_EXPORT size_t nagsample_empty_pool();

@@ -97,7 +97,9 @@ def test_links_in_one_direction_are_enough(scene, missing):
 
 def test_below_the_lowest_level(scene):
     upper = scene[1:]
-    assert_equal(upper.get_super_index(3), scene.get_super_index(3)[scene[1].sub.points])
+    assert_equal(
+        upper.get_super_index(3, order="position"), scene.get_super_index(3)[scene[1].sub.points]
+    )
     assert_equal(upper.get_sub_size(2), scene.get_super_index(2).bincount())
     assert_equal(scene.get_sub_size(0, -1), [2] * 400)
     assert_equal(scene.get_super_index(2, 2), list(range(12)))

@@ -137,7 +137,7 @@ def replace(file, name, value):
     [
         (lambda f: f.pop("level_1"), "not consecutive"),
         (lambda f: [f.pop(name) for name in list(f)], "no group level_"),
-        (lambda f: f.attrs.create("nagsample_format", 2), "newer"),
+        (lambda f: f.attrs.create("nagsample_format", 3), "newer"),
         (lambda f: f.pop("level_1/_cluster_/sub/pointers"), "lacks 'pointers'"),
         (lambda f: replace(f, "level_0/x", np.zeros(7)), "'x' has 7 rows"),
         (lambda f: replace(f, "level_0/super_index", np.zeros(300, int)), "disagree"),

@@ -35,8 +35,12 @@ def run_driver(name, flags):
     program = ROOT / f"build/{name}/driver"
     toolchain.run(
         [
-            *CC,
+            *toolchain.compiler("CXX", "c++"),
             *flags,
+            "-std=c++17",
+            "-g1",
+            f"-I{CSRC}",
+            CSRC / "ops/blocks.cpp",
             *objects(name, flags, Path(__file__).with_name("driver.c")),
             "-lm",
             "-pthread",

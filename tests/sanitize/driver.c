@@ -1,24 +1,28 @@
-/* Runs every C kernel on real threads, then with each of its allocations failing in turn. It knows
- * no Python, so ThreadSanitizer and LeakSanitizer see the kernels alone. */
+/* Runs every C kernel on real threads: with each of its allocations failing in turn, then from
+ * several callers at once, with memory from the pool. It knows no Python, so ThreadSanitizer and
+ * LeakSanitizer see the kernels alone. */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "common/random.h"
+#include "ops/blocks.h"
 
-enum { N = 6000, GROUPS = 300, THREADS = 4, MOST_BLOCKS = 256 };
+enum { N = 6000, GROUPS = 300, THREADS = 4, CALLERS = 3, MOST_BLOCKS = 256 };
 
 struct ns_result {
     size_t row_bytes;
 };
 
-static void *blocks[MOST_BLOCKS];
-static int allocations, failing;
+static _Thread_local void *blocks[MOST_BLOCKS];
+static _Thread_local int allocations, failing;
+static _Thread_local bool is_pooled;
 
 static void *scratch(ns_context *context, int64_t count, size_t item_bytes) {
     (void)context;
     if (++allocations == failing) return NULL;
-    return blocks[allocations] = malloc((size_t)count * item_bytes);
+    size_t bytes = (size_t)count * item_bytes;
+    return blocks[allocations] = is_pooled ? nagsample_take_block(bytes) : malloc(bytes);
 }
 
 static void *result(ns_context *context, ns_result *made, int64_t rows) {
@@ -28,7 +32,7 @@ static void *result(ns_context *context, ns_result *made, int64_t rows) {
 static void release(ns_context *context, void *data) {
     (void)context;
     for (int i = 0; i < MOST_BLOCKS; i++) blocks[i] = blocks[i] == data ? NULL : blocks[i];
-    free(data);
+    if (data) (is_pooled ? nagsample_give_block : free)(data);
 }
 
 typedef struct {
@@ -53,12 +57,12 @@ static void parallel_for(int parts, void (*work)(void *, int), void *job) {
     for (int part = 0; part < parts; part++) pthread_join(threads[part], NULL);
 }
 
-static ns_context context = {.scratch = scratch,
-                             .result = result,
-                             .release = release,
-                             .parallel_for = parallel_for,
-                             .threads = THREADS,
-                             .grain = 1};
+static _Thread_local ns_context context = {.scratch = scratch,
+                                           .result = result,
+                                           .release = release,
+                                           .parallel_for = parallel_for,
+                                           .threads = THREADS,
+                                           .grain = 1};
 
 /* Whether the call is to be made again, with the next allocation failing. */
 static bool goes_on(ns_status status, int line) {
@@ -70,7 +74,7 @@ static bool goes_on(ns_status status, int line) {
     }
     for (int i = 0; i < MOST_BLOCKS; i++) release(&context, blocks[i]);
     allocations = 0;
-    failing = failed ? failing + 1 : 1;
+    if (!is_pooled) failing = failed ? failing + 1 : 1;
     return failed;
 }
 
@@ -98,9 +102,9 @@ static void make_inputs(void) {
     for (int64_t g = 0; g <= GROUPS; g++) pointers[g] = g * (N / GROUPS);
 }
 
-int main(void) {
-    make_inputs();
-    failing = 1;
+static void *call_kernels(void *pooled) {
+    is_pooled = pooled != NULL;
+    failing = is_pooled ? MOST_BLOCKS : 1;
     context.avx2 = ns_cpu_has_avx2();
     ns_result *one = &(ns_result){8}, *two = &(ns_result){16}, *three = &(ns_result){24};
     ns_ints none = {0}, index = {groups, N, ""}, labels = {few, N, ""}, ids = {wide, N, ""};
@@ -169,6 +173,18 @@ int main(void) {
     CHECK(gather_rows, &(ns_table){pos, 12, 12, three}, 1, N, edges.source);
     CHECK(gather_segments, bounds, N, index, one, one);
     CHECK(segment_owners, bounds, N, false, one);
-    puts("every kernel ran on 4 threads, and with each allocation failing");
+    return NULL;
+}
+
+int main(void) {
+    make_inputs();
+    call_kernels(NULL);
+    pthread_t callers[CALLERS];
+    for (int i = 0; i < CALLERS; i++) {
+        if (pthread_create(&callers[i], NULL, call_kernels, callers) != 0) abort();
+    }
+    for (int i = 0; i < CALLERS; i++) pthread_join(callers[i], NULL);
+    if (nagsample_empty_pool() == 0) abort();
+    puts("every kernel ran on 4 threads, with each allocation failing, and from 3 callers at once");
     return 0;
 }

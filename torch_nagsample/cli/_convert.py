@@ -17,26 +17,10 @@ from ..transforms.base import without
 from . import _files, _runners
 
 LEVELS_IN_VOXELS = (4, 12, 36)
-# LAS fields that are codes, whose mean would be another code.
-_CODES = (
-    "return_number",
-    "number_of_returns",
-    "scan_direction_flag",
-    "edge_of_flight_line",
-    "synthetic",
-    "key_point",
-    "withheld",
-    "overlap",
-    "scanner_channel",
-    "user_data",
-    "point_source_id",
-)
 
 
 def voxelize(cloud: Data, size: float, classes: int | None = None) -> Data:
-    reduce = {key: "vote" for key in _CODES if key in cloud and not cloud[key].is_floating_point()}
-    if cloud.y is not None and cloud.y.is_floating_point():
-        reduce["y"] = "mean"
+    reduce = {"y": "mean"} if cloud.y is not None and cloud.y.is_floating_point() else {}
     if classes and cloud.y is None:
         raise ValueError("--classes is given, but there are no labels, or --keys leaves y out")
     labels = "y" if classes else None

@@ -51,7 +51,8 @@ def _add_conversion(command: argparse.ArgumentParser, output: str) -> None:
 
 def _add_chain(command: argparse.ArgumentParser) -> None:
     command.add_argument(
-        "--key", help="the entry of the YAML file that holds the list, such as train_transform"
+        "--key",
+        help="the dotted path of the list in the YAML file, such as datamodule.train_transform",
     )
     command.add_argument("--seed", type=int, default=0, help="(default: 0)")
 

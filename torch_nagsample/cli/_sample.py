@@ -3,6 +3,7 @@
 import time
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -13,18 +14,27 @@ from . import _files, _picture
 
 
 def read_transforms(path: Path, key: str | None) -> Compose:
-    # YAML 1.2, in which 1e-3 is a number.
-    parser = require("ruamel.yaml", "files").YAML(typ="safe")
-    with reading(path, "YAML"):
-        entries = parser.load(path)
+    OmegaConf = require("omegaconf", "files").OmegaConf
+    # As bytes, so that the parser tells the encoding.
+    with reading(path, "YAML"), path.open("rb") as file:
+        config = OmegaConf.load(file)
+        # Only this list is resolved, as the rest may need resolvers that its own program adds.
+        chosen = config if key is None else OmegaConf.select(config, key, throw_on_missing=True)
+        is_list = OmegaConf.is_list(chosen)
+        entries = is_list and OmegaConf.to_container(chosen, resolve=True, throw_on_missing=True)
     with naming(str(path)):
-        if key is not None or (isinstance(entries, dict) and "transform" not in entries):
-            mapping = entries if isinstance(entries, dict) else {}
-            if key not in mapping:
-                lists = [name for name, value in mapping.items() if isinstance(value, list)]
-                raise ValueError(f"--key must name one of its lists, {lists}, not {key!r}")
-            entries = mapping[key]
+        if not is_list:
+            lists = _lists(OmegaConf.to_container(config))
+            raise ValueError(f"--key must name one of its lists, {lists}, not {key!r}")
         return Compose.from_config(entries)
+
+
+def _lists(content: Any, prefix: str = "") -> list[str]:
+    """The dotted paths of the lists of mappings."""
+    if isinstance(content, dict):
+        return [path for key in content for path in _lists(content[key], f"{prefix}{key}.")]
+    has_entries = isinstance(content, list) and all(isinstance(entry, dict) for entry in content)
+    return [prefix[:-1]] if has_entries else []
 
 
 def run(options: Namespace) -> None:

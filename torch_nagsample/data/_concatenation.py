@@ -12,12 +12,14 @@ from .._errors import naming
 from ..ops.group import group_by
 from ..ops.select import gather_rows
 from . import _ragged
-from .batch import Batch, _Item, make_batch, object_ids, stack
+from ._items import Grouped, _Item, make_batch, object_ids, stack
+from ._references import anchors, shifted
+from ._roles import public_role
+from ._store import Kind, Store, default_role
 from .csr import _CSR, Cluster, ragged_value
-from .data import Data, Kind
 
 
-def cut_links(levels: Sequence[Data], low: int, ptrs: Mapping[int, Tensor]) -> list[Data]:
+def cut_links(levels: Sequence[Store], low: int, ptrs: Mapping[int, Tensor]) -> list[Any]:
     """Of a batch's levels from `low`, takes back the shifts of the links to those left out.
     `ptrs` has the `ptr` of every level that the batch had."""
     levels = list(levels)
@@ -34,7 +36,7 @@ def cut_links(levels: Sequence[Data], low: int, ptrs: Mapping[int, Tensor]) -> l
     return levels
 
 
-def _common_kinds(items: Sequence[Data]) -> dict[str, Kind]:
+def _common_kinds(items: Sequence[Store]) -> dict[str, Kind]:
     kinds: dict[str, Kind] = {}
     for i, item in enumerate(items):
         with naming(f"item {i}"):
@@ -53,6 +55,36 @@ def _common_kinds(items: Sequence[Data]) -> dict[str, Kind]:
     return kinds
 
 
+def _common_roles(items: Sequence[Store]) -> dict[str, str]:
+    """What one item states holds for those that leave it to the table."""
+    roles: dict[str, str] = {}
+    for i, item in enumerate(items):
+        for key, role in item._roles.items():
+            if public_role(roles.setdefault(key, role)) != public_role(role):
+                raise ValueError(
+                    f"{key!r} has the role {public_role(role)!r} in item {i}, "
+                    f"but {public_role(roles[key])!r} before"
+                )
+    return roles
+
+
+def _listed_keys(items: Sequence[Store], roles: Mapping[str, str]) -> set[str]:
+    """The lists of tuples and what describes them, which are joined and not stacked."""
+    keys: set[str] = set()
+    lists = [item._tuples() for item in items]
+    for tuples in {
+        key for own in lists for key in own if roles.get(key, "reference") == "reference"
+    }:
+        described = [set(own[tuples]) for own in lists if tuples in own]
+        keys |= {tuples} | set.intersection(*described)
+    return keys
+
+
+def _join_references(key: str, values: list[Tensor], starts: list[int], dim: int) -> Tensor:
+    parts = [shifted(value, torch.tensor(start)) for value, start in zip(values, starts)]
+    return _join_rows(key, [part.movedim(dim, 0) for part in parts]).movedim(0, dim).contiguous()
+
+
 def _join_rows(key: str, values: list[Tensor]) -> Tensor:
     """Refuses what torch.cat would convert, since the items could not be given back."""
     layouts = [f"{v.dtype} rows of shape {list(v.shape[1:])} on {v.device}" for v in values]
@@ -68,23 +100,34 @@ def _shifted_part(key: str, value: Any, has_below: bool, has_above: bool) -> Ten
     return value._tensors()[1] if key == "sub" and has_below else object_ids(key, value)
 
 
-def starts_of(items: Sequence[Data]) -> list[int]:
+def starts_of(items: Sequence[Store]) -> list[int]:
     return list(itertools.accumulate((item.num_nodes for item in items), initial=0))
 
 
-def concatenate(items: Sequence[Data], below: list[int] | None, above: list[int] | None) -> Batch:
+def concatenate(items: Sequence[Store], below: list[int] | None, above: list[int] | None) -> Any:
     """`below` and `above` are where the items begin in the levels that the links lead to."""
     if not items:
         raise ValueError("a batch needs at least one item")
     kinds, starts = _common_kinds(items), starts_of(items)
-    data, object_shifts = Data(), {}
+    data, object_shifts, roles = items[0]._new_data(), {}, _common_roles(items)
+    data._roles.update(roles)
+    listed = _listed_keys(items, roles)
     index_types: list[dict[str, torch.dtype]] = [{} for _ in items]
     for key, kind in kinds.items():
-        if kind == "global":
-            data.set(key, stack([item._values.get(key) for item in items]), kind)
+        if kind == "global" and key not in listed:
+            entries = stack([item._values.get(key) for item in items])
+            # Numbers that were one to an item have a dimension now, but still name no nodes.
+            is_taken = default_role(key, entries) == "reference"
+            data._put(key, entries, kind, roles.get(key) or ("category" if is_taken else None))
             continue
         present = [i for i, item in enumerate(items) if key in item]
         values = [items[i][key] for i in present]
+        if kind != "edge" and (roles.get(key) or default_role(key, values[0])) == "reference":
+            for i, value in zip(present, values):
+                index_types[i][key] = value.dtype
+            dim = 0 if kind == "node" else -1
+            data._put(key, _join_references(key, values, [starts[i] for i in present], dim), kind)
+            continue
         classes = {Tensor if isinstance(value, Tensor) else type(value) for value in values}
         if len(classes) > 1 or (key == "sub" and below and Cluster not in classes):
             raise TypeError(f"{key!r} must be of one class in all items, and links a Cluster")
@@ -108,10 +151,10 @@ def concatenate(items: Sequence[Data], below: list[int] | None, above: list[int]
             for c, column in enumerate(columns)
         ]
         if Tensor in classes:
-            data.set(key, joined[0], kind)
+            data._put(key, joined[0], kind)
         else:
             pointers = _ragged.pointers_of(torch.cat([value.sizes for value in values]))
-            data.set(key, ragged_value([pointers, *joined]), kind)
+            data._put(key, ragged_value([pointers, *joined]), kind)
 
     if data.num_nodes != starts[-1]:
         data.num_nodes = starts[-1]
@@ -120,7 +163,9 @@ def concatenate(items: Sequence[Data], below: list[int] | None, above: list[int]
         for item, types in zip(items, index_types)
     ]
     ptr = torch.tensor(starts, device=items[0].device)
-    return make_batch(data, ptr, records, frozenset(data._keys_of("global")), object_shifts)
+    return make_batch(
+        data, ptr, records, frozenset(data._keys_of("global")) - listed, object_shifts
+    )
 
 
 def _slice(value: Tensor | _CSR, begin: int, end: int) -> Any:
@@ -131,58 +176,78 @@ def _slice(value: Tensor | _CSR, begin: int, end: int) -> Any:
     return ragged_value([pointers - first, *(part[first:last] for part in value._tensors()[1:])])
 
 
-def _edges_by_item(batch: Batch) -> tuple[dict[str, Any], list[int]]:
-    edges = {key: batch[key] for key in batch._keys_of("edge")}
-    if not batch.has_edges:
-        return edges, [0] * (batch.num_graphs + 1)
-    items = gather_rows([batch.batch], batch.edge_index[0])[0]
-    pointers, order = group_by(items, batch.num_graphs)
-    for key, value in edges.items():
-        if key == "edge_index":
-            edges[key] = value[:, order]
+def _rows(value: Tensor | _CSR, order: Tensor) -> Any:
+    return value.select(order) if isinstance(value, _CSR) else gather_rows([value], order)[0]
+
+
+def rows_by_item(batch: Grouped) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """The attributes of nodes, edges and tuples, grouped by item, and where each item's begin."""
+    values = {key: batch[key] for key in batch._keys_of("node")}
+    bounds = dict.fromkeys(values, batch.ptr)
+    lists, edge_keys = batch._tuples(), batch._keys_of("edge")
+    if "edge_index" in batch:
+        lists["edge_index"] = [key for key in edge_keys if key != "edge_index"]
+    else:
+        values |= {key: batch[key] for key in edge_keys}
+        bounds |= dict.fromkeys(edge_keys, batch.ptr * 0)
+    for tuples, described in lists.items():
+        if tuples == "edge_index":
+            nodes = batch.edge_index[0]
         else:
-            edges[key] = (
-                value.select(order) if isinstance(value, _CSR) else gather_rows([value], order)[0]
-            )
-    return edges, pointers.tolist()
+            # A tuple of padding alone goes with the one before it.
+            nodes = anchors(batch[tuples])
+            places = torch.arange(len(nodes), device=nodes.device)
+            nodes = nodes[(places * (nodes >= 0)).cummax(0)[0]].clamp(min=0)
+        pointers, order = group_by(gather_rows([batch.batch], nodes)[0], batch.num_graphs)
+        values[tuples] = batch[tuples][..., order]
+        values |= {key: _rows(batch[key], order) for key in described}
+        bounds |= dict.fromkeys([tuples, *described], pointers)
+    return values, bounds
 
 
-def separate(batch: Batch, below: list[int] | None, above: list[int] | None) -> list[Data]:
+def _in_own_type(part: Tensor, in_batch: torch.dtype, recorded: torch.dtype | None) -> Tensor:
+    dtype = recorded if recorded and in_batch == torch.long else in_batch
+    # A selection may have renumbered nodes beyond what the item's own type holds.
+    return part.to(dtype) if torch.equal(part.to(dtype).long(), part) else part
+
+
+def separate(batch: Grouped, below: list[int] | None, above: list[int] | None) -> list[Any]:
     """The reverse of `concatenate`."""
     batch._check_lengths()
     starts = batch.ptr.tolist()
-    edges, edge_starts = _edges_by_item(batch)
+    grouped, pointers = rows_by_item(batch)
+    listed = {id(ends): ends for ends in pointers.values()}
+    bounds = {number: ends.tolist() for number, ends in listed.items()}
+    references = {*batch._references("node"), *batch._references("global")}
     items = []
     for i, record in enumerate(batch._items):
-        item = Data()
+        item = batch._new_data()
         for key, value in batch.items():
-            kind = batch.kind(key)
+            kind, role = batch.kind(key), batch._roles.get(key)
             if key in ("batch", "ptr"):
                 continue
-            if kind == "global":
-                item.set(key, value[i] if batch._has_entry_per_item(key) else value, kind)
+            if key not in grouped:
+                value = value[i] if batch._has_entry_per_item(key) else value
+                if value is not None:
+                    item._put(key, value, kind, role)
                 continue
-            begin, end = (starts if kind == "node" else edge_starts)[i : i + 2]
+            begin, end = bounds[id(pointers[key])][i : i + 2]
             if key in record.absent and begin == end:
                 continue
-            value = edges.get(key, value)
-            value = value[:, begin:end] if key == "edge_index" else _slice(value, begin, end)
-            if (part := _shifted_part(key, value, bool(below), bool(above))) is not None:
+            by_column = key == "edge_index" or (kind == "global" and key in references)
+            value = grouped[key][..., begin:end] if by_column else _slice(grouped[key], begin, end)
+            if key in references:
+                numbers = shifted(value, torch.tensor(-starts[i]))
+                value = _in_own_type(numbers, value.dtype, record.index_types.get(key))
+            elif (part := _shifted_part(key, value, bool(below), bool(above))) is not None:
                 if object_ids(key, value) is not None:
                     shift = batch._object_shifts[key][i] if key in batch._object_shifts else 0
                 else:
                     shift = ({"super_index": above, "sub": below}.get(key) or starts)[i]
-                dtype = (
-                    record.index_types.get(key, torch.long)
-                    if part.dtype == torch.long
-                    else part.dtype
-                )
-                part = part.long() - shift
-                # A selection may have renumbered nodes beyond what the item's own type holds.
-                part = part.to(dtype) if torch.equal(part.to(dtype).long(), part) else part
+                part = _in_own_type(part.long() - shift, part.dtype, record.index_types.get(key))
                 is_csr = isinstance(value, _CSR)
                 value = type(value)(value.pointers, part, *value._tensors()[2:]) if is_csr else part
-            item.set(key, value, kind)
+            item._put(key, value, kind, role)
         if record.counted or item.num_nodes != starts[i + 1] - starts[i]:
             item.num_nodes = starts[i + 1] - starts[i]
         items.append(item)

@@ -14,9 +14,10 @@ from ..ops.select import gather_rows
 from ..ops.voxel import voxelize
 from . import _ragged
 from ._index import as_selector
-from .batch import Batch, with_items_of
+from ._items import with_items_of
+from ._roles import is_histogram
 from .csr import Cluster, InstanceData
-from .data import Data
+from .data import Batch, Data
 
 
 def _rank_rows(columns: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
@@ -36,7 +37,7 @@ def _lift_edges(edge_index: Tensor, parents: Tensor) -> Tensor:
 
 
 def _summed_labels(y: Tensor, parents: Tensor, count: int) -> Tensor:
-    if y.dim() == 2 and y.shape[1] > 1:
+    if is_histogram(y):
         return aggregate(y, parents, "sum", count)
     if y.is_floating_point():
         return aggregate(y, parents, "mean", count)
@@ -52,9 +53,11 @@ def _add_level(levels: list[Data], parents: Tensor, count: int, ancestors: Tenso
     points, below = levels[0], levels[-1]
     below.super_index = parents
     above = Data(sub=Cluster(*group_by(parents, count)))
-    for key in ("pos", "rgb"):
-        if key in points:
-            above[key] = aggregate(points[key], ancestors, "mean", count)
+    for key in points._keys_of("node"):
+        reduction = {"position": "mean", "color": "mean", "count": "sum"}.get(points.role(key))
+        if reduction and key != "y":
+            reduced = aggregate(points[key], ancestors, reduction, count)
+            above._put(key, reduced, "node", points._roles.get(key))
     if below.y is not None:
         above.y = _summed_labels(below.y, parents, count)
     for key, value in below.items():

@@ -43,23 +43,6 @@ def as_index(idx: Any, length: int, device: torch.device) -> Tensor:
     return idx.nonzero()[:, 0]
 
 
-def narrowest_type(integers: Tensor) -> torch.dtype:
-    """Of the types that Superpoint Transformer's files use."""
-    low, high = map(int, integers.long().aminmax()) if integers.numel() else (0, 0)
-    for dtype in (torch.uint8, torch.int16, torch.int32):
-        if torch.iinfo(dtype).min <= low and high <= torch.iinfo(dtype).max:
-            return dtype
-    return torch.long
-
-
-def cast_floats(key: str, values: Tensor, dtype: torch.dtype) -> Tensor:
-    cast = values.to(dtype)
-    may_overflow = torch.finfo(dtype).max < torch.finfo(values.dtype).max
-    if may_overflow and len(lost := values[cast.isinf() & ~values.isinf()]):
-        raise ValueError(f"{key!r} holds {float(lost[0])}, which does not fit {dtype}")
-    return cast
-
-
 def check_indices(values: Tensor, limit: int, name: str) -> None:
     if not holds_integers(values):
         raise TypeError(f"{name} must hold integers, not {values.dtype}")

@@ -7,14 +7,15 @@ from typing import Any
 from torch import Tensor
 
 from ._index import as_index
+from ._items import Grouped, regroup
 from ._level import Level, Table, empty_table
+from ._references import renumber
 from ._selection import Selection
-from .batch import Batch, regroup
+from ._store import Kind, Store
 from .csr import Cluster, ragged_value
-from .data import Data, Kind
 
 
-def table_of(data: Data, kind: Kind) -> Table:
+def table_of(data: Store, kind: Kind) -> Table:
     table = empty_table()
     kinds = data._kinds
     for key, value in data._values.items():
@@ -35,7 +36,7 @@ def values_of(table: Table) -> dict[str, Any]:
     return values
 
 
-def _open_level(data: Data, is_lowest: bool, is_highest: bool) -> Level:
+def _open_level(data: Store, is_lowest: bool, is_highest: bool) -> Level:
     data._check_lengths()
     if not is_lowest and "sub" in data and not isinstance(data.sub, Cluster):
         raise TypeError(
@@ -43,7 +44,8 @@ def _open_level(data: Data, is_lowest: bool, is_highest: bool) -> Level:
         )
     level = Level(data.num_nodes, data.device, table_of(data, "node"), table_of(data, "edge"))
     level.take_links(is_lowest, is_highest)
-    if isinstance(data, Batch):
+    level.references, level.tuples = data._references("node"), data._tuples()
+    if isinstance(data, Grouped):
         level.remove("batch")
         level.ptr, level.object_shifts = data.ptr.long(), dict(data._object_shifts)
     return level
@@ -52,13 +54,13 @@ def _open_level(data: Data, is_lowest: bool, is_highest: bool) -> Level:
 class LazyLevels:
     """A selection in progress, and the levels that it started from, which it never changes."""
 
-    def __init__(self, sources: Sequence[Data], start: int) -> None:
+    def __init__(self, sources: Sequence[Store], start: int) -> None:
         self.sources = sources
         last = len(sources) - 1
         levels = [_open_level(data, i == 0, i == last) for i, data in enumerate(sources)]
         self.selection = Selection(levels, start)
 
-    def close_level(self, position: int) -> Data:
+    def close_level(self, position: int) -> Any:
         """Moves the level's attributes."""
         self.selection.settle()
         source, level = self.sources[position], self.selection.levels[position]
@@ -72,24 +74,29 @@ class LazyLevels:
         if "sub" in source and position > 0:
             values["sub"] = Cluster(level.sub_pointers, level.sub_points)
 
+        listed = [key for key in source._tuple_keys() if key not in values] if level.tuples else []
+        values.update({key: source[key] for key in listed})
+        renumber(level, values)
+
         data = copy.copy(source)
         for key, kind in source._kinds.items():
             if kind != "global" and key not in values:
-                data.set(key, None)
+                data._remove(key)
         for key, value in values.items():
             is_edge = key == "edge_index" or key in level.edges.dense or key in level.edges.ragged
-            data.set(key, value, "edge" if is_edge else "node")
+            kind = "edge" if is_edge else "global" if key in listed else "node"
+            data._put(key, value, kind, level.roles.get(key))
         if source._num_nodes is not None or data.num_nodes != level.size:
             data.num_nodes = level.size
         if level.is_batch():
             return regroup(data, level.ptr, self.selection.origins, level.object_shifts)
         return data
 
-    def close(self) -> list[Data]:
+    def close(self) -> list[Any]:
         return [self.close_level(position) for position in range(len(self.sources))]
 
 
-def select_levels(levels: Sequence[Data], start: int, i_level: int, idx: Any) -> list[Data]:
+def select_levels(levels: Sequence[Store], start: int, i_level: int, idx: Any) -> list[Any]:
     lazy = LazyLevels(levels, start)
     position = lazy.selection.position(i_level, "i_level")
     level = lazy.selection.level(position)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..ops.select import gather_rows
 from . import _ragged
-from ._names import holds_object_ids
+from ._roles import holds_object_ids, is_neighborhood
 
 
 class Table:
@@ -64,6 +64,16 @@ class Level:
         # In a batch: where each item's nodes begin, and what its object ids were shifted by.
         self.ptr = absent
         self.object_shifts: dict[str, Tensor] = {}
+        # What names the level's own nodes: node attributes, and global lists of tuples, each with
+        # the attributes that describe its tuples.
+        self.references: list[str] = []
+        self.tuples: dict[str, list[str]] = {}
+        self.neighborhood: list[str] = []
+        for key in nodes.dense:
+            if is_neighborhood(key):
+                self.neighborhood.append(key)
+        # Of the attributes that were set on the way, or "" where that is left to the table.
+        self.roles: dict[str, str] = {}
 
     def take_links(self, is_lowest: bool, is_highest: bool) -> None:
         """Moves the links that stay within the NAG out of the attributes."""
@@ -124,17 +134,17 @@ class Level:
                 table.ragged.pop(key)
 
     def forget_neighbors(self) -> None:
-        """They name nodes by numbers that a selection changes."""
-        self.remove("neighbor_index")
-        self.remove("neighbor_distance")
+        for key in self.neighborhood:
+            self.remove(key)
 
     def add_table(self) -> Table:
         table = empty_table()
         self.tables.append(table)
         return table
 
-    def put(self, key: str, value: Tensor) -> None:
+    def put(self, key: str, value: Tensor, role: str = "") -> None:
         self.remove(key)
+        self.roles[key] = role
         self.add_table().dense[key] = value
 
     def put_ragged(self, key: str, value: list[Tensor]) -> None:

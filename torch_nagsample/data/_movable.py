@@ -18,6 +18,9 @@ class Movable:
     def equal(self, other: object) -> bool:
         raise NotImplementedError
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: _portable(value) for name, value in vars(self).items()}
+
     def to(self, device: torch.device | str | int, non_blocking: bool = False) -> "Self":
         """A copy on `device`, which shares the tensors that are there already."""
         if isinstance(device, torch.dtype):
@@ -39,16 +42,45 @@ class Movable:
         return self._map(lambda tensor: tensor.clone())
 
 
-def map_tensors(value: Any, function: Callable[[Tensor], Tensor]) -> Any:
-    """Also reaches the tensors in lists and dicts, and copies those."""
+def as_unsigned(signed: Tensor, dtype: torch.dtype) -> Tensor:
+    return signed.view(dtype)
+
+
+class _Unsigned:
+    """Plain pickle cannot load torch's wider unsigned types."""
+
+    SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}  # noqa: RUF012
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = tensor
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_unsigned, (self.tensor.view(self.SIGNED[self.tensor.dtype]), self.tensor.dtype)
+
+
+def _portable_tensor(tensor: Tensor) -> Any:
+    if type(tensor) is not Tensor or tensor.layout != torch.strided or tensor.requires_grad:
+        return tensor
+    # A view would take along all that it is a view of.
+    if tensor.untyped_storage().nbytes() > tensor.nbytes:
+        tensor = tensor.clone()
+    return _Unsigned(tensor) if tensor.dtype in _Unsigned.SIGNED else tensor
+
+
+def _portable(value: Any) -> Any:
+    return map_tensors(value, _portable_tensor, enters=False)
+
+
+def map_tensors(value: Any, function: Callable[[Tensor], Any], enters: bool = True) -> Any:
+    """Also reaches into lists, dicts and, if it `enters` them, containers, and copies those."""
     if isinstance(value, Tensor):
         return function(value)
-    if isinstance(value, Movable):
+    if enters and isinstance(value, Movable):
         return value._map(function)
     if type(value) in (list, tuple):
-        return type(value)(map_tensors(entry, function) for entry in value)
+        return type(value)(map_tensors(entry, function, enters) for entry in value)
     if type(value) is dict:
-        return {key: map_tensors(entry, function) for key, entry in value.items()}
+        return {key: map_tensors(entry, function, enters) for key, entry in value.items()}
     return value
 
 

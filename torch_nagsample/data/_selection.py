@@ -45,8 +45,12 @@ class Links:
             level.sub_points = self.sub_points[i]
 
 
-def _place_side_by_side(levels: list[Level], parts: list[Links]) -> None:
-    """Makes each part of the levels an item of a batch."""
+def _select_copies(levels: list[Level], position: int, idx: Tensor, pointers: Tensor) -> None:
+    """Selects each segment of `idx` from a copy of the levels, and makes the copies batch items."""
+    bounds: list[int] = pointers.tolist()
+    parts = [
+        Links(levels, position, idx[bounds[i] : bounds[i + 1]]) for i in range(len(bounds) - 1)
+    ]
     starts: list[list[int]] = []
     for i in range(len(levels)):
         running = [0]
@@ -68,6 +72,34 @@ def _place_side_by_side(levels: list[Level], parts: list[Links]) -> None:
             level.sub_points = _ragged.join_shifted(children, starts[i - 1])
             sizes = [part.sub_pointers[i].diff() for part in parts]
             level.sub_pointers = _ragged.pointers_of(torch.cat(sizes))
+
+
+def _split(levels: list[Level], position: int, idx: Tensor, pointers: Tensor) -> None:
+    """A copy costs a pass over all edges, so many items are parted as a radix sort would: in each
+    round, the items that share a digit share a copy, in which earlier rounds keep them apart."""
+    count, radix = pointers.size(0) - 1, 8
+    if count == 0:
+        for level in levels:
+            level.ptr = pointers
+        return
+    if count <= radix:
+        _select_copies(levels, position, idx, pointers)
+        return
+    items, stride = _ragged.owners(pointers, idx.size(0), trusted=True), 1
+    while stride < count:
+        digits = torch.div(items, stride, rounding_mode="floor") % radix
+        renamed, last = consecutive_cluster(digits * levels[position].size + idx)
+        copies = group_by(digits.index_select(0, last))[0]
+        _select_copies(levels, position, idx.index_select(0, last), copies)
+        idx, stride = renamed, stride * radix
+    levels[position].ptr = pointers
+    for i in range(position, 0, -1):
+        levels[i - 1].ptr = levels[i].sub_pointers.index_select(0, levels[i].ptr)
+    for i in range(position + 1, len(levels)):
+        above = levels[i]
+        first_children = above.sub_points.index_select(0, above.sub_pointers[:-1])
+        owners = torch.bucketize(first_children, levels[i - 1].ptr[1:-1], right=True)
+        above.ptr = group_by(owners, count)[0]
 
 
 class Selection:
@@ -147,7 +179,7 @@ class Selection:
 
     def split(self, position: int, idx: Tensor, pointers: Tensor) -> None:
         """Makes a batch with an item for each ascending, non-empty segment of `idx`."""
-        # After the one pass over the scene's edges here, each item costs what the union does.
+        # After the one pass over the scene's edges here, the work follows the union.
         idx = self.select_union(position, idx)
         has_instances = any([len(level.object_keys()) > 0 for level in self.levels])  # noqa: C419
         origins = torch.zeros_like(pointers[:-1])
@@ -159,16 +191,7 @@ class Selection:
 
         first = self._first_linked()
         linked = self.levels[first:]
-        bounds: list[int] = pointers.tolist()
-        parts = [
-            Links(linked, position - first, idx[bounds[i] : bounds[i + 1]])
-            for i in range(len(bounds) - 1)
-        ]
-        if len(parts) > 0:
-            _place_side_by_side(linked, parts)
-        else:
-            for level in linked:
-                level.ptr = pointers
+        _split(linked, position - first, idx, pointers)
         for level in self.levels:
             level.remove("batch")
         # Object ids are shifted by what each item holds now, so that cannot be put off.

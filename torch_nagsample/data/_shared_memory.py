@@ -6,17 +6,21 @@ last process that received or inherited the descriptor has closed it, so no one'
 """
 
 import fcntl
-import os
 import tempfile
 import threading
+from collections import defaultdict, deque
 from pathlib import Path
 from typing import IO
 
 import torch
 from torch import Tensor
 
+from .._torch_private import map_shared_file
+
 _MOST_FILES = 128
-_files: list[IO[bytes]] = []  # The longest unused first.
+_MOST_TRIES = 3
+# By the order of magnitude of their sizes, the longest untried first.
+_files: defaultdict[int, deque[IO[bytes]]] = defaultdict(deque)
 _choosing = threading.Lock()
 
 
@@ -32,24 +36,42 @@ def _borrow(file: IO[bytes]) -> IO[bytes] | None:
 
 
 def _lend(size: int) -> IO[bytes]:
-    """The free file that is nearest in size, or else a new one."""
-    for file in sorted(_files, key=lambda file: abs(os.fstat(file.fileno()).st_size - size)):
-        if lent := _borrow(file):
-            _files.remove(file)
-            _files.append(file)
+    """A free file of about that size, or else a new one. Few are tried, as all may be held."""
+    files = _files[size.bit_length() // 2]
+    for _ in range(min(len(files), _MOST_TRIES)):
+        files.rotate(-1)
+        if lent := _borrow(files[-1]):
             return lent
-    if len(_files) == _MOST_FILES:
-        _files.pop(0).close()  # Its receiver keeps it.
-    _files.append(tempfile.TemporaryFile(dir="/dev/shm"))  # noqa: SIM115 (it is kept)
-    return _lend(size)
+    if sum(map(len, _files.values())) == _MOST_FILES:
+        max(_files.values(), key=len).popleft().close()  # Its receiver keeps it.
+    files.append(tempfile.TemporaryFile(dir="/dev/shm"))  # noqa: SIM115 (it is kept)
+    lent = _borrow(files[-1])
+    assert lent is not None
+    return lent
 
 
-def shared_copy(tensor: Tensor) -> Tensor:
-    """Of a contiguous CPU tensor that is not empty."""
+def close_files() -> None:
+    """Frees those that no receiver holds."""
+    with _choosing:
+        for files in _files.values():
+            while files:
+                files.pop().close()
+
+
+def _copy(tensor: Tensor) -> Tensor:
     with _choosing:
         file = _lend(tensor.nbytes)
     with file:
         file.write(tensor.view(-1).view(torch.uint8).numpy().data)
         file.truncate()
-        storage = torch.UntypedStorage._new_shared_fd_cpu(file.fileno(), tensor.nbytes)  # type: ignore[attr-defined]
+        storage = map_shared_file(file.fileno(), tensor.nbytes)
     return tensor.new_empty(0).set_(storage).view(tensor.shape)
+
+
+def shared_copy(tensor: Tensor) -> Tensor:
+    """Of a contiguous CPU tensor that is not empty."""
+    try:
+        return _copy(tensor)
+    except OSError:  # Idle files may be what fills the memory.
+        close_files()
+        return _copy(tensor)

@@ -12,12 +12,11 @@ import torch
 from torch import Tensor
 from torch.utils.data import get_worker_info
 
-from ._shared_memory import shared_copy
-from .batch import Batch
+from ._shared_memory import close_files, shared_copy
 from .csr import Cluster, InstanceData
-from .data import Data
+from .data import Batch, Data
 
-_LARGEST_COPIED = 1 << 16
+_LARGEST_COPIED = 1 << 17
 
 
 def _from_bytes(content: bytearray, dtype: torch.dtype, shape: tuple[int, ...]) -> Tensor:
@@ -41,6 +40,8 @@ class _Copied:
 def _packed(value: Any) -> Any:
     if type(value) is dict:
         return {key: _packed(entry) for key, entry in value.items()}
+    if type(value) is list:
+        return [_packed(entry) for entry in value]
     if type(value) is not Tensor or not value.is_cpu or value.layout != torch.strided:
         return value
     if value.requires_grad or value.is_quantized or value.is_nested:
@@ -51,12 +52,24 @@ def _packed(value: Any) -> Any:
     value = value.resolve_conj().resolve_neg()
     by_descriptor = torch.multiprocessing.get_sharing_strategy() == "file_descriptor"
     is_copied = by_descriptor and value.is_contiguous() and not value.is_shared()
-    return shared_copy(value) if is_copied else value
+    return shared_copy(value) if is_copied else value.share_memory_()
+
+
+def _fail(cause: str) -> None:
+    raise RuntimeError(
+        f"a DataLoader worker could not put its batch in shared memory: {cause}. Enlarge /dev/shm "
+        "(in Docker: --shm-size) or `ulimit -n`, or use fewer workers or smaller batches"
+    )
 
 
 def _reduce(container: Any) -> tuple[Any, ...]:
     state = vars(container)
-    return object.__new__, (type(container),), _packed(state) if get_worker_info() else state
+    try:
+        return object.__new__, (type(container),), _packed(state) if get_worker_info() else state
+    except (OSError, RuntimeError) as error:
+        # This runs in the queue's own thread, which would drop the batch and let the loop wait.
+        close_files()
+        return _fail, (str(error),)
 
 
 def register() -> None:

@@ -10,15 +10,15 @@ from torch import Tensor
 
 from .._errors import naming
 from ..ops.sample import sparse_sample
-from . import _hierarchy
+from . import _hierarchy, _raw_order
 from ._concatenation import concatenate, cut_links, separate, starts_of
-from ._index import check_indices
+from ._index import as_selector, check_indices
 from ._lazy import LazyLevels, select_levels
 from ._movable import Movable, same
+from ._providers import Providers
 from ._selection import Selection
-from .batch import Batch
 from .csr import Cluster
-from .data import Data
+from .data import Batch, Data
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -146,13 +146,17 @@ class NAG(Movable):
     def _selection(self) -> Selection:
         return LazyLevels(self._levels, self.start_i_level).selection
 
-    def get_super_index(self, high: int, low: int = 0) -> Tensor:
+    def get_super_index(self, high: int, low: int = 0, *, order: str | None = None) -> Tensor:
         """For each node of level `low`, its ancestor at `high`.
 
-        `low` may be one below the lowest level; its nodes are then the positions in `sub.points`.
+        `low` may be one below the lowest level. With `order="id"`, entry i is then that of the raw
+        point i, or -1 if the NAG lacks it; with "position", that of `sub.points[i]`.
         """
         selection = self._selection()
-        return selection.ancestors(*selection.span(high, low))
+        top, bottom = selection.span(high, low)
+        ancestors = selection.ancestors(top, bottom)
+        ids = _raw_order.ids_in_use(selection, bottom, order)
+        return ancestors if ids is None else _raw_order.by_id(ancestors, ids)
 
     def get_sub_size(self, high: int, low: int = 0) -> Tensor:
         """For each node of level `high`, how many nodes of `low` it holds."""
@@ -167,9 +171,22 @@ class NAG(Movable):
         n_min: int = 1,
         mask: Any = None,
         return_pointers: bool = False,
+        *,
+        order: str | None = None,
     ) -> Tensor | tuple[Tensor, Tensor]:
-        """`sparse_sample` of the nodes of level `low`, by their ancestors at `high`."""
-        idx, pointers = sparse_sample(self.get_super_index(high, low), n_max, n_min, mask)
+        """`sparse_sample` of the nodes of level `low`, by their ancestors at `high`.
+
+        Below the lowest level, `mask` and the result go by `order`, as in `get_super_index`.
+        """
+        selection = self._selection()
+        top, bottom = selection.span(high, low)
+        ancestors = selection.ancestors(top, bottom)
+        ids = _raw_order.ids_in_use(selection, bottom, order)
+        if ids is None:
+            idx, pointers = sparse_sample(ancestors, n_max, n_min, mask)
+        else:
+            mask = None if mask is None else as_selector(mask, "mask").to(ids.device)
+            idx, pointers = _raw_order.sample_by_id(ancestors, ids, n_max, n_min, mask)
         if not return_pointers:
             return idx
         childless_at_end = self[high].num_nodes + 1 - len(pointers)
@@ -204,9 +221,7 @@ class NAG(Movable):
 
         Nothing is lost unless `fp_dtype`, or `pos_dtype` for `pos`, narrows the floats.
         """
-        from ..io._hdf5_write import Options, save_nag
-
-        save_nag(self, path, Options(layout, fp_dtype, pos_dtype))
+        Providers.hdf5.save_nag(self, path, layout, fp_dtype, pos_dtype)
 
     @staticmethod
     def load(
@@ -218,9 +233,7 @@ class NAG(Movable):
     ) -> "NAG":
         """Reads levels `low` to `high` of an HDF5 file in either of Superpoint Transformer's
         layouts: the attributes in `keys`, but in the lowest level those in `keys_low`."""
-        from ..io._hdf5_read import load_nag
-
-        return load_nag(path, low, high, keys, keys_low)
+        return Providers.hdf5.load_nag(path, low, high, keys, keys_low)
 
 
 def _check_links(below: Data, above: Data) -> None:

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..data.data import Data, assemble, kind_by_name
+from ..data._roles import role_of_field
+from ..data._store import default_role, kind_by_name
+from ..data.data import Data, assemble
 from ._files import to_tensor
 
 _COLOUR_NAMES = [
@@ -83,6 +85,13 @@ def _stacked(
     return None
 
 
+def _widened(column: np.ndarray) -> np.ndarray:
+    """torch can hardly compute with unsigned types beyond 8 bits."""
+    if column.dtype.kind != "u" or column.itemsize == 1 or column.max(initial=0) >= 2**63:
+        return column
+    return column.astype(np.int32 if column.itemsize == 2 else np.int64)
+
+
 def to_data(fields: Fields, keys: Sequence[str] | None) -> Data:
     columns: dict[str, Callable[[], np.ndarray]] = {}
     for name, column in fields.columns.items():
@@ -108,8 +117,14 @@ def to_data(fields: Fields, keys: Sequence[str] | None) -> Data:
         attributes = {key: column for key, column in attributes.items() if key in keys}
 
     pos, offset = _split_offset(fields.pos, fields.tolerance)
-    nodes = {"pos": to_tensor(pos), **{key: to_tensor(read()) for key, read in attributes.items()}}
+    nodes, roles = {"pos": to_tensor(pos)}, {}
+    for key, read in attributes.items():
+        stored = read()
+        nodes[key] = to_tensor(_widened(stored))
+        role = role_of_field(key, nodes[key], stored.itemsize)
+        if role != default_role(key, nodes[key]):
+            roles[key] = role
     whole = {"pos_offset": to_tensor(offset), **fields.extras}
     return assemble(
-        nodes | whole, {key: "node" if key in nodes else "global" for key in nodes | whole}
+        nodes | whole, {key: "node" if key in nodes else "global" for key in nodes | whole}, roles
     )

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-VERSION = 1
+# Format 2 adds roles, and a batch's references are shifted in it.
+VERSION = 2
 VERSION_ATTRIBUTE = "nagsample_format"
 NOTES_ATTRIBUTE = "nagsample"
 

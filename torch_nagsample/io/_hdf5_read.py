@@ -1,6 +1,7 @@
 """Reading NAG files in Superpoint Transformer's two layouts."""
 
 import json
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,15 +17,17 @@ from .._errors import naming
 from ..data import _ragged
 from ..data._concatenation import cut_links
 from ..data._index import check_indices, holds_integers
-from ..data.batch import Batch, _Item, as_batch_if_marked, stack_globals, with_records
+from ..data._items import _Item, from_pyg_layout, with_records
+from ..data._movable import same
+from ..data._roles import ROLES, public_role, role_by_name
+from ..data._store import Kind, kind_by_name
 from ..data.csr import Cluster, InstanceData
-from ..data.data import Data, Kind, assemble, kind_by_name
+from ..data.data import Batch, Data, assemble
 from ..data.nag import NAG, wrap_levels
 from . import _hdf5_notes as notes
 from ._files import reading, require, to_tensor
 
 _BOOKKEEPING = ("_not_indexable_", "_num_graphs", "_slice_dict", "_inc_dict")
-_COLOURS = ("rgb", "mean_rgb")
 # No general-purpose compressor shrinks data much more than a thousand times.
 _LARGEST_EXPANSION = 2000
 
@@ -102,38 +105,51 @@ def _readers(group: Any) -> dict[str, Callable[[], Any]]:
             folder = _child(group, name)
             readers |= {key: partial(_FOLDERS[name], _child(folder, key)) for key in folder}
         elif name not in _BOOKKEEPING:
-            readers[name] = partial(_tensor, group, name, widen=name not in _COLOURS)
+            # A colour's type tells its scale.
+            is_colour = role_by_name(name, "integers", 2, True) == "color"
+            readers[name] = partial(_tensor, group, name, widen=not is_colour)
     return readers
 
 
+def _in_type(values: Tensor, dtype: torch.dtype) -> Tensor:
+    cast = values.to(dtype)
+    return cast if cast is values or same(cast.to(values.dtype), values) else values
+
+
 def _restored(value: Any, note: dict[str, Any]) -> Any:
+    """In its first type and shape, unless another program has put in what does not fit them."""
     types = [notes.type_named(name) for name in note["types"]]
-    if isinstance(value, Tensor):
-        return value.to(types[0]).reshape(note["shape"])
-    return type(value)(
-        *(part.to(dtype) for part, dtype in zip(value._tensors(), types, strict=True))
-    )
+    if not isinstance(value, Tensor):
+        return type(value)(*(_in_type(*pair) for pair in zip(value._tensors(), types, strict=True)))
+    shape = note["shape"]
+    is_flattened = list(value.shape) == [math.prod(shape[:2]), *shape[2:]]
+    return _in_type(value.reshape(shape) if is_flattened else value, types[0])
 
 
 def _read_noted(
     level: dict[str, Any], readers: dict[str, Callable[[], Any]], is_wanted: Callable[[str], bool]
-) -> tuple[dict[str, Any], dict[str, Kind]]:
+) -> tuple[dict[str, Any], dict[str, Kind], dict[str, str]]:
     """The attributes that we saved. Takes them out of `readers`."""
-    values, kinds = {}, {}
+    values, kinds, roles = {}, {}, {}
     for note in level.get("attributes", []):
         key, read = note["key"], readers.pop(note.get("name"), None)
         # Other tools may have removed a dataset since.
         if is_wanted(key) and (read or "value" in note):
             values[key] = _restored(read(), note) if read else notes.decode(note["value"])
             kinds[key] = note["kind"]
-    return values, kinds
+            if "role" in note:
+                if public_role(note["role"]) not in ROLES:
+                    raise ValueError(f"{key!r} has the unknown role {note['role']!r}")
+                roles[key] = note["role"]
+    return values, kinds, roles
 
 
-def _as_batch(data: Data, record: dict[str, Any] | None) -> Data:
+def _as_batch(group: Any, data: Data, record: dict[str, Any] | None) -> Data:
     count = len(data.ptr) - 1
     if record is None:
-        stack_globals(data, count)
-        return as_batch_if_marked(data)
+        recorded = _child(group, "_slice_dict")
+        keys = [key for key in recorded if hasattr(_child(recorded, key), "dtype")]
+        return from_pyg_layout(data, {key: _tensor(recorded, key) for key in keys})
     items = [
         _Item(
             frozenset(absent), {key: notes.type_named(name) for key, name in types.items()}, counted
@@ -144,7 +160,10 @@ def _as_batch(data: Data, record: dict[str, Any] | None) -> Data:
         key: torch.tensor(values, dtype=torch.long, device="cpu").reshape(count)
         for key, values in record["object_shifts"].items()
     }
-    return with_records(data, items, frozenset(record["per_item"]), shifts)
+    batch = with_records(data, items, frozenset(record["per_item"]), shifts)
+    if group.file.attrs.get(notes.VERSION_ATTRIBUTE) == 1:
+        batch._upgrade_references()
+    return batch
 
 
 def _read_level(group: Any, keys: Sequence[str] | None) -> Data:
@@ -159,17 +178,17 @@ def _read_level(group: Any, keys: Sequence[str] | None) -> Data:
     def is_wanted(key: str) -> bool:
         return keys is None or key in keys or key in needed
 
-    values, kinds = _read_noted(level, readers, is_wanted)
+    values, kinds, roles = _read_noted(level, readers, is_wanted)
     listed = _array(group, "_not_indexable_") if "_not_indexable_" in group else []
     not_nodes = {name.decode() for name in listed}
     for key in filter(is_wanted, readers):
         values[key] = readers[key]()
         if key in not_nodes and isinstance(values[key], Tensor) and kind_by_name(key) is None:
             kinds[key] = "global"
-    data = assemble({**values, "num_nodes": level.get("num_nodes")}, kinds)
+    data = assemble({**values, "num_nodes": level.get("num_nodes")}, kinds, roles)
     if keys is not None and not data._keys_of("node") and data._num_nodes is None:
         data.num_nodes = _count_nodes(group)
-    return _as_batch(data, level.get("batch")) if is_batch else data
+    return _as_batch(group, data, level.get("batch")) if is_batch else data
 
 
 def _count_nodes(group: Any) -> int | None:
@@ -191,7 +210,11 @@ def _opened(path: str | PathLike[str], what: str) -> Iterator[Any]:
 
 def _level_groups(file: Any) -> dict[int, str]:
     found = (re.fullmatch(r"(?:level|partition)_([0-9]+)", name) for name in file)
-    return {int(match[1]): match[0] for match in found if match}
+    return {
+        int(match[1]): match[0]
+        for match in found
+        if match and not hasattr(_child(file, match[0]), "dtype")
+    }
 
 
 def _as_list(keys: Sequence[str] | None) -> Sequence[str] | None:

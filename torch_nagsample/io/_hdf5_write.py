@@ -14,10 +14,11 @@ from torch import Tensor
 
 from .._errors import naming
 from ..data import _ragged
-from ..data._index import cast_floats, narrowest_type
-from ..data.batch import Batch
+from ..data._concatenation import rows_by_item
+from ..data._roles import keeps_its_type
+from ..data._types import FLOAT_TYPES, cast_floats, narrowest_type
 from ..data.csr import _CSR, Cluster
-from ..data.data import Data
+from ..data.data import Batch, Data
 from ..data.nag import NAG
 from . import _hdf5_notes as notes
 from ._files import require, writing
@@ -58,11 +59,11 @@ def _put_ragged(level: Any, name: str, value: _CSR, layout: str) -> Any:
     return group
 
 
-def _lowered(key: str, tensor: Tensor, options: Options) -> Tensor:
-    dtype = {"pos": options.pos_dtype, "pos_offset": None}.get(key, options.fp_dtype)
-    if dtype is None or not tensor.is_floating_point():
+def _lowered(key: str, tensor: Tensor, role: str, options: Options) -> Tensor:
+    dtype = options.pos_dtype if role == "position" else options.fp_dtype
+    if dtype is None or keeps_its_type(key) or not tensor.is_floating_point():
         return tensor
-    return cast_floats(key, tensor, dtype)
+    return cast_floats(key, tensor, dtype, role)
 
 
 def _dataset_name(key: str) -> str:
@@ -74,6 +75,8 @@ def _put_attribute(group: Any, data: Data, key: str, options: Options) -> dict[s
     """Gives the note that restores the attribute exactly."""
     value, name = data[key], _dataset_name(key)
     note: dict[str, Any] = {"key": key, "kind": data.kind(key)}
+    if key in data._roles:
+        note["role"] = data._roles[key]
     if isinstance(value, _CSR):
         stored = _put_ragged(group, name, value, options.layout)
         if isinstance(data, Batch) and data.kind(key) == "node":
@@ -83,7 +86,7 @@ def _put_attribute(group: Any, data: Data, key: str, options: Options) -> dict[s
         return note | {"value": notes.encode(value)}
     if value.layout != torch.strided:
         raise TypeError(f"a {value.layout} tensor cannot be saved")
-    value = _lowered(key, value, options)
+    value = _lowered(key, value, data.role(key), options)
     if (
         key == "y"
         and value.dim() == 2
@@ -104,25 +107,23 @@ def _put_attribute(group: Any, data: Data, key: str, options: Options) -> dict[s
 def _put_batch(group: Any, batch: Batch, parent_ptr: Tensor | None) -> dict[str, Any]:
     """Where each item's rows begin and what they were shifted by, as PyG keeps them."""
     items = torch.arange(batch.num_graphs + 1, device=batch.ptr.device)
-    edge_ptr = torch.zeros_like(items)
-    if batch.has_edges:
-        edge_items = batch.batch.long()[batch.edge_index[0].long()]
-        edge_ptr = _ragged.pointers_of(edge_items.bincount(minlength=batch.num_graphs))
+    bounds = rows_by_item(batch)[1]
     group.create_dataset("_num_graphs", data=np.array([batch.num_graphs], np.int64))
     for key, value in batch.items():
-        name, kind = _dataset_name(key), batch.kind(key)
+        name = _dataset_name(key)
         if isinstance(value, _CSR):
             _put(group, f"_slice_dict/{name}", items)
         elif isinstance(value, Tensor) and key not in ("batch", "ptr"):
-            if kind == "global" and not batch._has_entry_per_item(key):
+            if key not in bounds and not batch._has_entry_per_item(key):
                 continue
             rows = value.shape[1] if value.dim() > 1 else 1
             _put(
                 group,
                 f"_slice_dict/{name}",
-                {"node": batch.ptr, "edge": edge_ptr}.get(kind, items * rows),
+                bounds.get(key, items * rows),
             )
-            shifts = {"edge_index": batch.ptr, "super_index": parent_ptr}.get(key)
+            shifts = {"super_index": parent_ptr}.get(key)
+            shifts = batch.ptr if batch.role(key) == "reference" else shifts
             _put(group, f"_inc_dict/{name}", (items * 0 if shifts is None else shifts)[:-1])
     return {
         "items": [
@@ -159,7 +160,7 @@ def _save(path: str | PathLike[str], options: Options, fill: Callable[[Any], Non
     if options.layout not in ("v2", "v3"):
         raise ValueError(f"layout must be 'v2' or 'v3', not {options.layout!r}")
     for name, dtype in (("fp_dtype", options.fp_dtype), ("pos_dtype", options.pos_dtype)):
-        if dtype not in (None, torch.float16, torch.bfloat16, torch.float32, torch.float64):
+        if dtype not in (None, *FLOAT_TYPES):
             raise ValueError(f"{name} must be a floating-point type or None, not {dtype!r}")
     # Built in memory, as HDF5 does not survive a full disk gracefully.
     image = io.BytesIO()
@@ -170,12 +171,14 @@ def _save(path: str | PathLike[str], options: Options, fill: Callable[[Any], Non
         file.write(image.getbuffer())
 
 
-def save_data(data: Data, path: str | PathLike[str], options: Options) -> None:
+def save_data(data: Data, path: str | PathLike[str], *settings: Any) -> None:
+    options = Options(*settings)
     data.validate()
     _save(path, options, lambda file: _put_level(file, data.cpu(), options))
 
 
-def save_nag(nag: NAG, path: str | PathLike[str], options: Options) -> None:
+def save_nag(nag: NAG, path: str | PathLike[str], *settings: Any) -> None:
+    options = Options(*settings)
     nag._validate(needs_links=False)
     if options.layout == "v2" and nag.start_i_level:
         raise ValueError(

@@ -25,6 +25,11 @@ def _describe(header: Any) -> dict[str, Any]:
         "offsets": header.offsets.tolist(),
         "is_wkt": bool(header.global_encoding.wkt),
         "gps_time_type": int(header.global_encoding.gps_time_type),
+        "unsigned_fields": {
+            field.name: field.dtype.base.name
+            for field in header.point_format.extra_dimensions
+            if field.dtype.base.kind == "u" and field.scales is None
+        },
         "crs_records": [
             [record.user_id, record.record_id, bytes(record.record_data_bytes()).hex()]
             for record in records
@@ -112,6 +117,16 @@ def _check_fit(name: str, values: np.ndarray, field: Any) -> None:
         )
 
 
+def _field_type(name: str, values: np.ndarray, source: Any) -> np.dtype:
+    """Reading widens unsigned fields. They go back into their own type while they fit it."""
+    unsigned = source.get("unsigned_fields", {}) if isinstance(source, dict) else {}
+    if name in unsigned and values.dtype.kind == "i":
+        limit = np.iinfo(unsigned[name]).max
+        if 0 <= values.min(initial=0) <= values.max(initial=0) <= limit:
+            return np.dtype(unsigned[name])
+    return values.dtype
+
+
 def write(file: BinaryIO, cloud: Columns, suffix: str) -> None:
     laspy = require("laspy", "files")
     if not np.isfinite(cloud.pos).all():
@@ -133,7 +148,7 @@ def write(file: BinaryIO, cloud: Columns, suffix: str) -> None:
             _check_fit(name, column, layout.dimension_by_name(name))
     header.add_extra_dims(
         [
-            laspy.ExtraBytesParams(name, columns[name].dtype)
+            laspy.ExtraBytesParams(name, _field_type(name, columns[name], cloud.las_header))
             for name in columns
             if name not in standard
         ]

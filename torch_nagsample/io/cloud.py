@@ -30,7 +30,8 @@ def read_cloud(path: str | PathLike[str], keys: Sequence[str] | None = None) -> 
     """The points of a LAS, LAZ or PLY file: all attributes, or `pos` and those in `keys`.
 
     `pos + pos_offset` is the file's coordinate. `pos` is float32 unless that would lose precision.
-    `rgb` is uint8, `y` is the classification or label, and other fields keep their names.
+    `rgb` is uint8, `y` is the classification or label, and other fields keep their names. Unsigned
+    ones of 16 bits become int32, and wider ones int64.
     """
     path = Path(path)
     reader = _format_of(path)

@@ -9,9 +9,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..data._names import flat_names, ragged_parts
+from .._torch_private import is_view
+from ..data._flat_names import flat_names, ragged_parts
+from ..data._references import widened
+from ..data._roles import is_neighborhood
 from ..ops._fake import fake_random, indices, pointer_count, unknown_length
 from ..transforms._steps import Cap, Drop
+from . import _flat
 from ._chain_steps import Crop, Thin, has_entry_per_item, run_chain
 
 Levels = list[dict[str, Tensor]]
@@ -46,7 +50,7 @@ def _unpack(
 
 
 def _result_names(given: dict[str, Any], splits: bool) -> list[str]:
-    names = [name for name in given if name not in ("neighbor_index", "neighbor_distance")]
+    names = [name for name in given if not is_neighborhood(name)]
     return names + [name for name in ("batch", "ptr") if splits and name not in names]
 
 
@@ -65,7 +69,7 @@ def _run(tensors: list[Tensor], layout: str, start: int, settings: str) -> list[
             tensor = result[name]
             if (
                 tensor.untyped_storage().data_ptr() in seen
-                or tensor._base is not None
+                or is_view(tensor)
                 or not tensor.is_contiguous()
             ):
                 tensor = tensor.clone(memory_format=torch.contiguous_format)
@@ -87,9 +91,15 @@ def _fake_level(
             shape[:1] = [rows[kinds[name]]]
         elif items is not None and not is_batch:
             shape[:0] = [items]
-        elif items is not None and has_entry_per_item(tensor, level["ptr"]):
+        elif items is not None and has_entry_per_item(name, tensor, level["ptr"]):
             shape[:1] = [items]
         out[name] = tensor.new_empty(shape)
+    for name in _flat.find_references(level, kinds, "node"):
+        out[name] = widened(out[name])
+    for key, described in _flat.find_tuples(level, kinds).items():
+        count = unknown_length()
+        out[key] = widened(level[key]).new_empty((*level[key].shape[:-1], count))
+        out.update({n: level[n].new_empty((count, *level[n].shape[1:])) for n in described})
     for key, parts in ragged_parts([name for name in level if kinds[name] != "global"]).items():
         pointers, *values = flat_names(key, parts)
         out[pointers], count = indices(like, rows[kinds[pointers]] + 1), unknown_length()

@@ -6,6 +6,8 @@ from torch import Tensor
 
 from ..data import _ragged
 from ..data._level import Level
+from ..data._references import renumber, widened
+from ..data._roles import is_frame
 from ..data._selection import Selection
 from ..transforms import _steps
 from ..transforms._steps import Cap, Drop
@@ -51,11 +53,19 @@ def _open(
             objects = nodes.ragged[key] if key in nodes.ragged else [nodes.dense[key]]
             level.object_shifts[key] = _ragged.infer_object_shifts(objects, level.ptr)
     level.forget_neighbors()
+    others = _flat.false_references(tensors, size)
+    for key in _flat.find_references(nodes.dense, kinds, "node"):
+        nodes.dense[key] = widened(nodes.dense[key])
+        if key not in others:
+            level.references.append(key)
+    for key, described in _flat.find_tuples(tensors, kinds).items():
+        if key not in others:
+            level.tuples[key] = described
     return level
 
 
-def has_entry_per_item(tensor: Tensor, ptr: Tensor) -> bool:
-    return tensor.dim() > 0 and tensor.size(0) == ptr.size(0) - 1
+def has_entry_per_item(name: str, tensor: Tensor, ptr: Tensor) -> bool:
+    return tensor.dim() > (1 if is_frame(name) else 0) and tensor.size(0) == ptr.size(0) - 1
 
 
 def _close(
@@ -71,13 +81,18 @@ def _close(
         out["super_index"] = level.super_index
     if "sub_pointers" in given and position > 0:
         out["sub_pointers"], out["sub_points"] = level.sub_pointers, level.sub_points
+    for key, described in _flat.find_tuples(given, kinds).items():
+        out[key] = widened(given[key])
+        for name in described:
+            out[name] = given[name]
+    renumber(level, out)
     for name, tensor in given.items():
-        if kinds[name] == "global":
+        if kinds[name] == "global" and name not in out:
             out[name] = tensor
             if origins is not None:
                 if "batch" not in given or "ptr" not in given:
                     out[name] = tensor.unsqueeze(0).index_select(0, origins)
-                elif has_entry_per_item(tensor, given["ptr"]):
+                elif has_entry_per_item(name, tensor, given["ptr"]):
                     out[name] = tensor.index_select(0, origins)
     if level.is_batch():
         out["batch"], out["ptr"] = _ragged.owners(level.ptr, level.size, trusted=True), level.ptr

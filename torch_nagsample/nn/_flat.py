@@ -1,9 +1,18 @@
 """Levels as the flat dicts of `Data.to_tensors()`. Scriptable."""
 
+import torch
 from torch import Tensor
 
+from ..data._flat_names import flat_names, ragged_parts
 from ..data._level import Table, empty_table
-from ..data._names import counting_order, flat_names, named_kind, ragged_parts
+from ..data._roles import (
+    counting_order,
+    default_role,
+    describes,
+    lists_tuples,
+    may_name_other_things,
+    named_kind,
+)
 
 
 def _owners(names: list[str]) -> dict[str, str]:
@@ -33,8 +42,47 @@ def find_kinds(tensors: dict[str, Tensor]) -> dict[str, str]:
         kind = named_kind(key)
         if kind == "":
             kind = "node" if key in rows and rows[key] == rows[order[0]] else "global"
-        kinds[name] = kind
+        kinds[name] = "global" if lists_tuples(name, tensors[name]) else kind
+    for described in find_tuples(tensors, kinds).values():
+        for name in described:
+            kinds[name] = "global"
     return kinds
+
+
+def find_references(tensors: dict[str, Tensor], kinds: dict[str, str], kind: str) -> list[str]:
+    """By their names and types."""
+    found: list[str] = []
+    for name, tensor in tensors.items():
+        if kinds[name] == kind and default_role(name, tensor) == "reference":
+            found.append(name)
+    return found
+
+
+def find_tuples(tensors: dict[str, Tensor], kinds: dict[str, str]) -> dict[str, list[str]]:
+    """The globals that list tuples of nodes, each with those that have a row for each tuple."""
+    lists = find_references(tensors, kinds, "global")
+    found: dict[str, list[str]] = {}
+    for tuples in lists:
+        found[tuples] = torch.jit.annotate(list[str], [])
+    for name, tensor in tensors.items():
+        closest = ""
+        for tuples in lists:
+            is_named = describes(name, tuples) and default_role(name, tensor) != "reference"
+            is_closer = is_named and len(tuples) > len(closest) and tensor.dim() > 0
+            if is_closer and tensor.size(0) == tensors[tuples].size(-1):
+                closest = tuples
+        if closest != "":
+            found[closest].append(name)
+    return found
+
+
+def false_references(tensors: dict[str, Tensor], nodes: int) -> dict[str, str]:
+    """The roles of those that are named like references, but whose values name no nodes."""
+    roles: dict[str, str] = {}
+    for name, tensor in tensors.items():
+        if default_role(name, tensor) == "reference" and may_name_other_things(name, tensor, nodes):
+            roles[name] = "category"
+    return roles
 
 
 def table_of(tensors: dict[str, Tensor], kinds: dict[str, str], kind: str) -> Table:

@@ -11,6 +11,13 @@ from ..transforms._voxels import GridSettings, sample_grid
 from . import _flat
 
 
+def _stated_roles(tensors: dict[str, Tensor]) -> dict[str, str]:
+    if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only a plain test)
+        if torch.compiler.is_compiling():  # A traced graph cannot look at values.
+            return {}
+    return _flat.false_references(tensors, tensors["pos"].size(0) if "pos" in tensors else 0)
+
+
 class GridSampling3D(torch.nn.Module):
     """`transforms.GridSampling3D`, with the same arguments, on a dict of tensors."""
 
@@ -40,10 +47,15 @@ class GridSampling3D(torch.nn.Module):
         )
         kinds = _flat.find_kinds(tensors)
         out: dict[str, Tensor] = {}
-        voxels, grid_size = sample_grid(_flat.table_of(tensors, kinds, "node"), settings)
+        points, stated = _flat.table_of(tensors, kinds, "node"), _stated_roles(tensors)
+        dropped: list[str] = []
+        for tuples, described in _flat.find_tuples(tensors, kinds).items():
+            if tuples not in stated:
+                dropped += [tuples] + described
+        voxels, grid_size = sample_grid(points, stated, dropped, settings)
         _flat.add_rows(voxels, out)
         for name, tensor in tensors.items():
-            if kinds[name] != "node":
+            if kinds[name] != "node" and name not in dropped:
                 out[name] = tensor
         out["grid_size"] = grid_size
         if "batch" in out and "ptr" in out:

@@ -7,23 +7,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._torch_private import mark_as_random
+
 
 def fake(name: str) -> Any:
     return torch.library.register_fake(f"nagsample::{name}")
 
 
 def fake_random(name: str) -> Callable[[Callable[..., Any]], Any]:
-    """In a graph with gradients, torch.compile merges equal calls of any operator that is not on
-    its own list of random ones, whatever the tags. The list is costly to import, so the operator
-    joins it when it is first traced."""
+    """The operator is marked as random when it is first traced."""
 
     def register(kernel: Callable[..., Any]) -> Any:
         @functools.wraps(kernel)
         def listed(*args: Any, **kwargs: Any) -> Any:
-            from torch._functorch.compile_utils import rand_ops
-
-            if (operator := getattr(torch.ops.nagsample, name)) not in rand_ops:
-                rand_ops.append(operator)
+            mark_as_random(getattr(torch.ops.nagsample, name))
             return kernel(*args, **kwargs)
 
         return fake(name)(listed)

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from .._torch_private import is_known_when_traced
 from ._arguments import expect
 from ._fake import fake, indices, unknown_length
 
@@ -77,11 +78,8 @@ def _fake_nag_select(
     sub_points: list[Tensor],
     edge_index: list[Tensor],
 ) -> tuple[list[Tensor], ...]:
-    # Imported here, as it loads sympy, which takes a second.
-    from torch.fx.experimental.symbolic_shapes import statically_known_true
-
     def absent(link: Tensor) -> bool:
-        return statically_known_true(link.numel() == 0)
+        return is_known_when_traced(link.numel() == 0)
 
     levels = []
     for i in range(len(num_nodes)):

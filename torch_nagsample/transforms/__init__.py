@@ -1,9 +1,9 @@
 """Superpoint Transformer's sampling and attribute transforms, for the CPU and CUDA."""
 
-from .base import Transform
+from .base import Sampler, Transform
 from .bookkeeping import NAGSaveNodeIndex, NodeSize, SaveNodeIndex
 from .cast import Cast, DataToNAG, NAGCast, NAGToData
-from .compose import Compose
+from .compose import _BUILT_IN, Compose
 from .grid import GridSampling3D, QuantizePointCoordinates
 from .keys import (
     AddKeysTo,
@@ -57,8 +57,12 @@ __all__ = [
     "SampleSegments",
     "SampleSubNodes",
     "SampleXYTiling",
+    "Sampler",
     "SaveNodeIndex",
     "SelectColumns",
     "Shuffle",
     "Transform",
 ]
+
+_BASES = ("Transform", "Sampler", "BaseSampleSubgraphs")
+_BUILT_IN.update({name: globals()[name] for name in __all__ if name not in _BASES})

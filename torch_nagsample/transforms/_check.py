@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 
 import torch
 
+from ..data._types import FLOAT_TYPES
+
 T = TypeVar("T")
 
-_FLOATS = torch.float16, torch.bfloat16, torch.float32, torch.float64
 _INTEGERS = tuple(
     getattr(torch, f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)
 )
@@ -89,7 +90,7 @@ def quota(n_max: int, n_min: int) -> None:
 
 def dtype(name: str, value: Any, floating: bool) -> torch.dtype:
     found = getattr(torch, value.removeprefix("torch."), None) if isinstance(value, str) else value
-    if not isinstance(found, torch.dtype) or found not in (_FLOATS if floating else _INTEGERS):
+    if not isinstance(found, torch.dtype) or found not in (FLOAT_TYPES if floating else _INTEGERS):
         kind = "a floating-point" if floating else "an integer"
         raise ValueError(f"{name} must be {kind} type or its name, not {value!r}")
     return found

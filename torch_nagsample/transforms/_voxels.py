@@ -1,12 +1,15 @@
 """Reducing a cloud's attributes to one row for each voxel. Scriptable, for `torch_nagsample.nn`."""
 
+import warnings
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from .._torch_private import assert_when_run
 from ..data import _ragged
 from ..data._level import Table, empty_table
+from ..data._roles import default_role, gathers, holds_labels, is_histogram, is_neighborhood
 from ..ops.group import aggregate, group_by, histogram, instance_overlaps
 from ..ops.sample import sparse_sample
 from ..ops.select import gather_rows
@@ -19,17 +22,13 @@ def as_coords(cells: Tensor, allow_negative: bool) -> Tensor:
     # A negative cell counts as its complement, which is as far from fitting.
     reach: int = aggregate(torch.maximum(cells, ~cells), everyone, "max", 1).max().tolist()  # type: ignore[assignment]
     if not torch.jit.is_scripting() and torch.compiler.is_compiling():
-        torch._check(reach <= 2147483647)
+        assert_when_run(reach <= 2147483647)
     elif reach > 2147483647:
         raise ValueError(
             f"the cells reach {reach}, which coords (int32) cannot hold; "
             "subtract an offset from pos, or use a larger size"
         )
     return cells.to(torch.int32)
-
-
-def _is_histogram(labels: Tensor) -> bool:
-    return labels.dim() == 2 and labels.size(1) > 1
 
 
 class Voxels:
@@ -54,7 +53,7 @@ class Voxels:
         if y is None:
             labels = torch.zeros_like(self.inverse)
         else:
-            labels = y.long().argmax(1) if _is_histogram(y) else y.long()
+            labels = y.long().argmax(1) if is_histogram(y) else y.long()
         ones = torch.ones_like(self.inverse)
         pointers, ids, count, last = instance_overlaps(
             self.inverse, obj, ones, labels, self.cells.size(0)
@@ -62,14 +61,14 @@ class Voxels:
         return [pointers, ids, count, last]
 
     def count_labels(self, key: str, labels: Tensor, bins: int, out_of_range: str) -> Tensor:
-        if not _is_histogram(labels):
+        if not is_histogram(labels):
             return histogram(labels, self.inverse, bins, self.cells.size(0), out_of_range)
         if labels.size(1) != bins:
             raise ValueError(f"'{key}' has {labels.size(1)} bins, but its hist_size is {bins}")
         return self.reduce(labels, "sum")
 
     def vote(self, key: str, labels: Tensor) -> Tensor:
-        if _is_histogram(labels):
+        if is_histogram(labels):
             return self.reduce(labels, "sum").argmax(1)
         if labels.is_floating_point():
             raise TypeError(
@@ -77,6 +76,10 @@ class Voxels:
                 "or name another reduction for it in `reduce`"
             )
         return self.reduce(labels, "vote")
+
+    def vote_among_floats(self, values: Tensor) -> Tensor:
+        distinct, ranks = torch.unique(values, return_inverse=True)
+        return distinct[self.reduce(ranks, "vote")]
 
     def directions(self, normals: Tensor) -> Tensor:
         mean, last = self.reduce(normals, "mean"), self.reduce(normals, "last")
@@ -94,41 +97,68 @@ class GridSettings(NamedTuple):
     allow_negative_coords: bool
 
 
-def _rule(key: str, values: Tensor, settings: GridSettings) -> str:
+def _rule(key: str, values: Tensor, role: str, settings: GridSettings) -> str:
     """A reduction of `aggregate`, or else what is done instead, in capitals."""
-    if key in ["neighbor_index", "neighbor_distance"]:
-        return "DROP"
+    if is_neighborhood(key):
+        return "FORGET"
     if key in settings.reductions:
         return settings.reductions[key]
-    if key in ["sub", "obj", "obj_pred"]:
-        return "MEMBERS" if key == "sub" else "INSTANCES"
+    if gathers(key) != "":
+        return gathers(key).upper()
+    if role == "reference":
+        return "DROP"
     if settings.mode == "last":
         return "DRAW"
     if key in settings.bins:
         return "COUNT"
-    if key in ["y", "super_index", "is_val"]:
-        return "LABEL"
-    if values.dtype == torch.bool:
-        return "vote"
-    if key in ["batch", "node_id"]:
-        return "last"
-    return "DIRECTION" if key == "normal" and values.is_floating_point() else "mean"
+    if role == "category":
+        return "FLOAT_VOTE" if values.is_floating_point() else "vote"
+    if role == "direction" and values.is_floating_point():
+        return "DIRECTION"
+    return {"label": "LABEL", "record": "last", "count": "sum"}.get(role, "mean")
 
 
-def sample_grid(points: Table, settings: GridSettings) -> tuple[Table, Tensor]:
-    """The voxels' attributes, and `grid_size`."""
+def _warn(dropped: list[str], guessed: list[str]) -> None:
+    if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only a plain test)
+        if torch.compiler.is_compiling():
+            return
+    if len(dropped) > 0:
+        warnings.warn(
+            f"GridSampling3D drops {', '.join(dropped)}, as the points that they name are merged",
+            stacklevel=5,
+        )
+    if len(guessed) > 0:
+        warnings.warn(
+            f"GridSampling3D averages the integers in {', '.join(guessed)}. Choose with `reduce=`, "
+            "or with `data.set(key, value, role=...)`: 'category' votes, and 'measure' averages",
+            stacklevel=5,
+        )
+
+
+def sample_grid(
+    points: Table, stated: dict[str, str], tuples: list[str], settings: GridSettings
+) -> tuple[Table, Tensor]:
+    """The voxels' attributes, and `grid_size`. `stated` has the roles that are not left to the
+    table, and `tuples` the globals that the caller drops, as they name points."""
     dense = points.dense
     if "pos" not in dense:
         raise ValueError("GridSampling3D needs pos")
     rules: list[tuple[str, str, int]] = []
     plain: list[Tensor] = []
     reductions: list[str] = []
+    dropped, guessed = list(tuples), torch.jit.annotate(list[str], [])
     for key, values in dense.items():
-        rule = _rule(key, values, settings)
+        role = stated.get(key, "label" if holds_labels(key) else default_role(key, values))
+        rule = _rule(key, values, role, settings)
+        if rule == "DROP":
+            dropped.append(key)
+        elif role == "guess" and rule == "mean" and key not in settings.reductions:
+            guessed.append(key)
         rules.append((key, rule, len(plain)))
         if rule.islower():
             plain.append(values)
             reductions.append(rule)
+    _warn(dropped, guessed)
     results = torch.ops.nagsample._reduce_voxels(
         dense["pos"], settings.size, dense.get("batch"), settings.rounding, plain, reductions
     )
@@ -149,6 +179,8 @@ def sample_grid(points: Table, settings: GridSettings) -> tuple[Table, Tensor]:
             out.dense[key] = voxels.count_labels(key, dense[key], bins, settings.out_of_range)
         elif rule == "LABEL":
             out.dense[key] = voxels.vote(key, dense[key])
+        elif rule == "FLOAT_VOTE":
+            out.dense[key] = voxels.vote_among_floats(dense[key])
         elif rule == "DIRECTION":
             out.dense[key] = voxels.directions(dense[key])
     for key, ragged in points.ragged.items():

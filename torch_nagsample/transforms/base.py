@@ -1,24 +1,19 @@
 """The bases of all transforms."""
 
 import copy
-import sys
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from torch import Tensor
 
 from .._errors import naming
+from ..data._index import as_index
 from ..data._lazy import LazyLevels
+from ..data._providers import Providers
 from ..data._selection import Selection
-from ..data.batch import Batch
-from ..data.data import Data
+from ..data.data import Batch, Data
 from ..data.nag import NAG, wrap_levels
 from ._levels import addressed, checked_level, per_level
-
-
-def is_pyg(value: Any) -> bool:
-    module = sys.modules.get("torch_geometric.data")
-    return module is not None and isinstance(value, module.Data)
 
 
 class Transform:
@@ -45,9 +40,8 @@ class Transform:
             return self._process(data)
         if isinstance(data, (list, tuple)):
             return [self(item) for item in data]
-        if is_pyg(data):
-            out = self(Data.from_pyg(data))
-            return out.to_pyg() if isinstance(out, Data) else out
+        if Providers.pyg.is_pyg(data):
+            return Providers.pyg.through(self, data)
         self._check_input(type(data))
         if isinstance(data, self._IN_TYPE):
             return self._process(data)
@@ -77,18 +71,47 @@ class Pending(LazyLevels):
 
 
 class Sampler(Transform):
-    """A transform that works on indices, so that `Compose` can run several before rows move."""
+    """The base of transforms that keep some nodes. `Compose` runs several before rows move.
+
+    A subclass defines `choose`, and may set `i_level`. It then takes a `Data`, a NAG, a batch or a
+    PyG graph, and keeps edges, links and the other levels in step.
+
+    >>> class AboveGround(Sampler):
+    ...     def choose(self, data):
+    ...         return data.pos[:, 2] > 0.2
+    """
+
+    _IN_TYPE: ClassVar[type] = NAG
+    i_level: int | None = 0
+
+    def choose(self, data: Data) -> Any:
+        """The nodes of `data`, the level `i_level`, to keep: anything that `select` takes."""
+        raise NotImplementedError(f"{type(self).__name__} must define choose")
+
+    def _advance(self, pending: Pending) -> None:
+        if self.i_level is None:
+            return
+        position = pending.selection.position(self.i_level, "i_level")
+        data = pending.close_level(position)
+        idx = as_index(self.choose(data), data.num_nodes, data.device)
+        pending.selection.select(position, idx, ascending=False)
+
+    def _process(self, data: Data | NAG) -> Data | NAG:
+        pending = Pending(data)
+        self._advance(pending)
+        return pending.finish()
+
+
+class IndexSampler(Sampler):
+    """Works on the selection itself, and so moves no attribute that it does not read."""
+
+    _IN_TYPE: ClassVar[type] = Data
 
     def _sample(self, selection: Selection) -> None:
         raise NotImplementedError
 
     def _advance(self, pending: Pending) -> None:
         self._sample(pending.selection)
-
-    def _process(self, data: Data | NAG) -> Data | NAG:
-        pending = Pending(data)
-        self._advance(pending)
-        return pending.finish()
 
 
 class LevelWise(Transform):

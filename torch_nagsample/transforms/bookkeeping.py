@@ -5,10 +5,10 @@ import torch
 from ..data._selection import Selection
 from ..data.nag import NAG
 from . import _check
-from .base import Sampler
+from .base import IndexSampler
 
 
-class SaveNodeIndex(Sampler):
+class SaveNodeIndex(IndexSampler):
     """Stores each node's present number under `key`, by default "node_id"."""
 
     def __init__(self, key: str | None = None) -> None:
@@ -17,7 +17,7 @@ class SaveNodeIndex(Sampler):
     def _sample(self, selection: Selection) -> None:
         for position in range(len(selection.levels)):
             level = selection.level(position)
-            level.put(self.key, torch.arange(level.size, device=level.device))
+            level.put(self.key, torch.arange(level.size, device=level.device), "record")
 
 
 class NAGSaveNodeIndex(SaveNodeIndex):
@@ -26,7 +26,7 @@ class NAGSaveNodeIndex(SaveNodeIndex):
     _IN_TYPE = NAG
 
 
-class NodeSize(Sampler):
+class NodeSize(IndexSampler):
     """Stores as `node_size`, on each level above `low`, how many nodes of `low` each node holds."""
 
     _IN_TYPE = NAG

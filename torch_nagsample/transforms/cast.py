@@ -6,10 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..data._index import cast_floats, holds_integers, narrowest_type
-from ..data.batch import Batch
+from ..data._index import holds_integers
+from ..data._roles import full_scale, keeps_its_type, public_role
+from ..data._types import cast_floats, narrowest_type
 from ..data.csr import _CSR, ragged_value
-from ..data.data import Data
+from ..data.data import Batch, Data
 from ..data.nag import NAG, wrap_levels
 from . import _check
 from .base import OnEachLevel, Transform
@@ -50,8 +51,9 @@ def _fit(key: str, values: Tensor, dtype: torch.dtype) -> Tensor:
 class Cast(Transform):
     """Casts floats and integers, inside `sub` and `obj` too. Types may be given by name.
 
-    `rgb` and `mean_rgb` become floats in [0, 1], or uint8. Booleans, pointers and `pos_offset`
-    stay. An integer that does not fit is an error; `optimal_int_dtype` picks the narrowest type.
+    Colours become floats on the scale of 1, or uint8. Booleans, pointers and `pos_offset` stay.
+    Positions that lose their precision give a warning. An integer that does not fit is an error;
+    `optimal_int_dtype` picks the narrowest type.
     """
 
     def __init__(
@@ -69,11 +71,7 @@ class Cast(Transform):
         self.pos_dtype = _check.dtype("pos_dtype", pos_dtype or fp_dtype, floating=True)
         self.optimal_int_dtype = _check.flag("optimal_int_dtype", optimal_int_dtype)
 
-    def _colours(self, key: str, rgb: Tensor) -> Tensor:
-        if rgb.is_floating_point():
-            full = 255 if rgb.numel() and bool((rgb > 1).any()) else 1
-        else:
-            full = 65535 if rgb.dtype == torch.uint16 else 255
+    def _colours(self, key: str, rgb: Tensor, full: int) -> Tensor:
         if not self.rgb_to_float and full == 255 and not rgb.is_floating_point():
             return _fit(key, rgb, torch.uint8)
         wide = rgb.to(
@@ -85,24 +83,25 @@ class Cast(Transform):
             return unit.to(self.fp_dtype)
         return (unit * 255).round().clamp(0, 255).to(torch.uint8)
 
-    def _cast(self, key: str, value: Any) -> Any:
+    def _cast(self, key: str, value: Any, role: str) -> Any:
         if isinstance(value, _CSR):
             pointers, *values = value._tensors()
-            return ragged_value([pointers, *(self._cast(key, tensor) for tensor in values)])
-        if not isinstance(value, Tensor) or key in ("pos_offset", "ptr"):
+            return ragged_value([pointers, *(self._cast(key, tensor, role) for tensor in values)])
+        if not isinstance(value, Tensor) or keeps_its_type(key):
             return value
         if not (value.is_floating_point() or holds_integers(value)):
             return value
-        if key in ("rgb", "mean_rgb"):
-            return self._colours(key, value)
+        if public_role(role) == "color":
+            return self._colours(key, value, full_scale(value, role))
         if value.is_floating_point():
-            return cast_floats(key, value, self.pos_dtype if key == "pos" else self.fp_dtype)
+            dtype = self.pos_dtype if role == "position" else self.fp_dtype
+            return cast_floats(key, value, dtype, role)
         return _fit(key, value, narrowest_type(value) if self.optimal_int_dtype else self.int_dtype)
 
     def _process(self, data: Data) -> Data:
         out = copy.copy(data)
         for key, value in data.items():
-            out.set(key, self._cast(key, value), data.kind(key))
+            out._put(key, self._cast(key, value, data._role(key)), data.kind(key))
         if isinstance(out, Batch):
             out._forget_index_types()
         return out

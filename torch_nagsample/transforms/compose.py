@@ -9,6 +9,9 @@ from ..data.data import Data
 from ..data.nag import NAG
 from .base import Pending, Sampler, Transform
 
+# The package enters its transforms, by name.
+_BUILT_IN: dict[str, Callable[..., Any]] = {}
+
 
 def _works_on_indices(transform: Any) -> bool:
     """A subclass that has changed how it is called must be called that way."""
@@ -71,12 +74,8 @@ class Compose(Transform):
         entries: Iterable[Mapping[str, Any]], extra: Mapping[str, Callable[..., Any]] | None = None
     ) -> "Compose":
         """From `[{"transform": name, "params": {...}, "lparams": [...]}, ...]`, as Superpoint
-        Transformer's configurations have it. Names that are not ours are looked up in `extra`."""
-        from .. import transforms
-
-        ours = {name: getattr(transforms, name) for name in transforms.__all__}
-        del ours["Transform"], ours["BaseSampleSubgraphs"]
-        known = {**(extra or {}), **ours}
+        Transformer's configurations have it. A name is looked up in `extra` first."""
+        known = {**_BUILT_IN, **(extra or {})}
         if isinstance(entries, (str, Mapping)) or not isinstance(entries, Iterable):
             raise TypeError(f"entries must be a list of transforms, not {entries!r}")
         entries = list(entries)

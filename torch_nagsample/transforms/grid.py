@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 
 import torch
 
+from ..data._items import regroup
 from ..data._lazy import table_of, values_of
 from ..data._selection import Selection
-from ..data.batch import Batch, regroup
-from ..data.data import Data
+from ..data.data import Batch, Data
 from ..data.nag import NAG
 from ..ops.group import aggregate, group_by
 from ..ops.voxel import voxelize
 from . import _check
 from ._voxels import GridSettings, as_coords, sample_grid
-from .base import Sampler, Transform
+from .base import IndexSampler, Transform
 
 _REDUCTIONS = ("sum", "mean", "min", "max", "first", "last", "vote")
 
@@ -21,10 +21,10 @@ _REDUCTIONS = ("sum", "mean", "min", "max", "first", "last", "vote")
 class GridSampling3D(Transform):
     """Reduces a cloud to one point for each voxel. Batch items never share a voxel.
 
-    In mode "mean", attributes are averaged, labels and booleans are voted, and the keys in
-    `hist_key` become histograms of `hist_size` bins. In mode "last", one random member gives them
-    all. `sub` and `obj` always gather every member. `reduce` gives a key any reduction of
-    `aggregate`. `chunk_size` is accepted for Superpoint Transformer's configurations, and unused.
+    In mode "mean", each attribute is reduced as its role says, and the keys in `hist_key` become
+    histograms of `hist_size` bins. In mode "last", one random member gives them all. `sub` and
+    `obj` always gather every member, and references are dropped. `reduce` gives a key any reduction
+    of `aggregate`. `chunk_size` is unused; Superpoint Transformer's configurations pass it.
     """
 
     def __init__(
@@ -82,8 +82,14 @@ class GridSampling3D(Transform):
                 f"GridSampling3D cannot merge edges, but edge_index has {data.num_edges}; "
                 "remove them first"
             )
-        voxels, grid_size = sample_grid(table_of(data, "node"), self._settings())
+        points, tuples = table_of(data, "node"), data._tuple_keys()
+        voxels, grid_size = sample_grid(points, data._roles, tuples, self._settings())
         out = data._with_nodes(values_of(voxels))
+        for key in tuples:
+            out._remove(key)
+        for key in self.bins if self.mode == "mean" else ():
+            if key in voxels.dense and key not in self.reduce and out.role(key) != "count":
+                out._roles[key] = "count"
         if out._num_nodes is not None:
             out.num_nodes = len(out.pos)
         out.set("grid_size", grid_size, "global")
@@ -111,7 +117,7 @@ def _bins(hist_key: str | Sequence[str] | None, hist_size: object) -> dict[str, 
     return dict(zip(keys, sizes))
 
 
-class QuantizePointCoordinates(Sampler):
+class QuantizePointCoordinates(IndexSampler):
     """Keeps the last level-0 point of each voxel, and stores its cell as int32 `coords`.
 
     Does nothing where `size` is 0 or less.

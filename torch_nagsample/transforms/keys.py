@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from ..data._index import as_index, as_selector, holds_integers
-from ..data.data import Data, kind_by_name
+from ..data._store import kind_by_name
+from ..data.data import Data
 from . import _check
 from .base import OnEachLevel, Transform, present_keys, tensor_of, without
 
@@ -75,7 +76,7 @@ class AddKeysTo(Transform):
 
 def _join_columns(parts: list[Tensor]) -> Tensor:
     columns = [part[:, None] if part.dim() == 1 else part.flatten(1) for part in parts]
-    # torch.cat promotes no unsigned type but uint8, and LAS intensities are uint16.
+    # torch.cat promotes no unsigned type but uint8.
     wide = (torch.uint16, torch.uint32, torch.uint64)
     columns = [part.long() if part.dtype in wide else part for part in columns]
     # Half types hold too few integers.

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from ..data import _raw_order
 from ..data._index import as_selector
 from ..data._selection import Selection
 from ..data.nag import NAG
@@ -11,7 +12,7 @@ from ..ops.group import consecutive_cluster
 from ..ops.sample import sparse_sample
 from . import _check, _steps
 from ._levels import per_level
-from .base import LevelWise, Sampler
+from .base import IndexSampler, LevelWise
 
 
 def _as_list(value: Any) -> tuple[list[Any], bool]:
@@ -19,7 +20,7 @@ def _as_list(value: Any) -> tuple[list[Any], bool]:
     return (value, True) if isinstance(value, list) else ([value], False)
 
 
-class Shuffle(Sampler):
+class Shuffle(IndexSampler):
     """Puts the nodes in a uniformly random order. In a batch, each stays in its item."""
 
     def _sample(self, selection: Selection) -> None:
@@ -28,16 +29,25 @@ class Shuffle(Sampler):
         selection.select(0, consecutive_cluster(keys)[1], ascending=False)
 
 
-class SampleSubNodes(Sampler):
+class SampleSubNodes(IndexSampler):
     """Samples the nodes of level `low` within each node of `high`, as `sparse_sample` does.
 
-    They come grouped by segment. A `low` just below the NAG thins the lowest level's `sub`.
+    They come grouped by segment. A `low` just below the NAG thins the lowest level's `sub`;
+    `mask` then goes by the raw points' ids or positions, as `order` says.
     """
 
     _IN_TYPE = NAG
+    order: str | None = None  # For pickles that have none.
 
     def __init__(
-        self, high: int = 1, low: int = 0, n_max: int = 32, n_min: int = 16, mask: Any = None
+        self,
+        high: int = 1,
+        low: int = 0,
+        n_max: int = 32,
+        n_min: int = 16,
+        mask: Any = None,
+        *,
+        order: str | None = None,
     ) -> None:
         self.high = _check.integer("high", high)
         self.low = _check.integer("low", low, -1, high if high >= 0 else float("inf"))
@@ -45,9 +55,14 @@ class SampleSubNodes(Sampler):
         self.n_min = _check.integer("n_min", n_min)
         _check.quota(n_max, n_min)
         self.mask = None if mask is None else as_selector(mask, "mask")
+        self.order = _raw_order.checked_order(order)
 
     def _sample(self, selection: Selection) -> None:
         mask = None if self.mask is None else self.mask.to(selection.levels[0].device)
+        if mask is not None and self.high != self.low:
+            bottom = selection.span(self.high, self.low)[1]
+            if (ids := _raw_order.ids_in_use(selection, bottom, self.order)) is not None:
+                mask = _raw_order.mask_by_position(mask, ids)
         _steps.thin(selection, self.high, self.low, self.n_max, self.n_min, mask)
 
 
@@ -57,7 +72,7 @@ def checked_ratio(name: str, ratio: Any) -> float:
     return float(ratio)
 
 
-class SampleSegments(Sampler):
+class SampleSegments(IndexSampler):
     """Drops a share of the nodes of each level, from the top down to level 1.
 
     `ratio` is one number, or a list that starts at level 1. `by_size` and `by_class` favour large
@@ -86,7 +101,7 @@ class SampleSegments(Sampler):
         _steps.drop_segments(selection, self._settings())
 
 
-class SampleEdges(LevelWise, Sampler):
+class SampleEdges(LevelWise, IndexSampler):
     """Samples each node's outgoing edges, as `sparse_sample` does. They come grouped by source.
 
     A negative bound skips the level.
@@ -113,7 +128,7 @@ class SampleEdges(LevelWise, Sampler):
                 level.pick_edges(sparse_sample(level.edge_index[0], n_max, n_min)[0])
 
 
-class RestrictSize(Sampler):
+class RestrictSize(IndexSampler):
     """Cuts the nodes, then the edges, to a uniform subset of that size. 0 or less is no limit."""
 
     def __init__(self, num_nodes: int = 0, num_edges: int = 0) -> None:
@@ -124,7 +139,7 @@ class RestrictSize(Sampler):
         _steps.restrict(selection, 0, self.num_nodes, self.num_edges)
 
 
-class NAGRestrictSize(LevelWise, Sampler):
+class NAGRestrictSize(LevelWise, IndexSampler):
     """`RestrictSize` on levels of a NAG, from the lowest up."""
 
     def __init__(
@@ -144,7 +159,7 @@ class NAGRestrictSize(LevelWise, Sampler):
         _steps.restrict_levels(selection, self._settings())
 
 
-class NAGSelectByKey(Sampler):
+class NAGSelectByKey(IndexSampler):
     """Selects the nodes of a level by a boolean attribute, or by its negation.
 
     Where that is missing or is no mask of the nodes, `strict` raises; otherwise nothing is done.

@@ -6,9 +6,8 @@ from torch import Tensor
 from ..data import _ragged
 from ..data._index import as_index
 from ..data.data import Data
-from ..data.nag import NAG
 from ..ops.graph import k_hop_subgraph
-from ..ops.group import consecutive_cluster
+from ..ops.group import consecutive_cluster, group_by
 from . import _check, _steps
 from .base import Pending, Sampler
 
@@ -19,8 +18,6 @@ class BaseSampleSubgraphs(Sampler):
     A subclass defines `neighborhood`. With `use_batch` the seeds are spread over a batch's items.
     With `disjoint` each seed gives an item of a `NAGBatch`; otherwise the union is selected.
     """
-
-    _IN_TYPE = NAG
 
     def __init__(
         self,
@@ -102,16 +99,31 @@ class SampleKHopSubgraphs(BaseSampleSubgraphs):
     def _find(self, pending: Pending, position: int, seeds: Tensor) -> tuple[Tensor, Tensor]:
         assert self.hops is not None
         level = pending.selection.level(position)
-
-        def reach(starts: Tensor, edge_index: Tensor, hops: int) -> tuple[Tensor, ...]:
-            return k_hop_subgraph(starts, hops, edge_index, True, level.size, "both")
-
-        union, edge_index, starts, _ = reach(seeds, level.edge_index, self.hops)
+        union, edge_index, starts, _ = k_hop_subgraph(
+            seeds, self.hops, level.edge_index, True, level.size, "both"
+        )
         if not self.disjoint:
             return _joined([union], seeds)
         # Every path of a seed lies in the union, so the scene's edges are not read again.
-        found = [reach(start, edge_index, self.hops)[0] for start in starts.unbind()]
-        return _joined([union[nodes] for nodes in found], seeds)
+        nodes, pointers = _reach_apart(starts, edge_index, len(union), self.hops)
+        return union[nodes], pointers
+
+
+def _reach_apart(starts: Tensor, edges: Tensor, size: int, hops: int) -> tuple[Tensor, Tensor]:
+    """Walks from all starts at once. Numbering nodes `start * size + node` keeps them apart."""
+    edges = torch.cat([edges, edges.flip(0)], 1)
+    pointers, order = group_by(edges[0], size)
+    neighbors = [pointers, edges[1, order]]
+    firsts = torch.arange(len(starts) + 1, device=starts.device) * size
+    found = frontier = firsts[:-1] + starts
+    while hops > 0 and len(frontier):
+        nodes = frontier % size
+        bounds, reached = _ragged.select(neighbors, nodes)
+        reached += (frontier - nodes)[_ragged.owners(bounds, len(reached), trusted=True)]
+        merged = torch.cat([reached, found])
+        last = consecutive_cluster(merged)[1]
+        found, frontier, hops = merged[last], merged[last[last < len(reached)]], hops - 1
+    return found % max(size, 1), torch.searchsorted(found, firsts)
 
 
 class SampleRadiusSubgraphs(BaseSampleSubgraphs):

@@ -7,15 +7,16 @@ import torch
 from torch import Tensor
 
 from ..data._level import Level
+from ..data._providers import Providers
 from ..data._selection import Selection
 from ..data.data import Data
 from ..ops.group import aggregate, group_by
 from ..ops.voxel import voxelize
 from . import _check
-from .base import Pending, Sampler, is_pyg
+from .base import IndexSampler, Pending
 
 
-class _Tiling(Sampler):
+class _Tiling(IndexSampler):
     _tile: int
     _tiles: int
 
@@ -42,15 +43,12 @@ class _Tiling(Sampler):
 
     def split(self, data: Data) -> list[Data]:
         """All the tiles. Every point is in exactly one."""
+        if Providers.pyg.is_pyg(data):
+            return Providers.pyg.through(self.split, data)
         if not isinstance(data, Data):
-            return [tile.to_pyg() for tile in self.split(self._from_pyg(data))]
+            raise TypeError(f"split takes a Data, not {type(data).__name__}")
         tiles = self._tiles_of(Pending(data).selection.level(0), None)
         return [data.select(nodes) for nodes in _members(tiles, self._tiles)]
-
-    def _from_pyg(self, data: object) -> Data:
-        if not is_pyg(data):
-            raise TypeError(f"split takes a Data, not {type(data).__name__}")
-        return Data.from_pyg(data)
 
 
 def _members(index: Tensor, groups: int | None) -> Iterator[Tensor]:

@@ -1,0 +1,232 @@
+"""What a batch knows of its items: the part of `Batch` that the algorithms work on."""
+
+import copy
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from . import _ragged
+from ._movable import map_tensors
+from ._references import shifted
+from ._roles import holds_object_ids, is_frame
+from ._store import Kind, Store, rows_of
+from .csr import InstanceData
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class _Item(NamedTuple):
+    """What concatenating loses of an item."""
+
+    absent: frozenset[str] = frozenset()
+    index_types: Mapping[str, torch.dtype] = {}
+    counted: bool = False
+
+
+class Grouped(Store):
+    _items: tuple[_Item, ...]
+    _per_item: frozenset[str]  # The globals that have an entry for each item.
+    _object_shifts: dict[str, Tensor]
+
+    @property
+    def num_graphs(self) -> int:
+        return len(self._items)
+
+    def set(self, key: str, value: Any, kind: Kind | None = None, role: str | None = None) -> None:
+        old = self._values.get(key)
+        super().set(key, value, kind, role)
+        # A value in the shape of one item's is for all of them, whatever its length.
+        is_one = isinstance(old, Tensor) and getattr(value, "shape", None) == old.shape[1:]
+        if value is None or is_one:
+            self._share_among_items(key)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """In the plain types that `torch.load` takes with `weights_only`."""
+        items = [[sorted(i.absent), dict(i.index_types), i.counted] for i in self._items]
+        return super().__getstate__() | {"_items": items, "_per_item": sorted(self._per_item)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._items = tuple(_Item(frozenset(absent), *rest) for absent, *rest in self._items)
+        self._per_item = frozenset(self._per_item)
+        if "_roles" not in state:
+            self._upgrade_references()
+
+    def _upgrade_references(self) -> None:
+        """A batch of format 1 holds its items' references as they were."""
+        begins = self.ptr[self.batch.long()]
+        for key in self._references("node"):
+            numbers = self[key].long()
+            ends = self.batch.long().take(numbers.clamp(0, self.num_nodes - 1))
+            own = self.batch.view(-1, *[1] * (numbers.dim() - 1))
+            # Those that were computed on the batch itself name its nodes already.
+            if not bool(((ends == own) | (numbers < 0)).all()):
+                self._values[key] = shifted(numbers, begins)
+        joined: dict[int, dict[str, Any]] = {}
+        for key in filter(self._has_entry_per_item, self._keys_of("global")):
+            for i, entry in enumerate(self[key]):
+                joined.setdefault(i, {"num_nodes": int(self.ptr[i + 1] - self.ptr[i])})[key] = entry
+        items = [self._new_data() for _ in joined]
+        for item, attributes in zip(items, joined.values()):
+            item._fill(attributes, dict.fromkeys(attributes, "global"))
+        for key in self._references("global"):
+            if key in self._per_item and not any(key in item._tuples() for item in items):
+                self._roles[key] = "category"
+        for tuples, described in {
+            k: v for item in items for k, v in item._tuples().items()
+        }.items():
+            having = [(i, item) for i, item in enumerate(items) if tuples in item]
+            parts = [shifted(item[tuples], self.ptr[i]) for i, item in having]
+            self._values[tuples] = torch.cat(parts, -1)
+            self._roles.pop(tuples, None)
+            for key in described:
+                self._values[key] = torch.cat([item[key] for _, item in having])
+            self._per_item -= {tuples, *described}
+
+    def _map(self, function: Callable[[Tensor], Tensor]) -> "Self":
+        twin = super()._map(function)
+        twin._object_shifts = map_tensors(self._object_shifts, function)
+        return twin
+
+    def _has_entry_per_item(self, key: str) -> bool:
+        value = self._values[key]
+        sized = isinstance(value, list) or (isinstance(value, Tensor) and value.dim() > 0)
+        return key in self._per_item and sized and len(value) == self.num_graphs
+
+    def _forget_index_types(self) -> None:
+        self._items = tuple(item._replace(index_types={}) for item in self._items)
+
+    def _share_among_items(self, key: str) -> None:
+        self._per_item -= {key}
+
+    def validate(self) -> None:
+        super().validate()
+        if "ptr" not in self or self.batch is None or len(self.ptr) != self.num_graphs + 1:
+            raise ValueError(f"a batch of {self.num_graphs} items needs batch, and a ptr for each")
+        _check_grouping(self)
+        if self.has_edges and not torch.equal(*self.batch.long()[self.edge_index.long()]):
+            raise ValueError("edge_index joins nodes of different batch items")
+
+
+def _check_grouping(data: Store) -> None:
+    if not torch.equal(data.batch.long(), _ragged.owners(data.ptr, data.num_nodes)):
+        raise ValueError("batch does not match ptr; nodes must be grouped by item")
+
+
+def make_batch(
+    data: Store,
+    ptr: Tensor,
+    items: Sequence[_Item],
+    per_item: frozenset[str],
+    object_shifts: Mapping[str, Tensor],
+    owners: Tensor | None = None,
+) -> Any:
+    """`owners` is each node's item, where that is known already."""
+    if owners is None:
+        owners = _ragged.owners(ptr, data.num_nodes, trusted=True)
+    batch = data._new_batch()
+    batch.__dict__.update(
+        copy.copy(data).__dict__,
+        _items=tuple(items),
+        _per_item=per_item,
+        _object_shifts=dict(object_shifts),
+    )
+    batch._put("batch", owners, "node")
+    batch._put("ptr", ptr, "global")
+    return batch
+
+
+def stack(values: list[Any]) -> Tensor | list[Any]:
+    layouts = {(v.shape, v.dtype, v.device) if isinstance(v, Tensor) else None for v in values}
+    return torch.stack(values) if len(layouts) == 1 and None not in layouts else values
+
+
+def with_items_of(model: Grouped, data: Store, ptr: Tensor) -> Any:
+    """`data` as a batch of the model's items."""
+    items = [_Item()] * model.num_graphs
+    return make_batch(data, ptr, items, model._per_item, model._object_shifts)
+
+
+def regroup(
+    data: Store, ptr: Tensor, origins: Tensor | None, object_shifts: Mapping[str, Tensor]
+) -> Any:
+    """`data` as a batch: of the items that it had, or of new ones that come from `origins`."""
+    if origins is None:
+        assert isinstance(data, Grouped)
+        return make_batch(data, ptr, data._items, data._per_item, object_shifts)
+    data, per_item = copy.copy(data), []
+    was_batch = isinstance(data, Grouped)
+    sources = origins.tolist() if was_batch else [0] * len(origins)
+    with_nodes = ["ptr", *data._tuple_keys()]
+    for key in data._keys_of("global"):
+        if key in with_nodes or (isinstance(data, Grouped) and not data._has_entry_per_item(key)):
+            continue
+        entries = data[key] if was_batch else [data[key]]
+        data._put(key, stack([entries[source] for source in sources]), "global")
+        per_item.append(key)
+    items = [data._items[source] if was_batch else _Item() for source in sources]
+    return make_batch(data, ptr, items, frozenset(per_item), object_shifts)
+
+
+def object_ids(key: str, value: Any) -> Tensor | None:
+    """Those of an attribute that holds InstanceData or plain ids."""
+    if isinstance(value, InstanceData):
+        return value.obj
+    return value if isinstance(value, Tensor) and holds_object_ids(key, value) else None
+
+
+def as_batch_if_marked(
+    data: Store, shifted_plain_ids: bool = False, shared: Collection[str] = ()
+) -> Any:
+    """Takes a Data with `batch` and `ptr` for a batch. Only ours shift plain object ids.
+    The globals in `shared` are known to be of the whole batch."""
+    if data.batch is None or "ptr" not in data:
+        return data
+    _check_grouping(data)
+    ptr, shifts = data.ptr.long(), {}
+    for key, value in data.items():
+        if isinstance(value, InstanceData):
+            shifts[key] = _ragged.infer_object_shifts(value._tensors(), ptr)
+        elif shifted_plain_ids and object_ids(key, value) is not None:
+            shifts[key] = _ragged.infer_object_shifts([value], ptr)
+    whole = {"ptr", *shared, *data._tuple_keys()}
+    whole.update(
+        key for key, value in data.items() if is_frame(key) and getattr(value, "ndim", 0) == 1
+    )
+    per_item = frozenset(data._keys_of("global")) - whole
+    return make_batch(data, ptr, [_Item()] * (len(ptr) - 1), per_item, shifts, data.batch.long())
+
+
+def with_records(
+    data: Store,
+    items: Sequence[_Item],
+    per_item: frozenset[str],
+    object_shifts: Mapping[str, Tensor],
+) -> Any:
+    """A saved batch, from its attributes and what it knew of its items."""
+    _check_grouping(data)
+    return make_batch(data, data.ptr, items, per_item, object_shifts, data.batch)
+
+
+def from_pyg_layout(data: Store, bounds: Mapping[str, Tensor]) -> Any:
+    """A batch as PyG and Superpoint Transformer make it. `bounds` has where the items begin in each
+    attribute that came from them. They concatenate the globals that we stack, and shift padding."""
+    with_nodes, count = data._tuple_keys(), len(data.ptr) - 1
+    for key in data._keys_of("global"):
+        value, cuts = data[key], bounds.get(key)
+        if key in with_nodes or cuts is None or not isinstance(value, Tensor):
+            continue
+        sizes = cuts.diff().tolist()
+        if rows_of(value) == sum(sizes) and (set(sizes) != {1} or is_frame(key)):
+            is_even = len(set(sizes)) == 1
+            entries = value.unflatten(0, (count, sizes[0])) if is_even else list(value.split(sizes))
+            data._put(key, entries, "global")
+    for key in data._references("node"):
+        numbers = data[key]
+        begins = data.ptr[data.batch.long()].view(-1, *[1] * (numbers.dim() - 1))
+        if key in bounds and bool((is_padding := numbers < begins).any()):
+            data._put(key, numbers.masked_fill(is_padding, -1), "node")
+    return as_batch_if_marked(data, shared=[key for key, _ in data if key not in bounds])

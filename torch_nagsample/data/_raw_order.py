@@ -1,0 +1,67 @@
+"""The raw points below a NAG, by their ids and not by their positions in `sub.points`."""
+
+import warnings
+
+import torch
+from torch import Tensor
+
+from ..ops.group import consecutive_cluster, group_by
+from ..ops.sample import sparse_sample
+from ._index import check_indices
+from ._selection import Selection
+
+
+def checked_order(order: object) -> str | None:
+    if order not in (None, "id", "position"):
+        raise ValueError(f"order must be 'id' or 'position', not {order!r}")
+    return order
+
+
+def ids_in_use(selection: Selection, low: int, order: str | None) -> Tensor | None:
+    """The ids of the nodes at position `low`, if they are raw points that are to go by them."""
+    if checked_order(order) == "position" or low >= 0:
+        return None
+    ids = selection.sub()[1].long()
+    if order == "id":
+        check_indices(ids, 2**62, "sub.points")
+        return ids
+    if not torch.equal(ids, torch.arange(len(ids), device=ids.device)):
+        warnings.warn(
+            "the raw points are not in the order of their ids, and are taken by their positions in "
+            "sub.points; pass order='id' to go by id, as Superpoint Transformer does, or "
+            "order='position' to keep this",
+            stacklevel=3,
+        )
+    return None
+
+
+def by_id(values: Tensor, ids: Tensor) -> Tensor:
+    pointers, order = group_by(ids)
+    sizes = pointers.diff()
+    if len(repeated := (sizes > 1).nonzero()):
+        raise ValueError(
+            f"sub.points holds {int(repeated[0])} more than once, as the items of a batch may, so "
+            "order='id' has no one entry for it; take the items one by one"
+        )
+    return torch.full_like(sizes, -1).masked_scatter_(sizes > 0, values[order])
+
+
+def mask_by_position(mask: Tensor, ids: Tensor) -> Tensor:
+    """Of a mask, or a list of points, that goes by id."""
+    if mask.dtype != torch.bool:
+        check_indices(mask, 2**62, "mask")
+        return torch.isin(ids, mask)
+    if len(ids) and len(mask) <= (largest := int(ids.max())):
+        raise ValueError(f"mask has length {len(mask)}, but sub.points holds the id {largest}")
+    return mask[ids]
+
+
+def sample_by_id(
+    ancestors: Tensor, ids: Tensor, n_max: int, n_min: int, mask: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """`sparse_sample` of the points in the order of their ids. It takes and gives ids."""
+    order = group_by(consecutive_cluster(ids)[0])[1]
+    ids = ids[order]
+    mask = None if mask is None else mask_by_position(mask, ids)
+    idx, pointers = sparse_sample(ancestors[order], n_max, n_min, mask)
+    return ids[idx], pointers

@@ -1,0 +1,89 @@
+"""Keeping attributes that name a level's own nodes in step with a selection. Scriptable.
+
+A node attribute names nodes in each row, and -1 stands for one that is gone. A global one lists
+tuples of nodes along its last dimension, as `face` does, and keeps those that are whole.
+"""
+
+import torch
+from torch import Tensor
+
+from ..ops.select import gather_rows
+from . import _ragged
+from ._level import Level
+
+
+def widened(numbers: Tensor) -> Tensor:
+    """In a type that has room for -1, and for the nodes of overlapping crops."""
+    return numbers if numbers.dtype == torch.int32 else numbers.long()
+
+
+def shifted(numbers: Tensor, shifts: Tensor) -> Tensor:
+    """By a shift for each row, or one for all. Padding stays."""
+    numbers = numbers.long()
+    shifts = shifts.reshape([-1] + [1] * (numbers.dim() - 1))
+    return torch.where(numbers < 0, numbers, numbers + shifts)
+
+
+def anchors(tuples: Tensor) -> Tensor:
+    """A node of each tuple, or -1 if it has none."""
+    tuples = tuples.long()
+    return tuples if tuples.dim() == 1 else tuples.flatten(0, -2).amax(0)
+
+
+class Renumbering:
+    """Overlapping crops hold a node more than once, so its new number depends on the item."""
+
+    def __init__(self, level: Level, kept: Tensor) -> None:
+        self.count = max(level.ptr.size(0) - 1, 1)
+        self.items = torch.zeros_like(kept)
+        if level.is_batch():
+            self.items = _ragged.owners(level.ptr, level.size, trusted=True)
+        keys, names = torch.sort(kept * self.count + self.items)
+        # A last entry for searches that find nothing.
+        self.keys = torch.cat([keys, keys.new_full([1], 1 << 62)])
+        self.names = torch.cat([names, names.new_full([1], -1)])
+
+    def find(self, old: Tensor, items: Tensor) -> Tensor:
+        wanted = (old.long() * self.count + items).contiguous()
+        at = torch.searchsorted(self.keys[:-1], wanted)
+        return (
+            widened(old)
+            .new_full([], -1)
+            .where(self.keys.take(at) != wanted, self.names.take(at).to(widened(old).dtype))
+        )
+
+    def rows(self, old: Tensor) -> Tensor:
+        return self.find(old, self.items.view([-1] + [1] * (old.dim() - 1)))
+
+    def tuples(self, old: Tensor) -> tuple[Tensor, Tensor]:
+        """The tuples that stay, by item, and which of the old ones they are."""
+        lowest = anchors(old) * self.count
+        first = torch.searchsorted(self.keys[:-1], lowest)
+        copies = _ragged.pointers_of(
+            torch.searchsorted(self.keys[:-1], lowest + self.count) - first
+        )
+        columns = _ragged.owners(copies, int(copies[-1]), trusted=True)
+        at = torch.arange(columns.size(0), device=old.device) + (first - copies[:-1])[columns]
+        items, order = torch.sort(self.keys[at] % self.count, stable=True)
+        columns = columns[order]
+        given = widened(old).index_select(-1, columns)
+        new = self.find(given, items)
+        is_lost = (new < 0) & (given >= 0)
+        whole = (anchors(is_lost) == 0).nonzero()[:, 0]
+        return new.index_select(-1, whole), columns[whole]
+
+
+def renumber(level: Level, values: dict[str, Tensor]) -> None:
+    """`values` has the level's moved node attributes, and its tuples with what describes them."""
+    kept = level.tables[0].idx
+    if kept is None or (len(level.references) == 0 and len(level.tuples) == 0):
+        return
+    renumbering = Renumbering(level, kept)
+    for key in level.references:
+        if key in level.tables[0].dense:
+            values[key] = renumbering.rows(values[key])
+    for key, described in level.tuples.items():
+        tuples, columns = renumbering.tuples(values[key])
+        values[key] = tuples
+        for name in described:
+            values[name] = gather_rows([values[name]], columns)[0]

@@ -1,0 +1,385 @@
+"""Attributes with their kinds and roles: the part of `Data` that the algorithms work on."""
+
+import copy
+import functools
+import operator
+import reprlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Literal, cast
+
+import torch
+from torch import Tensor
+
+from .._errors import naming
+from . import _roles
+from ._index import check_indices, holds_integers
+from ._movable import Movable, map_tensors, same
+from .csr import _CSR, Cluster, InstanceData
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+Kind = Literal["node", "edge", "global"]
+
+_NONE_WHEN_ABSENT = frozenset(
+    ["pos", "x", "y", "rgb", "batch", "obj", "sub", "super_index", "edge_index", "edge_attr"]
+)
+
+
+@functools.lru_cache(4096)
+def kind_by_name(key: str) -> Kind | None:
+    return cast(Kind, _roles.named_kind(key)) or None
+
+
+def rows_of(value: Any) -> int | None:
+    if isinstance(value, Tensor):
+        shape = value.shape
+        return shape[0] if shape else None
+    return len(value) if isinstance(value, _CSR) else None
+
+
+@functools.lru_cache(4096)
+def _role_of_type(key: str, dtype: torch.dtype, dimensions: int, is_wide: bool) -> str:
+    return _roles.default_role(
+        key, torch.empty([1 + is_wide] * dimensions, dtype=dtype, device="meta")
+    )
+
+
+def default_role(key: str, value: Any) -> str:
+    if not isinstance(value, Tensor):
+        return "category" if isinstance(value, _CSR) else "record"
+    shape = value.shape
+    return _role_of_type(key, value.dtype, len(shape), len(shape) == 2 and shape[1] > 1)
+
+
+def _can_refer(value: Any) -> bool:
+    return isinstance(value, Tensor) and holds_integers(value) and value.dim() > 0
+
+
+def _kind_without_lengths(key: str, value: Any) -> Kind | None:
+    is_tuples = isinstance(value, Tensor) and _roles.lists_tuples(key, value)
+    return "global" if is_tuples else kind_by_name(key)
+
+
+class Store(Movable):
+    _values: dict[str, Any]
+    _kinds: dict[str, Kind]
+    _roles: dict[str, str]  # Only those that are not left to the table.
+    _num_nodes: int | None
+
+    def __init__(self, **attributes: Any) -> None:
+        self.__dict__.update(_values={}, _kinds={}, _roles={}, _num_nodes=None)
+        if attributes:
+            self._fill(attributes, {})
+
+    @staticmethod
+    def _new_data() -> Any:
+        """An empty `Data`."""
+        raise NotImplementedError
+
+    @staticmethod
+    def _new_batch() -> Any:
+        """A `Batch` whose state is yet to be given."""
+        raise NotImplementedError
+
+    def _fill(self, attributes: Mapping[str, Any], kinds: Mapping[str, Kind]) -> None:
+        """Settles the kinds that are not given once it has seen all the attributes."""
+        self.num_nodes = attributes.get("num_nodes")
+        values = {k: v for k, v in attributes.items() if v is not None and k != "num_nodes"}
+        known = {key: kinds.get(key) or _kind_without_lengths(key, values[key]) for key in values}
+        nodes = self._count([key for key in values if known[key] in (None, "node")], values)
+        for key, value in values.items():
+            self._put(key, value, known[key] or ("node" if rows_of(value) == nodes else "global"))
+        self._settle_references(list(values), [key for key in values if key not in kinds])
+
+    def _settle_references(self, new: list[str], movable: list[str]) -> None:
+        """Tries the `new` references against their values, and makes global those of `movable`
+        that describe a list of tuples."""
+        for key in new:
+            is_guess = key not in self._roles and self._role(key) == "reference"
+            nodes = self.num_nodes if is_guess else 0
+            if nodes and _roles.may_name_other_things(key, self._values[key], nodes):
+                self._roles[key] = "category"
+        for tuples in self._references("global"):
+            for key in movable:
+                if self._describes(key, tuples):
+                    self._kinds[key] = "global"
+
+    def _references(self, kind: Kind) -> list[str]:
+        kinds = self._kinds
+        return [key for key in kinds if kinds[key] == kind and self._role(key) == "reference"]
+
+    def _describes(self, key: str, tuples: str) -> bool:
+        value = self._values[key]
+        return (
+            _roles.describes(key, tuples)
+            and isinstance(value, Tensor)
+            and rows_of(value) == self._values[tuples].shape[-1]
+            and self._role(key) != "reference"
+        )
+
+    def _tuples(self) -> dict[str, list[str]]:
+        """The globals that list tuples of nodes, each with those that have a row for each tuple."""
+        found: dict[str, list[str]] = {}
+        # The longest name first, as it is the closest match.
+        for tuples in sorted(self._references("global"), key=len, reverse=True):
+            free = [
+                k for k in self._keys_of("global") if not any(k in own for own in found.values())
+            ]
+            found[tuples] = [key for key in free if self._describes(key, tuples)]
+        return found
+
+    def _tuple_keys(self) -> list[str]:
+        return [key for tuples, described in self._tuples().items() for key in (tuples, *described)]
+
+    def _count(self, keys: list[str], values: Mapping[str, Any]) -> int:
+        if self._num_nodes is not None:
+            return self._num_nodes
+        for key in _roles.counting_order(keys):
+            if (rows := rows_of(values[key])) is not None:
+                return rows
+        return 0
+
+    def _infer_kind(self, key: str, value: Any) -> Kind:
+        rows, old = rows_of(value), self._values.get(key)
+        # Replacing an attribute keeps its kind, as the others may not have been replaced yet.
+        if rows is not None and rows_of(old) is not None:
+            same_shape = getattr(old, "shape", None) == getattr(value, "shape", None)
+            if self._kinds[key] != "global" or same_shape:
+                return self._kinds[key]
+        if named := _kind_without_lengths(key, value):
+            return named
+        is_first = self._num_nodes is None and "node" not in self._kinds.values()
+        return "node" if rows is not None and (is_first or rows == self.num_nodes) else "global"
+
+    def set(self, key: str, value: Any, kind: Kind | None = None, role: str | None = None) -> None:
+        """Sets an attribute of the given kind and role, or removes it if `value` is None.
+
+        A role that was given stays when the attribute is replaced.
+
+        >>> data.set("species", torch.tensor([7, 7, 2]), role="category")  # Voted, not averaged.
+        """
+        if not isinstance(key, str):
+            raise TypeError(f"an attribute's name must be a string, not {key!r}")
+        if kind not in (None, "node", "edge", "global"):
+            raise ValueError(f"kind must be 'node', 'edge' or 'global', not {kind!r}")
+        if role is not None and role not in _roles.ROLES:
+            raise ValueError(
+                f"role must be one of {', '.join(map(repr, _roles.ROLES))}, not {role!r}"
+            )
+        if key == "num_nodes":
+            self.num_nodes = value
+        elif value is None:
+            self._remove(key)
+        else:
+            is_new, settled = key not in self._values, kind or self._infer_kind(key, value)
+            if role == "reference" and key != "edge_index":
+                if settled == "edge" or not _can_refer(value):
+                    raise TypeError(
+                        f"the reference {key!r} must be a node or global tensor of integers, "
+                        "with at least one dimension"
+                    )
+            elif self._roles.get(key) == "reference" and not _can_refer(value):
+                del self._roles[key]
+            self._put(key, value, settled, role)
+            if is_new:
+                others = self._keys_of("edge") if settled == "global" else []
+                self._settle_references([key], others if kind else [key, *others])
+
+    def _put(self, key: str, value: Any, kind: Kind, role: str | None = None) -> None:
+        """`set` for what is settled already."""
+        if kind != "global" and not isinstance(value, (Tensor, _CSR)):
+            raise TypeError(
+                f"the {kind} attribute {key!r} must be a tensor, not {type(value).__name__}; "
+                "set(key, value, kind='global') stores anything"
+            )
+        self._values[key], self._kinds[key] = value, kind
+        if role:
+            self._roles[key] = role
+
+    def _remove(self, key: str) -> None:
+        for table in (self._values, self._kinds, self._roles):
+            table.pop(key, None)
+
+    def _role(self, key: str) -> str:
+        return self._roles.get(key) or default_role(key, self._values[key])
+
+    def role(self, key: str) -> str:
+        """What the attribute means, and so what sampling, batching and casting do with it:
+        "measure", "position", "direction", "color", "category", "record", "count" or "reference".
+        """
+        return _roles.public_role(self._role(key))
+
+    def kind(self, key: str) -> Kind:
+        """Whether the attribute has a row for each "node", for each "edge", or is "global"."""
+        return self._kinds[key]
+
+    def _keys_of(self, kind: Kind) -> list[str]:
+        return [key for key, its_kind in self._kinds.items() if its_kind == kind]
+
+    def __getattr__(self, key: str) -> Any:
+        # Unpickling asks for attributes before there are any.
+        values = self.__dict__.get("_values", {})
+        if key in values or key in _NONE_WHEN_ABSENT:
+            return values.get(key)
+        raise AttributeError(f"{type(self).__name__} has no attribute {key!r}")
+
+    def __setattr__(self, key: str, value: Any) -> None:
+        if key in self.__dict__ or key == "num_nodes":
+            object.__setattr__(self, key, value)
+        elif hasattr(type(self), key):
+            raise AttributeError(f"{key!r} is part of Data itself; store it as data[{key!r}]")
+        else:
+            self.set(key, value)
+
+    def __delattr__(self, key: str) -> None:
+        if key not in self:
+            raise AttributeError(f"{type(self).__name__} has no attribute {key!r}")
+        self.set(key, None)
+
+    def __getitem__(self, key: str) -> Any:
+        return self._values.get(key) if key in _NONE_WHEN_ABSENT else self._values[key]
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self.set(key, value)
+
+    def __delitem__(self, key: str) -> None:
+        if key not in self:
+            raise KeyError(key)
+        self.set(key, None)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._values
+
+    def __iter__(self) -> Iterator[tuple[str, Any]]:
+        return iter(self.items())
+
+    def keys(self) -> list[str]:
+        return list(self._values)
+
+    def items(self) -> list[tuple[str, Any]]:
+        return list(self._values.items())
+
+    @property
+    def num_nodes(self) -> int:
+        # The usual case comes first, as this is asked at every step.
+        by_pos = self._num_nodes is None and self._kinds.get("pos") == "node"
+        if by_pos and (rows := rows_of(self._values["pos"])) is not None:
+            return rows
+        return self._count(self._keys_of("node"), self._values)
+
+    @num_nodes.setter
+    def num_nodes(self, count: int | None) -> None:
+        if count is not None and operator.index(count) < 0:
+            raise ValueError(f"num_nodes must not be negative, but is {count}")
+        self._num_nodes = None if count is None else operator.index(count)
+
+    @property
+    def num_points(self) -> int:
+        return self.num_nodes
+
+    @property
+    def num_edges(self) -> int:
+        edge_index = self._values.get("edge_index")
+        return edge_index.shape[-1] if edge_index is not None and edge_index.dim() else 0
+
+    @property
+    def has_edges(self) -> bool:
+        return self.num_edges > 0
+
+    @property
+    def device(self) -> torch.device:
+        for key in self._keys_of("node") + self._keys_of("edge") + self._keys_of("global"):
+            if isinstance(self._values[key], (Tensor, _CSR)):
+                return self._values[key].device
+        return torch.device("cpu")
+
+    def __copy__(self) -> "Self":
+        """A new container of the same tensors."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(
+            self.__dict__,
+            _values=self._values.copy(),
+            _kinds=self._kinds.copy(),
+            _roles=self._roles.copy(),
+        )
+        return twin
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update({"_roles": {}, **state})
+        if "_roles" not in state:  # Format 1.
+            self._settle_references(self.keys(), [])
+
+    def _with_nodes(self, values: dict[str, Any]) -> "Self":
+        """A copy with these as its only node attributes. Those that it had keep their places."""
+        twin = self.__copy__()
+        own, kinds = twin._values, twin._kinds
+        for key, kind in self._kinds.items():
+            if kind == "node" and key not in values:
+                twin._remove(key)
+        for key, value in values.items():
+            own[key], kinds[key] = value, "node"
+        return twin
+
+    def _map(self, function: Callable[[Tensor], Tensor]) -> "Self":
+        twin = copy.copy(self)
+        twin._values = map_tensors(self._values, function)
+        return twin
+
+    def equal(self, other: object) -> bool:
+        """Whether both have the same attributes, of the same kinds, types and values."""
+        return (
+            isinstance(other, Store)
+            and (self.num_nodes, self._kinds) == (other.num_nodes, other._kinds)
+            and same(self._values, other._values)
+        )
+
+    def __repr__(self) -> str:
+        def describe(value: Any) -> str:
+            return str(list(value.shape)) if isinstance(value, Tensor) else reprlib.repr(value)
+
+        entries = [f"num_nodes={self.num_nodes}"]
+        for key, value in self._values.items():
+            entries.append(f"{key}={value if isinstance(value, _CSR) else describe(value)}")
+        return f"{type(self).__name__}({', '.join(entries)})"
+
+    def _check_lengths(self) -> None:
+        values = self._values
+        edge_index, nodes, edges = values.get("edge_index"), self.num_nodes, 0
+        if edge_index is not None:
+            if edge_index.dim() != 2 or len(edge_index) != 2:
+                raise ValueError(
+                    f"edge_index must have the shape [2, edges], not {list(edge_index.shape)}"
+                )
+            edges = self.num_edges
+        for key, kind in self._kinds.items():
+            if kind == "global" or key == "edge_index":
+                continue
+            rows, count = rows_of(values[key]), nodes if kind == "node" else edges
+            if rows != count:
+                raise ValueError(
+                    f"the {kind} attribute {key!r} has {'no' if rows is None else rows} rows, "
+                    f"but there are {count} {kind}s"
+                )
+
+    def validate(self) -> None:
+        """Raises an error that names the first attribute that is inconsistent."""
+        self._check_lengths()
+        device = self.device
+        for key, value in self._values.items():
+            if self._kinds[key] != "global" and value.device != device:
+                raise ValueError(f"{key!r} is on {value.device}, but others are on {device}")
+            if isinstance(value, _CSR):
+                with naming(repr(key)):
+                    value.validate()
+        if self.edge_index is not None:
+            check_indices(self.edge_index, self.num_nodes, "edge_index")
+        parents = self.super_index
+        if parents is not None and not (holds_integers(parents) and parents.dim() == 1):
+            raise TypeError(
+                f"super_index must be 1-D integers, not {parents.dtype} {list(parents.shape)}"
+            )
+        for key, value in self._values.items():
+            wrong = {"members": InstanceData, "instances": Cluster}.get(_roles.gathers(key))
+            if wrong and isinstance(value, wrong):
+                raise TypeError(f"{key!r} cannot be a {wrong.__name__}")

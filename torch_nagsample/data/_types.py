@@ -1,0 +1,40 @@
+"""Narrowing the types of attributes."""
+
+import warnings
+
+import torch
+from torch import Tensor
+
+FLOAT_TYPES = torch.float16, torch.bfloat16, torch.float32, torch.float64
+
+
+def narrowest_type(integers: Tensor) -> torch.dtype:
+    """Of the types that Superpoint Transformer's files use."""
+    low, high = map(int, integers.long().aminmax()) if integers.numel() else (0, 0)
+    for dtype in (torch.uint8, torch.int16, torch.int32):
+        if torch.iinfo(dtype).min <= low and high <= torch.iinfo(dtype).max:
+            return dtype
+    return torch.long
+
+
+def _warn_if_moved(key: str, pos: Tensor, cast: Tensor) -> None:
+    """By half a millimetre, or by far more than the type would move a cloud that lay around 0."""
+    pos = torch.atleast_1d(pos.detach()).nan_to_num(0, 0, 0)
+    error = (cast.detach().nan_to_num(0, 0, 0).to(pos.dtype) - pos).abs().max()
+    error, extent = torch.stack([error, (pos.amax(0) - pos.amin(0)).max()]).tolist()
+    if error > 5e-4 or 0 < 64 * torch.finfo(cast.dtype).eps * extent < error:
+        warnings.warn(
+            f"{cast.dtype} moves {key!r} by up to {error:.2g}; subtract an origin and keep it in "
+            "pos_offset, or choose a wider pos_dtype",
+            stacklevel=2,
+        )
+
+
+def cast_floats(key: str, values: Tensor, dtype: torch.dtype, role: str) -> Tensor:
+    cast = values.to(dtype)
+    may_overflow = torch.finfo(dtype).max < torch.finfo(values.dtype).max
+    if may_overflow and len(lost := values[cast.isinf() & ~values.isinf()]):
+        raise ValueError(f"{key!r} holds {float(lost[0])}, which does not fit {dtype}")
+    if role == "position" and values.numel() and dtype.itemsize < values.itemsize:
+        _warn_if_moved(key, values, cast)
+    return cast
