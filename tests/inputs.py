@@ -40,21 +40,17 @@ def child_environment(**extra):
     return {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")]), **extra}
 
 
+def in_namespace(kind, set_up, command):
+    isolated = ["unshare", "--map-root-user", kind, "sh", "-c", set_up, "sh"]
+    if not shutil.which("unshare") or subprocess.run([*isolated, "true"]).returncode:
+        pytest.skip(f"needs `unshare {kind}`, and leave to run `{set_up}` there")
+    return [*isolated, *command]
+
+
 def on_loopback_only(command):
     """In a network namespace of its own. Ray asks cloud metadata servers where it is running, even
     with usage statistics off, and a test must reach nothing beyond the machine."""
-    isolated = [
-        "unshare",
-        "--map-root-user",
-        "--net",
-        "sh",
-        "-c",
-        'ip link set lo up && exec "$@"',
-        "sh",
-    ]
-    if not shutil.which("unshare") or subprocess.run([*isolated, "true"]).returncode:
-        pytest.skip("needs unshare, ip and leave to make a network namespace")
-    return [*isolated, *command]
+    return in_namespace("--net", 'ip link set lo up && exec "$@"', command)
 
 
 def length(rng):

@@ -143,3 +143,11 @@ def test_ray_gives_identical_files(run, tmp_path):
     )
     for name in ("a.h5", "deep/b.h5", "c.h5"):
         assert (tmp_path / "here" / name).read_bytes() == (tmp_path / "there" / name).read_bytes()
+
+
+def test_references_in_a_configuration(run, tmp_path):
+    step = "{transform: GridSampling3D, params: {size: '${data.voxel}'}}"
+    (tmp_path / "c.yaml").write_text(f"data:\n  voxel: 1000\n  steps: [{step}]\n")
+    assert "8,000 -> 1 nodes" in run("sample", "town.laz", "c.yaml", "--key", "data.steps")
+    (tmp_path / "c.yaml").write_text(f"[{step}]")
+    assert "data.voxel" in run("sample", "town.laz", "c.yaml", status=1)

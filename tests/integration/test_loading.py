@@ -1,6 +1,7 @@
 """DataLoader workers and Python threads."""
 
 import os
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -54,7 +55,7 @@ def test_workers_and_epochs_differ_and_a_seeded_run_repeats(context):
 
 def test_workers_send_small_tensors_as_bytes_and_large_ones_as_shared_memory():
     scene = ns.collate(
-        [inputs.nag(np.random.default_rng(0), (30_000, 90), with_instances=True)] * 2
+        [inputs.nag(np.random.default_rng(0), (90_000, 90), with_instances=True)] * 2
     )
     odd = {
         "scalar": torch.tensor(True),
@@ -74,11 +75,12 @@ def test_workers_send_small_tensors_as_bytes_and_large_ones_as_shared_memory():
     assert_same(received, scene)
     assert_same(received.to_nag_list(), scene.to_nag_list())
     assert received[0].pos.is_shared() and received[1].learned.requires_grad
+    assert not received[0].rgb.is_shared()
     assert not received[1].pos.is_shared() and not received[1].sub.pointers.is_shared()
 
 
 def numbered_cloud(number):
-    return ns.Data(pos=torch.full((30_000 + number % 7 * 1000, 3), number))
+    return ns.Data(pos=torch.full((90_000 + number % 7 * 1000, 3), number))
 
 
 def numbered_clouds(count):
@@ -118,6 +120,23 @@ def test_a_batch_that_only_another_process_holds_stays_as_it_is():
     finished.set()
     holder.join()
     assert holder.exitcode == 0
+
+
+SHORT_OF_MEMORY = """
+import sys, torch, torch_nagsample as ns
+items = [ns.Data(pos=torch.ones(int(sys.argv[1]), 3))]
+next(iter(torch.utils.data.DataLoader(items, num_workers=1, collate_fn=ns.collate, timeout=60)))
+"""
+
+
+@pytest.mark.parametrize("points", [50_000, 500_000])
+def test_too_little_shared_memory_is_an_error_that_says_so(points):
+    mount = 'mount -t tmpfs -o size=128k tmpfs /dev/shm && exec "$@"'
+    command = inputs.in_namespace("--mount", mount, [sys.executable, "-c", SHORT_OF_MEMORY])
+    ran = subprocess.run(
+        [*command, str(points)], env=inputs.child_environment(), capture_output=True, text=True
+    )
+    assert "No space left on device. Enlarge /dev/shm" in ran.stderr
 
 
 def test_pin_memory_reaches_every_tensor(monkeypatch):

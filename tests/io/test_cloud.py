@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 
@@ -222,3 +223,12 @@ def test_labels_and_colours_are_not_mistaken(tmp_path):
     data.classification = ints([9])
     with pytest.raises(ValueError, match="rename one"):
         ns.write_cloud(tmp_path / "a.las", data)
+
+
+@pytest.mark.parametrize("suffix", [".las", ".ply"])
+def test_16_bit_fields_can_be_computed_with_and_pickled(tmp_path, suffix):
+    intensity = t([5, 40_000, 65_535], dtype=torch.uint16)
+    ns.write_cloud(tmp_path / f"a{suffix}", ns.Data(pos=torch.eye(3), intensity=intensity))
+    cloud = ns.read_cloud(tmp_path / f"a{suffix}")
+    assert_equal(cloud.intensity > cloud.intensity.max() // 2, [False, True, True])
+    assert_same(pickle.loads(pickle.dumps(cloud)), cloud)

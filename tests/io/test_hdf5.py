@@ -207,3 +207,17 @@ def test_what_cannot_be_saved_is_named(tmp_path):
     with pytest.raises(TypeError, match="'thing'.*object"):
         ns.Data(thing=object()).save(tmp_path / "a.h5")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("edited", [[0.5, 1.5, 2], [70_000, -1, 2]])
+def test_a_dataset_that_another_program_rewrote(tmp_path, edited):
+    ns.Data(pos=torch.ones(3, 3), mark=torch.ones(3).byte()).save(tmp_path / "a.h5")
+    with h5py.File(tmp_path / "a.h5", "r+") as file:
+        replace(file, "mark", np.array(edited))
+    assert ns.Data.load(tmp_path / "a.h5").mark.tolist() == edited
+
+
+def test_a_key_named_like_a_level(tmp_path):
+    data = ns.Data(level_0=torch.arange(3), partition_1=torch.ones(3))
+    data.save(tmp_path / "a.h5")
+    assert_same(ns.Data.load(tmp_path / "a.h5"), data)

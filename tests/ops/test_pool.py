@@ -37,3 +37,18 @@ def test_the_pool_keeps_to_its_limit():
     code = "from ops.test_pool import *; [filled(0, 1000) for _ in range(9)]; print(empty_pool())"
     environment = child_environment(NAGSAMPLE_POOL_MB="21")
     assert int(subprocess.check_output([sys.executable, "-c", code], env=environment)) == 20 << 20
+
+
+UNDER_A_CAP = """
+import resource
+from ops.test_pool import *
+size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (size + (300 << 20),) * 2)
+filled(0, 25_000)
+torch.empty(25_000, 1024, dtype=torch.long)
+"""
+
+
+def test_freed_memory_is_given_back_under_a_cap_on_the_address_space():
+    environment = child_environment(OMP_NUM_THREADS="1")
+    assert subprocess.run([sys.executable, "-c", UNDER_A_CAP], env=environment).returncode == 0

@@ -1,3 +1,6 @@
+import time
+import warnings
+
 import numpy as np
 import pytest
 import torch
@@ -123,3 +126,14 @@ def test_grid_cluster_points_to_voxelize(backend):
 
 def test_positions_may_require_grad(backend):
     assert_equal(ns.voxelize(line([0, 2]).requires_grad_(), 1.0)[0], [0, 1])
+
+
+def test_ctrl_c_during_a_warning_reaches_the_caller():
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    with warnings.catch_warnings(), pytest.raises(KeyboardInterrupt):
+        warnings.simplefilter("always")
+        warnings.showwarning = interrupt
+        ns.voxelize(torch.full((2, 3), 7e6), 0.01)
+        time.sleep(1)

@@ -178,3 +178,7 @@ def test_from_config():
         T.Compose.from_config([{"transform": "SampleSegments", "params": {"ratio": 2}}])
     with pytest.raises(ValueError, match="'ratio'; arguments go under 'params'"):
         T.Compose.from_config([{"transform": "SampleSegments", "ratio": 0.1}])
+
+
+def test_extra_wins_over_a_built_in():
+    assert T.Compose.from_config([{"transform": "Shuffle"}], {"Shuffle": lambda: len})("abc") == 3

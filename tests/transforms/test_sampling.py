@@ -238,3 +238,25 @@ def test_recursive_tiling_cuts_across_the_main_axis(backend, direction):
 def test_each_item_of_a_batch_is_tiled_on_its_own(backend):
     batch = ns.collate([cloud([(0, 0), (1, 1)]), cloud([(50, 50), (51, 51)])])
     assert_equal(T.SampleXYTiling(1, 1)(batch).ptr, ints([0, 1, 2]))
+
+
+class Low(T.Sampler):
+    i_level = 1
+
+    def choose(self, data):
+        return data.pos[:, 2] < 6
+
+
+def test_a_sampler_of_ones_own(backend, rng):
+    nag = inputs.any_nag(rng)
+    expected = nag.select(1, nag[1].pos[:, 2] < 6)
+    assert_same(Low()(nag), expected)
+    assert_same(T.Compose([Low(), T.NodeSize()])(nag), T.NodeSize()(expected))
+
+
+def test_disjoint_hops_are_those_of_each_seed(backend, rng):
+    edges = t(rng.integers(80, size=(2, 70)))
+    graph = ns.Data(uid=torch.arange(80), edge_index=edges)
+    items = T.SampleKHopSubgraphs(2, 0, k=80, disjoint=True)(graph).to_data_list()
+    expected = [ns.k_hop_subgraph(t([i]), 2, edges, False, 80, "both")[0] for i in range(80)]
+    assert sorted(item.uid.tolist() for item in items) == sorted(e.tolist() for e in expected)

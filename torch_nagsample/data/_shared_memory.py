@@ -9,6 +9,7 @@ import fcntl
 import tempfile
 import threading
 from collections import defaultdict, deque
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
@@ -58,20 +59,22 @@ def close_files() -> None:
                 files.pop().close()
 
 
-def _copy(tensor: Tensor) -> Tensor:
+def _copy(tensors: Sequence[Tensor]) -> Tensor:
+    size = sum(tensor.nbytes for tensor in tensors)
     with _choosing:
-        file = _lend(tensor.nbytes)
+        file = _lend(size)
     with file:
-        file.write(tensor.view(-1).view(torch.uint8).numpy().data)
+        for tensor in tensors:
+            file.write(tensor.view(-1).view(torch.uint8).numpy().data)
         file.truncate()
-        storage = map_shared_file(file.fileno(), tensor.nbytes)
-    return tensor.new_empty(0).set_(storage).view(tensor.shape)
+        storage = map_shared_file(file.fileno(), size)
+    return torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage)
 
 
-def shared_copy(tensor: Tensor) -> Tensor:
-    """Of a contiguous CPU tensor that is not empty."""
+def shared_bytes(tensors: Sequence[Tensor]) -> Tensor:
+    """Those of contiguous CPU tensors that are not empty, one after the other."""
     try:
-        return _copy(tensor)
+        return _copy(tensors)
     except OSError:  # Idle files may be what fills the memory.
         close_files()
-        return _copy(tensor)
+        return _copy(tensors)

@@ -1,8 +1,8 @@
 """Sending containers from a DataLoader worker to the main process.
 
 PyTorch hands over each tensor as a file of shared memory, which takes most of a millisecond however
-small it is. A NAG has dozens, so the small ones go as bytes in the message itself, and the large
-ones in files that are used again.
+small it is. A NAG has dozens, so the small ones go as bytes in the message itself, those of
+middling size share one file, and only a large one has a file to itself. Files are used again.
 """
 
 from multiprocessing.reduction import ForkingPickler
@@ -12,11 +12,12 @@ import torch
 from torch import Tensor
 from torch.utils.data import get_worker_info
 
-from ._shared_memory import close_files, shared_copy
+from ._shared_memory import close_files, shared_bytes
 from .csr import Cluster, InstanceData
 from .data import Batch, Data
 
-_LARGEST_COPIED = 1 << 17
+_LARGEST_COPIED = 1 << 16
+_LARGEST_PARCELLED = 1 << 21
 
 
 def _from_bytes(content: bytearray, dtype: torch.dtype, shape: tuple[int, ...]) -> Tensor:
@@ -37,11 +38,36 @@ class _Copied:
         return _from_bytes, (content, self.tensor.dtype, tuple(self.tensor.shape))
 
 
-def _packed(value: Any) -> Any:
+def _from_parcel(parcel: Tensor, start: int, dtype: torch.dtype, shape: tuple[int, ...]) -> Tensor:
+    """Copying frees the file at once, and leaves no tensor holding the memory of the others."""
+    tensor = torch.empty(shape, dtype=dtype, device="cpu")
+    tensor.view(-1).view(torch.uint8).copy_(parcel[start : start + tensor.nbytes])
+    return tensor
+
+
+class _Parcelled:
+    parcel: Tensor
+    start: int
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = tensor
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_parcel, (self.parcel, self.start, self.tensor.dtype, tuple(self.tensor.shape))
+
+
+def _seal(parts: list[_Parcelled]) -> None:
+    parcel, start = shared_bytes([part.tensor for part in parts]), 0
+    for part in parts:
+        part.parcel, part.start = parcel, start
+        start += part.tensor.nbytes
+
+
+def _packed(value: Any, parts: list[_Parcelled]) -> Any:
     if type(value) is dict:
-        return {key: _packed(entry) for key, entry in value.items()}
+        return {key: _packed(entry, parts) for key, entry in value.items()}
     if type(value) is list:
-        return [_packed(entry) for entry in value]
+        return [_packed(entry, parts) for entry in value]
     if type(value) is not Tensor or not value.is_cpu or value.layout != torch.strided:
         return value
     if value.requires_grad or value.is_quantized or value.is_nested:
@@ -51,8 +77,12 @@ def _packed(value: Any) -> Any:
     # PyTorch's own transfer loses these two flags, and with them a sign.
     value = value.resolve_conj().resolve_neg()
     by_descriptor = torch.multiprocessing.get_sharing_strategy() == "file_descriptor"
-    is_copied = by_descriptor and value.is_contiguous() and not value.is_shared()
-    return shared_copy(value) if is_copied else value.share_memory_()
+    if not by_descriptor or not value.is_contiguous() or value.is_shared():
+        return value.share_memory_()
+    if value.nbytes > _LARGEST_PARCELLED:
+        return value.new_empty(0).set_(shared_bytes([value]).untyped_storage()).view(value.shape)
+    parts.append(_Parcelled(value))
+    return parts[-1]
 
 
 def _fail(cause: str) -> None:
@@ -65,7 +95,12 @@ def _fail(cause: str) -> None:
 def _reduce(container: Any) -> tuple[Any, ...]:
     state = vars(container)
     try:
-        return object.__new__, (type(container),), _packed(state) if get_worker_info() else state
+        if get_worker_info():
+            parts: list[_Parcelled] = []
+            state = _packed(state, parts)
+            if parts:
+                _seal(parts)
+        return object.__new__, (type(container),), state
     except (OSError, RuntimeError) as error:
         # This runs in the queue's own thread, which would drop the batch and let the loop wait.
         close_files()

@@ -1,0 +1,204 @@
+"""What an attribute's role is, and that every operation goes by it."""
+
+import io
+import pickle
+import warnings
+
+import inputs
+import pytest
+import torch
+from checks import assert_equal, assert_same
+from inputs import FIXTURES, t
+
+import torch_nagsample as ns
+from torch_nagsample import transforms as T
+
+WHOLE, FRACTIONS = t([0, 1, 1]), t([0.5, 1, 2])
+DEFAULTS = {
+    "measure": {"x": FRACTIONS, "intensity": WHOLE, "label_score": FRACTIONS, "laps": WHOLE},
+    "position": {"pos": torch.ones(3, 3)},
+    "direction": {"normal": torch.ones(3, 3), "mean_normal": torch.ones(3, 3)},
+    "color": {"rgb": torch.ones(3, 3).byte(), "mean_rgb": torch.ones(3, 3), "nir": WHOLE},
+    "category": dict.fromkeys(["y", "Label", "treeID", "sem_class", "super_index"], WHOLE)
+    | {"wet": WHOLE.bool(), "pixel_index": t([7, 8, 900])},
+    "record": {"gps_time": FRACTIONS, "return_number": WHOLE, "ScanAngleRank": WHOLE},
+    "count": {"node_size": WHOLE, "y": torch.ones(3, 5).long()},
+    "reference": {"neighbor_index": WHOLE[:, None], "face": WHOLE[:, None], "twin_index": WHOLE},
+}
+
+
+@pytest.mark.parametrize("role", DEFAULTS)
+def test_default_roles(role):
+    data = ns.Data(num_nodes=3, **DEFAULTS[role])
+    assert {key: data.role(key) for key in DEFAULTS[role]} == dict.fromkeys(DEFAULTS[role], role)
+
+
+def through_a_file(data, folder):
+    data.save(folder / "a.h5")
+    return ns.Data.load(folder / "a.h5")
+
+
+def through_torch_save(data, _):
+    torch.save(data, file := io.BytesIO())
+    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
+
+
+@pytest.mark.parametrize(
+    "journey",
+    [
+        through_a_file,
+        through_torch_save,
+        lambda data, _: pickle.loads(pickle.dumps(data)),
+        lambda data, _: data.select([2, 0]).clone(),
+        lambda data, _: ns.collate([data, data]).to_data_list()[1],
+        lambda data, _: T.Cast()(T.GridSampling3D(9)(data)),
+    ],
+)
+def test_a_stated_role_travels(journey, tmp_path):
+    data = ns.Data(pos=torch.rand(3, 3))
+    data.set("species", t([7, 7, 1]), role="category")
+    data.set("tree_id", t([3, 6, 9]), role="measure")
+    out = journey(data, tmp_path)
+    assert (out.role("species"), out.role("tree_id")) == ("category", "measure")
+
+
+def test_roles_that_cannot_be():
+    data, other = ns.Data(pos=torch.ones(3, 3)), ns.Data(pos=torch.ones(3, 3))
+    with pytest.raises(ValueError, match="role must be one of .* not 'label'"):
+        data.set("a", WHOLE, role="label")
+    with pytest.raises(TypeError, match="'a' must be a node or global tensor of integers"):
+        data.set("a", FRACTIONS, role="reference")
+    data.set("a", WHOLE, role="count")
+    other.set("a", WHOLE, role="category")
+    with pytest.raises(ValueError, match="'a' has the role 'category' in item 1"):
+        ns.collate([data, other])
+
+
+@pytest.mark.parametrize("module", [T, ns.nn])
+def test_a_voxel_by_role(backend, module):
+    values = t([40, 10, 10, 80])
+    keys = {"instance": 10, "PointSourceId": 10, "intensity": 35, "node_size": 140, "gps_time": 80}
+    cloud = ns.Data(pos=torch.zeros(4, 3), **dict.fromkeys(keys, values))
+    sample = module.GridSampling3D(1)
+    voxel = sample(cloud if module is T else cloud.to_tensors())
+    assert {key: voxel[key].item() for key in keys} == keys
+
+
+def test_a_voxel_warns_of_what_it_guesses_and_drops():
+    cloud = ns.Data(pos=torch.zeros(3, 3), laps=t([1, 1, 7]))
+    with pytest.warns(UserWarning, match="averages the integers in laps.*reduce="):
+        assert T.GridSampling3D(1)(cloud).laps.item() == 3
+    with pytest.warns(UserWarning, match="drops face"):
+        assert "face" not in T.GridSampling3D(1)(ns.Data(pos=cloud.pos, face=WHOLE[:, None]))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert T.GridSampling3D(1, reduce={"laps": "max"})(cloud).laps.item() == 7
+        cloud.set("laps", cloud.laps.float(), role="category")
+        assert T.GridSampling3D(1)(cloud).laps.item() == 1
+
+
+def mesh(rng, n, first=0):
+    """`uid` names each node, and `face_uid` each face, wherever they go."""
+    return ns.Data(
+        pos=t(rng.random((n, 3))).float(),
+        uid=torch.arange(n) + first,
+        twin_index=t(rng.integers(-1, n, (n, 2))),
+        face=t(rng.integers(n, size=(3, 2 * n))),
+        face_uid=torch.arange(2 * n) + first,
+    )
+
+
+def assert_in_step(part, whole):
+    kept = set(part.uid.tolist())
+
+    def named(data, numbers):
+        return torch.where(numbers < 0, -1, data.uid[numbers]).tolist()
+
+    twins = dict(zip(whole.uid.tolist(), named(whole, whole.twin_index)))
+    expected = [[u if u in kept else -1 for u in twins[uid]] for uid in part.uid.tolist()]
+    assert named(part, part.twin_index) == expected
+    faces = zip(whole.face_uid.tolist(), named(whole, whole.face.T))
+    assert dict(zip(part.face_uid.tolist(), named(part, part.face.T))) == {
+        uid: corners for uid, corners in faces if kept.issuperset(corners)
+    }
+
+
+def test_references_follow_selections_and_batches(backend, rng):
+    items = [mesh(rng, 40), mesh(rng, 25, first=100)]
+    assert_in_step(items[0].select(t(rng.permutation(40)[:30])), items[0])
+    batch = ns.collate(items)
+    assert_same(batch.to_data_list(), items)
+    for part, whole in zip(batch.select(t(rng.permutation(65)[:50])).to_data_list(), items):
+        assert_in_step(part, whole)
+
+
+@pytest.mark.parametrize("scripted", [False, True])
+def test_references_follow_overlapping_crops(rng, scripted):
+    whole, crop = mesh(rng, 60), T.SampleRadiusSubgraphs(0.7, 0, k=3, disjoint=True)
+    if scripted:
+        (level,) = torch.jit.script(ns.nn.TrainingChain(crop=crop))([whole.to_tensors()])
+    parts = (ns.Data.from_tensors(level) if scripted else crop(whole)).to_data_list()
+    assert len(parts) == 3
+    for part in parts:
+        assert_in_step(part, whole)
+
+
+def test_a_batch_shifts_neighbours_and_keeps_their_padding():
+    item = ns.Data(pos=torch.ones(200, 3), neighbor_index=t([[127, -1]] * 200, dtype=torch.int8))
+    batch = ns.collate([item, item])
+    assert_equal(batch.neighbor_index[[0, 200]], [[127, -1], [327, -1]])
+    assert_same(batch.to_data_list(), [item, item])
+
+
+def test_a_global_in_the_shape_of_one_items_is_shared():
+    batch = ns.collate([ns.Data(pos=torch.ones(2, 3), pos_offset=torch.zeros(3))] * 3)
+    batch.pos_offset = FRACTIONS
+    assert_equal([item.pos_offset for item in batch.to_data_list()], [FRACTIONS] * 3)
+
+
+@pytest.mark.parametrize("name", ["references_format_1.h5", "references_format_1.pickle"])
+def test_a_batch_of_format_1_gives_back_its_items(name):
+    path = FIXTURES / name
+    batch = ns.Data.load(path) if path.suffix == ".h5" else pickle.loads(path.read_bytes())
+    item = ns.Data(
+        pos=torch.eye(4, 3),
+        neighbor_index=t([[1, 2], [0, -1], [3, 1], [-1, -1]]),
+        face=t([[0, 1], [1, 2], [2, 3]]),
+        species_id=t([5, 5, 6, 7]),
+    )
+    assert_same(batch.to_data_list(), [item, item])
+    assert_equal(batch.neighbor_index[5], [4, -1])
+    assert batch.role("species_id") == "category"
+
+
+def test_raw_points_by_id(backend, rng):
+    nag = inputs.nag(rng)
+    by_id = nag.get_super_index(2)[nag[0].sub.to_super_index()]
+    assert_equal(nag.get_super_index(2, -1, order="id"), by_id)
+    with pytest.warns(UserWarning, match="order='id'"):
+        assert_equal(nag.get_super_index(2, -1), by_id[nag[0].sub.points])
+    mask = t(rng.random(800) < 0.3)
+    idx, pointers = nag.get_sampling(2, -1, 800, 800, mask, True, order="id")
+    assert_equal(idx.sort()[0], mask.nonzero()[:, 0])
+    assert_equal(by_id[idx], torch.arange(12).repeat_interleave(pointers.diff()))
+    thinned = T.SampleSubNodes(1, -1, 800, 800, mask, order="id")(nag)
+    assert_equal(thinned[0].sub.points.sort()[0], idx.sort()[0])
+
+
+def test_cast_reads_the_scale_of_colours():
+    for rgb, expected in [(t([1.05, 0.5]), [1.05, 0.5]), (t([255.0, 51]), [1, 0.2])]:
+        torch.testing.assert_close(T.Cast()(ns.Data(rgb=rgb)).rgb, t(expected))
+
+
+def test_cast_warns_where_positions_move():
+    near = t([[0.01, 0.02, 0], [90.11, 80.13, 3]], dtype=torch.float64)
+    with pytest.warns(UserWarning, match="moves 'pos'.*pos_offset"):
+        T.Cast()(ns.Data(pos=near + 5e6))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        T.Cast()(ns.Data(pos=near))
+
+
+def test_an_item_pickles_without_its_batch():
+    item = ns.Data(x=torch.rand(1000, 8))
+    assert len(pickle.dumps(ns.collate([item] * 9).to_data_list()[4])) < 1.1 * item.x.nbytes
