@@ -149,5 +149,5 @@ def test_references_in_a_configuration(run, tmp_path):
     step = "{transform: GridSampling3D, params: {size: '${data.voxel}'}}"
     (tmp_path / "c.yaml").write_text(f"data:\n  voxel: 1000\n  steps: [{step}]\n")
     assert "8,000 -> 1 nodes" in run("sample", "town.laz", "c.yaml", "--key", "data.steps")
-    (tmp_path / "c.yaml").write_text(f"[{step}]")
-    assert "data.voxel" in run("sample", "town.laz", "c.yaml", status=1)
+    (tmp_path / "c.yaml").write_text(f"steps: [{step}]")
+    assert "data.voxel" in run("sample", "town.laz", "c.yaml", "--key", "steps", status=1)

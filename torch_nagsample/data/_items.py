@@ -50,7 +50,7 @@ class Grouped(Store):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self._items = tuple(_Item(frozenset(absent), *rest) for absent, *rest in self._items)
+        self._items = tuple(_Item(frozenset(item[0]), *item[1:]) for item in self._items)
         self._per_item = frozenset(self._per_item)
         if "_roles" not in state:
             self._upgrade_references()

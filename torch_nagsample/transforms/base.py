@@ -117,7 +117,7 @@ class IndexSampler(Sampler):
 class LevelWise(Transform):
     """Addresses some levels of a NAG, with settings that may differ from one to the next."""
 
-    _IN_TYPE = NAG
+    _IN_TYPE: ClassVar[type] = NAG
 
     def __init__(self, level: int | str) -> None:
         self.level = checked_level(level)
