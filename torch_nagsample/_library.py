@@ -5,12 +5,12 @@ import fcntl
 import functools
 import os
 import shutil
-import sys
+import warnings
 from pathlib import Path
 
 import torch
 
-from ._build import binding, kernels, toolchain
+from ._build import binding, cuda_library, driver, kernels, toolchain
 
 _NATIVE = Path(__file__).parent / "_native"
 
@@ -28,18 +28,15 @@ def _build_into(folder: Path) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if (folder / binding.LIBRARY).exists():
             return
-        print(
-            f"torch_nagsample: building its binding for torch {torch.__version__}, once "
-            "(about a minute)",
-            file=sys.stderr,
-        )
+        toolchain.say(f"building its binding for torch {torch.__version__}, once (about a minute)")
         # A killed build's compiler may still be writing, so each build has a folder of its own.
         for stale in [folder, *folder.parent.glob(f"{folder.name}.partial-*")]:
             shutil.rmtree(stale, ignore_errors=True)
         partial = folder.parent / f"{folder.name}.partial-{os.getpid()}"
         binding.build(_NATIVE / "src", _NATIVE / kernels.LIBRARY, partial / "objects", partial)
         shutil.rmtree(partial / "objects")
-        shutil.copy(_NATIVE / kernels.LIBRARY, partial)
+        for library in [_NATIVE / kernels.LIBRARY, *cuda_library.files(_NATIVE)]:
+            shutil.copy(library, partial)
         partial.rename(folder)
 
 
@@ -68,6 +65,36 @@ def library_path() -> Path:
     return folder / binding.LIBRARY
 
 
+def why_no_cuda() -> str | None:
+    """What keeps the CUDA kernels from running beside this torch and driver, if anything."""
+    record = cuda_library.Record.read(_NATIVE)
+    if not record.targets:
+        return f"they were not built, because {record.why_not}"
+    backend = ctypes.CDLL(str(library_path())).ns_cuda_backend
+    backend.restype = ctypes.c_void_p
+    if not backend():
+        return (
+            f"they do not load beside torch {torch.__version__}: {cuda_library.load_error(_NATIVE)}"
+        )
+    newest = driver.newest_cuda()
+    if newest and newest < record.major:
+        return f"they were built with CUDA {record.major}, and the driver runs only CUDA {newest}"
+    return None
+
+
+def _warn_of_idle_gpu() -> None:
+    """pip hides what a build prints, so this is where most users learn of a toolkit that failed."""
+    wanted = torch.version.cuda and os.environ.get("NAGSAMPLE_CUDA") != "0"
+    if not (wanted and cuda_library.Record.read(_NATIVE).nvcc and driver.newest_cuda()):
+        return
+    if reason := why_no_cuda():
+        warnings.warn(
+            f"torch_nagsample cannot use its CUDA kernels: {reason}. Install it again with a "
+            "toolkit that fits, or set NAGSAMPLE_CUDA=0 to use the CPU without this warning",
+            stacklevel=2,
+        )
+
+
 def load() -> None:
     path = str(library_path())
     torch.ops.load_library(path)
@@ -75,3 +102,4 @@ def load() -> None:
     from . import _C  # Only now, as library_path() explains a missing build.
 
     handler.value = _C.warning_handler()
+    _warn_of_idle_gpu()

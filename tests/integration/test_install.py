@@ -11,18 +11,21 @@ import pytest
 import torch
 from inputs import ROOT
 
-from torch_nagsample import _C
-from torch_nagsample._build import cuda, toolchain
+from torch_nagsample import _C, _library
+from torch_nagsample._build import cuda_library, targets, toolchain
 
 USE = "import torch, torch_nagsample as ns; print(ns.group_by(torch.tensor([1, 0]))[1].tolist())"
 
 
 def test_architectures():
-    assert cuda.parse_targets("8.0;9.0+PTX 8.0") == ["sm_80", "sm_90", "compute_90"]
+    assert targets.parse("8.0;9.0+PTX 8.0") == ["sm_80", "sm_90", "compute_90"]
     with pytest.raises(toolchain.BuildError, match="'Volta'"):
-        cuda.parse_targets("Volta")
+        targets.parse("Volta")
     if os.environ.get("NAGSAMPLE_CUDA") == "1":
-        assert _C.cuda_architectures() == cuda.find().targets
+        built = cuda_library.Record.read(ROOT / "torch_nagsample/_native").targets
+        listed = targets.parse(os.environ.get("TORCH_CUDA_ARCH_LIST", ""))
+        assert _C.cuda_architectures() == built == (listed or built) != []
+        assert _library.why_no_cuda() is None
 
 
 def test_a_changed_header_rebuilds_and_nothing_else_does(tmp_path):

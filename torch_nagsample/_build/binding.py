@@ -4,7 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
-from . import kernels, toolchain
+from . import cuda_library, kernels, toolchain
 
 LIBRARY = "libnagsample_ops.so"
 
@@ -14,7 +14,9 @@ def torch_tag() -> str:
     import torch
 
     abi = int(torch.compiled_with_cxx11_abi())
-    return f"torch-{torch.__version__}-{torch.version.git_version[:8]}-abi{abi}"
+    # conda's builds for different versions of CUDA have one version number.
+    cuda = f"-cuda{torch.version.cuda}" if torch.version.cuda else ""
+    return f"torch-{torch.__version__}-{torch.version.git_version[:8]}-abi{abi}{cuda}"
 
 
 def torch_flags() -> list[str]:
@@ -52,7 +54,11 @@ def build(csrc: Path, kernel_library: Path, objects: Path, folder: Path) -> Path
     )
     # Not libtorch_python: C++ programs load this library too.
     libraries = [f"-L{Path(torch.__file__).parent / 'lib'}", "-lc10", "-ltorch_cpu", "-ldl"]
-    libraries += [f"-L{kernel_library.parent}", f"-l:{kernels.LIBRARY}"]
+    libraries.append(f"-L{kernel_library.parent}")
+    # First, so that its ns_cuda_backend hides the empty one among the C kernels.
+    if cuda_library.load_error(kernel_library.parent) is None:
+        libraries.append(f"-l:{cuda_library.LIBRARY}")
+    libraries.append(f"-l:{kernels.LIBRARY}")
     return toolchain.link_library(
         [*cxx, built, *libraries, "-Wl,-rpath,$ORIGIN:$ORIGIN/.."], folder / LIBRARY
     )

@@ -2,12 +2,17 @@
 
 import hashlib
 import os
+import re
 import shlex
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+# For a tool that only answers a question. With a broken driver, nvidia-smi never returns.
+QUERY_SECONDS = 60
 
 
 class BuildError(RuntimeError):
@@ -41,11 +46,30 @@ def kernel_flags() -> list[str]:
     return ["-fPIC", "-fvisibility=hidden", *arithmetic, *warning_flags()]
 
 
-def run(command: Sequence[str | Path]) -> None:
+def say(message: str) -> None:
+    print(f"torch_nagsample: {message}", file=sys.stderr, flush=True)
+
+
+def run(
+    command: Sequence[str | Path],
+    seconds: float | None = None,
+    environment: Mapping[str, str] | None = None,
+) -> str:
+    """Gives all that the command printed."""
     words = [str(word) for word in command]
-    done = subprocess.run(words, capture_output=True, text=True, errors="replace", check=False)
+    try:
+        done = subprocess.run(
+            words, capture_output=True, text=True, errors="replace", timeout=seconds, env=environment
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise BuildError(f"{words[0]} does not run: {error}") from None
+    output = done.stdout + done.stderr
     if done.returncode:
-        raise BuildError(f"{shlex.join(words)}\nfailed:\n{done.stdout}{done.stderr}")
+        # The first line must stand alone, as it is all that is kept of a failed CUDA build.
+        lines = output.strip().splitlines() or [f"exit status {done.returncode}"]
+        cause = next((line for line in lines if re.search("error|fatal", line)), lines[0])
+        raise BuildError(f"{words[0]} failed: {cause.strip()}\n{shlex.join(words)}\n{output}")
+    return output
 
 
 def digest(files: Iterable[Path], *words: str) -> str:

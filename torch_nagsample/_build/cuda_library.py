@@ -1,0 +1,82 @@
+"""The library of the CUDA kernels. It is apart from the C kernels, which must load without it."""
+
+import ctypes
+import json
+import shutil
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from . import toolchain
+from .toolkit import Toolkit
+
+LIBRARY = "libnagsample_cuda.so"
+_RECORD = "cuda.json"
+
+
+class CompileError(toolchain.BuildError):
+    """A toolkit that seemed to fit has failed on the sources."""
+
+
+@dataclass
+class Record:
+    """How the build went."""
+
+    nvcc: str | None = None
+    major: int = 0
+    targets: list[str] = field(default_factory=list)
+    why_not: str | None = None
+
+    def write(self, folder: Path) -> None:
+        (folder / _RECORD).write_text(json.dumps(asdict(self)))
+
+    @classmethod
+    def read(cls, folder: Path) -> "Record":
+        return cls(**json.loads((folder / _RECORD).read_text()))
+
+
+def files(folder: Path) -> list[Path]:
+    return [*folder.glob(LIBRARY), *sorted(folder.glob("libcudart.so.*"))]
+
+
+def load_error(folder: Path) -> str | None:
+    """Why the library does not load beside what this process has loaded, if it does not."""
+    try:
+        ctypes.CDLL(str(folder.resolve() / LIBRARY))
+    except OSError as error:
+        return str(error)
+    return None
+
+
+def _compile(toolkit: Toolkit, targets: list[str], csrc: Path, objects: Path) -> list[Path]:
+    compiler = [
+        toolkit.nvcc,
+        *("-std=c++17", "-O3", "--extended-lambda", "-fmad=false", f"-I{csrc}"),
+        *(f"-gencode=arch=compute_{code.partition('_')[2]},code={code}" for code in targets),
+        f"-Xcompiler={','.join(toolchain.kernel_flags())}",
+        *(["-Werror=all-warnings"] if toolchain.strict() else []),
+    ]
+    # Two translation units, as most of a file's time goes into reading Thrust's headers.
+    sources = sorted(csrc.glob("cuda/**/*.cu"))
+    units = [toolchain.join_sources(sources[i::2], csrc, objects / f"unit_{i}.cu") for i in (0, 1)]
+    return toolchain.compile_all({unit.with_suffix(".o"): [*compiler, unit] for unit in units})
+
+
+def build(toolkit: Toolkit, targets: list[str], csrc: Path, objects: Path, folder: Path) -> None:
+    """The library asks for libcudart.so.N by name, so it gets the one that torch has loaded. The
+    copy beside it serves only where torch has another major version of CUDA, or none."""
+    runtime = toolkit.runtime()
+    objects.mkdir(parents=True, exist_ok=True)
+    # Torch has instances of the same templates of CUB and Thrust, which must not be confused.
+    exports = objects / "exports.map"
+    exports.write_text("{ global: ns_cuda_backend; local: *; };\n")
+    options = ["-Xlinker", f"--version-script={exports}", "-Wl,-z,defs,-rpath,$ORIGIN"]
+    try:
+        built = _compile(toolkit, targets, csrc, objects)
+        cxx = toolchain.compiler("CXX", "c++")
+        toolchain.link_library([*cxx, *built, runtime, *options], folder / LIBRARY)
+    except toolchain.BuildError as error:
+        raise CompileError(str(error)) from None
+    # Not written over, as a running process may have mapped it.
+    for stale in folder.glob("libcudart.so.*"):
+        stale.unlink()
+    shutil.copyfile(runtime, folder / runtime.name)
