@@ -33,8 +33,7 @@ bench: build
 	$(BIN)/python -m benchmarks $(ARGS)
 
 gpu-check:
-	NAGSAMPLE_CUDA=1 $(PYTHON) setup.py -q build_ext --inplace
-	$(PYTHON) tests/gpu_check.py
+	PYTHONPATH="tests$${PYTHONPATH:+:$$PYTHONPATH}" $(PYTHON) -m gpu_check $(ARGS)
 
 # The build skips whatever has not changed.
 build: .venv/requirements

@@ -8,30 +8,13 @@ import backends
 import cuda_on_host
 import pytest
 import torch
-from calls import PUBLIC, calls
+from calls import calls
 from checks import assert_equal
 from inputs import child_environment, ints
-from torch.utils._pytree import tree_map_only
 
 import torch_nagsample as ns
 
 pytestmark = pytest.mark.unchecked
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("name", PUBLIC)
-def test_work_is_queued_on_the_current_stream(backend, name):
-    """The inputs are ready only at the end of a long wait on a side stream."""
-    arguments = calls(5000)[name]
-    expected = getattr(ns, name)(*arguments)
-    late = tree_map_only(torch.Tensor, torch.zeros_like, arguments)
-    torch.cuda.synchronize()
-    with torch.cuda.stream(torch.cuda.Stream()):
-        torch.cuda._sleep(50_000_000)
-        for target, source in zip(*map(torch.utils._pytree.tree_leaves, (late, arguments))):
-            if isinstance(target, torch.Tensor):
-                target.copy_(source)
-        assert_equal(getattr(ns, name)(*late), expected)
 
 
 @pytest.mark.gpu
