@@ -30,6 +30,14 @@ SANITIZERS = {
     "initcheck": [EVERY_OPERATOR],
     "racecheck": [EVERY_OPERATOR],
 }
+SANITIZER_OPTIONS = [
+    "--error-exitcode=1",
+    "--print-limit=20",
+    # Importing torch can take longer than the tool waits for a first call of CUDA.
+    "--launch-timeout=0",
+    # Libraries probe the driver with calls that may fail. A call of ours that fails raises.
+    "--report-api-errors=no",
+]
 
 
 class Setup(NamedTuple):
@@ -77,7 +85,7 @@ def _sanitizer_obstacle(setup, program, seconds):
         return "pip install pytest", ""
     # Some containers and drivers refuse the tool, which is no fault of the kernels.
     control = f"import torch; torch.ones(9, device={setup.device!r}).sum().item()"
-    done = child.run([program, "--error-exitcode=1", sys.executable, "-c", control], seconds)
+    done = child.run([program, *SANITIZER_OPTIONS, sys.executable, "-c", control], seconds)
     if done.status != 0:
         return "compute-sanitizer fails here even on plain PyTorch", done.output
     return None
@@ -89,10 +97,8 @@ def sanitizers(setup, seconds):
         yield Outcome("sanitizers", NOT_RUN, *obstacle)
         return
     for i, (tool, selection) in enumerate(SANITIZERS.items()):
-        # Bad input may ask for more memory than there is, and PyTorch raises that itself.
-        options = [f"--tool={tool}", "--error-exitcode=1", "--report-api-errors=no"]
         done = child.run(
-            [program, *options, "--print-limit=20", *_pytest(setup), *selection],
+            [program, f"--tool={tool}", *SANITIZER_OPTIONS, *_pytest(setup), *selection],
             # One that hangs leaves time for the others.
             (end - time.monotonic()) * (1 if i == len(SANITIZERS) - 1 else 0.6),
             # Without caching, each tensor is an allocation whose ends the sanitizer knows.
