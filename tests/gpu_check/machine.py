@@ -10,6 +10,8 @@ from pathlib import Path
 from . import child, recipe
 
 MISSING = "missing"
+# A few of the tests need these.
+EXTRAS = ("h5py", "torch_geometric")
 # Each answer is on a line of its own, among whatever warnings torch prints.
 _TORCH = """
 import torch
@@ -72,5 +74,5 @@ def describe():
         "C++": _line_of([*(os.environ.get("CXX") or "c++").split(), "--version"]),
         "compute-sanitizer": _line_of([find_sanitizer(), "--version"], "Version"),
         "setuptools": _setuptools(),
-        **{name: _package(name) for name in ("numpy", "pytest", "pytest-xdist")},
+        **{name: _package(name) for name in ("numpy", "pytest", "pytest-xdist", *EXTRAS)},
     }

@@ -3,8 +3,11 @@
 import os
 import re
 import sys
+import tempfile
 import time
+from pathlib import Path
 from typing import NamedTuple
+from xml.etree import ElementTree
 
 from . import child, machine
 from .machine import MISSING
@@ -66,6 +69,21 @@ def build(setup, seconds):
     yield _judged("build", child.run(command, seconds, **demand))
 
 
+def _for_want_of(absent, results):
+    """How many tests failed only as one of these packages is absent, and how many for another
+    reason."""
+    faults = [
+        node for node in ElementTree.parse(results).iter() if node.tag in ("failure", "error")
+    ]
+    words = [f"{start}{name}" for name in absent for start in ("the package ", "No module named '")]
+    messages = [fault.get("message", "") for fault in faults]
+    count = sum(
+        text.startswith(("ImportError", "ModuleNotFoundError")) and any(w in text for w in words)
+        for text in messages
+    )
+    return count, len(faults) - count
+
+
 def tests(setup, seconds):
     if setup.facts["pytest"] == MISSING:
         yield Outcome("tests", NOT_RUN, "pip install pytest pytest-xdist")
@@ -75,7 +93,17 @@ def tests(setup, seconds):
     workers = ["-n", str(count)] if count > 1 and setup.facts["pytest-xdist"] != MISSING else []
     # The tests of files have no GPU part, and need packages that the machine may lack.
     command = [*_pytest(setup), *workers, "--ignore=tests/io", "--durations=5"]
-    yield _judged("tests", child.run(command, seconds))
+    absent = [name for name in machine.EXTRAS if setup.facts[name] == MISSING]
+    with tempfile.TemporaryDirectory() as folder:
+        results = f"{folder}/results.xml"
+        done = child.run([*command, f"--junit-xml={results}"], seconds)
+        ended = absent and done.status == 1 and Path(results).exists()
+        lacking, others = _for_want_of(absent, results) if ended else (0, 0)
+    if lacking and not others:
+        done = child.Done(0, re.sub(r"^\d+ failed, ", "", done.last_line()))
+    yield _judged("tests", done)
+    if lacking:
+        yield Outcome("extras", NOT_RUN, f"{lacking} tests need: pip install {' '.join(absent)}")
 
 
 def _sanitizer_obstacle(setup, program, seconds):
@@ -84,9 +112,9 @@ def _sanitizer_obstacle(setup, program, seconds):
     if setup.facts["pytest"] == MISSING:
         return "pip install pytest", ""
     # Some containers and drivers refuse the tool, which is no fault of the kernels.
-    control = f"import torch; torch.ones(9, device={setup.device!r}).sum().item()"
+    control = f"import torch; print('sum', torch.ones(9, device={setup.device!r}).sum().item())"
     done = child.run([program, *SANITIZER_OPTIONS, sys.executable, "-c", control], seconds)
-    if done.status != 0:
+    if done.status != 0 or "sum 9.0" not in done.output:
         return "compute-sanitizer fails here even on plain PyTorch", done.output
     return None
 
@@ -105,7 +133,11 @@ def sanitizers(setup, seconds):
             PYTORCH_NO_CUDA_MEMORY_CACHING="1",
         )
         found = re.findall(r"\d+ (?:passed|failed).*|\w+ SUMMARY.*", done.output)
-        yield _judged(tool, done, "; ".join(found[-2:]))
+        # The tool can exit with 0 although it has not started the program.
+        if done.status == 0 and not re.search(r"\d+ passed(?s:.*)SUMMARY", done.output):
+            yield Outcome(tool, FAILED, "it did not see the tests to their end", done.output)
+        else:
+            yield _judged(tool, done, "; ".join(found[-2:]))
 
 
 def speed(setup, seconds):

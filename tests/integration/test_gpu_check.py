@@ -15,11 +15,15 @@ from inputs import ROOT
 
 from benchmarks import cases
 
-FACTS = {"torch": "2.11", "GPU": "one", "pytest": "9", "pytest-xdist": "3"}
+FACTS = {
+    "torch": "2.11",
+    "GPU": "one",
+    **dict.fromkeys(["pytest", "pytest-xdist", *machine.EXTRAS], "1"),
+}
 FINE = {
     "gpu_check.recipe": Done(0, "for sm_90"),
     "--ignore=tests/io": Done(0, "9 passed in 1s"),
-    "torch.ones": Done(0, ""),
+    "torch.ones": Done(0, "sum 9.0"),
     "--tool": Done(0, "5 passed in 1s\n========= ERROR SUMMARY: 0 errors"),
     "gpu_check.timing": Done(0, "case a: met 3x\ncase b: met 8x"),
 }
@@ -69,6 +73,8 @@ CASES = {
         1,
         "racecheck   FAILED   5 passed; RACECHECK SUMMARY: 2 hazards",
     ),
+    "a sanitizer that starts nothing": ({"ones": Done(0, "")}, 0, "not run: sanitizers"),
+    "a sanitizer that loses the tests": ({"memcheck": Done(0, "")}, 1, "(failed: memcheck;"),
     "a refused sanitizer": ({"ones": Done(1, "Device not supported")}, 0, "Device not supported"),
 }
 
@@ -91,6 +97,26 @@ def test_without_the_tests_nothing_has_passed(check, lacking):
     assert status == 2 and "Correctness: not shown" in text
 
 
+@pytest.mark.parametrize(
+    ("h5py", "other", "expected"),
+    [("missing", "pass", 0), ("missing", "assert 0, 'the package h5py'", 1), ("3", "pass", 1)],
+)
+def test_a_missing_extra_excuses_only_the_tests_that_need_it(
+    tmp_path, monkeypatch, h5py, other, expected
+):
+    file = tmp_path / "test_some.py"
+    file.write_text(
+        f"def test_a(): raise ImportError('this needs the package h5py')\ndef test_b(): {other}"
+    )
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setattr(parts, "_pytest", lambda _: [sys.executable, "-m", "pytest", "-q", file])
+    tests, *extras = parts.tests(parts.Setup("cuda", 9, FACTS | {"h5py": h5py}), 60)
+    assert tests.status == ["passed", "FAILED"][expected] and (
+        expected or "1 passed" in tests.summary
+    )
+    assert [each.summary for each in extras] == ["1 tests need: pip install h5py"] * (h5py != "3")
+
+
 def test_chosen_parts(check):
     assert "passed (passed: build, tests)\nSpeed: not run" in check(chosen=["tests"])[1]
     assert "Correctness: not checked" in check(chosen=["build"])[1]
@@ -106,10 +132,10 @@ def test_a_run_that_is_stopped_leaves_what_it_has_found(check, tmp_path):
 def test_the_limits_hold_where_every_child_takes_all_its_time(check, monkeypatch):
     spent = []
     monkeypatch.setattr(parts, "time", type("Clock", (), {"monotonic": lambda: sum(spent)}))
-    check({"": lambda seconds: spent.append(seconds) or Done(0, "")}, chosen=["sanitizers"])
+    check({"": lambda seconds: spent.append(seconds) or Done(0, "sum 9.0")}, chosen=["sanitizers"])
     assert len(spent) == 6 and spent[0] < 600 and sum(spent[1:]) < 600 and min(spent) > 10
     spent.clear()
-    _, text = check({"": lambda seconds: spent.append(seconds) or Done(0, "")})
+    _, text = check({"": lambda seconds: spent.append(seconds) or Done(0, "sum 9.0")})
     assert sum(spent) < 1800 and "Speed: not run (no time was left)" in text
 
 
