@@ -1,6 +1,6 @@
 """`pip install` with real toolkits and CUDA builds of torch. Nothing here runs on a GPU.
 
-They need micromamba and 15 GB. NAGSAMPLE_TEST_DOWNLOADS may name a folder that keeps the downloads.
+They need micromamba and 20 GB. NAGSAMPLE_TEST_DOWNLOADS may name a folder that keeps the downloads.
 """
 
 import json
@@ -151,9 +151,11 @@ def test_with_a_gpu_and_then_another_torch(install, python, toolkit, facts):
     assert found["targets"] == ["sm_90", "compute_90"] and found["why_not"] is None
     assert found["runtimes"] == [found["runtime"]] and "/nvidia/" in found["runtime"]
 
-    found = facts(python(WITH_CUDA_13))
-    assert found["why_not"] is None and len(found["runtimes"]) == 2
-    assert "/cache/" in found["runtime"] and found["runtime"].endswith("libcudart.so.12")
+    # The import that builds the binding has tried the installed copy, and keeps it.
+    for place in ("/_native/", "/cache/"):
+        found = facts(python(WITH_CUDA_13))
+        assert found["why_not"] is None and len(found["runtimes"]) == 2
+        assert place in found["runtime"] and found["runtime"].endswith("libcudart.so.12")
 
 
 def test_a_toolkit_from_pypi(install, python, toolkit, facts):
