@@ -170,9 +170,10 @@ typedef ns_status ns_node_weights_fn(ns_context *, int64_t nodes, ns_ints sizes,
 /* bits: [count] distinct random words. */
 typedef ns_status ns_random_bits_fn(ns_context *, int64_t count, uint64_t seed, ns_result *bits);
 
-/* noise: [count] of `type`, normal but for lying within `limit` sigmas, which may be infinite. */
-typedef ns_status ns_random_normal_fn(ns_context *, int64_t count, ns_type type, double sigma,
-                                      double limit, uint64_t seed, ns_result *noise);
+/* out: like the floats `values`, plus normal noise that lies within `trunc`, which may be infinite.
+ */
+typedef ns_status ns_add_noise_fn(ns_context *, ns_matrix values, double sigma, double trunc,
+                                  uint64_t seed, ns_result *out);
 
 /* ---- Neighbours ---- */
 
@@ -239,6 +240,81 @@ typedef ns_status ns_neighbor_sample_fn(ns_context *, ns_graph, ns_ints seeds, n
 /* idx: the edges whose pair of ends is not excluded, ascending. The ends may be any values. */
 typedef ns_status ns_edges_to_keep_fn(ns_context *, ns_edges, ns_edges excluded, ns_result *idx);
 
+/* ---- Geometry and features ---- */
+
+typedef enum { NS_ROTATE, NS_SCALE, NS_FLIP } ns_move_kind;
+
+/* NS_ROTATE has a matrix that rows are multiplied by. The others have a factor for each axis.
+ * NS_SCALE then has three for directions, one for deviations and one for the root of a distance. */
+typedef struct {
+    ns_move_kind kind;
+    double numbers[9];
+} ns_move;
+
+enum { NS_MOST_MOVES = 4 };
+
+typedef struct {
+    ns_move steps[NS_MOST_MOVES];
+    int count;
+} ns_moves;
+
+/* Rows of floats: 3, or for NS_OFFSETS an offset, its deviation and the root of a distance. */
+typedef enum { NS_POSITIONS, NS_DIRECTIONS, NS_OFFSETS } ns_vector_kind;
+
+typedef struct {
+    ns_matrix rows;
+    ns_vector_kind kind;
+    ns_result *out;
+} ns_vectors;
+
+/* Each out is like its rows, and is rounded to their type after each move. Positions are finite. */
+typedef ns_status ns_move_vectors_fn(ns_context *, const ns_vectors *, int count, ns_moves);
+
+typedef enum {
+    NS_MEAN_OFFSET,
+    NS_OFFSET_DEVIATION,
+    NS_MEAN_DISTANCE,
+    NS_SOURCE_ANGLE,
+    NS_TARGET_ANGLE,
+    NS_NORMAL_ANGLE,
+    NS_FIRST_LOG,
+    NS_CENTROID_DIRECTION = NS_FIRST_LOG + 4,
+    NS_CENTROID_DISTANCE,
+    NS_EDGE_FEATURES
+} ns_edge_feature;
+
+/* Each is NULL unless a feature needs it. pos is F32 or F64. */
+typedef struct {
+    int64_t count;
+    ns_matrix pos;
+    const float *normal, *logs[4];
+} ns_nodes;
+
+/* NS_UPWARD edges lead to a parent. The others are followed by their reverses. */
+typedef enum { NS_UPWARD, NS_MIRRORED, NS_MIRRORED_KEEPING_ANGLES } ns_edge_kind;
+
+typedef struct {
+    ns_edges edges;
+    ns_edge_kind kind;
+    const float *offsets; /* [edges, 7], as for NS_OFFSETS. */
+    ns_nodes sources, targets;
+    int column[NS_EDGE_FEATURES], width; /* Each feature's first, or -1. */
+} ns_edge_inputs;
+
+/* out: [rows, width] of F32, for the edges and reverses that `idx` names, or else for all, and then
+ * `padding` rows of zeros. Where a kernel made the indices, they are `trusted`, and a device need
+ * not be waited for to check them. */
+typedef ns_status ns_edge_features_fn(ns_context *, ns_edge_inputs, ns_ints idx, int64_t padding,
+                                      bool trusted, ns_result *out);
+
+/* out: like the floats `colors`, each column blended with itself stretched to [0, 1]. */
+typedef ns_status ns_stretch_colors_fn(ns_context *, ns_matrix colors, double blend,
+                                       ns_result *out);
+
+/* Matrices of F32 with the same rows, side by side. out: [rows, their columns together]. */
+typedef ns_status ns_join_columns_fn(ns_context *, const ns_matrix *parts, int count,
+                                     ns_result *out);
+
 /* ---- Selection ---- */
 
 /* Levels above the chosen one need super_index of the level below them, and levels below it need
@@ -293,7 +369,11 @@ typedef ns_status ns_segment_owners_fn(ns_context *, ns_ints pointers, int64_t v
     X(weighted_sample)                                                                             \
     X(node_weights)                                                                                \
     X(random_bits)                                                                                 \
-    X(random_normal)                                                                               \
+    X(add_noise)                                                                                   \
+    X(move_vectors)                                                                                \
+    X(edge_features)                                                                               \
+    X(stretch_colors)                                                                              \
+    X(join_columns)                                                                                \
     X(k_hop_subgraph)                                                                              \
     X(radius_nodes)                                                                                \
     X(to_csc)                                                                                      \

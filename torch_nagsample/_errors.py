@@ -3,12 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+BAD_INPUT = (IndexError, TypeError, ValueError)
+
+
+def named(place: str, error: Exception) -> Exception:
+    kind = next(kind for kind in BAD_INPUT if isinstance(error, kind))
+    return kind(f"{place}: {error}")
+
 
 @contextmanager
 def naming(place: str) -> Iterator[None]:
     """Puts `place` before the message of an error about bad input, and keeps its type."""
     try:
         yield
-    except (IndexError, TypeError, ValueError) as error:
-        kind = next(kind for kind in (IndexError, TypeError, ValueError) if isinstance(error, kind))
-        raise kind(f"{place}: {error}") from None
+    except BAD_INPUT as error:
+        raise named(place, error) from None

@@ -53,6 +53,18 @@ NS_INLINE double ns_double_of(uint64_t bits) {
     return value;
 }
 
+NS_INLINE uint32_t ns_bits_of_float(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+NS_INLINE float ns_float_of(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
 NS_INLINE double ns_power_of_two(int exponent) {
     return ns_double_of((uint64_t)(exponent + 1023) << 52);
 }

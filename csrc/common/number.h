@@ -84,6 +84,15 @@ NS_INLINE void ns_store_real(void *data, ns_type type, int64_t i, double value) 
     }
 }
 
+NS_INLINE float ns_one_nan(float value) { return value == value ? value : ns_float_of(0x7fc00000); }
+
+/* As it would be after a store in `type`. */
+NS_INLINE double ns_rounded(double value, ns_type type) {
+    if (type == NS_F32 || type == NS_F64) return type == NS_F32 ? (float)value : value;
+    int fraction = type == NS_F16 ? 10 : 7;
+    return ns_widen(ns_narrow(value, fraction), fraction);
+}
+
 /* Keys are unsigned numbers in the order of the values that they stand for. */
 NS_INLINE uint64_t ns_key_of_whole(int64_t value) { return (uint64_t)value ^ NS_SIGN_BIT; }
 NS_INLINE int64_t ns_whole_of_key(uint64_t key) { return (int64_t)(key ^ NS_SIGN_BIT); }

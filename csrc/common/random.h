@@ -32,18 +32,4 @@ NS_INLINE double ns_draw_unit(uint64_t stream, int64_t counter) {
     return ns_double_of(ns_draw(stream, counter) >> 12 | ns_bits_of(1.0)) - (1 - 0x1p-53);
 }
 
-/* Standard normal, given that it lies within `limit`: the ratio of uniforms of Kinderman and
- * Monahan, with Knuth's two bounds that mostly spare the logarithm. */
-NS_INLINE double ns_draw_normal(uint64_t stream, double limit) {
-    const double root_two_over_e = 0.8577638849607069;
-    double reach = limit < root_two_over_e ? limit : root_two_over_e;
-    for (int64_t counter = 0;; counter += 2) {
-        double u = ns_draw_unit(stream, counter);
-        double x = (2 * ns_draw_unit(stream, counter + 1) - 1) * reach / u, square = x * x;
-        if (fabs(x) > limit) continue;
-        if (square <= 5 - 5.136101666750966 * u) return x;
-        if (square * u < 1.036961042583566 + 1.4 * u && square <= -4 * ns_log(u)) return x;
-    }
-}
-
 #endif

@@ -111,7 +111,9 @@ Tensor aggregate_with_gradient(const Tensor &src, const Tensor &index, c10::stri
 TORCH_LIBRARY_IMPL(nagsample, Autograd, library) {
     library.impl("gather_rows", &gather_rows_with_gradient);
     library.impl("aggregate", &aggregate_with_gradient);
-    library.impl("_unit_rows", torch::autograd::autogradNotImplementedFallback());
+    for (auto name : {"_unit_rows", "_move_vectors", "_edge_features", "_stretch_colors"}) {
+        library.impl(name, torch::autograd::autogradNotImplementedFallback());
+    }
 }
 
 } // namespace nagsample

@@ -11,6 +11,8 @@ void define_voxel_operators(torch::Library &library);
 void define_group_operators(torch::Library &library);
 void define_sample_operators(torch::Library &library);
 void define_neighbors_operators(torch::Library &library);
+void define_geometry_operators(torch::Library &library);
+void define_memory_operators(torch::Library &library);
 void define_graph_operators(torch::Library &library);
 void define_select_operators(torch::Library &library);
 

@@ -86,15 +86,16 @@ Tensor random_bits(int64_t n, std::optional<int64_t> seed, at::Device device) {
     return call.take(bits);
 }
 
-Tensor random_normal(const Tensor &like, double sigma, double trunc, std::optional<int64_t> seed) {
-    Call call("like", device_of(like, "like"));
-    TORCH_CHECK_TYPE(like.is_floating_point(), "like must hold floats, not ",
-                     type_name(like.scalar_type()));
+Tensor add_noise(const Tensor &values, double sigma, double trunc, std::optional<int64_t> seed) {
+    Call call("values", device_of(values, "values"));
+    TORCH_CHECK_TYPE(values.is_floating_point(), "values must hold floats, not ",
+                     type_name(values.scalar_type()));
     TORCH_CHECK_VALUE(sigma > 0 && std::isfinite(sigma), "sigma must be positive, but is ", sigma);
-    ns_result *noise = call.result({kRows}, like.scalar_type());
-    call.run(&ns_backend::random_normal, like.numel(), kernel_type(like.scalar_type(), "like"),
-             sigma, trunc > 0 ? trunc / sigma : INFINITY, seed_or_draw(seed), noise);
-    return call.take(noise);
+    ns_matrix matrix = call.matrix(values, "values");
+    ns_result *out = call.result_like(values, values.scalar_type());
+    call.run(&ns_backend::add_noise, matrix, sigma, trunc > 0 ? trunc : INFINITY,
+             seed_or_draw(seed), out);
+    return call.take(out);
 }
 
 } // namespace
@@ -120,8 +121,8 @@ void define_sample_operators(torch::Library &library) {
     define_random(library, "_random_bits(SymInt n, int? seed, Device device) -> Tensor",
                   &random_bits);
     define_random(library,
-                  "_random_normal(Tensor like, float sigma, float trunc, int? seed) -> Tensor",
-                  &random_normal);
+                  "_add_noise(Tensor values, float sigma, float trunc, int? seed) -> Tensor",
+                  &add_noise);
 }
 
 } // namespace nagsample

@@ -149,7 +149,16 @@ static void *call_kernels(void *pooled) {
     CHECK(weighted_sample, weights, 99, 0, one);
     CHECK(node_weights, N, index, labels, false, one);
     CHECK(random_bits, N, 0, one);
-    CHECK(random_normal, N, NS_F64, 1, 2, 0, one);
+    CHECK(add_noise, xyz, 1, 2, 0, three);
+    CHECK(join_columns, (ns_matrix[]){xyz, weights}, 2, two);
+    CHECK(stretch_colors, xyz, 0.5, three);
+    CHECK(move_vectors, (ns_vectors[]){{xyz, NS_POSITIONS, three}, {xyz, NS_DIRECTIONS, three}}, 2,
+          (ns_moves){{{NS_SCALE, {1, 2, 3, 1, 2, 3}}}, 1});
+    ns_nodes ends = {N, xyz, pos, {NULL}};
+    ns_edge_inputs described = {
+        edges, NS_MIRRORED, NULL, ends, ends, {-1, -1, -1, -1, -1, 0, -1, -1, -1, -1, 1, 4}, 5};
+    CHECK(edge_features, described, none, 9, false, three);
+    CHECK(edge_features, described, index, 0, false, three);
     ns_subgraph subgraph = {one, two, one, one};
     CHECK(k_hop_subgraph, seeds, edges, NS_INFER, (ns_walk){2, NS_BOTH_WAYS, false, true},
           subgraph);

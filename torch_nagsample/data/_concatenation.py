@@ -10,6 +10,7 @@ from torch import Tensor
 
 from .._errors import naming
 from ..ops.group import group_by
+from ..ops.memory import concatenated
 from ..ops.select import gather_rows
 from . import _ragged
 from ._items import Grouped, _Item, make_batch, object_ids, stack
@@ -87,10 +88,11 @@ def _join_references(key: str, values: list[Tensor], starts: list[int], dim: int
 
 def _join_rows(key: str, values: list[Tensor]) -> Tensor:
     """Refuses what torch.cat would convert, since the items could not be given back."""
-    layouts = [f"{v.dtype} rows of shape {list(v.shape[1:])} on {v.device}" for v in values]
+    layouts = [(value.dtype, list(value.shape[1:]), value.device) for value in values]
     if other := next((layout for layout in layouts if layout != layouts[0]), None):
-        raise ValueError(f"{key!r} has {layouts[0]} in one item, but {other} in another")
-    return torch.cat(values)
+        one, another = ("{} rows of shape {} on {}".format(*each) for each in (layouts[0], other))
+        raise ValueError(f"{key!r} has {one} in one item, but {another} in another")
+    return concatenated(values)
 
 
 def _shifted_part(key: str, value: Any, has_below: bool, has_above: bool) -> Tensor | None:

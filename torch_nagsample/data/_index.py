@@ -9,7 +9,8 @@ from torch import Tensor
 
 
 def holds_integers(tensor: Tensor) -> bool:
-    return not (tensor.is_floating_point() or tensor.is_complex() or tensor.dtype == torch.bool)
+    dtype = tensor.dtype
+    return not (dtype.is_floating_point or dtype.is_complex or dtype == torch.bool)
 
 
 def as_selector(idx: Any, name: str = "idx") -> Tensor:

@@ -41,6 +41,9 @@ class Movable:
     def clone(self) -> "Self":
         return self._map(lambda tensor: tensor.clone())
 
+    def detach(self) -> "Self":
+        return self._map(lambda tensor: tensor.detach())
+
 
 def as_unsigned(signed: Tensor, dtype: torch.dtype) -> Tensor:
     return signed.view(dtype)

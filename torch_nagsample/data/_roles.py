@@ -140,6 +140,12 @@ def holds_object_ids(key: str, tensor: Tensor) -> bool:
     return gathers(key) == "instances" and tensor.dim() == 1 and is_whole
 
 
+def color_keys(in_any_space: bool) -> list[str]:
+    """What the colour transforms take."""
+    others = ["lab", "mean_lab", "hsv", "mean_hsv"]
+    return ["rgb", "mean_rgb"] + (others if in_any_space else [])
+
+
 def is_neighborhood(key: str) -> bool:
     """The nearest nodes are others after a selection, so these are dropped and not renumbered."""
     return key in ["neighbor_index", "neighbor_distance"]

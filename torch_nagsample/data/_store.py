@@ -52,12 +52,18 @@ def default_role(key: str, value: Any) -> str:
     return _role_of_type(key, value.dtype, len(shape), len(shape) == 2 and shape[1] > 1)
 
 
+@functools.lru_cache(4096)
+def _may_refer(key: str) -> bool:
+    """Settles it for most names, without a look at the value."""
+    return _roles.role_by_name(key, "integers", 2, False) == "reference"
+
+
 def _can_refer(value: Any) -> bool:
     return isinstance(value, Tensor) and holds_integers(value) and value.dim() > 0
 
 
 def _kind_without_lengths(key: str, value: Any) -> Kind | None:
-    is_tuples = isinstance(value, Tensor) and _roles.lists_tuples(key, value)
+    is_tuples = _may_refer(key) and isinstance(value, Tensor) and _roles.lists_tuples(key, value)
     return "global" if is_tuples else kind_by_name(key)
 
 
@@ -96,7 +102,7 @@ class Store(Movable):
         """Tries the `new` references against their values, and makes global those of `movable`
         that describe a list of tuples."""
         for key in new:
-            is_guess = key not in self._roles and self._role(key) == "reference"
+            is_guess = _may_refer(key) and key not in self._roles and self._role(key) == "reference"
             nodes = self.num_nodes if is_guess else 0
             if nodes and _roles.may_name_other_things(key, self._values[key], nodes):
                 self._roles[key] = "category"
@@ -106,8 +112,14 @@ class Store(Movable):
                     self._kinds[key] = "global"
 
     def _references(self, kind: Kind) -> list[str]:
-        kinds = self._kinds
-        return [key for key in kinds if kinds[key] == kind and self._role(key) == "reference"]
+        stated = self._roles
+        return [
+            key
+            for key, its_kind in self._kinds.items()
+            if its_kind == kind
+            and (key in stated or _may_refer(key))
+            and self._role(key) == "reference"
+        ]
 
     def _describes(self, key: str, tuples: str) -> bool:
         value = self._values[key]

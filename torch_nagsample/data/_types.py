@@ -5,6 +5,9 @@ import warnings
 import torch
 from torch import Tensor
 
+from ..ops.memory import converted
+from ._roles import full_scale
+
 FLOAT_TYPES = torch.float16, torch.bfloat16, torch.float32, torch.float64
 
 
@@ -31,10 +34,38 @@ def _warn_if_moved(key: str, pos: Tensor, cast: Tensor) -> None:
 
 
 def cast_floats(key: str, values: Tensor, dtype: torch.dtype, role: str) -> Tensor:
+    if values.dtype == dtype:
+        return values
     cast = values.to(dtype)
+    if dtype.itemsize > values.itemsize:
+        return cast
     may_overflow = torch.finfo(dtype).max < torch.finfo(values.dtype).max
     if may_overflow and len(lost := values[cast.isinf() & ~values.isinf()]):
         raise ValueError(f"{key!r} holds {float(lost[0])}, which does not fit {dtype}")
     if role == "position" and values.numel() and dtype.itemsize < values.itemsize:
         _warn_if_moved(key, values, cast)
     return cast
+
+
+def fit_integers(key: str, values: Tensor, dtype: torch.dtype) -> Tensor:
+    limits, own = torch.iinfo(dtype), torch.iinfo(values.dtype)
+    if values.numel() and (own.min < limits.min or own.max > limits.max):
+        for bound in map(int, values.long().aminmax()):
+            if values.dtype == torch.uint64:
+                bound %= 2**64
+            if not limits.min <= bound <= limits.max:
+                raise ValueError(f"{key!r} holds {bound}, which does not fit {dtype}")
+    return converted(values, dtype)
+
+
+def cast_colors(key: str, colors: Tensor, role: str, dtype: torch.dtype) -> Tensor:
+    """To floats on the scale of 1, or to uint8."""
+    full = full_scale(colors, role)
+    if dtype == torch.uint8 and full == 255 and not colors.is_floating_point():
+        return fit_integers(key, colors, dtype)
+    unit = colors.to(torch.float64 if torch.float64 in (colors.dtype, dtype) else torch.float32)
+    if full != 1:
+        # By a tensor, as CUDA multiplies by the reciprocal of a plain number.
+        divisor = unit.new_full((), full)
+        unit = unit / divisor if unit is colors else unit.div_(divisor)
+    return (unit * 255).round().clamp(0, 255).to(dtype) if dtype == torch.uint8 else unit.to(dtype)

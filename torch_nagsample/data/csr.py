@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import torch
 from torch import Tensor
 
-from ..ops.group import aggregate, group_by
+from ..ops.group import aggregate, group_by, instance_overlaps
 from ..ops.select import gather_rows
 from . import _ragged
 from ._index import as_index, holds_integers
@@ -78,12 +78,17 @@ class _CSR(Movable):
 
 
 class Cluster(_CSR):
-    """Each node's children in the level below."""
+    """Each node's children in the level below. With `dense`, `pointers` is each child's node."""
 
     _FIELDS = ("pointers", "points")
     points: Tensor
 
-    def __init__(self, pointers: Tensor, points: Tensor) -> None:
+    def __init__(self, pointers: Tensor, points: Tensor, dense: bool = False) -> None:
+        if dense:
+            if len(pointers) != len(points):
+                raise ValueError(f"there are {len(pointers)} nodes for {len(points)} points")
+            pointers, order = group_by(pointers)
+            points = gather_rows([points], order)[0]
         self._store(pointers, points)
 
     def to_super_index(self) -> Tensor:
@@ -104,14 +109,21 @@ def parents_of(pointers: Tensor, points: Tensor) -> Tensor:
 
 
 class InstanceData(_CSR):
-    """For each node, the objects that it overlaps, by how many points, and their labels."""
+    """For each node, the objects that it overlaps, by how many points, and their labels.
+
+    With `dense`, `pointers` is each entry's node; entries are sorted, and repeats add their counts.
+    """
 
     _FIELDS = ("pointers", "obj", "count", "y")
     obj: Tensor
     count: Tensor
     y: Tensor
 
-    def __init__(self, pointers: Tensor, obj: Tensor, count: Tensor, y: Tensor) -> None:
+    def __init__(
+        self, pointers: Tensor, obj: Tensor, count: Tensor, y: Tensor, dense: bool = False
+    ) -> None:
+        if dense:
+            pointers, obj, count, y = instance_overlaps(pointers, obj, count, y)
         self._store(pointers, obj, count, y)
 
     def merge(self, index: Tensor, num_groups: int | None = None) -> "InstanceData":
@@ -122,16 +134,28 @@ class InstanceData(_CSR):
             num_groups = len(group_by(index)[0]) - 1
         return InstanceData(*_ragged.merge_instances(self._tensors(), index, num_groups))
 
-    def major(self) -> tuple[Tensor, Tensor, Tensor]:
+    def _largest(self, nodes: Tensor, among: Tensor | slice) -> Tensor:
+        """`obj + 1`, `count` and `y + 1`, so that zeros stand for none."""
+        rows = torch.stack([self.obj.long() + 1, self.count.long(), self.y.long() + 1], dim=1)
+        rows, nodes = rows[among], nodes[among]
+        is_largest = rows[:, 1] == aggregate(rows[:, 1], nodes, "max", len(self))[nodes]
+        return aggregate(rows[is_largest], nodes[is_largest], "first", len(self))
+
+    def major(self, num_classes: int | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """`(obj, count, y)` of each node's largest overlap, the first on a tie.
 
-        A node that overlaps nothing gives (-1, 0, -1).
+        A node that overlaps nothing gives (-1, 0, -1). With `num_classes`, labels beyond it or
+        below 0 are void, and a void overlap of at most half the node yields to the largest other.
         """
         nodes = _ragged.owners(self.pointers, self.num_items)
-        count = self.count.long()
-        is_largest = count == aggregate(count, nodes, "max", len(self))[nodes]
-        rows = torch.stack([self.obj.long() + 1, count, self.y.long() + 1], dim=1)
-        obj, count, y = aggregate(rows[is_largest], nodes[is_largest], "first", len(self)).unbind(1)
+        largest = self._largest(nodes, slice(None))
+        if num_classes is not None:
+            valid = self._largest(nodes, (self.y.long() >= 0) & (self.y.long() < num_classes))
+            is_void = (largest[:, 2] <= 0) | (largest[:, 2] > num_classes)
+            is_minor = 2 * largest[:, 1] <= aggregate(self.count.long(), nodes, "sum", len(self))
+            yields = is_void & is_minor & (valid[:, 2] > 0)
+            largest = torch.where(yields[:, None], valid, largest)
+        obj, count, y = largest.unbind(1)
         return obj - 1, count.contiguous(), y - 1
 
 

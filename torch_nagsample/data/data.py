@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from ._attributes import add_keys_to
 from ._concatenation import concatenate, separate
 from ._flat_names import flat_names, ragged_parts
 from ._items import Grouped, as_batch_if_marked
 from ._lazy import select_levels
 from ._providers import Providers
 from ._store import Kind, Store
+from ._trimming import trimmed
 from .csr import _CSR, ragged_value
 
 if TYPE_CHECKING:
@@ -41,6 +43,40 @@ class Data(Store):
         `idx` is an int, a slice, a list, an array, a tensor or a boolean mask.
         """
         return select_levels([self], 0, 0, idx)[0]
+
+    @property
+    def is_super(self) -> bool:
+        return "sub" in self
+
+    @property
+    def is_sub(self) -> bool:
+        return "super_index" in self
+
+    def norm_index(self, mode: str = "graph") -> Tensor:
+        """For each node, its group in a normalisation by "graph", "node" or "segment"."""
+        if mode not in ("graph", "node", "segment"):
+            raise ValueError(f"mode must be 'graph', 'node' or 'segment', not {mode!r}")
+        if mode == "node":
+            return torch.arange(self.num_nodes, device=self.device)
+        zeros = torch.zeros(self.num_nodes, dtype=torch.long, device=self.device)
+        batch = zeros if self.batch is None else self.batch.long()
+        if mode == "graph" or self.super_index is None or self.num_nodes == 0:
+            return batch
+        return self.super_index.long() * (batch.max() + 1) + batch
+
+    def add_keys_to(
+        self,
+        keys: str | Sequence[str] | None,
+        to: str = "x",
+        strict: bool = True,
+        delete_after: bool = False,
+    ) -> None:
+        """Appends attributes as columns of `to`, in place."""
+        add_keys_to(self, [keys] if isinstance(keys, str) else keys or [], to, strict, delete_after)
+
+    def to_trimmed(self, reduce: str = "mean") -> "Self":
+        """A copy with the sorted, distinct edges `i < j`. Their attributes are reduced."""
+        return trimmed(self, reduce)
 
     def to_tensors(self) -> dict[str, Tensor]:
         """The tensors alone, for `torch_nagsample.nn`. `sub` becomes `sub_pointers` and
@@ -74,17 +110,29 @@ class Data(Store):
         layout: str = "v3",
         fp_dtype: torch.dtype | None = None,
         pos_dtype: torch.dtype | None = None,
+        *,
+        y_to_csr: bool = True,
+        rgb_to_byte: bool = False,
     ) -> None:
         """Writes an HDF5 file in Superpoint Transformer's layout "v2" or "v3", atomically.
 
-        Nothing is lost unless `fp_dtype`, or `pos_dtype` for `pos`, narrows the floats.
+        Nothing is lost unless `fp_dtype`, or `pos_dtype` for `pos`, narrows the floats, or
+        `rgb_to_byte` the colours. Without `y_to_csr`, histograms of labels are stored densely.
         """
-        Providers.hdf5.save_data(self, path, layout, fp_dtype, pos_dtype)
+        Providers.hdf5.save_data(self, path, layout, fp_dtype, pos_dtype, y_to_csr, rgb_to_byte)
 
     @staticmethod
-    def load(path: str | PathLike[str], keys: list[str] | None = None) -> "Data":
-        """Reads an HDF5 file that has one level's content at its root."""
-        return Providers.hdf5.load_data(path, keys)
+    def load(
+        path: str | PathLike[str],
+        keys: list[str] | None = None,
+        *,
+        idx: Any = None,
+        non_fp_to_long: bool = True,
+        rgb_to_float: bool = False,
+    ) -> "Data":
+        """Reads an HDF5 file that has one level's content at its root. See `NAG.load`."""
+        data = Providers.hdf5.load_data(path, keys, non_fp_to_long, rgb_to_float)
+        return data if idx is None else data.select(idx)
 
 
 class Batch(Grouped, Data):

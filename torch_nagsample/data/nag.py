@@ -1,5 +1,6 @@
 """A hierarchy of partitions of one point cloud."""
 
+import copy
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from os import PathLike
@@ -10,7 +11,8 @@ from torch import Tensor
 
 from .._errors import naming
 from ..ops.sample import sparse_sample
-from . import _hierarchy, _raw_order
+from . import _hierarchy, _ragged, _raw_order
+from ._addressing import addressed, checked_level
 from ._concatenation import concatenate, cut_links, separate, starts_of
 from ._index import as_selector, check_indices
 from ._lazy import LazyLevels, select_levels
@@ -96,6 +98,14 @@ class NAG(Movable):
     @property
     def end_i_level(self) -> int:
         return self.start_i_level + len(self) - 1
+
+    @property
+    def absolute_num_levels(self) -> int:
+        return self.end_i_level + 1
+
+    @property
+    def has_atoms(self) -> bool:
+        return self.start_i_level == 0
 
     @property
     def level_range(self) -> range:
@@ -200,6 +210,25 @@ class NAG(Movable):
         levels = select_levels(self._levels, self.start_i_level, operator.index(i_level), idx)
         return type(self)(levels, self.start_i_level)
 
+    def add_keys_to(
+        self,
+        level: int | str,
+        keys: str | Sequence[str] | None,
+        to: str = "x",
+        strict: bool = True,
+        delete_after: bool = False,
+    ) -> None:
+        """`Data.add_keys_to` on the levels that `level` addresses: an int, "all", "i+" or "i-"."""
+        changed = {
+            i: copy.copy(self[i])
+            for i in addressed(str(checked_level(level)), self.start_i_level, self.end_i_level + 1)
+        }
+        for i, data in changed.items():
+            with naming(f"level {i}"):
+                data.add_keys_to(keys, to, strict, delete_after)
+        for i, data in changed.items():
+            vars(self[i]).update(vars(data))
+
     @staticmethod
     def from_partitions(data: Data, partitions: Sequence[Any]) -> "NAG":
         """A NAG from points and, for each level, the labels of its nodes' parents."""
@@ -216,12 +245,16 @@ class NAG(Movable):
         layout: str = "v3",
         fp_dtype: torch.dtype | None = None,
         pos_dtype: torch.dtype | None = None,
+        *,
+        y_to_csr: bool = True,
+        rgb_to_byte: bool = False,
     ) -> None:
         """Writes an HDF5 file in Superpoint Transformer's layout "v2" or "v3", atomically.
 
-        Nothing is lost unless `fp_dtype`, or `pos_dtype` for `pos`, narrows the floats.
+        Nothing is lost unless `fp_dtype`, or `pos_dtype` for `pos`, narrows the floats, or
+        `rgb_to_byte` the colours. Without `y_to_csr`, histograms of labels are stored densely.
         """
-        Providers.hdf5.save_nag(self, path, layout, fp_dtype, pos_dtype)
+        Providers.hdf5.save_nag(self, path, layout, fp_dtype, pos_dtype, y_to_csr, rgb_to_byte)
 
     @staticmethod
     def load(
@@ -230,10 +263,19 @@ class NAG(Movable):
         high: int | None = None,
         keys: list[str] | None = None,
         keys_low: list[str] | None = None,
+        *,
+        idx: Any = None,
+        non_fp_to_long: bool = True,
+        rgb_to_float: bool = False,
     ) -> "NAG":
         """Reads levels `low` to `high` of an HDF5 file in either of Superpoint Transformer's
-        layouts: the attributes in `keys`, but in the lowest level those in `keys_low`."""
-        return Providers.hdf5.load_nag(path, low, high, keys, keys_low)
+        layouts: the attributes in `keys`, but in the lowest level those in `keys_low`.
+
+        `idx` selects at the lowest level read. Without `non_fp_to_long`, integers keep the narrow
+        types that they are stored in. `rgb_to_float` gives colours on the scale of 1.
+        """
+        nag = Providers.hdf5.load_nag(path, low, high, keys, keys_low, non_fp_to_long, rgb_to_float)
+        return nag if idx is None else nag.select(nag.start_i_level, idx)
 
 
 def _check_links(below: Data, above: Data) -> None:
@@ -248,9 +290,13 @@ def _check_links(below: Data, above: Data) -> None:
         if sub.num_items != below.num_nodes:
             raise ValueError(f"sub holds {sub.num_items} nodes, but there are {below.num_nodes}")
         check_indices(sub.points, below.num_nodes, "sub.points")
-        implied = sub.to_super_index()
-        if parents is not None and not torch.equal(parents.long(), implied):
-            raise ValueError("super_index and sub disagree")
+        # Quicker than to_super_index(), which is left to word the error.
+        implied = sub.pointers.new_full([sub.num_items], -1)
+        implied.scatter_(0, sub.points.long(), _ragged.owners(sub.pointers, sub.num_items))
+        if parents is None or not torch.equal(parents.long(), implied):
+            implied = sub.to_super_index()
+            if parents is not None:
+                raise ValueError("super_index and sub disagree")
         parents = implied
     if isinstance(below, Batch) and isinstance(above, Batch):
         if below.num_graphs != above.num_graphs:

@@ -21,9 +21,11 @@ from ..data._items import _Item, from_pyg_layout, with_records
 from ..data._movable import same
 from ..data._roles import ROLES, public_role, role_by_name
 from ..data._store import Kind, kind_by_name
+from ..data._types import cast_colors
 from ..data.csr import Cluster, InstanceData
 from ..data.data import Batch, Data, assemble
 from ..data.nag import NAG, wrap_levels
+from ..ops.memory import converted, zeros_like_of_shape
 from . import _hdf5_notes as notes
 from ._files import reading, require, to_tensor
 
@@ -33,24 +35,31 @@ _LARGEST_EXPANSION = 2000
 
 
 def _child(group: Any, name: str) -> Any:
-    h5py = require("h5py", "files")
-    link = group.get(name, getlink=True)
-    if link is None:
+    """Through h5py's identifiers, as its objects take longer than reading a small level does."""
+    h5py, encoded = require("h5py", "files"), name.encode()
+    if not group.id.links.exists(encoded):
         raise ValueError(f"{group.name} lacks {name!r}")
-    if not isinstance(link, h5py.HardLink):
+    if group.id.links.get_info(encoded).type != h5py.h5l.TYPE_HARD:
         raise ValueError(f"{group.name}/{name} is a link, which could lead to another file")
-    return group[name]
+    child = h5py.h5o.open(group.id, encoded)
+    is_array = isinstance(child, h5py.h5d.DatasetID)
+    return h5py.Dataset(child, readonly=True) if is_array else h5py.Group(child)
+
+
+def _file_bytes(member: Any) -> int:
+    return require("h5py", "files").h5i.get_file_id(member.id).get_filesize()
 
 
 def _array(group: Any, name: str) -> Any:
     dataset = _child(group, name)
-    if not hasattr(dataset, "dtype"):
+    if hasattr(dataset, "keys"):
         raise ValueError(f"{dataset.name} is a group, where an array belongs")
     if dataset.is_virtual or dataset.external:
         raise ValueError(f"{dataset.name} is stored in another file")
-    stored = min(dataset.id.get_storage_size(), dataset.file.id.get_filesize())
-    if dataset.nbytes > stored * (_LARGEST_EXPANSION if dataset.compression else 1):
-        raise ValueError(f"{dataset.name} claims {dataset.nbytes} bytes, but {stored} are stored")
+    stored = min(dataset.id.get_storage_size(), _file_bytes(dataset))
+    size = math.prod(dataset.shape or ()) * dataset.id.get_type().get_size()
+    if size > stored and (not dataset.compression or size > stored * _LARGEST_EXPANSION):
+        raise ValueError(f"{dataset.name} claims {size} bytes, but {stored} are stored")
     return dataset[()]
 
 
@@ -59,7 +68,7 @@ def _tensor(group: Any, name: str, widen: bool = True) -> Tensor:
     if getattr(array, "dtype", None) is None or array.dtype.kind not in "biufc":
         raise ValueError(f"{group.name}/{name} does not hold numbers")
     tensor = to_tensor(array)
-    return tensor.long() if widen and holds_integers(tensor) else tensor
+    return converted(tensor, torch.long) if widen and holds_integers(tensor) else tensor
 
 
 def fits_sparse(rows: int, columns: int, file_bytes: int) -> bool:
@@ -67,47 +76,50 @@ def fits_sparse(rows: int, columns: int, file_bytes: int) -> bool:
     return rows * columns <= max(2**24, _LARGEST_EXPANSION * file_bytes // 8)
 
 
-def _dense(group: Any) -> Tensor:
+def read_sparse(group: Any, widen: bool) -> Tensor:
     """A matrix that is stored as sparse rows."""
     pointers, columns, values, shape = (
-        _tensor(group, name) for name in ("pointers", "columns", "values", "shape")
+        _tensor(group, name, widen and name == "values")
+        for name in ("pointers", "columns", "values", "shape")
     )
     rows, width = shape.tolist()
     if rows != len(pointers) - 1 or len(columns) != len(values) or width < 0:
         raise ValueError(f"{group.name} has parts that do not fit its shape {[rows, width]}")
-    if not fits_sparse(rows, width, group.file.id.get_filesize()):
+    if not fits_sparse(rows, width, _file_bytes(group)):
         raise ValueError(f"{group.name} claims the shape {[rows, width]}, which it cannot back")
     with naming(group.name):
         check_indices(columns, width, "columns")
-        dense = values.new_zeros(rows, width)
-        dense[_ragged.owners(pointers, len(columns)), columns] = values
+        cells = _ragged.owners(pointers, len(columns)).mul_(width).add_(columns.long())
+    dense = zeros_like_of_shape(values, [rows, width])
+    dense.view(-1).numpy()[cells.numpy()] = values.numpy()
     return dense
 
 
-def _cluster(group: Any) -> Cluster:
+def _cluster(group: Any, widen: bool) -> Cluster:
     points = "value_0" if "value_0" in group else "points"
-    return Cluster(_tensor(group, "pointers"), _tensor(group, points))
+    return Cluster(_tensor(group, "pointers"), _tensor(group, points, widen))
 
 
-def _instances(group: Any) -> InstanceData:
+def _instances(group: Any, widen: bool) -> InstanceData:
     prefix = "value_" if "value_0" in group else ""
-    return InstanceData(*(_tensor(group, n) for n in ["pointers", *(prefix + i for i in "012")]))
+    obj, count, y = (_tensor(group, prefix + i, widen) for i in "012")
+    return InstanceData(_tensor(group, "pointers"), obj, count, y)
 
 
-_FOLDERS = {"_csr_": _dense, "_cluster_": _cluster, "_instance_data_": _instances}
+_FOLDERS = {"_csr_": read_sparse, "_cluster_": _cluster, "_instance_data_": _instances}
 
 
-def _readers(group: Any) -> dict[str, Callable[[], Any]]:
+def _readers(group: Any, widen: bool) -> dict[str, Callable[[], Any]]:
     """For each stored attribute, what reads it."""
     readers: dict[str, Callable[[], Any]] = {}
     for name in group:
         if name in _FOLDERS:
             folder = _child(group, name)
-            readers |= {key: partial(_FOLDERS[name], _child(folder, key)) for key in folder}
+            readers |= {key: partial(_FOLDERS[name], _child(folder, key), widen) for key in folder}
         elif name not in _BOOKKEEPING:
             # A colour's type tells its scale.
             is_colour = role_by_name(name, "integers", 2, True) == "color"
-            readers[name] = partial(_tensor, group, name, widen=not is_colour)
+            readers[name] = partial(_tensor, group, name, widen and not is_colour)
     return readers
 
 
@@ -116,9 +128,15 @@ def _in_type(values: Tensor, dtype: torch.dtype) -> Tensor:
     return cast if cast is values or same(cast.to(values.dtype), values) else values
 
 
-def _restored(value: Any, note: dict[str, Any]) -> Any:
+def _restored(value: Any, note: dict[str, Any], widen: bool) -> Any:
     """In its first type and shape, unless another program has put in what does not fit them."""
     types = [notes.type_named(name) for name in note["types"]]
+    if not widen:
+        own = [value] if isinstance(value, Tensor) else value._tensors()
+        types = [
+            first if first.is_floating_point or first == torch.bool else part.dtype
+            for first, part in zip(types, own)
+        ]
     if not isinstance(value, Tensor):
         return type(value)(*(_in_type(*pair) for pair in zip(value._tensors(), types, strict=True)))
     shape = note["shape"]
@@ -127,7 +145,10 @@ def _restored(value: Any, note: dict[str, Any]) -> Any:
 
 
 def _read_noted(
-    level: dict[str, Any], readers: dict[str, Callable[[], Any]], is_wanted: Callable[[str], bool]
+    level: dict[str, Any],
+    readers: dict[str, Callable[[], Any]],
+    is_wanted: Callable[[str], bool],
+    widen: bool,
 ) -> tuple[dict[str, Any], dict[str, Kind], dict[str, str]]:
     """The attributes that we saved. Takes them out of `readers`."""
     values, kinds, roles = {}, {}, {}
@@ -135,7 +156,7 @@ def _read_noted(
         key, read = note["key"], readers.pop(note.get("name"), None)
         # Other tools may have removed a dataset since.
         if is_wanted(key) and (read or "value" in note):
-            values[key] = _restored(read(), note) if read else notes.decode(note["value"])
+            values[key] = _restored(read(), note, widen) if read else notes.decode(note["value"])
             kinds[key] = note["kind"]
             if "role" in note:
                 if public_role(note["role"]) not in ROLES:
@@ -166,9 +187,9 @@ def _as_batch(group: Any, data: Data, record: dict[str, Any] | None) -> Data:
     return batch
 
 
-def _read_level(group: Any, keys: Sequence[str] | None) -> Data:
+def _read_level(group: Any, keys: Sequence[str] | None, widen: bool, rgb_to_float: bool) -> Data:
     level = json.loads(group.attrs.get(notes.NOTES_ATTRIBUTE, "{}"))
-    is_batch, readers = "_num_graphs" in group, _readers(group)
+    is_batch, readers = "_num_graphs" in group, _readers(group, widen)
     # What was asked for makes no sense without these.
     needed = ["batch", "ptr"] if is_batch else []
     edge_keys = {note["key"] for note in level.get("attributes", []) if note["kind"] == "edge"}
@@ -178,7 +199,7 @@ def _read_level(group: Any, keys: Sequence[str] | None) -> Data:
     def is_wanted(key: str) -> bool:
         return keys is None or key in keys or key in needed
 
-    values, kinds, roles = _read_noted(level, readers, is_wanted)
+    values, kinds, roles = _read_noted(level, readers, is_wanted, widen)
     listed = _array(group, "_not_indexable_") if "_not_indexable_" in group else []
     not_nodes = {name.decode() for name in listed}
     for key in filter(is_wanted, readers):
@@ -186,6 +207,9 @@ def _read_level(group: Any, keys: Sequence[str] | None) -> Data:
         if key in not_nodes and isinstance(values[key], Tensor) and kind_by_name(key) is None:
             kinds[key] = "global"
     data = assemble({**values, "num_nodes": level.get("num_nodes")}, kinds, roles)
+    for key, value in data.items() if rgb_to_float else []:
+        if data.role(key) == "color":
+            data._values[key] = cast_colors(key, value, data._role(key), torch.float32)
     if keys is not None and not data._keys_of("node") and data._num_nodes is None:
         data.num_nodes = _count_nodes(group)
     return _as_batch(group, data, level.get("batch")) if is_batch else data
@@ -221,13 +245,18 @@ def _as_list(keys: Sequence[str] | None) -> Sequence[str] | None:
     return [keys] if isinstance(keys, str) else keys
 
 
-def load_data(path: str | PathLike[str], keys: Sequence[str] | None) -> Data:
+def load_data(
+    path: str | PathLike[str],
+    keys: Sequence[str] | None,
+    widen: bool = True,
+    rgb_to_float: bool = False,
+) -> Data:
     with _opened(path, "a Data") as file:
         if _level_groups(file):
             raise ValueError("it holds the levels of a NAG; use NAG.load")
         if "_not_indexable_" not in file and "pos" not in file:
             raise ValueError(f"it is neither a Data nor a NAG: it holds {list(file)[:9]}")
-        data = _read_level(file, _as_list(keys))
+        data = _read_level(file, _as_list(keys), widen, rgb_to_float)
         data.validate()
         return data
 
@@ -238,6 +267,8 @@ def load_nag(
     high: int | None,
     keys: Sequence[str] | None,
     keys_low: Sequence[str] | None,
+    widen: bool = True,
+    rgb_to_float: bool = False,
 ) -> NAG:
     with _opened(path, "a NAG") as file:
         names = _level_groups(file)
@@ -252,7 +283,8 @@ def load_nag(
             raise ValueError(f"it has levels {first} to {last}, not low={low} to high={high}")
         wanted = {i: keys_low if i == low and keys_low is not None else keys for i in names}
         levels = [
-            _read_level(_child(file, names[i]), _as_list(wanted[i])) for i in range(low, high + 1)
+            _read_level(_child(file, names[i]), _as_list(wanted[i]), widen, rgb_to_float)
+            for i in range(low, high + 1)
         ]
         if isinstance(levels[0], Batch):
             ptrs = {i: _tensor(_child(file, names[i]), "ptr") for i in names}

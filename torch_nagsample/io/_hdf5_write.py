@@ -15,8 +15,8 @@ from torch import Tensor
 from .._errors import naming
 from ..data import _ragged
 from ..data._concatenation import rows_by_item
-from ..data._roles import keeps_its_type
-from ..data._types import FLOAT_TYPES, cast_floats, narrowest_type
+from ..data._roles import keeps_its_type, public_role
+from ..data._types import FLOAT_TYPES, cast_colors, cast_floats, narrowest_type
 from ..data.csr import _CSR, Cluster
 from ..data.data import Batch, Data
 from ..data.nag import NAG
@@ -29,6 +29,8 @@ class Options(NamedTuple):
     layout: str
     fp_dtype: torch.dtype | None
     pos_dtype: torch.dtype | None
+    y_to_csr: bool
+    rgb_to_byte: bool
 
 
 def _put(group: Any, name: str, tensor: Tensor) -> None:
@@ -60,6 +62,8 @@ def _put_ragged(level: Any, name: str, value: _CSR, layout: str) -> Any:
 
 
 def _lowered(key: str, tensor: Tensor, role: str, options: Options) -> Tensor:
+    if options.rgb_to_byte and public_role(role) == "color":
+        return cast_colors(key, tensor, role, torch.uint8)
     dtype = options.pos_dtype if role == "position" else options.fp_dtype
     if dtype is None or keeps_its_type(key) or not tensor.is_floating_point():
         return tensor
@@ -86,9 +90,10 @@ def _put_attribute(group: Any, data: Data, key: str, options: Options) -> dict[s
         return note | {"value": notes.encode(value)}
     if value.layout != torch.strided:
         raise TypeError(f"a {value.layout} tensor cannot be saved")
-    value = _lowered(key, value, data.role(key), options)
+    value = _lowered(key, value, data._role(key), options)
     if (
         key == "y"
+        and options.y_to_csr
         and value.dim() == 2
         and fits_sparse(len(value), value.shape[1], file_bytes=len(value))
     ):

@@ -50,6 +50,25 @@ def weighted_sample(weights: Tensor, k: int, seed: int | None = None) -> Tensor:
     return torch.ops.nagsample.weighted_sample(weights, k, as_seed(seed))
 
 
+def add_noise(values: Tensor, sigma: float, trunc: float) -> Tensor:
+    """`values` plus normal noise, truncated (not clipped) to `±trunc` where that is positive.
+
+    >>> add_noise(torch.zeros(100, 3), sigma=0.01, trunc=0.02).abs().max() <= 0.02
+    """
+    if values.requires_grad:
+        return values + add_noise(torch.zeros_like(values), sigma, trunc)
+    return torch.ops.nagsample._add_noise(values, sigma, trunc, None)
+
+
+def draw_uniforms(count: int, device: torch.device) -> list[float]:
+    """In [0, 1), from PyTorch's CPU generator, for a choice about data on `device`."""
+    if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
+        raise RuntimeError(
+            "a CUDA graph would repeat this random draw; make it outside the capture"
+        )
+    return torch.rand(count, dtype=torch.float64, device="cpu").numpy().tolist()
+
+
 def draw_seed() -> int:
     """The draw that a random operator makes when it is given no seed."""
     return int(torch.empty((), dtype=torch.long, device="cpu").random_())
@@ -94,6 +113,6 @@ def _fake_random_bits(n: int, seed: int | None, device: torch.device) -> Tensor:
     return torch.empty(n, dtype=torch.long, device=device)
 
 
-@fake_random("_random_normal")
-def _fake_random_normal(like: Tensor, sigma: float, trunc: float, seed: int | None) -> Tensor:
-    return like.new_empty(like.numel())
+@fake_random("_add_noise")
+def _fake_add_noise(values: Tensor, sigma: float, trunc: float, seed: int | None) -> Tensor:
+    return values.new_empty(values.shape)

@@ -1,9 +1,25 @@
-"""Superpoint Transformer's sampling and attribute transforms, for the CPU and CUDA."""
+"""Superpoint Transformer's transforms, for the CPU and CUDA."""
 
 from .base import Sampler, Transform
 from .bookkeeping import NAGSaveNodeIndex, NodeSize, SaveNodeIndex
 from .cast import Cast, DataToNAG, NAGCast, NAGToData
+from .colors import (
+    ColorAutoContrast,
+    ColorDrop,
+    ColorNormalize,
+    NAGColorAutoContrast,
+    NAGColorDrop,
+    NAGColorNormalize,
+)
 from .compose import _BUILT_IN, Compose
+from .device import DataTo, NAGTo
+from .edges import (
+    NAGAddSelfLoops,
+    OnTheFlyHorizontalEdgeFeatures,
+    OnTheFlyInstanceGraph,
+    OnTheFlyVerticalEdgeFeatures,
+)
+from .geometry import CenterPosition, RandomAnisotropicScale, RandomAxisFlip, RandomTiltAndRotate
 from .grid import GridSampling3D, QuantizePointCoordinates
 from .keys import (
     AddKeysTo,
@@ -30,13 +46,22 @@ __all__ = [
     "AddKeysTo",
     "BaseSampleSubgraphs",
     "Cast",
+    "CenterPosition",
+    "ColorAutoContrast",
+    "ColorDrop",
+    "ColorNormalize",
     "Compose",
+    "DataTo",
     "DataToNAG",
     "DropoutColumns",
     "DropoutRows",
     "GridSampling3D",
     "NAGAddKeysTo",
+    "NAGAddSelfLoops",
     "NAGCast",
+    "NAGColorAutoContrast",
+    "NAGColorDrop",
+    "NAGColorNormalize",
     "NAGDropoutColumns",
     "NAGDropoutRows",
     "NAGJitterKey",
@@ -45,9 +70,16 @@ __all__ = [
     "NAGSaveNodeIndex",
     "NAGSelectByKey",
     "NAGSelectColumns",
+    "NAGTo",
     "NAGToData",
     "NodeSize",
+    "OnTheFlyHorizontalEdgeFeatures",
+    "OnTheFlyInstanceGraph",
+    "OnTheFlyVerticalEdgeFeatures",
     "QuantizePointCoordinates",
+    "RandomAnisotropicScale",
+    "RandomAxisFlip",
+    "RandomTiltAndRotate",
     "RemoveKeys",
     "RestrictSize",
     "SampleEdges",

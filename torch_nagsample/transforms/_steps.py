@@ -6,12 +6,13 @@ import torch
 from torch import Tensor
 
 from ..data import _ragged
+from ..data._addressing import addressed
 from ..data._selection import Selection
 from ..ops.group import group_by
 from ..ops.neighbors import radius_nodes
 from ..ops.sample import draw_seed, random_subset, sparse_sample
 from ..ops.select import gather_rows
-from ._levels import addressed, check_entries
+from ._levels import check_entries
 from ._seeds import draw, draw_seeds, node_weights
 
 

@@ -1,19 +1,20 @@
 """The bases of all transforms."""
 
-import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from torch import Tensor
 
-from .._errors import naming
+from .._errors import BAD_INPUT, named, naming
+from ..data._addressing import addressed, checked_level
 from ..data._index import as_index
 from ..data._lazy import LazyLevels
+from ..data._level import Table
 from ..data._providers import Providers
 from ..data._selection import Selection
-from ..data.data import Batch, Data
+from ..data.data import Data
 from ..data.nag import NAG, wrap_levels
-from ._levels import addressed, checked_level, per_level
+from ._levels import per_level
 
 
 class Transform:
@@ -35,17 +36,26 @@ class Transform:
                 f"not {kind.__name__}"
             )
 
+    def _naming_errors(self, work: Callable[[Any], Any], data: Any) -> Any:
+        """The errors of a user's own transform stay as they are, with their tracebacks."""
+        try:
+            return work(data)
+        except BAD_INPUT as error:
+            if type(self).__module__.partition(".")[0] != __name__.partition(".")[0]:
+                raise
+            raise named(type(self).__name__.lstrip("_"), error) from None
+
     def __call__(self, data: Any) -> Any:
         if type(data) is self._IN_TYPE:
-            return self._process(data)
+            return self._naming_errors(self._process, data)
         if isinstance(data, (list, tuple)):
             return [self(item) for item in data]
         if Providers.pyg.is_pyg(data):
             return Providers.pyg.through(self, data)
         self._check_input(type(data))
         if isinstance(data, self._IN_TYPE):
-            return self._process(data)
-        out = self._process(wrap_levels([data], 0))
+            return self._naming_errors(self._process, data)
+        out = self._naming_errors(self._process, wrap_levels([data], 0))
         return out[0] if isinstance(out, NAG) and len(out) == 1 else out
 
     def __repr__(self) -> str:
@@ -58,10 +68,25 @@ class Pending(LazyLevels):
 
     def __init__(self, data: Data | NAG) -> None:
         self.kind = type(data)
+        # By position: what computes edge_attr for the edges that are left (all, if None), and
+        # appends so many rows of zeros.
+        self.edge_makers: dict[int, Callable[[Tensor | None, int], Tensor]] = {}
+        # What is yet to be done to each level's rows, and can wait as it treats each by itself.
+        self.row_step: Callable[[int, Data], Data] | None = None
         if isinstance(data, NAG):
             super().__init__(list(data), data.start_i_level)
         else:
             super().__init__([data], 0)
+
+    def make_edges(self, position: int, padding: int = 0) -> None:
+        if make := self.edge_makers.pop(position, None):
+            level = self.selection.levels[position]
+            level.edges = Table({"edge_attr": make(level.edges.idx, padding)}, {}, None)
+
+    def close_level(self, position: int) -> Any:
+        self.make_edges(position)
+        data = super().close_level(position)
+        return self.row_step(position, data) if self.row_step else data
 
     def finish(self) -> Data | NAG:
         levels = self.close()
@@ -143,30 +168,5 @@ class OnEachLevel(LevelWise):
         levels = list(nag)
         for i, transform in self._each_level(nag.level_range, **{self._listed: self.transform}):
             with naming(f"level {nag.start_i_level + i}"):
-                levels[i] = transform(levels[i])
+                levels[i] = transform._process(levels[i])
         return wrap_levels(levels, nag.start_i_level)
-
-
-def without(data: Data, keys: Sequence[str]) -> Data:
-    """A new Data that lacks these attributes, and still knows how many nodes it has."""
-    if isinstance(data, Batch) and {"batch", "ptr"} & set(keys):
-        raise ValueError("a batch cannot do without 'batch' and 'ptr'; to_data_list() splits it")
-    out = copy.copy(data)
-    for key in keys:
-        out.set(key, None)
-    if out.num_nodes != data.num_nodes:
-        out.num_nodes = data.num_nodes
-    return out
-
-
-def present_keys(data: Data, keys: Sequence[str], strict: bool) -> list[str]:
-    if strict and (missing := [key for key in keys if key not in data]):
-        raise ValueError(f"there is no attribute {missing[0]!r}, only {data.keys()}")
-    return [key for key in keys if key in data]
-
-
-def tensor_of(data: Data, key: str) -> Tensor:
-    value = data[key]
-    if not isinstance(value, Tensor) or value.dim() == 0:
-        raise TypeError(f"{key!r} must be a tensor with rows, not {value!r}")
-    return value

@@ -1,19 +1,23 @@
 """Transforms that change the container or the types of its tensors."""
 
 import copy
+import operator
+from collections.abc import Collection
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..data._index import holds_integers
-from ..data._roles import full_scale, keeps_its_type, public_role
-from ..data._types import cast_floats, narrowest_type
+from ..data._roles import keeps_its_type, public_role
+from ..data._types import cast_colors, cast_floats, fit_integers, narrowest_type
 from ..data.csr import _CSR, ragged_value
 from ..data.data import Batch, Data
 from ..data.nag import NAG, wrap_levels
 from . import _check
-from .base import OnEachLevel, Transform
+from .base import OnEachLevel, Pending, Transform
+
+_TOO_WIDE = frozenset([torch.float64, torch.uint64])
 
 
 class DataToNAG(Transform):
@@ -35,17 +39,6 @@ class NAGToData(Transform):
         if len(nag) != 1:
             raise ValueError(f"NAGToData takes a NAG of one level, but this one has {len(nag)}")
         return copy.copy(nag[-1])
-
-
-def _fit(key: str, values: Tensor, dtype: torch.dtype) -> Tensor:
-    limits, own = torch.iinfo(dtype), torch.iinfo(values.dtype)
-    if values.numel() and (own.min < limits.min or own.max > limits.max):
-        for bound in map(int, values.long().aminmax()):
-            if values.dtype == torch.uint64:
-                bound %= 2**64
-            if not limits.min <= bound <= limits.max:
-                raise ValueError(f"{key!r} holds {bound}, which does not fit {dtype}")
-    return values.to(dtype)
 
 
 class Cast(Transform):
@@ -71,37 +64,33 @@ class Cast(Transform):
         self.pos_dtype = _check.dtype("pos_dtype", pos_dtype or fp_dtype, floating=True)
         self.optimal_int_dtype = _check.flag("optimal_int_dtype", optimal_int_dtype)
 
-    def _colours(self, key: str, rgb: Tensor, full: int) -> Tensor:
-        if not self.rgb_to_float and full == 255 and not rgb.is_floating_point():
-            return _fit(key, rgb, torch.uint8)
-        wide = rgb.to(
-            torch.float64 if torch.float64 in (rgb.dtype, self.fp_dtype) else torch.float32
-        )
-        # By a tensor, as CUDA multiplies by the reciprocal of a plain number.
-        unit = wide if full == 1 else wide / wide.new_full((), full)
-        if self.rgb_to_float:
-            return unit.to(self.fp_dtype)
-        return (unit * 255).round().clamp(0, 255).to(torch.uint8)
-
     def _cast(self, key: str, value: Any, role: str) -> Any:
         if isinstance(value, _CSR):
             pointers, *values = value._tensors()
-            return ragged_value([pointers, *(self._cast(key, tensor, role) for tensor in values)])
+            cast = [self._cast(key, tensor, role) for tensor in values]
+            return (
+                value if all(map(operator.is_, cast, values)) else ragged_value([pointers, *cast])
+            )
         if not isinstance(value, Tensor) or keeps_its_type(key):
             return value
-        if not (value.is_floating_point() or holds_integers(value)):
+        is_float = value.dtype.is_floating_point
+        if not (is_float or holds_integers(value)):
             return value
         if public_role(role) == "color":
-            return self._colours(key, value, full_scale(value, role))
-        if value.is_floating_point():
+            return cast_colors(
+                key, value, role, self.fp_dtype if self.rgb_to_float else torch.uint8
+            )
+        if is_float:
             dtype = self.pos_dtype if role == "position" else self.fp_dtype
             return cast_floats(key, value, dtype, role)
-        return _fit(key, value, narrowest_type(value) if self.optimal_int_dtype else self.int_dtype)
+        dtype = narrowest_type(value) if self.optimal_int_dtype else self.int_dtype
+        return value if value.dtype == dtype else fit_integers(key, value, dtype)
 
-    def _process(self, data: Data) -> Data:
+    def _process(self, data: Data, done: Collection[str] = ()) -> Data:
         out = copy.copy(data)
-        for key, value in data.items():
-            out._put(key, self._cast(key, value, data._role(key)), data.kind(key))
+        for key, value in data._values.items():
+            if key not in done:
+                out._values[key] = self._cast(key, value, data._role(key))
         if isinstance(out, Batch):
             out._forget_index_types()
         return out
@@ -121,3 +110,32 @@ class NAGCast(OnEachLevel):
     ) -> None:
         extras: dict[str, Any] = {"pos_dtype": pos_dtype, "optimal_int_dtype": optimal_int_dtype}
         super().__init__("all", Cast(fp_dtype, int_dtype, rgb_to_float, **extras))
+
+    def _put_off(self, pending: Pending) -> bool:
+        """Leaves the cast until the rows have moved, if that gives the same: where it widens each
+        value exactly, to the types that the samplers compute in anyway."""
+        cast = self.transform
+        assert isinstance(cast, Cast)
+        types = cast.fp_dtype, cast.pos_dtype, cast.int_dtype, cast.optimal_int_dtype
+        if pending.row_step or types != (torch.float, torch.float, torch.long, False):
+            return False
+        rescaled: list[list[str]] = [[] for _ in pending.sources]
+        for data, keys in zip(pending.sources, rescaled):
+            for key, value in data._values.items():
+                if data._kinds[key] == "global":
+                    continue
+                parts = value._tensors() if isinstance(value, _CSR) else [value]
+                if not _TOO_WIDE.isdisjoint([part.dtype for part in parts]):
+                    return False
+                # The scale of other colours depends on all their rows.
+                if public_role(data._role(key)) == "color" and parts[0].dtype != torch.uint8:
+                    if data._kinds[key] != "node" or not isinstance(value, Tensor):
+                        return False
+                    keys.append(key)
+        for position, keys in enumerate(rescaled):
+            for key in keys:
+                level = pending.selection.level(position)
+                if (colors := level.get(key)) is not None:
+                    level.put(key, cast._cast(key, colors, pending.sources[position]._role(key)))
+        pending.row_step = lambda position, data: cast._process(data, rescaled[position])
+        return True

@@ -1,26 +1,59 @@
-"""Running transforms in turn, with one move of the attributes for a run of sampling transforms."""
+"""Running transforms in turn, with one pass over the attributes for a run of like ones."""
 
 import difflib
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from .._errors import naming
+from ..data._store import kind_by_name
 from ..data.data import Data
 from ..data.nag import NAG
 from .base import Pending, Sampler, Transform
+from .cast import NAGCast
+from .edges import NAGAddSelfLoops
+from .geometry import RandomMove, apply_moves
+from .keys import AddKeysTo, NAGAddKeysTo
 
 # The package enters its transforms, by name.
 _BUILT_IN: dict[str, Callable[..., Any]] = {}
 
 
-def _works_on_indices(transform: Any) -> bool:
+def _is_plain(transform: Any, base: type[Transform]) -> bool:
     """A subclass that has changed how it is called must be called that way."""
     kind = type(transform)
     return (
-        isinstance(transform, Sampler)
+        isinstance(transform, base)
         and kind.__call__ is Transform.__call__
-        and kind._process is Sampler._process
+        and kind._process is base._process
     )
+
+
+def _family(transform: Any) -> type[Transform] | None:
+    if _is_plain(transform, Sampler) or _is_plain(transform, NAGCast):
+        return Sampler
+    return RandomMove if _is_plain(transform, RandomMove) else None
+
+
+def _joins_nodes(transform: Any) -> bool:
+    """Whether it only joins columns of nodes, and so leaves the edges alone."""
+    inner = transform.transform if type(transform) is NAGAddKeysTo else None
+    return (
+        isinstance(inner, AddKeysTo)
+        and kind_by_name(inner.to) == "node"
+        and "edge" not in map(kind_by_name, inner.keys)
+    )
+
+
+def _loops_first(transforms: Iterable[Any]) -> list[Any]:
+    """Right behind the edge features, the loops need no copy of them."""
+    ordered: list[Any] = []
+    for transform in transforms:
+        at = len(ordered)
+        while type(transform) is NAGAddSelfLoops and at and _joins_nodes(ordered[at - 1]):
+            at -= 1
+        ordered.insert(at, transform)
+    return ordered
 
 
 def _advance(transform: Sampler, data: Any) -> Any:
@@ -30,7 +63,7 @@ def _advance(transform: Sampler, data: Any) -> Any:
         return transform(data)
     pending = data if isinstance(data, Pending) else Pending(data)
     transform._check_input(pending.kind)
-    transform._advance(pending)
+    transform._naming_errors(transform._advance, pending)
     return pending
 
 
@@ -40,12 +73,26 @@ def _finish(data: Any) -> Any:
     return data.finish() if isinstance(data, Pending) else data
 
 
+def _sample(run: list[Any], data: Any) -> Any:
+    for transform in run:
+        if isinstance(transform, Sampler):
+            data = _advance(transform, data)
+            continue
+        # A cast that only widens waits until the rows are known, and is not spent on the others.
+        if isinstance(data, NAG) and transform is not run[-1]:
+            data = transform._naming_errors(Pending, data)
+        if not (isinstance(data, Pending) and transform._naming_errors(transform._put_off, data)):
+            data = transform(_finish(data))
+    return _finish(data)
+
+
 class Compose(Transform):
     """Runs any callables in turn.
 
     Consecutive sampling transforms work on indices alone: each attribute moves once, and points
-    that a later crop discards are never sampled. Under one `torch.manual_seed`, the result is
-    exactly that of calling the transforms one by one.
+    that a later crop discards are never sampled. Edge features are computed for the edges that
+    outlive the run, and consecutive random moves take one pass. Under one `torch.manual_seed`, the
+    result is exactly that of calling the transforms one by one.
     """
 
     def __init__(self, transforms: Iterable[Callable[[Any], Any]]) -> None:
@@ -61,13 +108,15 @@ class Compose(Transform):
             yield from transform._flattened() if type(transform) is Compose else [transform]
 
     def __call__(self, data: Any) -> Any:
-        is_pending = False
-        for transform in self._flattened():
-            if _works_on_indices(transform):
-                data, is_pending = _advance(transform, data), True
+        for family, run in itertools.groupby(_loops_first(self._flattened()), _family):
+            if family is Sampler:
+                data = _sample(list(run), data)
+            elif family is RandomMove and isinstance(data, NAG):
+                data = apply_moves(list(run), data)
             else:
-                data, is_pending = transform(_finish(data) if is_pending else data), False
-        return _finish(data) if is_pending else data
+                for transform in run:
+                    data = transform(data)
+        return data
 
     @staticmethod
     def from_config(

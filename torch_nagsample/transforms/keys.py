@@ -5,13 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
 
-from ..data._index import as_index, as_selector, holds_integers
-from ..data._store import kind_by_name
+from ..data._attributes import add_keys_to, present_keys, tensor_of, without
+from ..data._index import as_index, as_selector
 from ..data.data import Data
 from . import _check
-from .base import OnEachLevel, Transform, present_keys, tensor_of, without
+from .base import OnEachLevel, Transform
 
 Keys = str | Sequence[str] | None
 
@@ -58,34 +57,9 @@ class AddKeysTo(Transform):
         self.delete_after = _check.flag("delete_after", delete_after)
 
     def _process(self, data: Data) -> Data:
-        added = present_keys(data, self.keys, self.strict)
-        if not added:
-            return copy.copy(data)
-        keys = [self.to, *added] if self.to in data and self.to not in added else added
-        kind = kind_by_name(self.to) or data.kind(keys[0])
-        parts = [tensor_of(data, key) for key in keys]
-        rows = {"node": data.num_nodes, "edge": data.num_edges}.get(kind, len(parts[0]))
-        for key, part in zip(keys, parts):
-            if len(part) != rows:
-                raise ValueError(f"{key!r} has {len(part)} rows, but {self.to!r} needs {rows}")
-        out = without(data, [key for key in added if self.delete_after and key != self.to])
-        out.set(self.to, _join_columns(parts), kind)
-        out._num_nodes = data._num_nodes if kind == "node" else out._num_nodes
+        out = copy.copy(data)
+        add_keys_to(out, self.keys, self.to, self.strict, self.delete_after)
         return out
-
-
-def _join_columns(parts: list[Tensor]) -> Tensor:
-    columns = [part[:, None] if part.dim() == 1 else part.flatten(1) for part in parts]
-    # torch.cat promotes no unsigned type but uint8.
-    wide = (torch.uint16, torch.uint32, torch.uint64)
-    columns = [part.long() if part.dtype in wide else part for part in columns]
-    # Half types hold too few integers.
-    if any(holds_integers(part) and part.itemsize > 1 for part in columns):
-        columns = [
-            part.float() if part.is_floating_point() and part.itemsize < 4 else part
-            for part in columns
-        ]
-    return torch.cat(columns, dim=1)
 
 
 class NAGAddKeysTo(OnEachLevel):

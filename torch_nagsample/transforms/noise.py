@@ -7,11 +7,13 @@ from typing import ClassVar
 import torch
 
 from .._errors import naming
+from ..data._attributes import present_keys, tensor_of
 from ..data.data import Data
 from ..data.nag import NAG, wrap_levels
 from ..ops.group import aggregate
+from ..ops.sample import add_noise
 from . import _check
-from .base import LevelWise, OnEachLevel, Transform, present_keys, tensor_of
+from .base import LevelWise, OnEachLevel, Transform
 
 
 class _Dropout(Transform):
@@ -117,6 +119,5 @@ class NAGJitterKey(LevelWise):
                     values = tensor_of(levels[i], key)
                     if not values.is_floating_point():
                         raise TypeError(f"{key!r} must hold floats for noise, not {values.dtype}")
-                    noise = torch.ops.nagsample._random_normal(values.detach(), sigma, trunc, None)
-                    levels[i].set(key, values + noise.view(values.shape), levels[i].kind(key))
+                    levels[i]._values[key] = add_noise(values, sigma, trunc)
         return wrap_levels(levels, nag.start_i_level)

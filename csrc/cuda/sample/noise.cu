@@ -1,5 +1,5 @@
 // Arrays of random values.
-#include "common/random.h"
+#include "common/noise.h"
 #include "cuda/kernels.cuh"
 #include "cuda/primitives/array.cuh"
 
@@ -10,11 +10,15 @@ void random_bits(Device &device, int64_t count, uint64_t seed, ns_result *result
     device.for_each(count, [=] NS_DEVICE(int64_t i) { bits[i] = ns_stream(seed, i); });
 }
 
-void random_normal(Device &device, int64_t count, ns_type type, double sigma, double limit,
-                   uint64_t seed, ns_result *result) {
-    Numbers<char> noise = result_matrix(device, result, type, count, 1);
-    device.for_each(count, [=] NS_DEVICE(int64_t i) {
-        ns_store_real(noise.through(i), type, i, sigma * ns_draw_normal(ns_stream(seed, i), limit));
+void add_noise(Device &device, ns_matrix given, double sigma, double trunc, uint64_t seed,
+               ns_result *result) {
+    Matrix values = input_matrix(device, given);
+    Numbers<char> out = result_matrix(device, result, values.type, values.rows, values.columns);
+    ns_noise noise = ns_noise_of(sigma, trunc);
+    device.for_each(values.rows * values.columns, [=] NS_DEVICE(int64_t i) {
+        auto counter = static_cast<uint32_t>(i % NS_NOISE_RUN);
+        float drawn = ns_draw_noise(noise, ns_stream(seed, i / NS_NOISE_RUN), counter);
+        ns_store_noisy(out.through(i), values.through(i), values.type, i, drawn);
     });
 }
 

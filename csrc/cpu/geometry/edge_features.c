@@ -1,0 +1,135 @@
+/* Features of edges. An edge and its reverse share all their arithmetic. */
+#include "common/edge_features.h"
+#include "cpu/kernels.h"
+#include "cpu/primitives/runtime.h"
+
+typedef struct {
+    ns_edge_inputs in;
+    const int64_t *idx;
+    float *out;
+} features_job;
+
+enum { BLOCK = 64 };
+
+NS_INLINE void store(float *out, const float *values, int count) {
+    for (int i = 0; i < count; i++) out[i] = ns_one_nan(values[i]);
+}
+
+/* The edges of a block, and their shapes with an array for each number. */
+typedef struct {
+    int64_t edge[BLOCK];
+    float offset[3][BLOCK], gap[3][BLOCK], distance[BLOCK];
+} edge_block;
+
+NS_INLINE ns_triple triple_in(float (*columns)[BLOCK], int at) {
+    return (ns_triple){columns[0][at], columns[1][at], columns[2][at]};
+}
+
+NS_INLINE void put_in(float (*columns)[BLOCK], int at, ns_triple v) {
+    columns[0][at] = v.x;
+    columns[1][at] = v.y;
+    columns[2][at] = v.z;
+}
+
+NS_INLINE void find_shapes(const ns_edge_inputs *in, edge_block *block, int count) {
+    for (int at = 0; at < count; at++) {
+        int64_t edge = block->edge[at];
+        int64_t i = in->edges.source.data[edge], j = in->edges.target.data[edge];
+        ns_triple none = {0, 0, 0};
+        put_in(block->offset, at, in->offsets ? ns_triple_at(in->offsets + 7 * edge) : none);
+        put_in(block->gap, at, in->sources.pos.data ? ns_centroid_gap(in, i, j) : none);
+    }
+    for (int at = 0; at < count; at++) {
+        ns_edge_shape shape = ns_shape_of(triple_in(block->offset, at), triple_in(block->gap, at));
+        put_in(block->offset, at, shape.offset_direction);
+        put_in(block->gap, at, shape.centroid_direction);
+        block->distance[at] = shape.centroid_distance;
+    }
+}
+
+NS_INLINE void put(const ns_edge_inputs *in, edge_block *block, int at, ns_edge_rows rows) {
+    int64_t edge = block->edge[at];
+    ns_edge_shape shape = {triple_in(block->offset, at), triple_in(block->gap, at),
+                           block->distance[at]};
+    ns_put_edge_features(rows, in, edge, in->edges.source.data[edge], in->edges.target.data[edge],
+                         shape);
+}
+
+NS_INLINE void put_pairs(const ns_edge_inputs in, float *out, int64_t begin, int64_t end) {
+    edge_block block;
+    for (int64_t first = begin; first < end; first += BLOCK) {
+        int count = (int)ns_min(BLOCK, end - first);
+        /* Written here first, so that each row is stored once, in whole vectors. */
+        float forward[BLOCK * 2 * NS_EDGE_FEATURES], backward[BLOCK * 2 * NS_EDGE_FEATURES];
+        for (int at = 0; at < count; at++) block.edge[at] = first + at;
+        find_shapes(&in, &block, count);
+        for (int64_t at = 0; at < count; at++) {
+            put(&in, &block, (int)at,
+                (ns_edge_rows){&forward[at * in.width], &backward[at * in.width]});
+        }
+        store(out + first * in.width, forward, count * in.width);
+        store(out + (in.edges.source.count + first) * in.width, backward, count * in.width);
+    }
+}
+
+NS_TASK(describe_pairs, features_job) {
+    static const int all[NS_EDGE_FEATURES] = {0, 3, 6, 7, 8, 9, 10, 11, 12, 13, 14, 17};
+    ns_edge_inputs in = job->in;
+    if (memcmp(job->in.column, all, sizeof all) != 0) {
+        put_pairs(in, job->out, begin, end);
+        return;
+    }
+    /* The usual layout as constants, which leaves the loop without branches. */
+    for (int i = 0; i < NS_EDGE_FEATURES; i++) in.column[i] = all[i];
+    in.width = 18;
+    put_pairs(in, job->out, begin, end);
+}
+
+NS_TASK(describe_rows, features_job) {
+    ns_edge_inputs in = job->in;
+    int64_t edges = in.edges.source.count;
+    edge_block block;
+    for (int64_t first = begin; first < end; first += BLOCK) {
+        int count = (int)ns_min(BLOCK, end - first);
+        float rows[BLOCK * 2 * NS_EDGE_FEATURES];
+        bool is_reverse[BLOCK];
+        for (int at = 0; at < count; at++) {
+            int64_t wanted = job->idx ? job->idx[first + at] : first + at;
+            is_reverse[at] = wanted >= edges;
+            block.edge[at] = is_reverse[at] ? wanted - edges : wanted;
+        }
+        find_shapes(&in, &block, count);
+        for (int at = 0; at < count; at++) {
+            float *row = &rows[(int64_t)at * in.width];
+            put(&in, &block, at,
+                is_reverse[at] ? (ns_edge_rows){NULL, row} : (ns_edge_rows){row, NULL});
+        }
+        store(job->out + first * in.width, rows, count * in.width);
+    }
+}
+
+static ns_status check_within(ns_context *context, ns_ints values, int64_t limit) {
+    for (int64_t i = 0; i < values.count; i++) {
+        if (ns_within(values.data[i], limit)) continue;
+        return ns_fail_index(context, values.name, i, values.data[i], limit);
+    }
+    return NS_OK;
+}
+
+ns_status ns_cpu_edge_features(ns_context *context, ns_edge_inputs in, ns_ints idx, int64_t padding,
+                               __attribute__((unused)) bool trusted, ns_result *out) {
+    NS_TRY(check_within(context, in.edges.source, in.sources.count));
+    NS_TRY(check_within(context, in.edges.target, in.targets.count));
+    NS_TRY(check_within(context, idx, ns_directed_edges(&in)));
+    features_job job = {.in = in, .idx = idx.data};
+    int64_t rows = idx.data ? idx.count : ns_directed_edges(&in);
+    NS_RESULT(context, job.out, out, rows + padding);
+    int parts = ns_parts(context, rows * in.width);
+    if (idx.data || in.kind == NS_UPWARD) {
+        ns_split(context, parts, rows, describe_rows, &job);
+    } else {
+        ns_split(context, parts, in.edges.source.count, describe_pairs, &job);
+    }
+    memset(job.out + rows * in.width, 0, (size_t)(padding * in.width) * sizeof(float));
+    return NS_OK;
+}

@@ -1,0 +1,43 @@
+"""`torch.zeros`, `Tensor.to` and `torch.cat`, with large CPU results in pooled memory."""
+
+import torch
+from torch import Tensor
+
+from ._fake import fake
+
+
+def zeros_like_of_shape(like: Tensor, shape: list[int]) -> Tensor:
+    """>>> zeros_like_of_shape(labels, [1_000_000, 14])"""
+    return torch.ops.nagsample._pooled_zeros(like, shape)
+
+
+def converted(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    """>>> converted(histograms, torch.long)"""
+    if tensor.numel() < 1 << 19 or tensor.dtype == dtype or tensor.requires_grad:
+        return tensor.to(dtype)
+    return torch.ops.nagsample._pooled_cast(tensor, dtype)
+
+
+def concatenated(parts: list[Tensor]) -> Tensor:
+    """Along the first dimension, of tensors of one type.
+
+    >>> concatenated([item.pos for item in items])
+    """
+    if any(part.requires_grad or part.layout != torch.strided for part in parts):
+        return torch.cat(parts)
+    return torch.ops.nagsample._pooled_cat(parts)
+
+
+@fake("_pooled_zeros")
+def _fake_pooled_zeros(like: Tensor, shape: list[int]) -> Tensor:
+    return like.new_zeros(shape)
+
+
+@fake("_pooled_cast")
+def _fake_pooled_cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    return tensor.new_empty(tensor.shape, dtype=dtype)
+
+
+@fake("_pooled_cat")
+def _fake_pooled_cat(parts: list[Tensor]) -> Tensor:
+    return torch.cat(parts).contiguous()

@@ -1,0 +1,178 @@
+"""Between SPT's containers and ours, without copying a tensor."""
+
+import copy
+import functools
+import itertools
+import operator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..data._concatenation import rows_by_item
+from ..data._items import _Item, make_batch
+from ..data._roles import is_frame
+from ..data.csr import _CSR, Cluster, InstanceData, ragged_value
+from ..data.data import Batch, Data, assemble
+from ..data.nag import NAG, wrap_levels
+
+
+class Containers:
+    def __init__(self, classes: Any) -> None:
+        """`classes` is the module src.data."""
+        self.classes = classes
+        self.ragged = classes.Cluster, classes.InstanceData
+
+    def can_take(self, nag: Any) -> bool:
+        """Classes of the user's own may hold or do more than ours would keep."""
+        classes = self.classes
+        return type(nag) in (classes.NAG, classes.NAGBatch) and all(
+            isinstance(value, self.ragged) or not isinstance(value, classes.CSRData)
+            for level in nag._list
+            for value in level._store.values()
+            if type(value) is not Tensor
+        )
+
+    def _is_batch(self, level: Any) -> bool:
+        """After one of SPT's selections, a plain Data still has `batch` and a stale `ptr`."""
+        return "_num_graphs" in vars(level._store) and "ptr" in level._store
+
+    def _our_level(self, level: Any, is_batch: bool) -> Data:
+        values = level._store._mapping.copy()
+        for key, value in values.items():
+            if type(value) is not Tensor and isinstance(value, self.ragged):
+                values[key] = ragged_value([value.pointers, *value.values])
+        if not is_batch:
+            return assemble(values, {})
+        count = values["ptr"].shape[0] - 1
+        frames = [key for key in values if is_frame(key) and values[key].shape == (3 * count,)]
+        values |= {key: values[key].view(count, 3) for key in frames}
+        data = assemble(values, {})
+        return make_batch(data, data.ptr, [_Item()] * count, frozenset(frames), {}, data.batch)
+
+    def ours(self, nag: Any) -> NAG:
+        is_batch = all(map(self._is_batch, nag._list))
+        levels = [self._our_level(level, is_batch) for level in nag._list]
+        return wrap_levels(levels, getattr(nag, "start_i_level", 0))
+
+    @functools.cached_property
+    def _empty(self) -> Any:
+        return self.classes.Data()
+
+    @functools.cached_property
+    def _empty_batch(self) -> Any:
+        return self.classes.Batch(_base_cls=self.classes.Data)
+
+    def _their_value(self, data: Data, key: str, as_batch: bool) -> Any:
+        value = data._values[key]
+        if isinstance(value, _CSR):
+            kind = self.ragged[isinstance(value, InstanceData)]
+            value = (kind.get_batch_class() if as_batch else kind)(*value._tensors())
+            if as_batch:
+                value.__sizes__ = data.ptr.diff()
+        elif (
+            isinstance(data, Batch) and data._has_entry_per_item(key) and isinstance(value, Tensor)
+        ):
+            value = value.flatten(0, min(1, value.dim() - 1))
+        return value
+
+    def _filled(self, level: Any, data: Data, values: dict[str, Any]) -> Any:
+        if data._num_nodes is not None:
+            values["num_nodes"] = data._num_nodes
+        # Not through its methods, which would take longer than a small batch's transforms.
+        level._store._mapping = values
+        return level
+
+    def _like(self, source: Any, data: Data) -> Any:
+        """Of a level with the nodes that it had, and so with its bookkeeping."""
+        level, is_batch = copy.copy(source), isinstance(data, Batch)
+        private, old = vars(level._store), source._store._mapping
+        private.update({k: private[k].copy() for k in ("_slice_dict", "_inc_dict") if k in private})
+        values = {
+            key: old[key]
+            if _is_same(value, old.get(key))
+            else self._their_value(data, key, is_batch)
+            for key, value in data._values.items()
+        }
+        return self._filled(level, data, values)
+
+    def _plain(self, data: Data) -> Any:
+        values = {key: self._their_value(data, key, False) for key in data._values}
+        # SPT's selections share nothing with their input.
+        values |= {key: copy.deepcopy(values[key]) for key in data._keys_of("global")}
+        return self._filled(copy.copy(self._empty), data, values)
+
+    def _batch(self, data: Batch, above: Data | None) -> Any:
+        """With what `to_nag_list` needs."""
+        grouped, bounds = rows_by_item(data)
+        data = copy.copy(data)
+        data._values.update(grouped)
+        values = {key: self._their_value(data, key, True) for key in data._values}
+        items, zeros = (
+            torch.arange(data.num_graphs + 1),
+            torch.zeros(data.num_graphs, dtype=torch.long),
+        )
+        slices: dict[str, Tensor] = {}
+        shifts: dict[str, Tensor | None] = {}
+        for key, value in values.items():
+            if key in ("batch", "ptr"):
+                continue
+            if not isinstance(value, Tensor):
+                slices[key], shifts[key] = items, None
+            elif key in bounds:
+                slices[key], shifts[key] = bounds[key].cpu(), zeros
+                owner = (
+                    above
+                    if key == "super_index"
+                    else data
+                    if data.role(key) == "reference"
+                    else None
+                )
+                if owner is not None:
+                    shifts[key] = owner.ptr[:-1].cpu()
+            elif data._has_entry_per_item(key):
+                slices[key], shifts[key] = items * (len(value) // max(data.num_graphs, 1)), zeros
+        level = copy.copy(self._empty_batch)
+        level._num_graphs, level._slice_dict, level._inc_dict = data.num_graphs, slices, shifts
+        return self._filled(level, data, values)
+
+    def _nag(self, levels: list[Any], start: int, as_batch: bool) -> Any:
+        kind = self.classes.NAGBatch if as_batch else self.classes.NAG
+        return kind(levels, start) if start else kind(levels)
+
+    def theirs(self, nag: NAG, source: Any, given: NAG, ends_in_split: bool) -> Any:
+        """In the classes that SPT's own steps would give. `given` is `ours(source)`."""
+        if not _was_selected(nag, given):
+            levels = [self._like(*parts) for parts in zip(source._list, nag)]
+            return self._nag(levels, nag.start_i_level, type(source) is self.classes.NAGBatch)
+        ours: list[Any] = _with_instances(nag)
+        if ends_in_split and isinstance(ours[0], Batch):
+            levels = [self._batch(*pair) for pair in zip(ours, [*ours[1:], None])]
+            return self._nag(levels, nag.start_i_level, True)
+        return self._nag([self._plain(level) for level in ours], nag.start_i_level, False)
+
+
+def _is_same(new: Any, old: Any) -> bool:
+    if new is old or not (isinstance(new, _CSR) and hasattr(old, "pointers")):
+        return new is old
+    return all(map(operator.is_, new._tensors(), [old.pointers, *old.values]))
+
+
+def _was_selected(nag: NAG, given: NAG) -> bool:
+    """A selection renews the links, which nothing else does."""
+    if len(nag) == 1:
+        return nag[-1].num_nodes != given[-1].num_nodes or type(nag) is not type(given)
+    new, old = nag[-1].sub, given[-1].sub
+    if isinstance(new, Cluster) and isinstance(old, Cluster):
+        return new.pointers is not old.pointers
+    return nag.num_points != given.num_points or type(nag) is not type(given)
+
+
+def _with_instances(nag: NAG) -> list[Data]:
+    """SPT's selections give every level the instances that the lowest has."""
+    levels = [copy.copy(level) for level in nag]
+    for below, above in itertools.pairwise(levels):
+        for key, value in below.items():
+            if isinstance(value, InstanceData) and key not in above:
+                above.set(key, value.merge(below.super_index, above.num_nodes), "node")
+    return levels

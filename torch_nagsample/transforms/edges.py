@@ -1,0 +1,189 @@
+"""Transforms that give edges their features, and add loops."""
+
+import copy
+from collections.abc import Sequence
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from .._errors import naming
+from ..data._level import Level, Table, empty_table
+from ..data.nag import NAG, wrap_levels
+from ..ops.geometry import FEATURES, LOGS, Nodes, edge_features
+from ..ops.memory import concatenated
+from . import _check
+from .base import IndexSampler, Pending, Transform
+
+
+def _refuse_others(keys: Sequence[str]) -> None:
+    if others := [key for key in keys if key not in ("edge_index", "edge_attr")]:
+        raise ValueError(
+            f"the new edges would have no {others[0]!r}; remove it, or add it to edge_attr"
+        )
+
+
+class _EdgeFeatures(IndexSampler):
+    _IN_TYPE = NAG
+    _ORDER: ClassVar[Sequence[str]]
+
+    def __init__(
+        self, keys: str | Sequence[str] | None = None, use_mean_normal: bool = False
+    ) -> None:
+        wanted = self._ORDER if keys is None else _check.keys("keys", keys)
+        for key in wanted:
+            _check.choice("a key", key, self._ORDER)
+        self.keys = [key for key in self._ORDER if key in wanted]
+        self.use_mean_normal = _check.flag("use_mean_normal", use_mean_normal)
+
+    def _needs(self) -> dict[str, str]:
+        """Each input, and a feature that needs it."""
+        return {source: key for key in self.keys for source in FEATURES[key][1]}
+
+    def _nodes(self, level: Level, i_level: int) -> Nodes:
+        inputs = {}
+        for source, key in self._needs().items():
+            name = source
+            if (
+                source == "normal"
+                and self.use_mean_normal
+                and (i_level or level.has("mean_normal"))
+            ):
+                name = "mean_normal"
+            if source != "edge_attr":
+                if (values := level.get(name)) is None:
+                    raise ValueError(f"{key!r} needs {name!r}, which level {i_level} lacks")
+                inputs[source] = values
+        return Nodes(level.size, inputs)
+
+
+class OnTheFlyHorizontalEdgeFeatures(_EdgeFeatures):
+    """On levels 1 and up, follows the edges by their reverses and replaces `edge_attr` by features.
+
+    Each pair of nodes must have one edge. Columns come in a fixed order, whatever that of `keys`.
+    With `legacy`, as in Superpoint Transformer, a reverse has its edge's two angles unswapped.
+
+    >>> OnTheFlyHorizontalEdgeFeatures(["centroid_dir", "centroid_dist"])(nag)[1].edge_attr
+    """
+
+    _ORDER = tuple(FEATURES)
+
+    def __init__(
+        self,
+        keys: str | Sequence[str] | None = None,
+        use_mean_normal: bool = False,
+        *,
+        legacy: bool = True,
+    ) -> None:
+        super().__init__(keys, use_mean_normal)
+        self.legacy = _check.flag("legacy", legacy)
+
+    def _advance(self, pending: Pending) -> None:
+        for position, source in enumerate(pending.sources):
+            if pending.selection.start + position > 0 and "edge_index" in source:
+                self._mirror(pending, position)
+
+    def _mirror(self, pending: Pending, position: int) -> None:
+        pending.make_edges(position)
+        level, i_level = pending.selection.level(position), pending.selection.start + position
+        with naming(f"level {i_level}"):
+            _refuse_others([*level.edges.dense, *level.edges.ragged])
+        edges, offsets = level.edge_index, None
+        if key := self._needs().get("edge_attr"):
+            if "edge_attr" not in level.edges.dense and edges.numel():
+                raise ValueError(f"{key!r} needs 'edge_attr', which level {i_level} lacks")
+            offsets = level.edges.gather_dense().get(
+                "edge_attr", torch.empty(0, 7, device=level.device)
+            )
+        nodes, kind = self._nodes(level, i_level), "legacy" if self.legacy else "mirrored"
+        trusted = level.edges.idx is not None
+
+        def make(idx: Tensor | None, padding: int) -> Tensor:
+            with naming(f"{type(self).__name__}: level {i_level}"):
+                return edge_features(
+                    edges, offsets, (nodes, nodes), self.keys, kind, idx, padding, trusted
+                )
+
+        source, target = edges.unbind()
+        level.edge_index = torch.cat([source, target, target, source]).view(2, 2 * len(source))
+        level.edges = empty_table()
+        if self.keys:
+            pending.edge_makers[position] = make
+
+
+class OnTheFlyVerticalEdgeFeatures(_EdgeFeatures):
+    """Sets `v_edge_attr` on each level below the top: features from each node to its parent.
+
+    >>> OnTheFlyVerticalEdgeFeatures(["centroid_dir", "centroid_dist"])(nag)[0].v_edge_attr
+    """
+
+    _ORDER = ("centroid_dir", "centroid_dist", "normal_angle", *LOGS)
+
+    def _advance(self, pending: Pending) -> None:
+        if not self.keys:
+            return
+        selection = pending.selection
+        for position in range(len(selection.levels) - 1):
+            i_level, level = selection.start + position, selection.level(position)
+            ends = (
+                self._nodes(level, i_level),
+                self._nodes(selection.level(position + 1), i_level + 1),
+            )
+            parents = selection.ancestors(position + 1, position)
+            edges = torch.stack([torch.arange(level.size, device=level.device), parents])
+            with naming(f"level {i_level}"):
+                level.put("v_edge_attr", edge_features(edges, None, ends, self.keys, "upward"))
+
+
+class NAGAddSelfLoops(IndexSampler):
+    """On levels 1 and up that have an edge, appends a loop for each node. Its `edge_attr` is 0.
+
+    >>> NAGAddSelfLoops()(nag)[1].num_edges == nag[1].num_edges + nag[1].num_nodes
+    """
+
+    _IN_TYPE = NAG
+
+    def _advance(self, pending: Pending) -> None:
+        for position, level in enumerate(pending.selection.levels):
+            i_level = pending.selection.start + position
+            if i_level == 0 or level.edge_index.numel() == 0:
+                continue
+            with naming(f"level {i_level}"):
+                _refuse_others([*level.edges.dense, *level.edges.ragged])
+            if position in pending.edge_makers:
+                pending.make_edges(position, padding=level.size)
+            else:
+                padded = {
+                    key: concatenated([rows, rows.new_zeros(level.size, *rows.shape[1:])])
+                    for key, rows in level.edges.gather_dense().items()
+                }
+                level.edges = Table(padded, {}, None)
+            source, target = level.edge_index.long().unbind()
+            loops = torch.arange(level.size, device=level.device)
+            level.edge_index = torch.cat([source, loops, target, loops]).view(2, -1)
+
+
+class OnTheFlyInstanceGraph(Transform):
+    """The step that Superpoint Transformer's semantic lists hold switched off, by a `level` of None
+    or below 0. It does nothing, and any other `level` is an error."""
+
+    _IN_TYPE = NAG
+
+    def __init__(
+        self,
+        level: int | None = 1,
+        num_classes: int | None = None,
+        adjacency_mode: str = "radius",
+        k_max: int = 30,
+        radius: float = 1,
+        use_batch: bool = True,
+        centroid_mode: str = "iou",
+        centroid_level: int = 1,
+        smooth_affinity: bool = True,
+    ) -> None:
+        if level is not None and _check.integer("level", level) >= 0:
+            raise ValueError(f"level is {level}, but instance graphs are not built; pass -1")
+        self.level = level
+
+    def _process(self, nag: NAG) -> NAG:
+        return wrap_levels([copy.copy(level) for level in nag], nag.start_i_level)
