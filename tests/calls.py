@@ -28,6 +28,7 @@ def calls(n=100):
     pointers = torch.arange(0, n + 1, 4)
     weights, batch = t(rng.random(n)).float(), below(2).sort().values
     scene = nag(rng, (n, n // 4, n // 20))
+    offsets, ends = torch.cat([pos, -pos, weights[:, None]], 1), [pos, pos.flip(1), *[weights] * 4]
     return {
         "grid_cluster": (pos, size),
         "voxel_grid": (pos, size, batch),
@@ -46,7 +47,22 @@ def calls(n=100):
         "weighted_sample": (weights, n // 3, 7),
         "_node_weights": (index, below(9), False),
         "_random_bits": (n, 7, device()),
-        "_random_normal": (pos, 1.0, 2.0, 7),
+        "_add_noise": (pos, 1.0, 2.0, 7),
+        "_move_vectors": ([pos], [pos], [offsets], [0, 1], rng.random(18).tolist()),
+        "_edge_features": (
+            edges,
+            offsets,
+            ends,
+            ends,
+            [n, n],
+            [*range(12)],
+            "legacy",
+            index,
+            0,
+            False,
+        ),
+        "_stretch_colors": (pos, 0.5),
+        "_join_columns": ([pos, weights],),
         "k_hop_subgraph": (below(n, 3), 2, edges, True),
         "radius_nodes": (pos, below(n, 3), 0.4, batch, 5),
         "to_csc": (edges,),

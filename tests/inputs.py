@@ -122,3 +122,23 @@ def any_nag(rng, **fixed):
         "childless": rng.random() < 0.15,
     }
     return nag(rng, **{**options, **fixed})
+
+
+LOGS = ["log_length", "log_surface", "log_volume", "log_size"]
+
+
+def described_nag(rng, dtype=torch.float32, **options):
+    """With all that geometric steps move and edge features need."""
+    scene = any_nag(rng, **{"point_edges": False, "childless": False, **options})
+    for level in scene:
+        count = level.num_nodes
+        level.pos = level.pos.to(dtype)
+        level.normal = t(
+            rng.normal(size=(count, 3)) * rng.integers(0, 9, (count, 1)).clip(0, 1)
+        ).to(dtype)
+        for key in LOGS:
+            level[key] = t(rng.normal(size=(count, 1))).to(dtype)
+        if level.has_edges:
+            level.edge_attr = t(rng.normal(size=(level.num_edges, 7))).to(dtype)
+            level.edge_attr[0] = 0
+    return scene

@@ -48,3 +48,9 @@ def test_map_shared_file():
         storage[0] = ord("x")
         file.seek(0)
         assert storage.is_shared() and file.read() == b"xbc"
+
+
+def test_cuda_architectures():
+    found = private.cuda_architectures()
+    assert bool(found) == bool(torch.version.cuda)
+    assert all(name.startswith(("sm_", "compute_")) for name in found)

@@ -8,7 +8,7 @@ BAD_INPUT = (IndexError, TypeError, ValueError)
 
 def named(place: str, error: Exception) -> Exception:
     kind = next(kind for kind in BAD_INPUT if isinstance(error, kind))
-    return kind(f"{place}: {error}")
+    return kind(str(error) if str(error).startswith(f"{place}: ") else f"{place}: {error}")
 
 
 @contextmanager

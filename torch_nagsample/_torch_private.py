@@ -34,3 +34,8 @@ def is_view(tensor: Tensor) -> bool:
 def map_shared_file(descriptor: int, size: int) -> torch.UntypedStorage:
     """A storage that `torch.multiprocessing` sends as a duplicate of the descriptor."""
     return torch.UntypedStorage._new_shared_fd_cpu(descriptor, size)  # type: ignore[attr-defined]
+
+
+def cuda_architectures() -> list[str]:
+    """Those that torch was built for. `torch.cuda.get_arch_list()` is empty without a GPU."""
+    return (torch._C._cuda_getArchFlags() or "").split() if torch.version.cuda else []

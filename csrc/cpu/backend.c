@@ -9,9 +9,8 @@ const ns_backend *ns_cpu_backend(void) {
     return &backend;
 }
 
-#ifndef NS_WITH_CUDA
+/* The CUDA library, where it loads, comes before this in the search for the name. */
 const ns_backend *ns_cuda_backend(void) { return NULL; }
-#endif
 
 bool ns_cpu_has_avx2(void) {
     const char *wanted = getenv("NAGSAMPLE_AVX2");

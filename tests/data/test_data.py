@@ -150,3 +150,44 @@ def test_pyg_round_trip_copies_nothing():
     assert_equal(data.select([1, 0]).y, [7])
     batch = ns.Data.from_pyg(Batch.from_data_list([graph, graph]))
     assert_equal(batch.select([5, 0, 4]).ptr, [0, 1, 3])
+
+
+def test_dense_lists(backend):
+    nodes, t = torch.tensor([2, 0, 2, 2]), torch.tensor
+    assert ns.Cluster(nodes, t([5, 6, 7, 8]), dense=True).equal(
+        ns.Cluster(t([0, 1, 1, 4]), t([6, 5, 7, 8]))
+    )
+    dense = ns.InstanceData(nodes, t([9, 4, 3, 9]), t([1, 2, 3, 4]), t([1, 0, 2, 1]), dense=True)
+    assert dense.equal(ns.InstanceData(t([0, 1, 1, 3]), t([4, 3, 9]), t([2, 3, 5]), t([0, 2, 1])))
+
+
+def test_a_void_overlap_of_at_most_half_yields(backend):
+    lists = [0, 2, 5, 7], [1, 2, 3, 4, 5, 6, 7], [6, 4, 5, 2, 3, 1, 1], [9, 0, -1, 1, 2, 3, 3]
+    major = ns.InstanceData(*map(torch.tensor, lists)).major(num_classes=3)
+    assert [part.tolist() for part in major] == [[1, 5, 6], [6, 3, 1], [9, 2, 3]]
+
+
+def test_norm_index_and_links():
+    data = ns.Data(super_index=torch.tensor([1, 0, 2]), batch=torch.tensor([0, 0, 1]))
+    found = [data.norm_index(mode).tolist() for mode in ("graph", "node", "segment")]
+    assert found == [[0, 0, 1], [0, 1, 2], [2, 0, 5]] and data.is_sub and not data.is_super
+
+
+def test_trimming(backend):
+    edges = torch.tensor([[2, 1, 0, 1, 0], [0, 1, 2, 0, 2]])
+    data = ns.Data(num_nodes=3, edge_index=edges, edge_attr=torch.tensor([1.0, 2, 3, 4, 8]))
+    assert data.to_trimmed().edge_index.tolist() == [[0, 0], [1, 2]]
+    assert data.to_trimmed().edge_attr.tolist() == [4, 4] and data.num_edges == 5
+    assert data.to_trimmed("max").edge_attr.tolist() == [4, 8]
+
+
+def test_adding_keys_in_place_is_all_or_nothing():
+    levels = [ns.Data(a=torch.ones(2, requires_grad=True)), ns.Data(b=torch.ones(1))]
+    nag = ns.NAG(levels, 1)
+    with pytest.raises(ValueError, match="level 2: there is no attribute 'a'"):
+        nag.add_keys_to("all", "a")
+    assert "x" not in levels[0]
+    nag.add_keys_to("1+", ["a", "b"], strict=False)
+    assert [level.keys() for level in levels] == [["a", "x"], ["b", "x"]]
+    assert not nag.detach()[1].x.requires_grad
+    assert (nag.has_atoms, nag.absolute_num_levels) == (False, 3)

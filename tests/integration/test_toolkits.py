@@ -238,7 +238,7 @@ def test_the_drivers_version(recipe, status, expected):
     ],
 )
 def test_asking_torch(tmp_path, monkeypatch, source, expected):
-    flags = "class _C: _cuda_getArchFlags = lambda: 'sm_80 compute_80'"
+    flags = "class _C: _cuda_getArchFlags = lambda: 'sm_80 compute_80'\nTensor = UntypedStorage = 0"
     (tmp_path / "torch.py").write_text(f"print('a banner', end='')\n{flags}\n{source}")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     assert installed_torch.find() == expected

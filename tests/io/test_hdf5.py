@@ -221,3 +221,18 @@ def test_a_key_named_like_a_level(tmp_path):
     data = ns.Data(level_0=torch.arange(3), partition_1=torch.ones(3))
     data.save(tmp_path / "a.h5")
     assert_same(ns.Data.load(tmp_path / "a.h5"), data)
+
+
+def test_options_of_loading_and_saving(tmp_path):
+    nag, path = inputs.nag(np.random.default_rng(0), with_instances=True), tmp_path / "a.h5"
+    as_floats = ns.transforms.NAGCast(fp_dtype=torch.float)(nag)
+    as_floats.save(path, y_to_csr=False, rgb_to_byte=True)
+    with h5py.File(path) as file:
+        assert file["level_0/y"].shape == (400, 4) and file["level_0/rgb"].dtype == np.uint8
+    assert ns.NAG.load(path)[0].rgb.equal(nag[0].rgb)
+    assert_same(ns.NAG.load(path, rgb_to_float=True), as_floats)
+    nag.save(path)
+    assert_same(ns.NAG.load(path, low=1, idx=[7, 3]), nag[1:].select(1, [7, 3]))
+    narrow = ns.NAG.load(path, non_fp_to_long=False)
+    assert {narrow[0].y.dtype, narrow[0].super_index.dtype, narrow[0].obj.y.dtype} == {torch.uint8}
+    assert_same(ns.transforms.NAGCast()(narrow), as_floats)

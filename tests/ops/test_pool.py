@@ -4,6 +4,7 @@ import ctypes
 import subprocess
 import sys
 
+import pytest
 import torch
 from inputs import child_environment
 
@@ -52,3 +53,16 @@ torch.empty(25_000, 1024, dtype=torch.long)
 def test_freed_memory_is_given_back_under_a_cap_on_the_address_space():
     environment = child_environment(OMP_NUM_THREADS="1")
     assert subprocess.run([sys.executable, "-c", UNDER_A_CAP], env=environment).returncode == 0
+
+
+@pytest.mark.parametrize("rows", [0, 5, 300_000])
+def test_pooled_forms_of_stock_operators(rows):
+    filled(7, 3000)
+    values, ops = torch.randint(200, (3, rows), dtype=torch.uint8).T, torch.ops.nagsample
+    for operator, arguments, expected in [
+        (ops._pooled_zeros, (values.long(), [rows, 3]), torch.zeros(rows, 3).long()),
+        (ops._pooled_cast, (values, torch.long), values.long()),
+        (ops._pooled_cat, ([values, values[1:]] * 3,), torch.cat([values, values[1:]] * 3)),
+    ]:
+        torch.testing.assert_close(operator(*arguments), expected)
+        torch.library.opcheck(operator.default, arguments, test_utils="test_faketensor")

@@ -18,7 +18,8 @@ def test_the_table_of_calls_has_every_operator():
     names = {
         name for name in torch._C._dispatch_get_all_op_names() if name.startswith("nagsample::")
     }
-    assert names == {f"nagsample::{name}" for name in [*NAMES, "_training_chain"]}
+    without_kernels = ["_training_chain", "_pooled_zeros", "_pooled_cast", "_pooled_cat"]
+    assert names == {f"nagsample::{name}" for name in NAMES + without_kernels}
 
 
 @pytest.mark.parametrize("name", PUBLIC)

@@ -7,7 +7,7 @@ import pytest
 import torch
 import twins
 from checks import assert_equal, assert_fits, successive_draws, uniform
-from inputs import device, ints, length, t
+from inputs import FLOAT_TYPES, device, ints, length, t
 
 import torch_nagsample as ns
 
@@ -124,14 +124,27 @@ def test_node_weights(backend, rng, proportional):
     torch.testing.assert_close(weights, t(expected), rtol=1e-13, atol=0)
 
 
-@pytest.mark.parametrize("limit", [0.3, 1.5, math.inf])
+@pytest.mark.parametrize("limit", [1e-9, 0.3, 1.5, 3.2, math.inf])
 def test_noise_is_truncated_normal(backend, limit):
-    noise = (
-        torch.ops.nagsample._random_normal(
-            torch.empty(60_000, dtype=torch.float64), 2.0, 2 * limit, 0
-        )
-        / 2
-    )
+    noise = torch.ops.nagsample._add_noise(torch.zeros(60_000), 2.0, 2 * limit, 0).double() / 2
     assert noise.abs().max() <= limit
     quantiles = (1 + torch.erf(noise / math.sqrt(2)) / math.erf(limit / math.sqrt(2))) / 2
     assert_fits((quantiles * 40).long().tolist(), uniform(range(40)))
+    cells = (quantiles * 6).long()
+    for lag in 1, 3, 1024:
+        assert_fits((cells[lag::2][:20_000] * 6 + cells[::2][:20_000]).tolist(), uniform(range(36)))
+
+
+def test_noise_is_the_quantile_of_its_uniform_draw():
+    """Under a tiny bound the noise is uniform, which shows the draws that one seed gives."""
+    zeros = torch.zeros(2_000_000)
+    shares = torch.ops.nagsample._add_noise(zeros, 1e9, 1.0, 5).double()
+    noise = torch.ops.nagsample._add_noise(zeros, 1.0, 0.0, 5).double()
+    torch.testing.assert_close(torch.erf(noise / math.sqrt(2)), shares, rtol=0, atol=2e-6)
+    assert noise.abs().max() > 4.5
+
+
+@pytest.mark.parametrize("dtype", FLOAT_TYPES)
+def test_noise_is_added_in_the_type_of_the_values(backend, dtype):
+    values, add = torch.randn(700, 3).to(dtype), torch.ops.nagsample._add_noise
+    assert_equal(add(values, 0.5, 1.0, 3), values + add(torch.zeros_like(values), 0.5, 1.0, 3))

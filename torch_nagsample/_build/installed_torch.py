@@ -4,15 +4,16 @@ import importlib.util
 import json
 import os
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 from . import toolchain
 
-# The public torch.cuda.get_arch_list() is empty without a GPU, which is just when it is needed.
+_PRIVATE = Path(__file__).parents[1] / "_torch_private.py"
 _QUESTION = """
-import json, torch
-flags = torch.version.cuda and torch._C._cuda_getArchFlags()
-print("\\nanswer:", json.dumps([torch.version.cuda, (flags or "").split()]))
+import json, runpy, sys, torch
+targets = runpy.run_path(sys.argv[1])["cuda_architectures"]()
+print("\\nanswer:", json.dumps([torch.version.cuda, targets]))
 """
 
 
@@ -30,7 +31,7 @@ def find() -> TorchCuda | None:
             environment.pop(name, None)
     try:
         # A first import from a network disk can take minutes.
-        output = toolchain.run([sys.executable, "-c", _QUESTION], 300, environment)
+        output = toolchain.run([sys.executable, "-c", _QUESTION, _PRIVATE], 300, environment)
     except toolchain.BuildError:
         return None
     version, targets = json.loads(output.partition("\nanswer:")[2].splitlines()[0])

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .. import _C
-from .._library import library_path
+from .._library import library_path, why_no_cuda
 from ..data.data import Data
 from . import _files
 
@@ -24,7 +24,9 @@ def _describe_build() -> None:
         "torch": torch.__version__,
         "operator library": library_path(),
         "vector instructions": _C.vector_instructions(),
-        "CUDA kernels": ", ".join(_C.cuda_architectures()) or "not built",
+        "CUDA kernels": f"none: {why}"
+        if (why := why_no_cuda())
+        else ", ".join(_C.cuda_architectures()),
         "threads": torch.get_num_threads(),
         "GPUs": ", ".join(gpus) or "none",
     }
