@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..data._attributes import without
 from ..data.data import Data
 from ..data.nag import NAG
 from ..io._files import require
 from ..io.cloud import is_cloud_file, read_cloud
 from ..ops.group import aggregate
 from ..transforms import GridSampling3D
-from ..transforms.base import without
 from . import _files, _runners
 
 LEVELS_IN_VOXELS = (4, 12, 36)

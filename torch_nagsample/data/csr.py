@@ -83,7 +83,7 @@ class Cluster(_CSR):
     _FIELDS = ("pointers", "points")
     points: Tensor
 
-    def __init__(self, pointers: Tensor, points: Tensor, dense: bool = False) -> None:
+    def __init__(self, pointers: Tensor, points: Tensor, *, dense: bool = False) -> None:
         if dense:
             if len(pointers) != len(points):
                 raise ValueError(f"there are {len(pointers)} nodes for {len(points)} points")
@@ -120,7 +120,7 @@ class InstanceData(_CSR):
     y: Tensor
 
     def __init__(
-        self, pointers: Tensor, obj: Tensor, count: Tensor, y: Tensor, dense: bool = False
+        self, pointers: Tensor, obj: Tensor, count: Tensor, y: Tensor, *, dense: bool = False
     ) -> None:
         if dense:
             pointers, obj, count, y = instance_overlaps(pointers, obj, count, y)

@@ -45,7 +45,11 @@ class Containers:
         if not is_batch:
             return assemble(values, {})
         count = values["ptr"].shape[0] - 1
-        frames = [key for key in values if is_frame(key) and values[key].shape == (3 * count,)]
+        frames = [
+            key
+            for key in values
+            if is_frame(key) and getattr(values[key], "shape", 0) == (3 * count,)
+        ]
         values |= {key: values[key].view(count, 3) for key in frames}
         data = assemble(values, {})
         return make_batch(data, data.ptr, [_Item()] * count, frozenset(frames), {}, data.batch)

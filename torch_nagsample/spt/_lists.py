@@ -95,10 +95,11 @@ def _revived() -> Any:
 
 def _replace_everywhere(original: Any, replacement: Any) -> None:
     """SPT's modules, and its users' scripts, import functions by name."""
+    own_name: str = original.__name__
     for name, module in list(sys.modules.items()):
         is_users = name == "__main__" or name.partition(".")[0] == "src"
-        if is_users and getattr(module, "__dict__", {}).get(original.__name__) is original:
-            setattr(module, original.__name__, replacement)
+        if is_users and getattr(module, "__dict__", {}).get(own_name) is original:
+            setattr(module, own_name, replacement)
 
 
 def _making_fast_lists(original: Callable[..., Any], bridge: _Bridge) -> Callable[..., Any]:

@@ -58,7 +58,7 @@ def _cast(settings: Settings, version: int, levels: range) -> Any:
 def _node_size(settings: Settings, version: int, levels: range) -> Any:
     low = settings["low"]
     stored = low if version == 3 else 1 if low == 0 else -1
-    return _NodeSize(low, stored) if low + 1 in levels else None
+    return _NodeSize(stored=stored, **settings) if low < levels[-1] else None
 
 
 def _subgraphs(kind: type) -> Callable[..., Any]:
@@ -97,8 +97,8 @@ def _remove_keys(settings: Settings, *_: Any) -> Any:
 
 
 def _horizontal(settings: Settings, *_: Any) -> Any:
-    keys = [key for key in settings["keys"] if key in FEATURES]
-    return ours.OnTheFlyHorizontalEdgeFeatures(**settings | {"keys": keys})
+    settings["keys"] = [key for key in settings["keys"] if key in FEATURES]  # SPT skips others.
+    return ours.OnTheFlyHorizontalEdgeFeatures(**settings)
 
 
 # Each takes a step's attributes, SPT's version and the NAG's levels. None is for "nothing to do".
@@ -161,7 +161,7 @@ def translate(step: Any, version: int, levels: range) -> Any:
 
     The attributes are read at each call, as a schedule may change them.
     """
-    kind = type(step)
+    kind: Any = type(step)
     if kind.__name__ not in _MAKERS or not kind.__module__.startswith("src."):
         return LEFT_TO_SPT
     attributes = tuple((name, _frozen(value)) for name, value in vars(step).items())
