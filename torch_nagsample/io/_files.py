@@ -4,6 +4,7 @@ import importlib
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,7 +17,7 @@ from torch import Tensor
 
 def require(module: str, extra: str) -> Any:
     try:
-        return importlib.import_module(module)
+        return sys.modules.get(module) or importlib.import_module(module)
     except ModuleNotFoundError:
         raise ImportError(
             f"this needs the package {module.partition('.')[0]}; install torch_nagsample with its "

@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -34,32 +35,46 @@ _BOOKKEEPING = ("_not_indexable_", "_num_graphs", "_slice_dict", "_inc_dict")
 _LARGEST_EXPANSION = 2000
 
 
-def _child(group: Any, name: str) -> Any:
-    """Through h5py's identifiers, as its objects take longer than reading a small level does."""
-    h5py, encoded = require("h5py", "files"), name.encode()
-    if not group.id.links.exists(encoded):
+def _open(group: Any, name: str) -> Any:
+    """h5py's identifier of a member. Making its objects takes longer than reading a small array."""
+    h5py, links, encoded = require("h5py", "files"), group.id.links, name.encode()
+    if not links.exists(encoded):
         raise ValueError(f"{group.name} lacks {name!r}")
-    if group.id.links.get_info(encoded).type != h5py.h5l.TYPE_HARD:
+    if links.get_info(encoded).type != h5py.h5l.TYPE_HARD:
         raise ValueError(f"{group.name}/{name} is a link, which could lead to another file")
-    child = h5py.h5o.open(group.id, encoded)
-    is_array = isinstance(child, h5py.h5d.DatasetID)
-    return h5py.Dataset(child, readonly=True) if is_array else h5py.Group(child)
+    return h5py.h5o.open(group.id, encoded)
 
 
-def _file_bytes(member: Any) -> int:
-    return require("h5py", "files").h5i.get_file_id(member.id).get_filesize()
+def _child(group: Any, name: str) -> Any:
+    h5py, member = require("h5py", "files"), _open(group, name)
+    return h5py.Dataset(member) if isinstance(member, h5py.h5d.DatasetID) else h5py.Group(member)
+
+
+def _file_bytes(group: Any) -> int:
+    return require("h5py", "files").h5i.get_file_id(group.id).get_filesize()
+
+
+def _check_storage(group: Any, dataset: Any) -> None:
+    if dataset.is_virtual or dataset.external:
+        raise ValueError(f"{dataset.name} is stored in another file")
+    stored = min(dataset.id.get_storage_size(), _file_bytes(group))
+    if dataset.nbytes > stored * (_LARGEST_EXPANSION if dataset.compression else 1):
+        raise ValueError(f"{dataset.name} claims {dataset.nbytes} bytes, but {stored} are stored")
 
 
 def _array(group: Any, name: str) -> Any:
-    dataset = _child(group, name)
-    if hasattr(dataset, "keys"):
-        raise ValueError(f"{dataset.name} is a group, where an array belongs")
-    if dataset.is_virtual or dataset.external:
-        raise ValueError(f"{dataset.name} is stored in another file")
-    stored = min(dataset.id.get_storage_size(), _file_bytes(dataset))
-    size = math.prod(dataset.shape or ()) * dataset.id.get_type().get_size()
-    if size > stored and (not dataset.compression or size > stored * _LARGEST_EXPANSION):
-        raise ValueError(f"{dataset.name} claims {size} bytes, but {stored} are stored")
+    h5py, member = require("h5py", "files"), _open(group, name)
+    if not isinstance(member, h5py.h5d.DatasetID):
+        raise ValueError(f"{group.name}/{name} is a group, where an array belongs")
+    shape, dtype = member.shape, member.dtype
+    is_small = shape and dtype.kind in "iuf" and math.prod(shape) <= 1 << 20
+    # Only an array that lies in one piece in this file has an offset.
+    if is_small and member.get_offset() is not None:
+        array = np.empty(shape, dtype)
+        member.read(h5py.h5s.ALL, h5py.h5s.ALL, array)
+        return array
+    dataset = h5py.Dataset(member, readonly=True)
+    _check_storage(group, dataset)
     return dataset[()]
 
 
