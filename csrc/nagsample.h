@@ -36,6 +36,9 @@ struct ns_context {
     int threads;
     int64_t grain; /* The fewest elements that are worth a thread. */
     bool avx2;
+    /* The indices were made by a kernel, so a device need not be waited for only to check them. A
+     * bad one may then go unreported, but still touches no memory out of bounds. */
+    bool trusted;
     int device;
     void *stream;
     char error[400];
@@ -106,6 +109,10 @@ typedef ns_status ns_voxelize_fn(ns_context *, ns_matrix pos, int precision, con
 typedef ns_status ns_consecutive_cluster_fn(ns_context *, ns_ints src, ns_result *inverse,
                                             ns_result *perm);
 
+/* The same for values in [0, limit), which spares a device the wait for their range. */
+typedef ns_status ns_consecutive_below_fn(ns_context *, ns_ints src, int64_t limit,
+                                          ns_result *inverse, ns_result *perm);
+
 /* pointers: [groups + 1]; order: [count]. */
 typedef ns_status ns_group_by_fn(ns_context *, ns_ints index, int64_t groups, ns_result *pointers,
                                  ns_result *order);
@@ -116,6 +123,16 @@ typedef enum { NS_SUM, NS_MEAN, NS_MIN, NS_MAX, NS_FIRST, NS_LAST, NS_VOTE } ns_
  * rows as U8 bytes; NS_VOTE takes no floats. */
 typedef ns_status ns_aggregate_fn(ns_context *, ns_matrix src, ns_ints index, int64_t groups,
                                   ns_reduction, ns_result *out);
+
+typedef struct {
+    ns_matrix src;
+    ns_reduction reduction;
+    ns_result *out;
+} ns_aggregand;
+
+/* ns_aggregate_fn for each of them, with one index. */
+typedef ns_status ns_aggregate_each_fn(ns_context *, const ns_aggregand *aggregands, int count,
+                                       ns_ints index, int64_t groups);
 
 typedef enum { NS_STRAY_FAILS, NS_STRAY_IGNORED, NS_STRAY_LAST } ns_stray_labels;
 
@@ -256,6 +273,10 @@ typedef struct {
 typedef ns_status ns_nag_select_fn(ns_context *, const ns_level *levels, int level_count,
                                    int chosen, ns_ints idx);
 
+/* ns_nag_select_fn for each idx. Selection s has the levels from s * level_count. */
+typedef ns_status ns_nag_select_each_fn(ns_context *, const ns_level *levels, int level_count,
+                                        int chosen, const ns_ints *idx, int selections);
+
 /* Rows of any type, `stride` bytes apart. out: [idx.count] such rows, packed. */
 typedef struct {
     const void *data;
@@ -282,6 +303,7 @@ typedef ns_status ns_segment_owners_fn(ns_context *, ns_ints pointers, int64_t v
     X(grid_cluster)                                                                                \
     X(voxelize)                                                                                    \
     X(consecutive_cluster)                                                                         \
+    X(consecutive_below)                                                                           \
     X(group_by)                                                                                    \
     X(aggregate)                                                                                   \
     X(histogram)                                                                                   \
@@ -304,9 +326,14 @@ typedef ns_status ns_segment_owners_fn(ns_context *, ns_ints pointers, int64_t v
     X(gather_segments)                                                                             \
     X(segment_owners)
 
+/* These do what several calls would, with fewer launches and waits. They are NULL on the CPU, which
+ * gains nothing from them. */
+#define NS_FUSED_KERNELS(X) X(aggregate_each) X(nag_select_each)
+
 typedef struct {
 #define NS_MEMBER(name) ns_##name##_fn *name; /* NOLINT(bugprone-macro-parentheses) */
     NS_KERNELS(NS_MEMBER)
+    NS_FUSED_KERNELS(NS_MEMBER)
 #undef NS_MEMBER
 } ns_backend;
 

@@ -1,8 +1,10 @@
 """Choosing what serves the operators, and holding every call to the plain CPU's bits."""
 
+import collections
 import ctypes
 import functools
 import os
+import re
 from contextlib import contextmanager
 
 import cuda_on_host
@@ -18,7 +20,8 @@ class Hooks(ctypes.Structure):
 
     _fields_ = [
         ("cpu_backend", ctypes.c_void_p),
-        *((name, ctypes.c_int64) for name in ("grain", "portable", "measure", "allocations")),
+        *((name, ctypes.c_int64) for name in ("grain", "portable", "capturing")),
+        *((name, ctypes.c_int64) for name in ("measure", "allocations")),
         *(
             (name, ctypes.c_int64)
             for name in ("failing_allocation", "peak_scratch", "threads_seen")
@@ -91,40 +94,51 @@ def _outcome(operator, args, kwargs, state):
 def _to_cpu(value):
     if isinstance(value, torch.device):
         return torch.device("cpu")
-    return value.cpu() if isinstance(value, torch.Tensor) and value.is_cuda else value
+    return value.cpu() if isinstance(value, torch.Tensor) else value
+
+
+def _refuses_the_devices(result, inputs):
+    """The one error that the same call on the CPU alone cannot repeat."""
+    is_mixed = len({x.device for x in inputs}) > 1
+    return is_mixed and isinstance(result, ValueError) and re.search(" is on .* is on ", str(result))
 
 
 class CrossCheck(TorchDispatchMode):
     """Repeats each operator call on the C kernels under other settings, and compares the bits.
 
     So every test of the suite also shows that threads, AVX2 and the back end change nothing, that
-    errors are worded alike, and that inputs are left as they were.
+    errors are worded alike, and that inputs are left as they were. No call is let through
+    unchecked, and `compared` counts the results that were found equal, by operator.
     """
 
     def __init__(self, settings):
         super().__init__()
         self.settings = settings
+        self.compared = collections.Counter()
 
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
         kwargs = kwargs or {}
         if operator.namespace != "nagsample":
             return operator(*args, **kwargs)
         inputs = [x for x in tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
-        if any(x.layout != torch.strided or x.device != inputs[0].device for x in inputs):
-            return operator(*args, **kwargs)
-        state, copies = torch.get_rng_state(), [x.clone() for x in inputs]
+        dense = [x for x in inputs if x.layout == torch.strided]
+        state, copies = torch.get_rng_state(), [x.clone() for x in dense]
         others = []
         for setting in self.settings:
             with hooked(cpu_backend=c_kernels(), **setting):
                 others.append(_outcome(operator, *tree_map(_to_cpu, (args, kwargs)), state))
         result = _outcome(operator, args, kwargs, state)
-        assert all(map(same_bits, inputs, copies)), f"{operator} changed an input"
+        assert all(map(same_bits, dense, copies)), f"{operator} changed an input"
+        if _refuses_the_devices(result, inputs):
+            raise result
         for setting, other in zip(self.settings, others):
             where = f"{operator} differs from the C kernels with {setting}"
             if isinstance(result, Exception) or isinstance(other, Exception):
                 assert repr(result) == repr(other), where
             else:
-                assert all(map(same_bits, tree_leaves(result), tree_leaves(other))), where
+                pairs = zip(tree_leaves(result), tree_leaves(other), strict=True)
+                assert all(same_bits(*pair) for pair in pairs), where
+                self.compared[operator.overloadpacket.__name__] += 1
         if isinstance(result, Exception):
             raise result
         return result

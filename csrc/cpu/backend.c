@@ -4,7 +4,7 @@
 #include "cpu/kernels.h"
 
 const ns_backend *ns_cpu_backend(void) {
-#define NS_ENTRY(name) ns_cpu_##name,
+#define NS_ENTRY(name) .name = ns_cpu_##name,
     static const ns_backend backend = {NS_KERNELS(NS_ENTRY)};
     return &backend;
 }

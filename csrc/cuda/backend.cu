@@ -24,7 +24,7 @@ ns_status enter(ns_context *context, Arguments... arguments) {
 
 extern "C" NS_EXPORT const ns_backend *NS_BACKEND() {
 #define NS_ENTRY(name) enter<name>,
-    static const ns_backend backend = {NS_KERNELS(NS_ENTRY)};
+    static const ns_backend backend = {NS_KERNELS(NS_ENTRY) NS_FUSED_KERNELS(NS_ENTRY)};
     return &backend;
 }
 

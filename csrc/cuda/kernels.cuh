@@ -12,6 +12,7 @@ template <typename... Arguments> struct OnDevice<ns_status(ns_context *, Argumen
 
 #define NS_DECLARE(name) OnDevice<ns_##name##_fn>::Kernel name;
 NS_KERNELS(NS_DECLARE)
+NS_FUSED_KERNELS(NS_DECLARE)
 #undef NS_DECLARE
 
 } // namespace NS_NAMESPACE

@@ -8,6 +8,9 @@
 #include <torch/csrc/autograd/custom_function.h>
 #include <torch/library.h>
 
+#include <algorithm>
+
+#include "ops/checks.h"
 #include "ops/dispatch.h"
 
 namespace nagsample {
@@ -106,11 +109,39 @@ Tensor aggregate_with_gradient(const Tensor &src, const Tensor &index, c10::stri
     return Aggregate::apply(src, index, std::string(reduce), num_groups);
 }
 
+// Where there is a gradient, the private operators give way to the public ones.
+std::vector<Tensor> private_gather_with_gradient(at::TensorList tensors, const Tensor &idx,
+                                                 bool trusted) {
+    if (std::any_of(tensors.begin(), tensors.end(), carries_gradient)) {
+        return gather_rows_with_gradient(tensors, idx);
+    }
+    at::AutoDispatchBelowADInplaceOrView below;
+    return dispatch_private_gather(tensors, idx, trusted);
+}
+
+std::vector<Tensor> aggregate_each_with_gradient(at::TensorList values, const Tensor &index,
+                                                 std::vector<std::string> reductions,
+                                                 c10::SymInt num_groups, bool trusted) {
+    if (std::none_of(values.begin(), values.end(), carries_gradient)) {
+        at::AutoDispatchBelowADInplaceOrView below;
+        return dispatch_aggregate_each(values, index, std::move(reductions), std::move(num_groups),
+                                       trusted);
+    }
+    check_reductions(values, reductions);
+    std::vector<Tensor> results;
+    for (size_t i = 0; i < values.size(); i++) {
+        results.push_back(aggregate_with_gradient(values[i], index, reductions[i], num_groups));
+    }
+    return results;
+}
+
 } // namespace
 
 TORCH_LIBRARY_IMPL(nagsample, Autograd, library) {
     library.impl("gather_rows", &gather_rows_with_gradient);
     library.impl("aggregate", &aggregate_with_gradient);
+    library.impl("_gather_rows", &private_gather_with_gradient);
+    library.impl("_aggregate_each", &aggregate_each_with_gradient);
     library.impl("_unit_rows", torch::autograd::autogradNotImplementedFallback());
 }
 

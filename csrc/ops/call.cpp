@@ -1,5 +1,6 @@
 #include "ops/call.h"
 
+#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
@@ -54,6 +55,18 @@ void *current_cuda_stream(at::Device device) {
     return stream;
 }
 
+// Asked of the driver, which every CUDA runtime in the process shares. Where it fails, the stream
+// is not the one being captured, or the launch will fail and say why.
+bool is_being_captured(void *stream) {
+    using Query = int (*)(void *, int *);
+    static const auto query = [] {
+        void *library = dlopen("libcuda.so.1", RTLD_LAZY);
+        return reinterpret_cast<Query>(library ? dlsym(library, "cuStreamIsCapturing") : nullptr);
+    }();
+    int status = 0;
+    return query && query(stream, &status) == 0 && status != 0;
+}
+
 const ns_backend *backend_for(at::Device device) {
     if (!device.is_cuda()) {
         return nagsample_hooks.cpu_backend ? nagsample_hooks.cpu_backend : ns_cpu_backend();
@@ -80,7 +93,7 @@ c10::DataPtr scratch_on_device(size_t bytes, at::Device device) {
 
 } // namespace
 
-Call::Call(const char *lead, at::Device home)
+Call::Call(const char *lead, at::Device home, Capture capture)
     : ns_context{}, lead_(lead), home_(home), place_(home.is_cuda() ? home : at::kCPU),
       backend_(backend_for(place_)) {
     static const bool has_avx2 = ns_cpu_has_avx2();
@@ -102,6 +115,23 @@ Call::Call(const char *lead, at::Device home)
         device = static_cast<unsigned char>(place_.index());
         stream = current_cuda_stream(place_);
     }
+    is_captured_ = nagsample_hooks.capturing || (place_.is_cuda() && is_being_captured(stream));
+    TORCH_CHECK(
+        !is_captured_ || capture == Capture::kAllowed,
+        "this operator of torch_nagsample cannot be captured in a CUDA graph, as it waits "
+        "for the device to check its input or to size its result; call it outside the capture");
+}
+
+// The value of torch.empty((), dtype=torch.long).random_(), without three calls of operators.
+uint64_t Call::seed(std::optional<int64_t> given) const {
+    if (given) return static_cast<uint64_t>(*given);
+    TORCH_CHECK(
+        !is_captured_,
+        "this operator of torch_nagsample cannot be captured in a CUDA graph without a seed, "
+        "as every replay would repeat one draw; call it outside the capture");
+    auto *generator = at::detail::getDefaultCPUGenerator().get<at::CPUGeneratorImpl>();
+    std::lock_guard<std::mutex> lock(generator->mutex_);
+    return generator->random64() & INT64_MAX;
 }
 
 Tensor Call::reachable(const Tensor &tensor, const char *name) {

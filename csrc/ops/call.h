@@ -56,12 +56,20 @@ class StandardArithmetic {
 #endif
 };
 
+// A CUDA graph can hold an operator only if it never waits for the device or copies from the host.
+enum class Capture { kRefused, kAllowed };
+
 class Call : private ns_context {
   public:
     // All tensors must be on `home`, the device of the argument named `lead`.
-    Call(const char *lead, at::Device home);
+    Call(const char *lead, at::Device home, Capture capture = Capture::kRefused);
     Call(const Call &) = delete;
     Call &operator=(const Call &) = delete;
+
+    // The given seed, or a draw from PyTorch's default CPU generator.
+    uint64_t seed(std::optional<int64_t> given) const;
+    // See ns_context::trusted.
+    void trust(bool is_trusted) { trusted = is_trusted; }
 
     // The tensor where the kernel can read it, with its strides.
     Tensor reachable(const Tensor &tensor, const char *name);
@@ -82,6 +90,11 @@ class Call : private ns_context {
     ns_result *result_like(const Tensor &tensor, at::ScalarType type);
     // A result that the kernel did not make has no rows.
     Tensor take(ns_result *result);
+
+    // For NS_FUSED_KERNELS.
+    template <typename Kernel> bool offers(Kernel ns_backend::*kernel) const {
+        return backend_->*kernel != nullptr;
+    }
 
     template <typename Kernel, typename... Arguments>
     void run(Kernel ns_backend::*kernel, Arguments... arguments) {
@@ -104,6 +117,7 @@ class Call : private ns_context {
     at::Device home_, place_;
     c10::OptionalDeviceGuard guard_;
     const ns_backend *backend_;
+    bool is_captured_ = false;
     c10::SmallVector<Tensor, 8> inputs_;
     c10::SmallVector<Scratch, 8> scratch_;
     std::forward_list<ns_result> results_;

@@ -85,6 +85,11 @@ inline void check_length(ns_ints values, int64_t expected, const char *other) {
                       values.count, ", but ", other, " has length ", expected);
 }
 
+inline void check_reductions(at::TensorList values, const std::vector<std::string> &reductions) {
+    TORCH_CHECK_VALUE(values.size() == reductions.size(), "there are ", values.size(),
+                      " values, but ", reductions.size(), " reductions");
+}
+
 inline void check_not_negative(int64_t value, const char *name) {
     TORCH_CHECK_VALUE(value >= 0, name, " must not be negative, but is ", value);
 }

@@ -28,6 +28,22 @@ inline at::Tensor dispatch_aggregate(const at::Tensor &src, const at::Tensor &in
     return op.call(src, index, reduce, std::move(num_groups));
 }
 
+inline std::vector<at::Tensor> dispatch_aggregate_each(at::TensorList values,
+                                                       const at::Tensor &index,
+                                                       std::vector<std::string> reductions,
+                                                       c10::SymInt num_groups, bool trusted) {
+    static const auto op =
+        find_operator<decltype(dispatch_aggregate_each)>("nagsample::_aggregate_each");
+    return op.call(values, index, std::move(reductions), std::move(num_groups), trusted);
+}
+
+inline std::vector<at::Tensor> dispatch_private_gather(at::TensorList tensors,
+                                                       const at::Tensor &idx, bool trusted) {
+    static const auto op =
+        find_operator<decltype(dispatch_private_gather)>("nagsample::_gather_rows");
+    return op.call(tensors, idx, trusted);
+}
+
 inline std::vector<at::Tensor> dispatch_gather(at::TensorList tensors, const at::Tensor &idx) {
     static const auto op = find_operator<decltype(dispatch_gather)>("nagsample::gather_rows");
     return op.call(tensors, idx);

@@ -59,7 +59,7 @@ neighbor_sample(const Tensor &colptr, const Tensor &row, const Tensor &seeds,
     check_not_negative(max_nodes.value_or(0), "max_nodes");
     ns_ints starts = call.ints(seeds, "seeds");
     ns_fanout fanout{fanouts.data(), static_cast<int>(fanouts.size()), replace,
-                     max_nodes.value_or(INT64_MAX), seed_or_draw(seed)};
+                     max_nodes.value_or(INT64_MAX), call.seed(seed)};
     ns_neighbors out{call.result(), call.result(), call.result(),
                      call.result(), call.result(), call.result()};
     call.run(&ns_backend::neighbor_sample, graph, starts, fanout, out);

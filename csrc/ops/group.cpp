@@ -12,17 +12,28 @@ TensorPair consecutive_cluster(const Tensor &src) {
     return {call.take(inverse), call.take(perm)};
 }
 
-TensorPair group_by(const Tensor &index, std::optional<int64_t> num_groups) {
+TensorPair consecutive_below(const Tensor &src, int64_t limit) {
+    Call call("src", device_of(src, "src"));
+    check_not_negative(limit, "limit");
+    ns_result *inverse = call.result(), *perm = call.result();
+    call.run(&ns_backend::consecutive_below, call.ints(src, "src"), limit, inverse, perm);
+    return {call.take(inverse), call.take(perm)};
+}
+
+TensorPair list_groups(const Tensor &index, std::optional<int64_t> num_groups, bool trusted) {
     Call call("index", device_of(index, "index"));
+    call.trust(trusted);
     ns_result *pointers = call.result(), *order = call.result();
     call.run(&ns_backend::group_by, call.ints(index, "index"),
              count_or_infer(num_groups, "num_groups"), pointers, order);
     return {call.take(pointers), call.take(order)};
 }
 
-Tensor aggregate(const Tensor &src, const Tensor &index, c10::string_view reduce,
-                 std::optional<int64_t> num_groups) {
-    Call call("src", device_of(src, "src"));
+TensorPair group_by(const Tensor &index, std::optional<int64_t> num_groups) {
+    return list_groups(index, num_groups, false);
+}
+
+ns_aggregand read_aggregand(Call &call, const Tensor &src, c10::string_view reduce) {
     check_has_rows(src, "src");
     auto reduction = choose<ns_reduction>(reduce, "reduce",
                                           {"sum", "mean", "min", "max", "first", "last", "vote"});
@@ -37,12 +48,45 @@ Tensor aggregate(const Tensor &src, const Tensor &index, c10::string_view reduce
                          "src must hold integers or booleans for a vote, not ", type_name(type));
         if (reduction == NS_SUM && !src.is_floating_point()) type = at::kLong;
     }
+    return {values, reduction, call.result_like(src, type)};
+}
+
+Tensor aggregate(const Tensor &src, const Tensor &index, c10::string_view reduce,
+                 std::optional<int64_t> num_groups) {
+    Call call("src", device_of(src, "src"));
+    ns_aggregand only = read_aggregand(call, src, reduce);
     ns_ints members = call.ints(index, "index");
-    check_length(members, values.rows, "src");
-    ns_result *out = call.result_like(src, type);
-    call.run(&ns_backend::aggregate, values, members, count_or_infer(num_groups, "num_groups"),
-             reduction, out);
-    return call.take(out);
+    check_length(members, only.src.rows, "src");
+    call.run(&ns_backend::aggregate, only.src, members, count_or_infer(num_groups, "num_groups"),
+             only.reduction, only.out);
+    return call.take(only.out);
+}
+
+std::vector<Tensor> aggregate_each(at::TensorList values, const Tensor &index,
+                                   std::vector<std::string> reductions, int64_t num_groups,
+                                   bool trusted) {
+    check_reductions(values, reductions);
+    if (values.empty()) return {};
+    Call call("src", device_of(values[0], "src"));
+    call.trust(trusted);
+    ns_ints members = call.ints(index, "index");
+    int64_t groups = checked_count(num_groups, "num_groups");
+    std::vector<ns_aggregand> all;
+    for (size_t i = 0; i < values.size(); i++) {
+        all.push_back(read_aggregand(call, values[i], reductions[i]));
+        check_length(members, all.back().src.rows, "src");
+    }
+    if (call.offers(&ns_backend::aggregate_each)) {
+        call.run(&ns_backend::aggregate_each, all.data(), static_cast<int>(all.size()), members,
+                 groups);
+    } else {
+        for (const ns_aggregand &one : all) {
+            call.run(&ns_backend::aggregate, one.src, members, groups, one.reduction, one.out);
+        }
+    }
+    std::vector<Tensor> results;
+    for (const ns_aggregand &one : all) results.push_back(call.take(one.out));
+    return results;
 }
 
 // Labels may be booleans, and may stand in one column.
@@ -79,7 +123,7 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> instance_overlaps(const Tensor &index
 }
 
 Tensor unit_rows(const Tensor &src, const Tensor &fallback) {
-    Call call("src", device_of(src, "src"));
+    Call call("src", device_of(src, "src"), Capture::kAllowed);
     ns_matrix rows = call.matrix(src, "src"), others = call.matrix(fallback, "fallback");
     TORCH_CHECK_TYPE(src.is_floating_point() && others.type == rows.type,
                      "src and fallback must hold floats of one type, not ",
@@ -109,7 +153,15 @@ void define_group_operators(torch::Library &library) {
            "instance_overlaps(Tensor index, Tensor obj, Tensor count, Tensor y, "
            "SymInt? num_groups=None) -> (Tensor, Tensor, Tensor, Tensor)",
            &instance_overlaps);
-    define(library, "_unit_rows(Tensor src, Tensor fallback) -> Tensor", &unit_rows);
+    define(library, "_consecutive_below(Tensor src, SymInt limit) -> (Tensor, Tensor)",
+           &consecutive_below);
+    define(library, "_group_by(Tensor index, SymInt? num_groups, bool trusted) -> (Tensor, Tensor)",
+           &list_groups);
+    define(library,
+           "_aggregate_each(Tensor[] values, Tensor index, str[] reductions, SymInt num_groups, "
+           "bool trusted) -> Tensor[]",
+           &aggregate_each);
+    define_capturable(library, "_unit_rows(Tensor src, Tensor fallback) -> Tensor", &unit_rows);
 }
 
 } // namespace nagsample

@@ -9,6 +9,7 @@ struct ns_hooks {
     const ns_backend *cpu_backend; // Serves CPU tensors in place of the C kernels.
     int64_t grain;                 // Lets small inputs be split among threads.
     int64_t portable;              // Turns AVX2 off.
+    int64_t capturing;             // Acts as if a CUDA graph were being captured.
     int64_t measure;               // Turns the rest on, for one calling thread.
     int64_t allocations;
     int64_t failing_allocation; // Counted from 1.

@@ -3,7 +3,7 @@
 
 #include <torch/library.h>
 
-#include <optional>
+#include <vector>
 
 namespace nagsample {
 
@@ -14,8 +14,20 @@ void define_neighbors_operators(torch::Library &library);
 void define_graph_operators(torch::Library &library);
 void define_select_operators(torch::Library &library);
 
-// The given seed, or a draw from PyTorch's default CPU generator.
-uint64_t seed_or_draw(std::optional<int64_t> seed);
+template <typename Tag, typename = void> constexpr bool kHasUnsafeTag = false;
+template <typename Tag>
+constexpr bool kHasUnsafeTag<Tag, std::void_t<decltype(Tag::cudagraph_unsafe)>> = true;
+
+// With the tag that keeps torch.compile from capturing an operator in a CUDA graph, in the versions
+// of torch that have one.
+template <at::Tag... kOthers, typename Tag = at::Tag> const std::vector<Tag> &uncapturable_tags() {
+    static const std::vector<Tag> tags = [] {
+        std::vector<Tag> all{Tag::pt2_compliant_tag, kOthers...};
+        if constexpr (kHasUnsafeTag<Tag>) all.push_back(Tag::cudagraph_unsafe);
+        return all;
+    }();
+    return tags;
+}
 
 // One function serves every device: Call picks the back end.
 template <typename Function>
@@ -28,6 +40,13 @@ void implement(torch::Library &library, const std::string &name, Function functi
 
 template <typename Function>
 void define(torch::Library &library, const char *schema, Function function) {
+    library.def(schema, uncapturable_tags());
+    implement(library, torch::schema(schema).name(), function);
+}
+
+// For an operator whose Call has Capture::kAllowed, and which draws no seed.
+template <typename Function>
+void define_capturable(torch::Library &library, const char *schema, Function function) {
     library.def(schema, {at::Tag::pt2_compliant_tag});
     implement(library, torch::schema(schema).name(), function);
 }
@@ -36,7 +55,7 @@ void define(torch::Library &library, const char *schema, Function function) {
 template <typename Function>
 void define_random(torch::Library &library, const char *schema, Function function) {
     library.def(torch::schema(schema, c10::AliasAnalysisKind::CONSERVATIVE),
-                {at::Tag::pt2_compliant_tag, at::Tag::nondeterministic_seeded});
+                uncapturable_tags<at::Tag::nondeterministic_seeded>());
     implement(library, torch::schema(schema).name(), function);
 }
 

@@ -28,8 +28,8 @@ TensorPair sample_segments(const Tensor &index, const OptionalTensor &ids, int64
     ns_ints members = call.ints(index, "index");
     ns_result *idx = call.result(), *pointers = call.result();
     call.run(&ns_backend::sparse_sample, members, call.ints(ids, "ids"),
-             checked_quota(n_max, n_min), checked_mask(call, mask, members.count),
-             seed_or_draw(seed), idx, pointers);
+             checked_quota(n_max, n_min), checked_mask(call, mask, members.count), call.seed(seed),
+             idx, pointers);
     return {call.take(idx), call.take(pointers)};
 }
 
@@ -39,7 +39,7 @@ TensorPair sparse_sample(const Tensor &index, int64_t n_max, int64_t n_min,
 }
 
 Tensor sample_counts(const Tensor &sizes, int64_t n_max, int64_t n_min) {
-    Call call("sizes", device_of(sizes, "sizes"));
+    Call call("sizes", device_of(sizes, "sizes"), Capture::kAllowed);
     ns_result *counts = call.result();
     call.run(&ns_backend::sample_counts, call.ints(sizes, "sizes"), checked_quota(n_max, n_min),
              counts);
@@ -49,9 +49,9 @@ Tensor sample_counts(const Tensor &sizes, int64_t n_max, int64_t n_min) {
 Tensor random_subset(int64_t n, int64_t k, std::optional<int64_t> seed,
                      std::optional<at::Device> device) {
     check_not_negative(n, "n");
-    Call call("device", device.value_or(at::kCPU));
+    Call call("device", device.value_or(at::kCPU), Capture::kAllowed);
     ns_result *idx = call.result();
-    call.run(&ns_backend::random_subset, n, checked_count(std::min(k, n), "k"), seed_or_draw(seed),
+    call.run(&ns_backend::random_subset, n, checked_count(std::min(k, n), "k"), call.seed(seed),
              idx);
     return call.take(idx);
 }
@@ -62,15 +62,14 @@ Tensor weighted_sample(const Tensor &weights, int64_t k, std::optional<int64_t> 
     check_not_negative(k, "k");
     Tensor values = weights.scalar_type() == at::kUInt64 ? weights.to(at::kDouble) : weights;
     ns_result *idx = call.result();
-    call.run(&ns_backend::weighted_sample, call.matrix(values, "weights"), k, seed_or_draw(seed),
-             idx);
+    call.run(&ns_backend::weighted_sample, call.matrix(values, "weights"), k, call.seed(seed), idx);
     return call.take(idx);
 }
 
 Tensor node_weights(const OptionalTensor &sizes, const OptionalTensor &class_counts,
                     bool proportional) {
     TORCH_CHECK_VALUE(sizes || class_counts, "sizes or class_counts must be given");
-    Call call("sizes", device_of(sizes ? *sizes : *class_counts, "sizes"));
+    Call call("sizes", device_of(sizes ? *sizes : *class_counts, "sizes"), Capture::kAllowed);
     ns_ints by_size = call.ints(sizes, "sizes"), by_class = call.ints(class_counts, "class_counts");
     int64_t nodes = sizes ? by_size.count : by_class.count;
     check_length(by_class, nodes, "sizes");
@@ -80,20 +79,20 @@ Tensor node_weights(const OptionalTensor &sizes, const OptionalTensor &class_cou
 }
 
 Tensor random_bits(int64_t n, std::optional<int64_t> seed, at::Device device) {
-    Call call("device", device);
+    Call call("device", device, Capture::kAllowed);
     ns_result *bits = call.result();
-    call.run(&ns_backend::random_bits, checked_count(n, "n"), seed_or_draw(seed), bits);
+    call.run(&ns_backend::random_bits, checked_count(n, "n"), call.seed(seed), bits);
     return call.take(bits);
 }
 
 Tensor random_normal(const Tensor &like, double sigma, double trunc, std::optional<int64_t> seed) {
-    Call call("like", device_of(like, "like"));
+    Call call("like", device_of(like, "like"), Capture::kAllowed);
     TORCH_CHECK_TYPE(like.is_floating_point(), "like must hold floats, not ",
                      type_name(like.scalar_type()));
     TORCH_CHECK_VALUE(sigma > 0 && std::isfinite(sigma), "sigma must be positive, but is ", sigma);
     ns_result *noise = call.result({kRows}, like.scalar_type());
     call.run(&ns_backend::random_normal, like.numel(), kernel_type(like.scalar_type(), "like"),
-             sigma, trunc > 0 ? trunc / sigma : INFINITY, seed_or_draw(seed), noise);
+             sigma, trunc > 0 ? trunc / sigma : INFINITY, call.seed(seed), noise);
     return call.take(noise);
 }
 
@@ -108,15 +107,16 @@ void define_sample_operators(torch::Library &library) {
                   "_sample_segments(Tensor index, Tensor? ids, int n_max, int n_min, Tensor? mask, "
                   "int? seed) -> (Tensor, Tensor)",
                   &sample_segments);
-    define(library, "_sample_counts(Tensor sizes, int n_max, int n_min) -> Tensor", &sample_counts);
+    define_capturable(library, "_sample_counts(Tensor sizes, int n_max, int n_min) -> Tensor",
+                      &sample_counts);
     define_random(
         library, "random_subset(SymInt n, SymInt k, int? seed=None, Device? device=None) -> Tensor",
         &random_subset);
     define_random(library, "weighted_sample(Tensor weights, SymInt k, int? seed=None) -> Tensor",
                   &weighted_sample);
-    define(library,
-           "_node_weights(Tensor? sizes, Tensor? class_counts, bool proportional) -> Tensor",
-           &node_weights);
+    define_capturable(
+        library, "_node_weights(Tensor? sizes, Tensor? class_counts, bool proportional) -> Tensor",
+        &node_weights);
     define_random(library, "_random_bits(SymInt n, int? seed, Device device) -> Tensor",
                   &random_bits);
     define_random(library,

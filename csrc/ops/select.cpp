@@ -18,8 +18,9 @@ bool has_packed_rows(const Tensor &tensor) {
     return true;
 }
 
-Tensors gather_rows(at::TensorList tensors, const Tensor &idx) {
+Tensors gather_tables(at::TensorList tensors, const Tensor &idx, bool trusted) {
     Call call("idx", device_of(idx, "idx"));
+    call.trust(trusted);
     ns_ints rows = call.ints(idx, "idx");
     if (tensors.empty()) return {};
     std::vector<ns_table> tables;
@@ -38,6 +39,10 @@ Tensors gather_rows(at::TensorList tensors, const Tensor &idx) {
     Tensors gathered;
     for (const ns_table &table : tables) gathered.push_back(call.take(table.out));
     return gathered;
+}
+
+Tensors gather_rows(at::TensorList tensors, const Tensor &idx) {
+    return gather_tables(tensors, idx, false);
 }
 
 ns_ints read_pointers(Call &call, const Tensor &pointers) {
@@ -85,8 +90,6 @@ class LevelReader {
             level.edges.source.name = name("edge_index", "[0]");
             level.edges.target.name = name("edge_index", "[1]");
         }
-        level.out = {call_.result(), call_.result(), call_.result(),
-                     call_.result(), call_.result(), call_.result({2, kRows})};
         position_++;
         return level;
     }
@@ -110,11 +113,14 @@ class LevelReader {
     int position_ = 0;
 };
 
-std::tuple<Tensors, Tensors, Tensors, Tensors, Tensors, Tensors>
-nag_select(int64_t i_level, const Tensor &idx, at::IntArrayRef num_nodes,
-           at::TensorList super_index, at::TensorList sub_pointers, at::TensorList sub_points,
-           at::TensorList edge_index) {
-    Call call("idx", device_of(idx, "idx"));
+using Links = std::tuple<Tensors, Tensors, Tensors, Tensors, Tensors, Tensors>;
+
+// Each list has the levels of the first selection, then those of the second, and so on.
+Links nag_select_each(int64_t i_level, at::TensorList idx, at::IntArrayRef num_nodes,
+                      at::TensorList super_index, at::TensorList sub_pointers,
+                      at::TensorList sub_points, at::TensorList edge_index) {
+    TORCH_CHECK_VALUE(!idx.empty(), "idx must not be an empty list");
+    Call call("idx", device_of(idx[0], "idx"));
     size_t count = num_nodes.size();
     TORCH_CHECK_VALUE(super_index.size() == count && sub_pointers.size() == count &&
                           sub_points.size() == count && edge_index.size() == count,
@@ -135,9 +141,25 @@ nag_select(int64_t i_level, const Tensor &idx, at::IntArrayRef num_nodes,
                           level.super_index.name,
                           " is empty, but is needed to reach the level above");
     }
-    call.run(&ns_backend::nag_select, levels.data(), static_cast<int>(count),
-             static_cast<int>(chosen), call.ints(idx, "idx"));
-    std::tuple<Tensors, Tensors, Tensors, Tensors, Tensors, Tensors> lists;
+    std::vector<ns_ints> choices;
+    for (const Tensor &nodes : idx) choices.push_back(call.ints(nodes, "idx"));
+    levels.resize(count * idx.size());
+    for (size_t i = 0; i < levels.size(); i++) {
+        levels[i] = levels[i % count];
+        levels[i].out = {call.result(), call.result(), call.result(),
+                         call.result(), call.result(), call.result({2, kRows})};
+    }
+    auto level_count = static_cast<int>(count), position = static_cast<int>(chosen);
+    if (choices.size() > 1 && call.offers(&ns_backend::nag_select_each)) {
+        call.run(&ns_backend::nag_select_each, levels.data(), level_count, position, choices.data(),
+                 static_cast<int>(choices.size()));
+    } else {
+        for (size_t i = 0; i < choices.size(); i++) {
+            call.run(&ns_backend::nag_select, &levels[i * count], level_count, position,
+                     choices[i]);
+        }
+    }
+    Links lists;
     for (const ns_level &level : levels) {
         std::get<0>(lists).push_back(call.take(level.out.node_idx));
         std::get<1>(lists).push_back(call.take(level.out.edge_idx));
@@ -149,10 +171,19 @@ nag_select(int64_t i_level, const Tensor &idx, at::IntArrayRef num_nodes,
     return lists;
 }
 
+Links nag_select(int64_t i_level, const Tensor &idx, at::IntArrayRef num_nodes,
+                 at::TensorList super_index, at::TensorList sub_pointers, at::TensorList sub_points,
+                 at::TensorList edge_index) {
+    return nag_select_each(i_level, idx, num_nodes, super_index, sub_pointers, sub_points,
+                           edge_index);
+}
+
 } // namespace
 
 void define_select_operators(torch::Library &library) {
     define(library, "gather_rows(Tensor[] tensors, Tensor idx) -> Tensor[]", &gather_rows);
+    define(library, "_gather_rows(Tensor[] tensors, Tensor idx, bool trusted) -> Tensor[]",
+           &gather_tables);
     define(library,
            "_gather_segments(Tensor pointers, SymInt num_values, Tensor idx) -> (Tensor, Tensor)",
            &gather_segments);
@@ -163,6 +194,11 @@ void define_select_operators(torch::Library &library) {
            "Tensor[] sub_pointers, Tensor[] sub_points, Tensor[] edge_index) "
            "-> (Tensor[], Tensor[], Tensor[], Tensor[], Tensor[], Tensor[])",
            &nag_select);
+    define(library,
+           "_nag_select_each(int i_level, Tensor[] idx, SymInt[] num_nodes, Tensor[] super_index, "
+           "Tensor[] sub_pointers, Tensor[] sub_points, Tensor[] edge_index) "
+           "-> (Tensor[], Tensor[], Tensor[], Tensor[], Tensor[], Tensor[])",
+           &nag_select_each);
 }
 
 } // namespace nagsample

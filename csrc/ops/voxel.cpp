@@ -130,8 +130,7 @@ std::vector<Tensor> reduce_voxels(const Tensor &pos, at::ArrayRef<double> size,
                                   const OptionalTensor &batch, c10::string_view rounding,
                                   at::TensorList values, std::vector<std::string> reductions) {
     TORCH_CHECK_VALUE(!size.empty(), "size must not be empty");
-    TORCH_CHECK_VALUE(values.size() == reductions.size(), "there are ", values.size(),
-                      " values, but ", reductions.size(), " reductions");
+    check_reductions(values, reductions);
     std::vector<Tensor> results(2);
     {
         at::AutoDispatchBelowADInplaceOrView below;
@@ -140,8 +139,10 @@ std::vector<Tensor> reduce_voxels(const Tensor &pos, at::ArrayRef<double> size,
         results.push_back(tensor_of<float>(size, pos, pos.device()));
     }
     c10::SymInt voxels = results[1].sym_size(0);
-    for (size_t i = 0; i < values.size(); i++) {
-        results.push_back(dispatch_aggregate(values[i], results[0], reductions[i], voxels));
+    if (values.empty()) return results;
+    for (Tensor &reduced :
+         dispatch_aggregate_each(values, results[0], std::move(reductions), voxels, true)) {
+        results.push_back(std::move(reduced));
     }
     return results;
 }
@@ -162,7 +163,7 @@ void define_voxel_operators(torch::Library &library) {
            &voxelize);
     library.def("_reduce_voxels(Tensor pos, float[] size, Tensor? batch, str rounding, "
                 "Tensor[] values, str[] reductions) -> Tensor[]",
-                {at::Tag::pt2_compliant_tag});
+                uncapturable_tags());
     library.impl("_reduce_voxels",
                  torch::dispatch(c10::DispatchKey::CompositeImplicitAutograd, &reduce_voxels));
 }

@@ -1,4 +1,4 @@
-"""Builds csrc/cuda for Thrust's host back end, so that the tests can run it without a GPU."""
+"""Builds csrc/cuda for the host, so that the tests can run it without a GPU."""
 
 import ctypes
 import fcntl
@@ -14,7 +14,7 @@ CSRC = HERE.parents[1] / "csrc"
 OBJECTS = HERE.parents[1] / "build/cuda_on_host"
 
 
-def _thrust_headers():
+def _cccl_headers():
     """Those of the nvidia-cuda-cccl package, or else of the CUDA toolkit."""
     spec = importlib.util.find_spec("nvidia")
     roots = [
@@ -26,24 +26,25 @@ def _thrust_headers():
         roots += [Path(nvcc).resolve().parents[1], Path("/usr/local/cuda")]
     for root in roots:
         for folder in (root / "include/cccl", root / "include"):
-            if (folder / "thrust").is_dir():
+            if (folder / "cuda/atomic").is_file():
                 return folder
-    raise RuntimeError("the tests need Thrust's headers: pip install nvidia-cuda-cccl")
+    raise RuntimeError("the tests need libcu++'s headers: pip install nvidia-cuda-cccl")
 
 
 def compiler():
     return [
         *toolchain.compiler("CXX", "c++"),
         *("-x", "c++", "-std=c++17", "-O2", "-fno-strict-aliasing", *toolchain.kernel_flags()),
-        *("-DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP", f"-I{CSRC}"),
-        *("-isystem", str(_thrust_headers())),
+        *(f"-I{CSRC}", "-include", str(HERE / "loops.h")),
+        *("-isystem", str(_cccl_headers())),
     ]
 
 
 def build(folder=OBJECTS, replacements=(), flags=()):
     """`replacements` are sources that stand in for those of the same names."""
     objects = folder if flags else OBJECTS
-    sources = {source.name: source for source in CSRC.glob("cuda/**/*.cu")}
+    # device.cpp and loops.h stand in for device.cu and the folder gpu.
+    sources = {path.name: path for path in CSRC.glob("cuda/**/*.cu") if path.parent.name != "gpu"}
     sources["device.cu"] = HERE / "device.cpp"
     commands = {
         objects / f"{name}.o": [*compiler(), *flags, path] for name, path in sources.items()

@@ -1,11 +1,10 @@
-// Device, for Thrust's host back end, made as unforgiving as a GPU where a host can be.
+// Device, for the host, made as unforgiving as a GPU where a host can be.
 //
 // "Device" memory is an arena that faults outside launches, inputs included. Fresh and released
 // memory is junk, loops run in a scrambled order, and every wait is counted.
 #include <sys/mman.h>
-#include <thrust/scan.h>
-#include <thrust/sort.h>
 
+#include <algorithm>
 #include <atomic>
 #include <map>
 #include <numeric>
@@ -96,6 +95,12 @@ void *Device::allocate(int64_t count, size_t item_bytes) {
     return data;
 }
 
+void *Device::allocate_zeros(int64_t count, size_t item_bytes) {
+    void *data = allocate(count, item_bytes);
+    zero(data, static_cast<size_t>(count) * item_bytes);
+    return data;
+}
+
 void Device::deallocate(const void *data) {
     if (!data) return;
     Memory::Block block = memory_->scratch.at(data);
@@ -129,35 +134,32 @@ void Device::zero(void *data, size_t bytes) {
     memset(data, 0, bytes);
 }
 
-void Device::prefix_sum(Span<int64_t> values) {
+Sorted Device::sort(Span<const uint64_t> keys, uint64_t largest, Span<int64_t> pointers) {
+    Sorted sorted{scratch<uint64_t>(keys.size), scratch<int64_t>(keys.size), 0};
     Launch launch(*this);
-    uint64_t *first = values.as<uint64_t>().data;
-    thrust::exclusive_scan(thrust::device, first, first + values.size, first, uint64_t{0});
+    auto key = [&](int64_t i) { return keys[i] <= largest ? keys[i] : 0; };
+    int64_t *order = sorted.positions.data;
+    std::iota(order, order + keys.size, 0);
+    std::stable_sort(order, order + keys.size,
+                     [&](int64_t a, int64_t b) { return key(a) < key(b); });
+    std::transform(order, order + keys.size, sorted.records.data, key);
+    for (int64_t k = 0, at = 0; k < pointers.size; k++) {
+        while (at < keys.size && sorted.key(at) < static_cast<uint64_t>(k)) at++;
+        pointers[k] = at;
+    }
+    return sorted;
 }
 
-// The sorted arrays are new ones, as they may be on a GPU.
-void Device::sort(Span<uint64_t> &keys, Span<int64_t> &values, int low_bit, int high_bit) {
-    if (keys.size < 2 || low_bit >= high_bit) return;
-    Span<uint64_t> sorted_keys = scratch<uint64_t>(keys.size);
-    Span<int64_t> sorted_values = values.exists() ? scratch<int64_t>(keys.size) : Span<int64_t>{};
-    {
-        Launch launch(*this);
-        std::vector<uint64_t> digits(keys.data, keys.data + keys.size);
-        for (uint64_t &digit : digits)
-            digit = digit << (64 - high_bit) >> (64 - high_bit + low_bit);
-        std::vector<int64_t> order(digits.size());
-        std::iota(order.begin(), order.end(), 0);
-        thrust::stable_sort_by_key(thrust::device, digits.begin(), digits.end(), order.begin());
-        int64_t slot = 0;
-        for (int64_t i : order) {
-            if (values.exists()) sorted_values[slot] = values[i];
-            sorted_keys[slot++] = keys[i];
-        }
-    }
-    release(keys);
-    release(values);
-    keys = sorted_keys;
-    values = sorted_values;
+Span<Cut> Device::cut_smallest(Ints pointers, Span<const uint64_t> keys, int64_t k) {
+    Span<Cut> cuts = scratch<Cut>(pointers.size - 1);
+    for_each(cuts.size, [&](int64_t s) {
+        std::vector<std::pair<uint64_t, int64_t>> own{{0, -1}};
+        for (int64_t i = pointers[s]; i < pointers[s + 1]; i++) own.emplace_back(keys[i], i);
+        std::sort(own.begin(), own.end());
+        auto [key, position] = own[std::min<size_t>(k, own.size() - 1)];
+        cuts[s] = {key, position};
+    });
+    return cuts;
 }
 
 } // namespace NS_NAMESPACE

@@ -6,7 +6,6 @@ Written in TorchScript's subset of Python, as `torch_nagsample.nn` shares it.
 import torch
 from torch import Tensor
 
-from ..ops.select import gather_rows
 from . import _ragged
 from ._roles import holds_object_ids, is_neighborhood
 
@@ -20,6 +19,21 @@ class Table:
         self.dense = dense
         self.ragged = ragged
         self.idx = idx
+        # Where kernels made `idx`: how many rows it was made for. A GPU need not check it again.
+        self.source_rows = -1
+
+    def keep(self, idx: Tensor, rows: int) -> None:
+        """`idx` was made by a kernel, and picks among `rows` present ones."""
+        if self.idx is None:
+            self.source_rows = rows
+        self.idx = self.rows(idx)
+
+    def gather(self, tensors: list[Tensor]) -> list[Tensor]:
+        idx = self.idx
+        if idx is None:
+            return tensors
+        trusted = tensors[0].dim() > 0 and tensors[0].size(0) == self.source_rows
+        return torch.ops.nagsample._gather_rows(tensors, idx, trusted)
 
     def rows(self, idx: Tensor) -> Tensor:
         """Which of the stored rows these present ones are."""
@@ -27,11 +41,10 @@ class Table:
         return idx if kept is None else kept.index_select(0, idx)
 
     def gather_dense(self) -> dict[str, Tensor]:
-        idx = self.idx
-        if idx is None or len(self.dense) == 0:
+        if self.idx is None or len(self.dense) == 0:
             return self.dense
         gathered: dict[str, Tensor] = {}
-        for key, value in zip(self.dense.keys(), gather_rows(list(self.dense.values()), idx)):
+        for key, value in zip(self.dense.keys(), self.gather(list(self.dense.values()))):
             gathered[key] = value
         return gathered
 
@@ -58,6 +71,7 @@ class Level:
         self.tables = [nodes]
         self.edges = edges
         self.super_index = absent
+        self.has_checked_parents = False
         self.sub_pointers = absent
         self.sub_points = absent
         self.edge_index = absent.view(2, 0)
@@ -95,8 +109,7 @@ class Level:
     def get(self, key: str) -> Tensor | None:
         for table in self.tables:
             if key in table.dense:
-                idx = table.idx
-                return table.dense[key] if idx is None else gather_rows([table.dense[key]], idx)[0]
+                return table.gather([table.dense[key]])[0]
         return None
 
     def get_ragged(self, key: str) -> list[Tensor] | None:
@@ -152,15 +165,16 @@ class Level:
         self.add_table().ragged[key] = value
 
     def keep_nodes(self, idx: Tensor) -> None:
-        """`idx` is grouped by item. The caller renews the links."""
-        self.size = idx.size(0)
+        """`idx` is grouped by item. The caller renews the links, from what kernels made."""
         for table in self.tables:
-            table.idx = table.rows(idx)
+            table.keep(idx, self.size)
+        self.size = idx.size(0)
+        self.has_checked_parents = True
         if self.is_batch():
             self.ptr = torch.searchsorted(idx, self.ptr)
 
     def keep_edges(self, idx: Tensor, edge_index: Tensor) -> None:
-        self.edges.idx = self.edges.rows(idx)
+        self.edges.keep(idx, self.edge_index.size(1))
         self.edge_index = edge_index
 
     def pick_edges(self, idx: Tensor) -> None:

@@ -8,8 +8,8 @@ position, from 0 for the lowest that is present.
 import torch
 from torch import Tensor
 
-from ..ops.group import aggregate, consecutive_cluster, group_by
-from ..ops.select import gather_rows, nag_select
+from ..ops.group import consecutive_cluster, group_by
+from ..ops.select import gather_rows
 from . import _ragged
 from ._level import Level
 from ._thinning import Thinning
@@ -17,18 +17,20 @@ from .csr import parents_of
 
 
 class Links:
-    """What `nag_select` gives: lists with an entry for each level."""
+    """What `nag_select` gives for each of the `choices`: lists with an entry for each level of the
+    first, then of the second, and so on."""
 
-    def __init__(self, levels: list[Level], position: int, idx: Tensor) -> None:
-        node_idx, edge_idx, super_index, sub_pointers, sub_points, edge_index = nag_select(
+    def __init__(self, levels: list[Level], position: int, choices: list[Tensor]) -> None:
+        lists = torch.ops.nagsample._nag_select_each(
             position,
-            idx,
+            choices,
             [level.size for level in levels],
             [level.super_index for level in levels],
             [level.sub_pointers for level in levels],
             [level.sub_points for level in levels],
             [level.edge_index for level in levels],
         )
+        node_idx, edge_idx, super_index, sub_pointers, sub_points, edge_index = lists
         self.node_idx = node_idx
         self.edge_idx = edge_idx
         self.super_index = super_index
@@ -48,29 +50,28 @@ class Links:
 def _select_copies(levels: list[Level], position: int, idx: Tensor, pointers: Tensor) -> None:
     """Selects each segment of `idx` from a copy of the levels, and makes the copies batch items."""
     bounds: list[int] = pointers.tolist()
-    parts = [
-        Links(levels, position, idx[bounds[i] : bounds[i + 1]]) for i in range(len(bounds) - 1)
-    ]
+    links = Links(
+        levels, position, [idx[bounds[i] : bounds[i + 1]] for i in range(len(bounds) - 1)]
+    )
+    count = len(levels)
     starts: list[list[int]] = []
-    for i in range(len(levels)):
+    for i in range(count):
         running = [0]
-        for part in parts:
-            running.append(running[-1] + part.node_idx[i].size(0))
+        for nodes in links.node_idx[i::count]:
+            running.append(running[-1] + nodes.size(0))
         starts.append(running)
     for i, level in enumerate(levels):
-        level.keep_nodes(torch.cat([part.node_idx[i] for part in parts]))
+        level.keep_nodes(torch.cat(links.node_idx[i::count]))
         level.keep_edges(
-            torch.cat([part.edge_idx[i] for part in parts]),
-            _ragged.join_shifted([part.edge_index[i] for part in parts], starts[i]),
+            torch.cat(links.edge_idx[i::count]),
+            _ragged.join_shifted(links.edge_index[i::count], starts[i]),
         )
         level.ptr = torch.tensor(starts[i]).to(level.device, non_blocking=True)
-        if i + 1 < len(levels):
-            parents = [part.super_index[i] for part in parts]
-            level.super_index = _ragged.join_shifted(parents, starts[i + 1])
+        if i + 1 < count:
+            level.super_index = _ragged.join_shifted(links.super_index[i::count], starts[i + 1])
         if i > 0:
-            children = [part.sub_points[i] for part in parts]
-            level.sub_points = _ragged.join_shifted(children, starts[i - 1])
-            sizes = [part.sub_pointers[i].diff() for part in parts]
+            level.sub_points = _ragged.join_shifted(links.sub_points[i::count], starts[i - 1])
+            sizes = [own.diff() for own in links.sub_pointers[i::count]]
             level.sub_pointers = _ragged.pointers_of(torch.cat(sizes))
 
 
@@ -168,12 +169,12 @@ class Selection:
             idx = idx.index_select(0, group_by(items, level.ptr.size(0))[1])
         first = self._first_linked()
         linked = self.levels[first:]
-        Links(linked, position - first, idx).apply(linked)
+        Links(linked, position - first, [idx]).apply(linked)
         self._note_selection(position)
 
     def select_union(self, position: int, idx: Tensor) -> Tensor:
         """Selects the nodes that `idx` names at least once, and gives their new numbers."""
-        renamed, last = consecutive_cluster(idx)
+        renamed, last = torch.ops.nagsample._consecutive_below(idx, self.level(position).size)
         self.select(position, idx.index_select(0, last), True)
         return renamed
 
@@ -245,9 +246,10 @@ class Selection:
 
     def sum_up(self, values: Tensor, high: int, low: int) -> Tensor:
         for position in range(low, high):
-            values = aggregate(
-                values, self._parents(position), "sum", self.levels[position + 1].size
-            )
+            parents, trusted = self._parents(position), self.levels[position].has_checked_parents
+            values = torch.ops.nagsample._aggregate_each(
+                [values], parents, ["sum"], self.levels[position + 1].size, trusted
+            )[0]
         return values
 
     def sub_sizes(self, high: int, low: int) -> Tensor:

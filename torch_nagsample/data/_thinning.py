@@ -7,7 +7,6 @@ left gives what sampling all of them and then selecting would. Scriptable.
 import torch
 from torch import Tensor
 
-from ..ops.group import consecutive_cluster, group_by
 from ..ops.select import nag_select
 from . import _ragged
 from ._level import Level
@@ -42,7 +41,7 @@ class Thinning:
 
     def _draw_remaining(self, points: Level, kept: Tensor) -> tuple[Tensor, Tensor]:
         # Overlapping crops hold a segment more than once.
-        copies, last = consecutive_cluster(kept)
+        copies, last = torch.ops.nagsample._consecutive_below(kept, self.pointers.size(0) - 1)
         ids, absent = kept.index_select(0, last), kept[:0]
         node_idx, _, super_index, _, _, _ = nag_select(
             1,
@@ -77,5 +76,8 @@ class Thinning:
             level = levels[i]
             level.super_index, level.edge_index = level.super_index.long(), level.edge_index.long()
             if i > 1:
-                sub_pointers, sub_points = group_by(levels[i - 1].super_index, level.size)
+                below = levels[i - 1]
+                sub_pointers, sub_points = torch.ops.nagsample._group_by(
+                    below.super_index, level.size, below.has_checked_parents
+                )
                 level.sub_pointers, level.sub_points = sub_pointers, sub_points

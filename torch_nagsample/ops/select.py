@@ -1,11 +1,13 @@
 """Selecting nodes across the levels of a NAG, and moving their rows."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from .._torch_private import is_known_when_traced
 from ._arguments import expect
-from ._fake import fake, indices, unknown_length
+from ._fake import fake, indices, pointer_count, unknown_length
 
 
 def gather_rows(tensors: list[Tensor], idx: Tensor) -> list[Tensor]:
@@ -54,7 +56,8 @@ def _expect_tensor_lists(**lists: list[Tensor]) -> None:
 
 
 @fake("gather_rows")
-def _fake_gather_rows(tensors: list[Tensor], idx: Tensor) -> list[Tensor]:
+@fake("_gather_rows")
+def _fake_gather_rows(tensors: list[Tensor], idx: Tensor, trusted: bool = False) -> list[Tensor]:
     return [tensor.new_empty((idx.shape[0], *tensor.shape[1:])) for tensor in tensors]
 
 
@@ -97,3 +100,32 @@ def _fake_nag_select(
             )
         )
     return tuple(list(column) for column in zip(*levels))
+
+
+@fake("_nag_select_each")
+def _fake_nag_select_each(i_level: int, idx: list[Tensor], *links: Any) -> tuple[list[Tensor], ...]:
+    selections = [_fake_nag_select(i_level, nodes, *links) for nodes in idx]
+    return tuple([link for levels in column for link in levels] for column in zip(*selections))
+
+
+# The forms of the group operators that spare a selection on a GPU its waits.
+
+
+@fake("_consecutive_below")
+def _fake_consecutive_below(src: Tensor, limit: int) -> tuple[Tensor, Tensor]:
+    return indices(src, src.shape[0]), indices(src, unknown_length())
+
+
+@fake("_group_by")
+def _fake_group_by(index: Tensor, num_groups: int | None, trusted: bool) -> tuple[Tensor, Tensor]:
+    return indices(index, pointer_count(num_groups)), indices(index, index.shape[0])
+
+
+@fake("_aggregate_each")
+def _fake_aggregate_each(
+    values: list[Tensor], index: Tensor, reductions: list[str], num_groups: int, trusted: bool
+) -> list[Tensor]:
+    return [
+        torch.ops.nagsample.aggregate(src, index, reduction, num_groups)
+        for src, reduction in zip(values, reductions)
+    ]

@@ -14,40 +14,48 @@ struct Candidates {
 
     NS_DEVICE int64_t first_edge(int64_t s) const { return ns_entry(graph.colptr, frontier[s]); }
     NS_DEVICE uint64_t stream(int64_t s) const { return ns_stream(seed, frontier[s]); }
-    NS_DEVICE int64_t edge(int64_t i) const {
-        if (listed.exists()) return listed[i];
-        int64_t s = segment_of(bounds, i);
-        return first_edge(s) + (i - bounds[s]);
+    NS_DEVICE int64_t edge(Element candidate) const {
+        return listed.exists() ? listed[candidate.at]
+                               : first_edge(candidate.segment) + candidate.nth;
     }
-    NS_DEVICE double weight(int64_t i) const { return ns_weight_of_edge(&graph, edge(i)); }
+    // Weighted edges are always listed.
+    NS_DEVICE double weight(int64_t i) const { return ns_weight_of_edge(&graph, listed[i]); }
 };
+
+bool is_filtered(const DeviceGraph &graph, PickRule rule) {
+    return (ns_is_weighted(&graph.raw) || graph.raw.edge_mask) && rule.fanout != 0;
+}
+
+bool is_uniform_subset(const DeviceGraph &graph, PickRule rule) {
+    return rule.fanout == NS_ALL_EDGES || !(ns_is_weighted(&graph.raw) || rule.replace);
+}
 
 int64_t read_entry(Device &device, Matrix column, int64_t i) {
     int64_t bytes = ns_type_bytes(column.type);
     return ns_load_whole(device.read(column.bytes.sub(i * bytes, bytes)).data(), column.type, 0);
 }
 
-Candidates all_edges(Report &report, const DeviceGraph &graph, Ints frontier, uint64_t seed) {
-    Device &device = report.device;
-    Fault malformed = report.fault([&device, &graph, frontier](int64_t s) {
-        int64_t node = read_one(device, frontier, s);
-        return ns_fail_segment(device.context, "colptr", node,
-                               read_entry(device, graph.colptr, node),
-                               read_entry(device, graph.colptr, node + 1), graph.row.rows);
-    });
-    ns_graph raw = graph.raw;
-    Span<int64_t> bounds = device.scratch<int64_t>(frontier.size + 1);
-    fill_pointers(device, bounds, [=] NS_DEVICE(int64_t s) {
-        int64_t degree = ns_degree(&raw, frontier[s]);
-        return malformed.unless(degree >= 0, s) ? degree : 0;
-    });
-    return {raw, frontier, bounds, {}, seed};
+// Completes a plan that has its bounds.
+void count_picks(Report &report, const DeviceGraph &graph, Ints frontier, PickRule rule,
+                 PickPlan &plan) {
+    Ints bounds = plan.bounds;
+    Span<int64_t> pointers = report.device.scratch<int64_t>(bounds.size);
+    plan.pointers = pointers;
+    plan.picks = report.total();
+    plan.step_count = report.total();
+    auto picks_of = [=] NS_DEVICE(int64_t s) {
+        return ns_fanout_count(rule.fanout, rule.replace, bounds[s + 1] - bounds[s]);
+    };
+    fill_pointers(report.device, pointers, picks_of, plan.picks);
+    if (!is_uniform_subset(graph, rule)) return;
+    plan.steps =
+        plan_steps(report.device, {bounds, pointers, frontier, rule.seed}, plan.step_count);
 }
 
-Candidates eligible_edges(Report &report, const DeviceGraph &graph, Candidates all) {
+// Of `count` edges in all.
+Candidates eligible_edges(Report &report, const DeviceGraph &graph, Candidates all, int64_t count,
+                          Total total) {
     Device &device = report.device;
-    Span<uint64_t> total = report.watch(last_of(all.bounds));
-    report.wait();
     Fault bad_weight = report.fault([&device, &graph](int64_t edge) {
         return ns_fail_weight(device.context, "edge_weight", edge,
                               read_real(device, graph.edge_weight, edge));
@@ -58,31 +66,38 @@ Candidates eligible_edges(Report &report, const DeviceGraph &graph, Candidates a
         return ns_fail_weight(device.context, "node_weight", node,
                               read_real(device, graph.node_weight, node));
     });
-    Set eligible = set_where(device, report[total], [=] NS_DEVICE(int64_t i) {
-        int64_t edge = all.edge(i);
+    Span<uint8_t> flags = device.scratch<uint8_t>(count);
+    for_each_element(device, all.bounds, count, [=] NS_DEVICE(Element candidate) {
+        int64_t edge = all.edge(candidate);
         double weight = ns_weight_of_edge(&all.graph, edge);
         bad_weight.unless(weight != NS_BAD_EDGE_WEIGHT, edge);
         bad_source.unless(weight != NS_BAD_SOURCE, edge);
         bad_factor.unless(weight != NS_BAD_NODE_WEIGHT, edge);
-        return weight > 0;
+        flags[candidate.at] = weight > 0;
     });
-    Span<int64_t> bounds = device.scratch<int64_t>(all.bounds.size),
-                  listed = device.scratch<int64_t>(report[total]);
+    Set eligible = set_of_flags(device, flags, total);
+    Span<int64_t> bounds = device.scratch<int64_t>(all.bounds.size);
+    Span<int64_t> listed = device.scratch<int64_t>(count);
     device.for_each(bounds.size,
                     [=] NS_DEVICE(int64_t s) { bounds[s] = eligible.rank(all.bounds[s]); });
-    for_each_member(device, eligible,
-                    [=] NS_DEVICE(int64_t i, int64_t rank) { listed[rank] = all.edge(i); });
+    for_each_element(device, all.bounds, count, [=] NS_DEVICE(Element candidate) {
+        if (eligible.has(candidate.at)) listed[eligible.rank(candidate.at)] = all.edge(candidate);
+    });
+    device.release(flags);
+    release(device, eligible);
     return {all.graph, all.frontier, bounds, listed, all.seed};
 }
 
 void draw_by_race(Device &device, Candidates from, int64_t count, int64_t fanout,
                   Span<int64_t> out) {
     Span<uint64_t> arrivals = device.scratch<uint64_t>(count);
-    device.for_each(count, [=] NS_DEVICE(int64_t i) {
-        int64_t s = segment_of(from.bounds, i);
-        arrivals[i] = ns_arrival(from.stream(s), from.edge(i) - from.first_edge(s), from.weight(i));
+    for_each_element(device, from.bounds, count, [=] NS_DEVICE(Element candidate) {
+        int64_t s = candidate.segment, counter = from.edge(candidate) - from.first_edge(s);
+        arrivals[candidate.at] = ns_arrival(from.stream(s), counter, from.weight(candidate.at));
     });
-    list_members(device, smallest_of_each(device, from.bounds, arrivals, fanout), out);
+    for_each_member(device, smallest_of_each(device, from.bounds, arrivals, fanout),
+                    [=] NS_DEVICE(int64_t i, int64_t rank) { out[rank] = from.listed[i]; });
+    device.release(arrivals);
 }
 
 struct Heaviest {
@@ -99,33 +114,37 @@ struct Heaviest {
 Ints running_shares(Device &device, Candidates from, int64_t count) {
     Span<double> heaviest = device.scratch<double>(from.frontier.size);
     reduce_groups(device, from.bounds, count, 1, Heaviest{from, heaviest});
-    Span<int64_t> running = device.scratch<int64_t>(count + 1);
-    fill_pointers(device, running, [=] NS_DEVICE(int64_t i) {
-        int64_t s = segment_of(from.bounds, i);
-        return ns_shares(from.weight(i), heaviest[s], from.bounds[s + 1] - from.bounds[s]);
+    Span<int64_t> shares = device.scratch<int64_t>(count),
+                  running = device.scratch<int64_t>(count + 1);
+    for_each_element(device, from.bounds, count, [=] NS_DEVICE(Element candidate) {
+        int64_t s = candidate.segment, size = from.bounds[s + 1] - from.bounds[s];
+        shares[candidate.at] = ns_shares(from.weight(candidate.at), heaviest[s], size);
     });
+    fill_pointers(device, running, [=] NS_DEVICE(int64_t i) { return shares[i]; });
+    device.release(shares);
     return running;
 }
 
-Span<int64_t> draw_with_replacement(Device &device, Candidates from, int64_t count, Ints pointers,
-                                    Span<int64_t> out) {
+void draw_with_replacement(Device &device, Candidates from, int64_t count, Ints pointers,
+                           Span<int64_t> out) {
     Ints running = ns_is_weighted(&from.graph) ? running_shares(device, from, count) : Ints{};
-    device.for_each(out.size, [=] NS_DEVICE(int64_t slot) {
-        int64_t s = segment_of(pointers, slot), first = from.bounds[s],
-                size = from.bounds[s + 1] - first;
+    for_each_element(device, pointers, out.size, [=] NS_DEVICE(Element slot) {
+        int64_t s = slot.segment, first = from.bounds[s], size = from.bounds[s + 1] - first;
         auto before = [&](int64_t i) {
             return static_cast<int64_t>(ns_gap(running[first], running[first + i]));
         };
-        int64_t rank = ns_draw_below(from.stream(s), slot - pointers[s],
-                                     running.exists() ? before(size) : size);
+        int64_t rank =
+            ns_draw_below(from.stream(s), slot.nth, running.exists() ? before(size) : size);
         if (running.exists())
             rank = count_leading(size, [&](int64_t i) { return before(i + 1) <= rank; });
-        out[slot] = first + rank;
+        out[slot.at] = first + rank;
     });
-    Span<uint64_t> drawn = out.as<uint64_t>();
-    Span<int64_t> no_values;
-    device.sort(drawn, no_values, 0, ns_bit_width(static_cast<uint64_t>(count)));
-    return drawn.as<int64_t>();
+    Sorted drawn = device.sort(out.as<const uint64_t>(), static_cast<uint64_t>(count - 1));
+    for_each_element(device, pointers, out.size, [=] NS_DEVICE(Element slot) {
+        auto at = static_cast<int64_t>(drawn.key(slot.at));
+        out[slot.at] = from.edge({slot.segment, at - from.bounds[slot.segment], at});
+    });
+    device.release(drawn);
 }
 
 } // namespace
@@ -150,36 +169,57 @@ Fault source_fault(Report &report, const DeviceGraph &graph) {
     });
 }
 
-Picks pick_edges(Device &device, const DeviceGraph &graph, Ints frontier, int64_t fanout,
-                 bool replace, uint64_t seed) {
-    Report report(device);
-    Candidates from = all_edges(report, graph, frontier, seed);
-    bool weighted = ns_is_weighted(&graph.raw), takes_all = fanout == NS_ALL_EDGES;
-    if ((weighted || graph.raw.edge_mask) && fanout != 0)
-        from = eligible_edges(report, graph, from);
-    Span<int64_t> pointers = device.scratch<int64_t>(frontier.size + 1);
-    fill_pointers(device, pointers, [=] NS_DEVICE(int64_t s) {
-        return ns_fanout_count(fanout, replace, from.bounds[s + 1] - from.bounds[s]);
+PickPlan plan_picks(Report &report, const DeviceGraph &graph, Ints frontier, PickRule rule) {
+    Device &device = report.device;
+    Fault malformed = report.fault([&device, &graph, frontier](int64_t s) {
+        int64_t node = read_one(device, frontier, s);
+        return ns_fail_segment(device.context, "colptr", node,
+                               read_entry(device, graph.colptr, node),
+                               read_entry(device, graph.colptr, node + 1), graph.row.rows);
     });
-    Subsets subsets{from.bounds, pointers, frontier, seed};
-    bool is_uniform_subset = takes_all || !(weighted || replace);
-    Ints steps = is_uniform_subset ? plan_steps(device, subsets) : pointers;
-    Span<uint64_t> count = report.watch(last_of(from.bounds)),
-                   drawn = report.watch(last_of(pointers));
-    Span<uint64_t> step_count = report.watch(last_of(steps));
-    report.wait();
+    ns_graph raw = graph.raw;
+    auto degree_of = [=] NS_DEVICE(int64_t s) -> int64_t {
+        if (!ns_within(frontier[s], ns_node_count(&raw))) return 0;
+        int64_t degree = ns_degree(&raw, frontier[s]);
+        return malformed.unless(degree >= 0, s) ? degree : 0;
+    };
+    Span<int64_t> bounds = device.scratch<int64_t>(frontier.size + 1);
+    PickPlan plan{};
+    plan.bounds = bounds;
+    plan.candidates = report.total();
+    fill_pointers(device, bounds, degree_of, plan.candidates);
+    if (!is_filtered(graph, rule)) count_picks(report, graph, frontier, rule, plan);
+    return plan;
+}
 
-    Span<int64_t> edges = device.scratch<int64_t>(report[drawn]);
-    if (edges.size == 0) return {pointers, edges};
-    if (is_uniform_subset) {
-        draw_subsets(device, subsets, report[count], steps, report[step_count], edges);
-    } else if (replace) {
-        edges = draw_with_replacement(device, from, report[count], pointers, edges);
-    } else {
-        draw_by_race(device, from, report[count], fanout, edges);
+Picks pick_edges(Report &report, const DeviceGraph &graph, Ints frontier, PickRule rule,
+                 PickPlan plan) {
+    Device &device = report.device;
+    Candidates from{graph.raw, frontier, plan.bounds.sub(0, frontier.size + 1), {}, rule.seed};
+    if (is_filtered(graph, rule)) {
+        int64_t all = report[plan.candidates];
+        plan.candidates = report.total();
+        from = eligible_edges(report, graph, from, all, plan.candidates);
+        plan.bounds = from.bounds;
+        count_picks(report, graph, frontier, rule, plan);
+        report.wait();
     }
-    device.for_each(edges.size,
-                    [=] NS_DEVICE(int64_t slot) { edges[slot] = from.edge(edges[slot]); });
+    Ints pointers = plan.pointers.sub(0, frontier.size + 1);
+    int64_t count = report[plan.candidates];
+    Span<int64_t> edges = device.scratch<int64_t>(report[plan.picks]);
+    if (edges.size == 0) return {pointers, edges};
+    if (is_uniform_subset(graph, rule)) {
+        draw_subsets(device, {from.bounds, pointers, frontier, rule.seed},
+                     plan.steps.sub(0, pointers.size), {count, report[plan.step_count], edges.size},
+                     [=] NS_DEVICE(int64_t slot, int64_t s, int64_t nth, int64_t at) {
+                         edges[slot] = from.edge({s, nth, at});
+                     });
+    } else if (rule.replace) {
+        draw_with_replacement(device, from, count, pointers, edges);
+    } else {
+        draw_by_race(device, from, count, rule.fanout, edges);
+    }
+    device.release(from.listed);
     return {pointers, edges};
 }
 

@@ -1,144 +1,166 @@
-// Sampling a graph hop by hop. Nodes are numbered by a sort, so no table is as large as the graph.
+// Sampling a graph hop by hop. One wait serves both the numbering of a hop's nodes and the counting
+// of the next hop's edges. No table is as large as the graph, unless the sample nearly is.
 #include "cuda/graph/edge_picking.cuh"
 #include "cuda/kernels.cuh"
+#include "cuda/primitives/first_positions.cuh"
 #include "cuda/primitives/rank_bitmap.cuh"
 
 namespace NS_NAMESPACE {
 namespace {
 
-// The numbers, by first appearance, of nodes that are mentioned after the known ones.
-struct Numbering {
-    Span<int64_t> numbers; // Of each mention.
-    Set fresh;             // The mentions that are first appearances.
+// The seeds, or else the sources of a hop's edges. A bad one reads as node 0.
+struct Mentions {
+    Ints values;
+    Matrix row; // Absent for seeds.
+    int64_t graph_nodes;
+    Fault stray;
+
+    NS_DEVICE int64_t node(int64_t i) const {
+        bool is_seed = !row.bytes.exists();
+        int64_t value = is_seed ? values[i] : row.whole(values[i]);
+        return stray.unless(ns_within(value, graph_nodes), is_seed ? i : values[i]) ? value : 0;
+    }
 };
 
-Numbering number(Device &device, Ints known, Ints mentions, int64_t graph_nodes) {
-    int64_t count = known.size + mentions.size;
-    Span<uint64_t> nodes = device.scratch<uint64_t>(count);
-    Span<int64_t> order = device.scratch<int64_t>(count);
-    device.for_each(count, [=] NS_DEVICE(int64_t i) {
-        nodes[i] = static_cast<uint64_t>(i < known.size ? known[i] : mentions[i - known.size]);
-        order[i] = i;
-    });
-    device.sort(nodes, order, 0, ns_bit_width(static_cast<uint64_t>(graph_nodes)));
-    Span<int64_t> firsts = device.scratch<int64_t>(mentions.size);
-    device.for_each(count, [=] NS_DEVICE(int64_t i) {
-        if (order[i] < known.size) return;
-        firsts[order[i] - known.size] =
-            order[count_leading(i, [&](int64_t j) { return nodes[j] < nodes[i]; })];
-    });
-    device.release(nodes);
-    device.release(order);
-    Set fresh = set_where(device, mentions.size,
-                          [=] NS_DEVICE(int64_t i) { return firsts[i] == known.size + i; });
-    device.for_each(mentions.size, [=] NS_DEVICE(int64_t i) {
-        if (firsts[i] >= known.size) firsts[i] = known.size + fresh.rank(firsts[i] - known.size);
-    });
-    return {firsts, fresh};
-}
+// The numbers, by first appearance, of nodes that are mentioned after the known ones.
+struct Numbering {
+    Ints numbers; // Of each mention.
+    Ints nodes;   // The known, then the fresh ones up to max_nodes, then -1 for any other mention.
+    Total fresh;
+};
 
-// The known nodes, then the first `count` of the fresh ones.
-Ints admit(Device &device, Ints known, Ints mentions, Set fresh, int64_t count) {
+Numbering number(Report &report, Ints known, Mentions mentions, int64_t max_nodes) {
+    Device &device = report.device;
+    int64_t count = mentions.values.size;
     Span<int64_t> nodes = device.scratch<int64_t>(known.size + count);
-    device.for_each(known.size, [=] NS_DEVICE(int64_t i) { nodes[i] = known[i]; });
-    for_each_member(device, fresh, [=] NS_DEVICE(int64_t i, int64_t rank) {
-        if (rank < count) nodes[known.size + rank] = mentions[i];
+    Span<int64_t> mentioned = device.scratch<int64_t>(count),
+                  numbers = device.scratch<int64_t>(count);
+    FirstPositions table =
+        make_first_positions(device, nodes.size, ns_max(mentions.graph_nodes, 1));
+    device.for_each(nodes.size, [=] NS_DEVICE(int64_t i) {
+        bool is_known = i < known.size;
+        int64_t node = is_known ? known[i] : mentions.node(i - known.size);
+        nodes[i] = is_known ? node : -1;
+        if (!is_known) mentioned[i - known.size] = node;
+        table.note(node, i);
     });
-    device.release(known);
-    return nodes;
+    Total total = report.total();
+    auto is_fresh = [=] NS_DEVICE(int64_t i) {
+        numbers[i] = table.first(mentioned[i]);
+        return numbers[i] == known.size + i;
+    };
+    Set fresh = set_where(device, count, is_fresh, total);
+    device.for_each(count, [=] NS_DEVICE(int64_t i) {
+        int64_t first = numbers[i] - known.size;
+        if (first < 0) return;
+        int64_t own = numbers[i] = known.size + fresh.rank(first);
+        if (first == i && own < max_nodes) nodes[own] = mentioned[i];
+    });
+    release(device, table);
+    release(device, fresh);
+    device.release(mentioned);
+    return {numbers, nodes, total};
 }
 
-Ints admit_seeds(Device &device, ns_ints given, int64_t graph_nodes, int64_t max_nodes) {
-    Ints seeds = device.input(given);
-    Report report(device);
-    extent_of_indices(report, seeds, given.name, graph_nodes);
-    Set fresh = number(device, {}, seeds, graph_nodes).fresh;
-    Span<uint64_t> distinct = report.watch(last_of(fresh.before));
-    report.wait();
-    if (report[distinct] > max_nodes)
-        require(ns_fail_seeds(device.context, report[distinct], max_nodes));
-    return admit(device, {}, seeds, fresh, report[distinct]);
+// Declared before the graph's faults, so that it is the one reported.
+void limit_seeds(Report &report, Total distinct, int64_t max_nodes) {
+    Fault too_many = report.fault([&report, distinct, max_nodes](int64_t) {
+        return ns_fail_seeds(report.device.context, report[distinct], max_nodes);
+    });
+    report.device.for_each(
+        1, [=] NS_DEVICE(int64_t) { too_many.unless(distinct.get() <= max_nodes, 0); });
+}
+
+Set edges_within(Device &device, Ints sources, int64_t max_nodes, Total total) {
+    return set_where(
+        device, sources.size, [=] NS_DEVICE(int64_t i) { return sources[i] < max_nodes; }, total);
 }
 
 struct Hop {
-    int64_t first; // The number of the frontier's first node.
+    int64_t first_node, first_edge; // Of its frontier, and of its edges in the result.
     Picks picks;
     Ints sources;
-    Set kept;
-    int64_t kept_count;
+    Set kept; // Absent where max_nodes can drop no edge.
 };
 
-// Numbers the sources of a hop's edges, and gives the nodes that are known after it.
-Ints follow(Device &device, const DeviceGraph &graph, Ints known, int64_t max_nodes, Hop &hop) {
-    Report report(device);
-    Fault stray = source_fault(report, graph);
-    Matrix row = graph.row;
-    Ints edges = hop.picks.edges;
-    int64_t graph_nodes = ns_node_count(&graph.raw);
-    Span<int64_t> sources = device.scratch<int64_t>(edges.size);
-    device.for_each(edges.size, [=] NS_DEVICE(int64_t i) {
-        int64_t source = row.whole(edges[i]);
-        sources[i] = stray.unless(ns_within(source, graph_nodes), edges[i]) ? source : 0;
-    });
-    Numbering numbering = number(device, known, sources, graph_nodes);
-    hop.sources = numbering.numbers;
-    hop.kept = set_where(device, edges.size,
-                         [=] NS_DEVICE(int64_t i) { return numbering.numbers[i] < max_nodes; });
-    Span<uint64_t> fresh = report.watch(last_of(numbering.fresh.before)),
-                   kept = report.watch(last_of(hop.kept.before));
-    report.wait();
-    hop.kept_count = report[kept];
-    Ints nodes = admit(device, known, sources, numbering.fresh,
-                       ns_min(report[fresh], max_nodes - known.size));
-    device.release(sources);
-    return nodes;
-}
-
-void write_hop(Device &device, Hop hop, Span<int64_t> src, Span<int64_t> dst, Span<int64_t> edge_id,
-               int64_t before) {
-    for_each_member(device, hop.kept, [=] NS_DEVICE(int64_t i, int64_t rank) {
-        src[before + rank] = hop.sources[i];
-        dst[before + rank] = hop.first + segment_of(hop.picks.pointers, i);
-        edge_id[before + rank] = hop.picks.edges[i];
+void write_edges(Device &device, const std::vector<Hop> &hops, int64_t count, ns_neighbors out) {
+    Span<int64_t> src = device.result<int64_t>(out.src, count);
+    Span<int64_t> dst = device.result<int64_t>(out.dst, count);
+    Span<int64_t> edge_id = device.result<int64_t>(out.edge_id, count);
+    Jobs<Segments<Hop>> jobs;
+    for (const Hop &hop : hops) jobs.push_back({hop.sources.size, {hop.picks.pointers, hop}});
+    device.for_each_element(jobs, [=] NS_DEVICE(const Hop &hop, Element pick) {
+        if (hop.kept.exists() && !hop.kept.has(pick.at)) return;
+        int64_t slot = hop.first_edge + (hop.kept.exists() ? hop.kept.rank(pick.at) : pick.at);
+        src[slot] = hop.sources[pick.at];
+        dst[slot] = hop.first_node + pick.segment;
+        edge_id[slot] = hop.picks.edges[pick.at];
     });
 }
 
-void write_result(Device &device, Ints values, ns_result *result) {
-    Span<int64_t> out = device.result<int64_t>(result, values.size);
-    device.for_each(out.size, [=] NS_DEVICE(int64_t i) { out[i] = values[i]; });
+struct ResultCopy {
+    Ints from;
+    Span<int64_t> to;
+};
+
+void write_lists(Device &device, std::initializer_list<std::pair<Ints, ns_result *>> lists) {
+    Jobs<ResultCopy> jobs;
+    for (auto [values, result] : lists) {
+        jobs.push_back({values.size, {values, device.result<int64_t>(result, values.size)}});
+    }
+    device.for_each(jobs,
+                    [] NS_DEVICE(const ResultCopy &copy, int64_t i) { copy.to[i] = copy.from[i]; });
 }
 
 } // namespace
 
-void neighbor_sample(Device &device, ns_graph given, ns_ints seeds, ns_fanout fanout,
+void neighbor_sample(Device &device, ns_graph given, ns_ints given_seeds, ns_fanout fanout,
                      ns_neighbors out) {
     DeviceGraph graph = input_graph(device, given);
-    Ints known = admit_seeds(device, seeds, ns_node_count(&given), fanout.max_nodes);
-    std::vector<int64_t> nodes_per_hop{known.size}, edges_per_hop;
+    int64_t graph_nodes = ns_node_count(&given), max_nodes = fanout.max_nodes, edges = 0;
+    Ints known, seeds = device.input(given_seeds);
+    std::vector<int64_t> nodes_per_hop, edges_per_hop;
     std::vector<Hop> hops;
-    int64_t edges = 0;
-    for (int h = 0; h < fanout.hops; h++) {
-        Hop &hop = hops.emplace_back();
-        int64_t before = known.size;
-        hop.first = before - nodes_per_hop.back();
-        hop.picks = pick_edges(device, graph, known.sub(hop.first, nodes_per_hop.back()),
-                               fanout.fanouts[h], fanout.replace, fanout.seed);
-        known = follow(device, graph, known, fanout.max_nodes, hop);
-        nodes_per_hop.push_back(known.size - before);
-        edges += edges_per_hop.emplace_back(hop.kept_count);
-    }
+    for (int h = 0; h <= fanout.hops; h++) {
+        Report report(device);
+        Mentions mentions = h ? Mentions{hops.back().picks.edges, graph.row, graph_nodes,
+                                         source_fault(report, graph)}
+                              : Mentions{seeds,
+                                         {},
+                                         graph_nodes,
+                                         report.index_fault(seeds, given_seeds.name, graph_nodes)};
+        Numbering numbering = number(report, known, mentions, max_nodes);
+        bool may_overflow = numbering.nodes.size > max_nodes;
+        Total kept = report.total();
+        if (may_overflow && h == 0) limit_seeds(report, numbering.fresh, max_nodes);
+        if (may_overflow && h > 0) {
+            hops.back().kept = edges_within(device, numbering.numbers, max_nodes, kept);
+        }
+        bool goes_on = h < fanout.hops;
+        PickRule rule{goes_on ? fanout.fanouts[h] : 0, fanout.replace, fanout.seed};
+        Ints frontier =
+            numbering.nodes.sub(known.size, ns_min(mentions.values.size, graph_nodes - known.size));
+        PickPlan plan = goes_on ? plan_picks(report, graph, frontier, rule) : PickPlan{};
+        report.wait();
 
-    write_result(device, known, out.nodes);
-    write_result(device, device.upload(nodes_per_hop), out.nodes_per_hop);
-    write_result(device, device.upload(edges_per_hop), out.edges_per_hop);
-    Span<int64_t> src = device.result<int64_t>(out.src, edges),
-                  dst = device.result<int64_t>(out.dst, edges);
-    Span<int64_t> edge_id = device.result<int64_t>(out.edge_id, edges);
-    int64_t before = 0;
-    for (const Hop &hop : hops) {
-        write_hop(device, hop, src, dst, edge_id, before);
-        before += hop.kept_count;
+        if (h > 0) {
+            hops.back().sources = numbering.numbers;
+            edges +=
+                edges_per_hop.emplace_back(may_overflow ? report[kept] : numbering.numbers.size);
+        }
+        frontier.size =
+            nodes_per_hop.emplace_back(ns_min(report[numbering.fresh], max_nodes - known.size));
+        if (goes_on) {
+            hops.push_back(
+                {known.size, edges, pick_edges(report, graph, frontier, rule, plan), {}, {}});
+        }
+        device.release(known);
+        known = numbering.nodes.sub(0, known.size + frontier.size);
     }
+    write_lists(device, {{known, out.nodes},
+                         {device.upload(nodes_per_hop), out.nodes_per_hop},
+                         {device.upload(edges_per_hop), out.edges_per_hop}});
+    write_edges(device, hops, edges, out);
 }
 
 } // namespace NS_NAMESPACE

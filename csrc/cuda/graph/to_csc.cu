@@ -16,11 +16,15 @@ void to_csc(Device &device, ns_edges edges, int64_t nodes, ns_result *colptr, ns
             ns_max(ns_whole_of_key(report.high(sources)), ns_whole_of_key(report.high(targets)));
         require(ns_infer_nodes(device.context, edges, largest, &nodes));
     }
-    Groups columns{device.result<int64_t>(colptr, nodes + 1),
-                   device.result<int64_t>(perm, target.size)};
-    fill_groups(device, columns, Index{target, nodes});
+    Groups columns =
+        sort_into_groups(device, {target, nodes}, device.result<int64_t>(colptr, nodes + 1));
+    Span<int64_t> order = device.result<int64_t>(perm, target.size);
     Span<int64_t> row = device.result<int64_t>(result_row, source.size);
-    device.for_each(row.size, [=] NS_DEVICE(int64_t i) { row[i] = source[columns.order[i]]; });
+    device.for_each(row.size, [=] NS_DEVICE(int64_t at) {
+        int64_t edge = columns.member(at);
+        order[at] = edge;
+        row[at] = source[edge];
+    });
 }
 
 } // namespace NS_NAMESPACE

@@ -7,12 +7,12 @@ namespace {
 
 struct Members {
     Matrix src;
-    Ints order;
+    Sorted sorted;
     ns_reduction reduction;
     Numbers<char> out;
 
     NS_DEVICE int64_t element(int64_t at, int64_t column) const {
-        return order[at] * src.columns + column;
+        return sorted.position(at) * src.columns + column;
     }
 };
 
@@ -38,19 +38,6 @@ struct WholeSum : Members {
     }
 };
 
-struct Extreme : Members {
-    using Value = uint64_t;
-    NS_DEVICE Value load(int64_t at, int64_t column) const {
-        int64_t i = element(at, column);
-        return ns_extreme_key(src.through(i), src.type, i, reduction);
-    }
-    NS_DEVICE Value join(Value a, Value b) const { return a > b ? a : b; }
-    NS_DEVICE void store(int64_t group, int64_t column, Value key, int64_t size) const {
-        int64_t cell = group * src.columns + column;
-        ns_store_extreme(out.through(cell), src.type, cell, reduction, key, size);
-    }
-};
-
 void pick_rows(Device &device, Members members, Ints pointers) {
     int64_t bytes = members.src.columns;
     device.for_each(members.out.bytes.size, [=] NS_DEVICE(int64_t cell) {
@@ -61,13 +48,54 @@ void pick_rows(Device &device, Members members, Ints pointers) {
     });
 }
 
-void reduce(Device &device, Matrix src, Index index, ns_reduction reduction, Numbers<char> out) {
-    Groups groups = fill_groups(device, scratch_groups(device, index.groups, src.rows), index);
-    Members members{src, groups.order, reduction, out};
+// The sums wrap around, so no order of adding can change them.
+void add_wholes(Device &device, Matrix src, Index index, Span<uint64_t> sums) {
+    device.clear(sums);
+    device.accumulate<Join::kSum>(
+        src.rows * src.columns, sums, [=] NS_DEVICE(const Totals<Join::kSum> &totals, int64_t i) {
+            totals.join(index(i / src.columns) * src.columns + i % src.columns,
+                        static_cast<uint64_t>(src.whole(i)));
+        });
+}
+
+void find_extremes(Device &device, Matrix src, Index index, ns_reduction reduction,
+                   Numbers<char> out) {
+    int64_t cells = out.rows * out.columns;
+    Span<uint64_t> keys = device.zeros<uint64_t>(cells);
+    // One end of int64 has the key 0, which otherwise means an empty group.
+    Span<uint8_t> has_zero = device.zeros<uint8_t>(src.type == NS_I64 ? cells : 0);
+    device.accumulate<Join::kMax>(
+        src.rows * src.columns, keys, [=] NS_DEVICE(const Totals<Join::kMax> &totals, int64_t i) {
+            int64_t cell = index(i / src.columns) * src.columns + i % src.columns;
+            uint64_t key = ns_extreme_key(src.through(i), src.type, i, reduction);
+            if (key == 0) has_zero[cell] = 1;
+            totals.join(cell, key);
+        });
+    device.for_each(cells, [=] NS_DEVICE(int64_t cell) {
+        bool has_members = keys[cell] != 0 || (has_zero.size > 0 && has_zero[cell]);
+        ns_store_extreme(out.through(cell), src.type, cell, reduction, keys[cell], has_members);
+    });
+    device.release(keys);
+    device.release(has_zero);
+}
+
+// `groups` is made by the first reduction that needs the members in order.
+void reduce(Device &device, ns_aggregand given, Index index, Groups &groups) {
+    Matrix src = input_matrix(device, given.src);
+    ns_reduction reduction = given.reduction;
+    Numbers<char> out = result_matrix(device, given.out, ns_reduced_type(src.type, reduction),
+                                      index.groups, src.columns);
+    if (reduction == NS_VOTE) return vote(device, src, index, out);
+    if (reduction == NS_MIN || reduction == NS_MAX) {
+        return find_extremes(device, src, index, reduction, out);
+    }
+    if (reduction == NS_SUM && !ns_is_real(src.type)) {
+        return add_wholes(device, src, index, out.bytes.as<uint64_t>());
+    }
+    if (!groups.pointers.exists()) groups = sort_into_groups(device, index);
+    Members members{src, groups.sorted, reduction, out};
     if (reduction == NS_FIRST || reduction == NS_LAST) {
         pick_rows(device, members, groups.pointers);
-    } else if (reduction == NS_MIN || reduction == NS_MAX) {
-        reduce_groups(device, groups.pointers, src.rows, src.columns, Extreme{members});
     } else if (ns_is_real(src.type)) {
         reduce_groups(device, groups.pointers, src.rows, src.columns, RealSum{members});
     } else {
@@ -77,19 +105,19 @@ void reduce(Device &device, Matrix src, Index index, ns_reduction reduction, Num
 
 } // namespace
 
-void aggregate(Device &device, ns_matrix given_src, ns_ints given_index, int64_t groups,
-               ns_reduction reduction, ns_result *result) {
+void aggregate_each(Device &device, const ns_aggregand *aggregands, int count, ns_ints given_index,
+                    int64_t group_count) {
     Report report(device);
-    Index index = checked_index(report, given_index, groups);
-    Matrix src = input_matrix(device, given_src);
-    Numbers<char> out = result_matrix(device, result, ns_reduced_type(src.type, reduction),
-                                      index.groups, src.columns);
-    if (reduction == NS_VOTE) {
-        vote(device, src, index, out);
-    } else {
-        reduce(device, src, index, reduction, out);
-    }
+    Index index = checked_index(report, given_index, group_count);
+    Groups groups{};
+    for (int i = 0; i < count; i++) reduce(device, aggregands[i], index, groups);
     report.settle();
+}
+
+void aggregate(Device &device, ns_matrix src, ns_ints index, int64_t groups, ns_reduction reduction,
+               ns_result *result) {
+    ns_aggregand only{src, reduction, result};
+    aggregate_each(device, &only, 1, index, groups);
 }
 
 } // namespace NS_NAMESPACE

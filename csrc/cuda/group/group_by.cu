@@ -8,9 +8,10 @@ void group_by(Device &device, ns_ints given, int64_t groups, ns_result *pointers
               ns_result *order) {
     Report report(device);
     Index index = checked_index(report, given, groups);
-    Groups out{device.result<int64_t>(pointers, index.groups + 1),
-               device.result<int64_t>(order, given.count)};
-    fill_groups(device, out, index);
+    Groups sorted =
+        sort_into_groups(device, index, device.result<int64_t>(pointers, index.groups + 1));
+    Span<int64_t> out = device.result<int64_t>(order, given.count);
+    device.for_each(out.size, [=] NS_DEVICE(int64_t at) { out[at] = sorted.member(at); });
     report.settle();
 }
 

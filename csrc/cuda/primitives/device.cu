@@ -1,40 +1,39 @@
-// Device, for a GPU.
-#include <cub/device/device_radix_sort.cuh>
-#include <thrust/scan.h>
-
+// Device's memory, copies and launches, for a GPU.
 #include "cuda/primitives/device.cuh"
 
 namespace NS_NAMESPACE {
 namespace {
 
-void check(ns_context *context, cudaError_t error) {
-    if (error == cudaSuccess) return;
-    require(NS_FAIL(context, NS_DEVICE_FAULT, "CUDA error: %s", cudaGetErrorString(error)));
-}
+// Arrays of zeros up to the first size come from an arena, which has the second size to spare.
+constexpr int64_t kLargestInArena = 1 << 20, kArenaSpare = 1 << 16, kArenaAlignment = 32;
 
 cudaStream_t stream_of(const ns_context *context) {
     return static_cast<cudaStream_t>(context->stream);
 }
 
-// Thrust's own temporaries would come from cudaMalloc, which waits for the device.
-struct ScratchAllocator {
-    using value_type = char;
-    Device &device;
-
-    char *allocate(std::ptrdiff_t bytes) { return device.scratch<char>(bytes).data; }
-    void deallocate(char *data, size_t) { device.release(Span<char>{data, 0}); }
-};
-
 } // namespace
 
-// The runtime is linked statically, so it is told of the device that torch's own has chosen.
-Device::Device(ns_context *given) : context(given) {
-    check(context, cudaSetDevice(context->device));
+// Only what our own calls return counts. The runtime's "last error" may be another library's, and
+// is left for that library to find. But a kernel that faults breaks the context for all later
+// calls, and nothing tells whose it was.
+void Device::check(cudaError_t error) const {
+    if (error == cudaSuccess) return;
+    (void)cudaGetLastError(); // Ours, now, and not to be blamed on the next caller.
+    const char *origin =
+        has_launched_
+            ? "It may come from earlier work on the device; set CUDA_LAUNCH_BLOCKING=1 to "
+              "find the kernel"
+            : "No kernel of this torch_nagsample call had started";
+    require(
+        NS_FAIL(context, NS_DEVICE_FAULT, "CUDA error: %s. %s", cudaGetErrorString(error), origin));
 }
+
+// The runtime may not be torch's own, so it is told of the device that torch has chosen.
+Device::Device(ns_context *given) : context(given) { check(cudaSetDevice(context->device)); }
 
 Device::~Device() = default;
 
-void Device::finish() { check(context, cudaGetLastError()); }
+void Device::finish() {}
 
 const void *Device::adopt(const void *data, size_t) { return data; }
 
@@ -44,8 +43,31 @@ void *Device::allocate(int64_t count, size_t item_bytes) {
     return data;
 }
 
+void *Device::allocate_zeros(int64_t count, size_t item_bytes) {
+    auto item = static_cast<int64_t>(item_bytes);
+    if (count > kLargestInArena / item) {
+        void *data = allocate(count, item_bytes);
+        zero(data, static_cast<size_t>(count) * item_bytes);
+        return data;
+    }
+    int64_t size = ns_ceil_div(ns_max(count * item, 1), kArenaAlignment) * kArenaAlignment;
+    if (size > unused_.size) {
+        unused_ = arenas_.emplace_back(scratch<char>(size + kArenaSpare));
+        clear(unused_);
+    }
+    char *data = unused_.data;
+    unused_ = unused_.sub(size, unused_.size - size);
+    return data;
+}
+
 // PyTorch reuses the block only for later work on the same stream, so queued work keeps it.
-void Device::deallocate(const void *data) { context->release(context, const_cast<void *>(data)); }
+void Device::deallocate(const void *data) {
+    for (Span<char> arena : arenas_) {
+        auto offset = reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(arena.data);
+        if (offset < static_cast<uintptr_t>(arena.size)) return;
+    }
+    if (data) context->release(context, const_cast<void *>(data));
+}
 
 void *Device::make_result(ns_result *made, int64_t rows, size_t) {
     void *data = context->result(context, made, rows);
@@ -56,48 +78,27 @@ void *Device::make_result(ns_result *made, int64_t rows, size_t) {
 // Pageable memory has been staged by the time this returns, so the caller may free it.
 void Device::copy_to_device(void *to, const void *from, size_t bytes) {
     if (bytes == 0) return;
-    check(context, cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream_of(context)));
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream_of(context)));
 }
 
 void Device::copy_to_host(void *to, const void *from, size_t bytes) {
     if (bytes == 0) return;
-    check(context, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream_of(context)));
-    check(context, cudaStreamSynchronize(stream_of(context)));
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream_of(context)));
+    check(cudaStreamSynchronize(stream_of(context)));
 }
 
 void Device::zero(void *data, size_t bytes) {
-    if (bytes > 0) check(context, cudaMemsetAsync(data, 0, bytes, stream_of(context)));
+    if (bytes > 0) check(cudaMemsetAsync(data, 0, bytes, stream_of(context)));
 }
 
-void Device::prefix_sum(Span<int64_t> values) {
-    if (values.size == 0) return;
-    ScratchAllocator allocator{*this};
-    uint64_t *first = values.as<uint64_t>().data;
-    thrust::exclusive_scan(thrust::cuda::par_nosync(allocator).on(stream_of(context)), first,
-                           first + values.size, first, uint64_t{0});
-}
-
-void Device::sort(Span<uint64_t> &keys, Span<int64_t> &values, int low_bit, int high_bit) {
-    if (keys.size < 2 || low_bit >= high_bit) return;
-    cub::DoubleBuffer<uint64_t> key_buffers(keys.data, scratch<uint64_t>(keys.size).data);
-    cub::DoubleBuffer<int64_t> value_buffers(values.data, scratch<int64_t>(values.size).data);
-    size_t bytes = 0;
-    auto run = [&](void *room) {
-        using Sort = cub::DeviceRadixSort;
-        cudaStream_t stream = stream_of(context);
-        check(context, values.exists() ? Sort::SortPairs(room, bytes, key_buffers, value_buffers,
-                                                         keys.size, low_bit, high_bit, stream)
-                                       : Sort::SortKeys(room, bytes, key_buffers, keys.size,
-                                                        low_bit, high_bit, stream));
-    };
-    run(nullptr);
-    Span<char> room = scratch<char>(static_cast<int64_t>(bytes) + 1);
-    run(room.data);
-    release(room);
-    keys.data = key_buffers.Current();
-    deallocate(key_buffers.Alternate());
-    values.data = value_buffers.Current();
-    deallocate(value_buffers.Alternate());
+void Device::queue(const void *kernel, int64_t blocks, void **arguments) {
+    if (blocks > INT32_MAX) {
+        require(
+            NS_FAIL(context, NS_DEVICE_FAULT, "%" PRId64 " blocks do not fit a launch", blocks));
+    }
+    check(cudaLaunchKernel(kernel, dim3(static_cast<unsigned>(blocks)), dim3(gpu::kThreads),
+                           arguments, 0, stream_of(context)));
+    has_launched_ = true;
 }
 
 } // namespace NS_NAMESPACE

@@ -1,11 +1,8 @@
-// All that differs between a GPU and Thrust's host back end, on which the tests run these sources.
-// device.cu implements the class for the GPU, and tests/cuda_on_host for the host.
+// All that differs between a GPU and the host, on which the tests also run these sources.
+// device.cu and gpu/ implement the class for a GPU, and tests/cuda_on_host has its plain twin.
 #pragma once
 
 #include <cuda/atomic>
-#include <thrust/execution_policy.h>
-#include <thrust/for_each.h>
-#include <thrust/iterator/counting_iterator.h>
 
 #include <memory>
 #include <type_traits>
@@ -76,8 +73,69 @@ template <typename T> NS_DEVICE cuda::atomic_ref<T, cuda::thread_scope_device> a
 
 constexpr auto kRelaxed = cuda::memory_order_relaxed;
 
+// One of several loops that share a launch: `count` turns, each of which is given `part`.
+template <typename Part> struct Job {
+    int64_t count;
+    Part part;
+};
+
+template <typename Part> using Jobs = std::vector<Job<Part>>;
+
+// CSR pointers, which ascend from 0, and what a loop over their elements is given.
+template <typename Part> struct Segments {
+    Ints pointers;
+    Part part;
+};
+
+// The `nth` member of a segment, which is at `at` among the members of all segments.
+struct Element {
+    int64_t segment, nth, at;
+};
+
+// 64 flags, and how many are set before them. One load fetches both.
+struct alignas(16) FlagWord {
+    uint64_t bits;
+    int64_t before;
+};
+
+// Keys in ascending order, each with the position that it came from. Where both fit one word, the
+// position is in the record's low `shift` bits, which halves what a sort moves.
+struct Sorted {
+    Span<uint64_t> records;
+    Span<int64_t> positions;
+    int shift;
+
+    NS_DEVICE uint64_t key(int64_t at) const { return records[at] >> shift; }
+    NS_DEVICE int64_t position(int64_t at) const {
+        if (positions.exists()) return positions[at];
+        return static_cast<int64_t>(records[at] & ((uint64_t{1} << shift) - 1));
+    }
+};
+
+// A bound on keys, where the earlier of two equal keys counts as the smaller.
+struct alignas(16) Cut {
+    uint64_t key;
+    int64_t position;
+
+    NS_DEVICE bool admits(uint64_t other, int64_t at) const {
+        return other < key || (other == key && at <= position);
+    }
+};
+
+// Ways to join numbers that no order can change. 0 is neutral in both.
+enum class Join { kSum, kMax };
+
+// Has join(cell, amount).
+template <Join> struct Totals;
+
+// Has ballot(test), which gives a bit for each lane that passes test(lane), and each(body), which
+// runs body(lane). All else in a warp's loop must be the same for all its lanes.
+struct Warp;
+constexpr int kLanes = 32;
+
 // One kernel call's view of the device. Everything is queued on PyTorch's current stream, with
-// memory from its allocator, and only `read` waits.
+// memory from its allocator, and only `read` waits. The turns of a loop run in any order, all at
+// once.
 class Device {
   public:
     explicit Device(ns_context *context);
@@ -96,7 +154,15 @@ class Device {
     template <typename T> Span<T> scratch(int64_t count) {
         return {static_cast<T *>(allocate(count, sizeof(T))), count};
     }
+    // Scratch that starts at 0. Small arrays share one fill.
+    template <typename T> Span<T> zeros(int64_t count) {
+        return {static_cast<T *>(allocate_zeros(count, sizeof(T))), count};
+    }
     template <typename T> void release(Span<T> span) { deallocate(span.data); }
+    void release(Sorted sorted) {
+        release(sorted.records);
+        release(sorted.positions);
+    }
 
     template <typename T> Span<T> result(ns_result *made, int64_t rows, int64_t width = 1) {
         void *data = make_result(made, rows, bytes<T>(width));
@@ -117,25 +183,54 @@ class Device {
 
     template <typename T> void clear(Span<T> span) { zero(span.data, bytes<T>(span.size)); }
 
-    // Runs body(0) to body(count - 1), in any order and all at once.
-    template <typename Body> void for_each(int64_t count, Body body) {
-        if (count <= 0) return;
-        thrust::counting_iterator<int64_t> first(0);
+    // Runs body(i) for each i below `count`.
+    template <typename Body> void for_each(int64_t count, Body body);
+    // Runs body(part, i) for each turn of each job.
+    template <typename Part, typename Body> void for_each(const Jobs<Part> &jobs, Body body);
+    // Runs body(warp, i).
+    template <typename Body> void for_each_warp(int64_t count, Body body);
+    // Runs body(table, i), for a table that is read at random. A small one is copied to shared
+    // memory, so what the loop writes to it may or may not be seen.
+    template <typename Body>
+    void for_each_with_table(int64_t count, Span<const uint32_t> table, Body body);
+    // Runs body(part, element). A job's count is only a limit: the pointers say how many elements
+    // there are, so the host need not know.
+    template <typename Part, typename Body>
+    void for_each_element(const Jobs<Segments<Part>> &jobs, Body body);
+
+    // Runs body(totals, i), which may join amounts into `cells`. Many may go to one cell.
+    template <Join kJoin, typename Body>
+    void accumulate(int64_t count, Span<uint64_t> cells, Body body);
+
+    // Runs store(part, i, sum), with the sum modulo 2^64 of value_of(part, j) for the job's j below
+    // i, for each i up to and including the job's count. Each value is asked for once.
+    template <typename Part, typename Value, typename Store>
+    void scan(const Jobs<Part> &jobs, Value value_of, Store store);
+    // Runs store(part, w, word) for the count / 64 + 1 words of the flags test(part, i).
+    template <typename Part, typename Test, typename Store>
+    void pack_flags(const Jobs<Part> &jobs, Test test, Store store);
+
+    // Joins the members of each segment in ascending order, for each column, but leaves out the
+    // segments of more than `longest`. A Reducer has a Value whose zero is neutral, load(position,
+    // column), join(a, b) and store(segment, column, value, size).
+    template <typename Reducer>
+    void fold_segments(Ints pointers, int64_t columns, int64_t longest, Reducer reducer);
+
+    // A stable sort, by as many bits as `largest` has. A key above it reads as 0. pointers[k], if
+    // given, gets the count of keys below k.
+    Sorted sort(Span<const uint64_t> keys, uint64_t largest, Span<int64_t> pointers = {});
+
+    // For each segment, a cut that admits its k smallest keys, or all if it has no more.
+    Span<Cut> cut_smallest(Ints pointers, Span<const uint64_t> keys, int64_t k);
+
 #ifdef __CUDACC__
-        auto stream = static_cast<cudaStream_t>(context->stream);
-        thrust::for_each_n(thrust::cuda::par_nosync.on(stream), first, count, body);
-#else
-        Launch launch(*this, count);
-        thrust::for_each_n(thrust::device, first, count, [&](int64_t) { body(launch.next()); });
-#endif
+    // For the definitions in gpu/.
+    template <typename... Arguments>
+    void launch(void (*kernel)(Arguments...), int64_t blocks, Arguments... arguments) {
+        void *addresses[] = {&arguments...};
+        if (blocks > 0) queue(reinterpret_cast<const void *>(kernel), blocks, addresses);
     }
-
-    // Replaces each value by the sum of those before it, modulo 2^64.
-    void prefix_sum(Span<int64_t> values);
-
-    // A stable radix sort by the bits [low_bit, high_bit) of the keys. `values` may be absent. Both
-    // are scratch, and may be replaced by other scratch.
-    void sort(Span<uint64_t> &keys, Span<int64_t> &values, int low_bit, int high_bit);
+#endif
 
   private:
     template <typename T> static size_t bytes(int64_t count) {
@@ -143,13 +238,21 @@ class Device {
     }
     const void *adopt(const void *data, size_t bytes);
     void *allocate(int64_t count, size_t item_bytes);
+    void *allocate_zeros(int64_t count, size_t item_bytes);
     void deallocate(const void *data);
     void *make_result(ns_result *made, int64_t rows, size_t row_bytes);
     void copy_to_device(void *to, const void *from, size_t bytes);
     void copy_to_host(void *to, const void *from, size_t bytes);
     void zero(void *data, size_t bytes);
 
-#ifndef __CUDACC__
+#ifdef __CUDACC__
+    void queue(const void *kernel, int64_t blocks, void **arguments);
+    void check(cudaError_t error) const;
+
+    std::vector<Span<char>> arenas_; // Of zeros. The last has `unused_` left.
+    Span<char> unused_;
+    bool has_launched_ = false;
+#else
     // Opens "device" memory while it lives, and gives the indices of a loop in a scrambled order.
     class Launch {
       public:
@@ -167,3 +270,10 @@ class Device {
 };
 
 } // namespace NS_NAMESPACE
+
+#ifdef __CUDACC__
+#include "cuda/primitives/gpu/accumulate.cuh"
+#include "cuda/primitives/gpu/loops.cuh"
+#include "cuda/primitives/gpu/scan.cuh"
+#include "cuda/primitives/gpu/segment_tiles.cuh"
+#endif

@@ -1,4 +1,4 @@
-// Copying chosen segments.
+// Checking the CSR pointers that segments are gathered by.
 #pragma once
 
 #include "cuda/primitives/report.cuh"
@@ -8,14 +8,17 @@ namespace NS_NAMESPACE {
 // Waits, and throws unless the pointers ascend from 0 to `values`.
 void check_pointers(Device &device, Ints pointers, const char *name, int64_t values);
 
-// Writes the pointers that the segments `idx` have side by side, with a fault at a malformed one.
-// An entry of `idx` that names no segment counts as empty; reporting it is the caller's task.
-void pack_segments(Report &report, Ints pointers, const char *name, int64_t values, Ints idx,
-                   Span<int64_t> packed);
-
-// Where the element at `slot` of the packed segment `i` is among the values.
-NS_DEVICE inline int64_t unpacked(Ints pointers, Ints idx, Ints packed, int64_t i, int64_t slot) {
-    return pointers[idx[i]] + (slot - packed[i]);
+NS_DEVICE inline bool is_segment(Ints pointers, int64_t s, int64_t values) {
+    return pointers[s] >= 0 && pointers[s] <= pointers[s + 1] && pointers[s + 1] <= values;
 }
+
+// The size of segment `s`, with a fault at `position` if it is malformed. Then it counts as empty.
+NS_DEVICE inline int64_t checked_size(Ints pointers, int64_t s, int64_t values, Fault malformed,
+                                      int64_t position) {
+    if (!malformed.unless(is_segment(pointers, s, values), position)) return 0;
+    return pointers[s + 1] - pointers[s];
+}
+
+ns_status fail_segment(Device &device, Ints pointers, const char *name, int64_t s, int64_t values);
 
 } // namespace NS_NAMESPACE

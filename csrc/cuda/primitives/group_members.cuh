@@ -12,33 +12,35 @@ struct Index {
     int64_t groups;
 
     NS_DEVICE int64_t operator()(int64_t i) const {
-        return ns_within(values[i], groups) ? values[i] : 0;
+        int64_t value = values[i];
+        return ns_within(value, groups) ? value : 0;
     }
 };
 
 // Waits only where the count of groups is NS_INFER, or is 0.
 Index checked_index(Report &report, ns_ints index, int64_t groups);
 
+// The same in two steps, so that other checks can be queued between them and share the wait.
+Extent queue_index_check(Report &report, ns_ints index, Ints values, int64_t groups);
+Index finish_index_check(Report &report, ns_ints index, Ints values, int64_t groups, Extent extent);
+
+// The members of each group, in ascending order.
 struct Groups {
-    Span<int64_t> pointers, order;
+    Ints pointers;
+    Sorted sorted;
+
+    NS_DEVICE int64_t member(int64_t at) const { return sorted.position(at); }
 };
 
-inline Groups scratch_groups(Device &device, int64_t groups, int64_t count) {
-    return {device.scratch<int64_t>(groups + 1), device.scratch<int64_t>(count)};
+// `pointers` has room for the groups' pointers.
+Groups sort_into_groups(Device &device, Index index, Span<int64_t> pointers);
+
+inline Groups sort_into_groups(Device &device, Index index) {
+    return sort_into_groups(device, index, device.scratch<int64_t>(index.groups + 1));
 }
 
-// `out.order` has each element's group on entry. One past the last group puts an element in none.
-void sort_into_groups(Device &device, Groups out);
-
-// Lists the members of each group in ascending order.
-template <typename Group> Groups fill_groups(Device &device, Groups out, Group group_of) {
-    device.for_each(out.order.size, [=] NS_DEVICE(int64_t i) { out.order[i] = group_of(i); });
-    sort_into_groups(device, out);
-    return out;
-}
-
-// The positions of the k smallest keys of each segment, the earlier on a tie. Uses up the keys.
-Set smallest_of_each(Device &device, Ints bounds, Span<uint64_t> keys, int64_t k);
+// The positions of the k smallest keys of each segment, the earlier on a tie.
+Set smallest_of_each(Device &device, Ints bounds, Span<const uint64_t> keys, int64_t k);
 
 // The partial results of runs of `span` members, in groups that are larger than that.
 template <typename Value> struct Runs {
@@ -64,37 +66,53 @@ NS_DEVICE typename Reducer::Value fold(const Reducer &reducer, Runs<typename Red
     return total;
 }
 
-// Follows the rule of NS_SUM_RUN, so no thread joins more values than that. A Reducer has a Value
-// whose zero is neutral, load(position, column), join(a, b) and store(group, column, value, size).
+// Makes one of the runs, of a group that is larger than they are.
+template <typename Reducer, typename Value>
+NS_DEVICE void make_run(const Reducer &reducer, Ints pointers, int64_t count, Runs<Value> below,
+                        Runs<Value> runs, int64_t cell) {
+    int64_t span = runs.span, column = cell % runs.columns, window = cell / runs.columns / 2 * span;
+    bool is_first = cell / runs.columns % 2;
+    // A large group that begins in the window holds its end; any other holds its start.
+    int64_t group = segment_of(pointers, is_first ? ns_min(window + span, count) - 1 : window);
+    int64_t start = pointers[group], stop = pointers[group + 1];
+    if (stop - start <= span || is_first != (start >= window)) return;
+    int64_t begin = is_first ? start : start + ns_ceil_div(window - start, span) * span;
+    if (begin >= stop) return;
+    runs.at(begin, is_first, column) =
+        fold(reducer, below, start, begin, ns_min(begin + span, stop), column);
+}
+
+// Stores the group that begins in one window of `below`, if those runs are the last that it needs.
+template <typename Reducer, typename Value>
+NS_DEVICE void finish_group(const Reducer &reducer, Ints pointers, int64_t count, Runs<Value> below,
+                            int64_t cell) {
+    int64_t column = cell % below.columns, window = cell / below.columns * below.span;
+    int64_t group = segment_of(pointers, ns_min(window + below.span, count) - 1);
+    int64_t start = pointers[group], size = pointers[group + 1] - start;
+    if (start < window || size <= below.span || size > below.span * NS_SUM_RUN) return;
+    reducer.store(group, column, fold(reducer, below, start, start, start + size, column), size);
+}
+
+// Follows the rule of NS_SUM_RUN, so no thread joins more values than that. The Reducer is as for
+// Device::fold_segments.
 template <typename Reducer>
 void reduce_groups(Device &device, Ints pointers, int64_t count, int64_t columns, Reducer reducer) {
-    Runs<typename Reducer::Value> below{{}, 1, columns};
-    for (;;) {
+    using Value = typename Reducer::Value;
+    device.fold_segments(pointers, columns, NS_SUM_RUN, reducer);
+    if (count <= NS_SUM_RUN) return;
+    for (Runs<Value> below{{}, 1, columns}; count > below.span;) {
         int64_t span = below.span * NS_SUM_RUN;
-        device.for_each((pointers.size - 1) * columns, [=] NS_DEVICE(int64_t cell) {
-            int64_t group = cell / columns, column = cell % columns;
-            int64_t start = pointers[group], size = pointers[group + 1] - start;
-            if (size > span || (below.span > 1 && size <= below.span)) return;
-            reducer.store(group, column, fold(reducer, below, start, start, start + size, column),
-                          size);
+        int64_t cells = count > span ? 2 * ns_ceil_div(count, span) * columns : 0;
+        int64_t finishers = below.span > 1 ? ns_ceil_div(count, below.span) * columns : 0;
+        Runs<Value> runs{device.scratch<Value>(cells), span, columns};
+        device.for_each(cells + finishers, [=] NS_DEVICE(int64_t i) {
+            if (i < cells) {
+                make_run(reducer, pointers, count, below, runs, i);
+            } else {
+                finish_group(reducer, pointers, count, below, i - cells);
+            }
         });
-        if (count <= span) return;
-        int64_t cells = 2 * ns_ceil_div(count, span) * columns;
-        Runs<typename Reducer::Value> runs{device.scratch<typename Reducer::Value>(cells), span,
-                                           columns};
-        device.for_each(cells, [=] NS_DEVICE(int64_t cell) {
-            int64_t column = cell % columns, window = cell / columns / 2 * span;
-            bool is_first = cell / columns % 2;
-            // A large group that begins in the window holds its end; any other holds its start.
-            int64_t group =
-                segment_of(pointers, is_first ? ns_min(window + span, count) - 1 : window);
-            int64_t start = pointers[group], stop = pointers[group + 1];
-            if (stop - start <= span || is_first != (start >= window)) return;
-            int64_t begin = is_first ? start : start + ns_ceil_div(window - start, span) * span;
-            if (begin >= stop) return;
-            runs.at(begin, is_first, column) =
-                fold(reducer, below, start, begin, ns_min(begin + span, stop), column);
-        });
+        device.release(below.values);
         below = runs;
     }
 }

@@ -6,51 +6,80 @@
 namespace NS_NAMESPACE {
 
 struct Set {
-    Span<uint64_t> bits;
-    Span<int64_t> before; // Valid after count_members; the last entry is the total.
+    // A spare bit lets the range's end be ranked. `before` is valid once the set is counted.
+    Span<FlagWord> words;
 
-    // Gives whether the value was new. The load spares the atomic for a value that many share.
-    NS_DEVICE bool add(int64_t value) const {
+    NS_ANYWHERE bool exists() const { return words.exists(); }
+
+    // Gives whether the value was new.
+    NS_DEVICE bool add_once(int64_t value) const {
         uint64_t bit = uint64_t{1} << (value % 64);
-        if (atomic(bits[value / 64]).load(kRelaxed) & bit) return false;
-        return !(atomic(bits[value / 64]).fetch_or(bit, kRelaxed) & bit);
+        return !(atomic(words[value / 64].bits).fetch_or(bit, kRelaxed) & bit);
     }
-    NS_DEVICE bool has(int64_t value) const { return (bits[value / 64] >> (value % 64)) & 1; }
+    // The load spares the atomic for a value that many share.
+    NS_DEVICE void add(int64_t value) const {
+        if (!(atomic(words[value / 64].bits).load(kRelaxed) >> (value % 64) & 1)) add_once(value);
+    }
+    NS_DEVICE bool has(int64_t value) const { return words[value / 64].bits >> (value % 64) & 1; }
     // How many members are below the value.
-    NS_DEVICE int64_t rank(int64_t value) const {
-        uint64_t below = (uint64_t{1} << (value % 64)) - 1;
-        return before[value / 64] + ns_popcount(bits[value / 64] & below);
+    NS_DEVICE int64_t rank(int64_t value) const { return rank_in(words[value / 64], value); }
+
+    NS_DEVICE static int64_t rank_in(FlagWord word, int64_t value) {
+        return word.before + ns_popcount(word.bits & ((uint64_t{1} << (value % 64)) - 1));
+    }
+
+    // Between them, this many turns of a loop call visit(member, rank) for each member. A turn
+    // takes every 32nd bit of a few words, so that neighbouring turns write side by side.
+    static constexpr int64_t kWordsPerTurn = 4;
+    NS_ANYWHERE int64_t turns() const { return ns_ceil_div(words.size, kWordsPerTurn) * kLanes; }
+    template <typename Visit> NS_DEVICE void visit_members(int64_t turn, Visit visit) const {
+        int64_t first = turn / kLanes * kWordsPerTurn;
+        for (int64_t w = first; w < ns_min(first + kWordsPerTurn, words.size); w++) {
+            FlagWord word = words[w];
+            for (int64_t bit = turn % kLanes; bit < 64; bit += kLanes) {
+                if (word.bits >> bit & 1) visit(64 * w + bit, rank_in(word, bit));
+            }
+        }
     }
 };
 
+// A set that is being counted, and where its size goes.
+struct Counted {
+    Set set;
+    Total total;
+
+    NS_DEVICE void store(int64_t w, FlagWord word) const {
+        set.words[w] = word;
+        if (w + 1 == set.words.size) total.set(word.before + ns_popcount(word.bits));
+    }
+    NS_DEVICE void operator()(NoPart, int64_t w, FlagWord word) const { store(w, word); }
+};
+
 Set empty_set(Device &device, int64_t range);
-void count_members(Device &device, Set set);
+// To be filled by Device::pack_flags.
+Set unfilled_set(Device &device, int64_t range);
+void count_members(Device &device, const std::vector<Counted> &sets);
+void count_members(Device &device, Set set, Total total = {});
 void release(Device &device, Set set);
 
-// The positions of the flags that are 1, counted. The others are 0.
-Set set_of_flags(Device &device, Span<const uint8_t> flags);
+// The positions of the flags that are not 0, counted.
+Set set_of_flags(Device &device, Span<const uint8_t> flags, Total total = {});
 
-// Of distinct values below `range`, counted, with faults at any others.
+// Of distinct values below `range`, not counted, with faults at any others.
 Set set_of_distinct(Report &report, Ints values, const char *name, int64_t range);
+
+// A fault whose position is the value that is there more than once.
+Fault repeat_fault(Report &report, const char *name);
 
 // Runs body(member, rank) for each member.
 template <typename Body> void for_each_member(Device &device, Set set, Body body) {
-    // A byte of the bitmap for each thread keeps neighbours' reads and writes close together.
-    device.for_each(8 * set.bits.size, [=] NS_DEVICE(int64_t byte) {
-        uint64_t bits = (set.bits[byte / 8] >> (8 * (byte % 8))) & 0xff;
-        if (!bits) return;
-        for (int64_t value = 8 * byte, rank = set.rank(value); bits; bits >>= 1, value++) {
-            if (bits & 1) body(value, rank++);
-        }
-    });
+    device.for_each(set.turns(), [=] NS_DEVICE(int64_t turn) { set.visit_members(turn, body); });
 }
 
 // The i below `count` for which test(i) holds, counted.
-template <typename Test> Set set_where(Device &device, int64_t count, Test test) {
-    Span<uint8_t> flags = device.scratch<uint8_t>(count);
-    device.for_each(count, [=] NS_DEVICE(int64_t i) { flags[i] = test(i); });
-    Set set = set_of_flags(device, flags);
-    device.release(flags);
+template <typename Test> Set set_where(Device &device, int64_t count, Test test, Total total = {}) {
+    Set set = unfilled_set(device, count);
+    device.pack_flags(Jobs<NoPart>{{count, {}}}, WithoutPart<Test>{test}, Counted{set, total});
     return set;
 }
 

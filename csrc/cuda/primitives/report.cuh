@@ -38,18 +38,20 @@ class Report {
 
     // Slots that start at 0.
     Span<uint64_t> slots(int64_t count);
+    Total total() { return {slots(1)}; }
     // `describe` words the error, and may read the device to do so.
     Fault fault(std::function<ns_status(int64_t position)> describe);
     Fault index_fault(Ints values, const char *name, int64_t limit);
-    // Fetches one value, as it is when the work queued so far is done.
+    // Fetches one value, as it is when the work queued so far is done. It costs a launch.
     Span<uint64_t> watch(Ints value);
 
     // Throws at the fault that was declared first, if any was found.
     void wait();
-    // Waits unless no fault has been declared since the last wait.
+    // Waits unless no fault has been declared since the last wait, or the input is trusted.
     void settle();
 
     int64_t operator[](Span<uint64_t> slot) const;
+    int64_t operator[](Total total) const { return (*this)[total.slot]; }
     uint64_t low(Extent extent, int64_t column = 0) const;
     uint64_t high(Extent extent, int64_t column = 0) const;
 
@@ -64,35 +66,25 @@ class Report {
     std::vector<std::pair<Span<uint64_t>, std::function<ns_status(int64_t)>>> faults_;
 };
 
-// Of key_of(row * columns + column). Each lane strides through one column, and a second, narrow
-// launch joins the lanes, so that few threads meet at the slots.
+// Of key_of(row * columns + column). Each lane strides through one column.
 template <typename Key>
 Extent find_extent(Report &report, int64_t rows, int64_t columns, Key key_of) {
-    constexpr int64_t kLanes = 1 << 17, kJoiners = 512, kLeastPerLane = 8;
+    constexpr int64_t kMostLanes = 1 << 19, kLeastPerLane = 4;
     Span<uint64_t> slots = report.slots(2 * columns);
     int64_t count = rows * columns;
     int64_t lanes =
-        ns_min(ns_ceil_div(rows, kLeastPerLane), ns_ceil_div(kLanes, columns)) * columns;
-    Span<uint64_t> partial = report.device.scratch<uint64_t>(2 * lanes);
-    report.device.for_each(lanes, [=] NS_DEVICE(int64_t lane) {
-        uint64_t low = UINT64_MAX, high = 0;
-        for (int64_t i = lane; i < count; i += lanes) {
-            uint64_t key = key_of(i);
-            low = key < low ? key : low;
-            high = key > high ? key : high;
-        }
-        partial[2 * lane] = ~low;
-        partial[2 * lane + 1] = high;
-    });
-    int64_t joiners = ns_min(kJoiners * slots.size, partial.size);
-    report.device.for_each(joiners, [=] NS_DEVICE(int64_t joiner) {
-        uint64_t largest = 0;
-        for (int64_t i = joiner; i < partial.size; i += joiners) {
-            largest = partial[i] > largest ? partial[i] : largest;
-        }
-        raise_to(slots[joiner % slots.size], largest);
-    });
-    report.device.release(partial);
+        ns_min(ns_ceil_div(rows, kLeastPerLane), ns_ceil_div(kMostLanes, columns)) * columns;
+    report.device.accumulate<Join::kMax>(
+        lanes, slots, [=] NS_DEVICE(const Totals<Join::kMax> &totals, int64_t lane) {
+            uint64_t low = UINT64_MAX, high = 0;
+            for (int64_t i = lane; i < count; i += lanes) {
+                uint64_t key = key_of(i);
+                low = key < low ? key : low;
+                high = key > high ? key : high;
+            }
+            totals.join(2 * (lane % columns), ~low);
+            totals.join(2 * (lane % columns) + 1, high);
+        });
     return {slots};
 }
 

@@ -6,6 +6,11 @@
 namespace NS_NAMESPACE {
 namespace {
 
+NS_DEVICE void bound_one_segment(Span<int64_t> bounds, int64_t size) {
+    bounds[0] = 0;
+    bounds[1] = size;
+}
+
 struct TermSum {
     using Value = double;
     Span<double> terms, total;
@@ -13,55 +18,62 @@ struct TermSum {
     NS_DEVICE Value load(int64_t at, int64_t) const { return terms[at]; }
     NS_DEVICE Value join(Value a, Value b) const { return a + b; }
     NS_DEVICE void store(int64_t, int64_t, Value sum, int64_t) const { total[0] = sum; }
+
+    NS_DEVICE double add_to(double weight, int64_t i, bool proportional) const {
+        return terms.exists() ? ns_add_term(weight, terms[i], total[0], proportional) : weight;
+    }
 };
 
-void add_term(Device &device, Ints counts, bool by_size, bool proportional, Span<double> weights) {
-    if (!counts.exists()) return;
+// The terms of one kind, and their sum. Absent where the counts are.
+TermSum sum_terms(Device &device, Ints counts, bool by_size) {
+    if (!counts.exists()) return {};
     TermSum sum{device.scratch<double>(counts.size), device.scratch<double>(1)};
+    Span<int64_t> bounds = device.scratch<int64_t>(2);
     device.for_each(counts.size, [=] NS_DEVICE(int64_t i) {
         sum.terms[i] = by_size ? ns_size_term(counts[i]) : ns_class_term(counts[i]);
+        if (i == 0) bound_one_segment(bounds, counts.size);
     });
-    reduce_groups(device, device.upload(std::vector<int64_t>{0, counts.size}), counts.size, 1, sum);
-    device.for_each(counts.size, [=] NS_DEVICE(int64_t i) {
-        weights[i] = ns_add_term(weights[i], sum.terms[i], sum.total[0], proportional);
-    });
+    reduce_groups(device, bounds, counts.size, 1, sum);
+    return sum;
 }
 
 } // namespace
 
 void weighted_sample(Device &device, ns_matrix given, int64_t k, uint64_t seed, ns_result *idx) {
+    if (given.rows == 0) return;
     Matrix weights = input_matrix(device, given);
     Report report(device);
     Fault invalid = report.fault([&](int64_t i) {
         return ns_fail_weight(device.context, "weights", i, read_real(device, weights, i));
     });
-    Span<uint64_t> arrivals = device.scratch<uint64_t>(weights.rows), positive = report.slots(1);
-    Span<int64_t> order = device.scratch<int64_t>(weights.rows), no_values;
+    Span<uint64_t> arrivals = device.scratch<uint64_t>(weights.rows);
+    Span<int64_t> bounds = device.scratch<int64_t>(2);
     uint64_t stream = ns_stream(seed, 0);
     device.for_each(weights.rows, [=] NS_DEVICE(int64_t i) {
-        invalid.unless(ns_is_weight(weights.real(i)), i);
-        arrivals[i] = ns_arrival(stream, i, weights.real(i));
-        order[i] = i;
+        double weight = weights.real(i);
+        invalid.unless(ns_is_weight(weight), i);
+        arrivals[i] = ns_arrival(stream, i, weight);
+        if (i == 0) bound_one_segment(bounds, weights.rows);
     });
-    device.sort(arrivals, order, 0, 64);
-    device.for_each(1, [=] NS_DEVICE(int64_t) {
-        positive[0] = static_cast<uint64_t>(
-            count_leading(arrivals.size, [&](int64_t i) { return arrivals[i] != NS_NEVER; }));
-    });
+    Span<Cut> cut = device.cut_smallest(bounds, arrivals, k);
+    Total drawn = report.total();
+    auto is_drawn = [=] NS_DEVICE(int64_t i) {
+        return arrivals[i] != NS_NEVER && cut[0].admits(arrivals[i], i);
+    };
+    Set winners = set_where(device, weights.rows, is_drawn, drawn);
     report.wait();
-
-    Span<uint64_t> out = device.result<uint64_t>(idx, ns_min(k, report[positive]));
-    Span<uint64_t> winners = order.as<uint64_t>().sub(0, out.size);
-    device.sort(winners, no_values, 0, ns_bit_width(static_cast<uint64_t>(weights.rows)));
-    device.for_each(out.size, [=] NS_DEVICE(int64_t i) { out[i] = winners[i]; });
+    list_members(device, winners, device.result<int64_t>(idx, report[drawn]));
 }
 
 void node_weights(Device &device, int64_t nodes, ns_ints sizes, ns_ints class_counts,
                   bool proportional, ns_result *result) {
     Span<double> weights = device.result<double>(result, nodes);
-    device.for_each(nodes, [=] NS_DEVICE(int64_t i) { weights[i] = 1; });
-    add_term(device, device.input(sizes), true, proportional, weights);
-    add_term(device, device.input(class_counts), false, proportional, weights);
+    if (nodes == 0) return;
+    TermSum by_size = sum_terms(device, device.input(sizes), true);
+    TermSum by_class = sum_terms(device, device.input(class_counts), false);
+    device.for_each(nodes, [=] NS_DEVICE(int64_t i) {
+        weights[i] = by_class.add_to(by_size.add_to(1, i, proportional), i, proportional);
+    });
 }
 
 } // namespace NS_NAMESPACE

@@ -1,4 +1,6 @@
 // Copying the chosen rows of several tables.
+#include <optional>
+
 #include "cuda/kernels.cuh"
 #include "cuda/primitives/report.cuh"
 
@@ -15,7 +17,6 @@ struct Table {
     Span<const char> from;
     Span<char> to;
     int64_t unit_bytes, row_units, stride_units;
-    int64_t first_thread;
 
     template <typename Unit> NS_DEVICE void copy(int64_t target, int64_t source) const {
         to.as<Unit>()[target] = from.as<const Unit>()[source];
@@ -27,10 +28,7 @@ struct Table {
 void gather_rows(Device &device, const ns_table *given, int table_count, int64_t rows,
                  ns_ints given_idx) {
     Ints idx = device.input(given_idx);
-    Report report(device);
-    extent_of_indices(report, idx, given_idx.name, rows);
-    std::vector<Table> plan;
-    int64_t threads = 0;
+    Jobs<Table> tables;
     for (const ns_table *table = given; table < given + table_count; table++) {
         int64_t bytes = rows ? (rows - 1) * table->stride + table->row_bytes : 0;
         Span<const char> from = device.input(static_cast<const char *>(table->data), bytes);
@@ -39,17 +37,22 @@ void gather_rows(Device &device, const ns_table *given, int table_count, int64_t
                           reinterpret_cast<uintptr_t>(to.data) |
                           static_cast<uintptr_t>(table->row_bytes | table->stride) | sizeof(Widest);
         auto unit = static_cast<int64_t>(mixed & ~(mixed - 1));
-        plan.push_back({from, to, unit, table->row_bytes / unit, table->stride / unit, threads});
-        threads += to.size / unit;
+        if (to.size == 0) continue;
+        tables.push_back(
+            {to.size / unit, {from, to, unit, table->row_bytes / unit, table->stride / unit}});
     }
-    Span<const Table> tables = device.upload(plan);
-    device.for_each(threads, [=] NS_DEVICE(int64_t thread) {
-        const Table &table =
-            tables[count_leading(tables.size,
-                                 [&](int64_t t) { return tables[t].first_thread <= thread; }) -
-                   1];
-        int64_t target = thread - table.first_thread, row = idx[target / table.row_units];
-        if (!ns_within(row, rows)) return;
+    std::optional<Report> report;
+    Fault stray;
+    if (!device.context->trusted)
+        stray = report.emplace(device).index_fault(idx, given_idx.name, rows);
+    // Rows without bytes leave the index unread.
+    if (report && tables.empty()) extent_of_indices(*report, idx, given_idx.name, rows);
+    device.for_each(tables, [=] NS_DEVICE(const Table &table, int64_t target) {
+        int64_t position = target / table.row_units, row = idx[position];
+        if (!ns_within(row, rows)) {
+            if (stray.slot.exists()) stray.at(position);
+            return;
+        }
         int64_t source = row * table.stride_units + target % table.row_units;
         switch (table.unit_bytes) {
         case 1: return table.copy<uint8_t>(target, source);
@@ -59,7 +62,7 @@ void gather_rows(Device &device, const ns_table *given, int table_count, int64_t
         default: return table.copy<Widest>(target, source);
         }
     });
-    report.wait();
+    if (report) report->wait();
 }
 
 } // namespace NS_NAMESPACE

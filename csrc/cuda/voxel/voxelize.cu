@@ -34,8 +34,9 @@ ns_lattice measure(Device &device, Matrix pos, Ints batch, std::vector<ns_axis> 
     Fault non_finite = coordinate_fault(report, pos);
     Extent box = find_extent(report, pos.rows, pos.columns, [=] NS_DEVICE(int64_t i) {
         if (pos.type == NS_I64) return ns_key_of_whole(pos.whole(i));
-        non_finite.unless(ns_is_finite(pos.real(i)), i);
-        return ns_key_of_real(pos.real(i));
+        double value = pos.real(i);
+        non_finite.unless(ns_is_finite(value), i);
+        return ns_key_of_real(value);
     });
     Extent items = extent_of_indices(report, batch, "batch", NS_INFER);
     report.wait();
@@ -120,7 +121,8 @@ void voxelize(Device &device, ns_matrix given_pos, int precision, const double *
     } else {
         count = number_occupied_cells(device, cells, batch, ids);
     }
-    Ints rows = rank_within(device, ids, 0, count - 1, ids, nullptr);
+    Report report(device);
+    Ints rows = rank_within(report, ids, 0, count - 1, ids, nullptr);
     Span<int64_t> coords = device.result<int64_t>(result, rows.size, pos.columns);
     device.for_each(coords.size, [=] NS_DEVICE(int64_t i) {
         coords[i] = cells(rows[i / pos.columns], i % pos.columns);

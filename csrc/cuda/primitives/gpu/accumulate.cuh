@@ -1,0 +1,70 @@
+// Sums and maxima by atomics. A block first joins in a small cache in shared memory, so that a cell
+// which most of the input goes to gets one atomic from each block, and not one from each element.
+#pragma once
+
+#include "cuda/primitives/gpu/block.cuh"
+
+namespace NS_NAMESPACE {
+namespace gpu {
+
+constexpr int64_t kCacheLines = 1024, kAccumulateTile = 4 * kThreads;
+
+template <Join kJoin> __device__ void join_into(uint64_t &total, uint64_t amount) {
+    if constexpr (kJoin == Join::kSum) {
+        atomicAdd(as_word(total), amount);
+    } else {
+        atomicMax(as_word(total), amount);
+    }
+}
+
+} // namespace gpu
+
+// A line belongs to the first cell that asks for it. The others go straight to global memory.
+template <Join kJoin> struct Totals {
+    Span<uint64_t> cells;
+    uint64_t *owners, *amounts; // An owner is its cell + 1, or 0 for none.
+
+    __device__ void join(int64_t cell, uint64_t amount) const {
+        auto line = static_cast<int>(cell & (gpu::kCacheLines - 1));
+        uint64_t name = static_cast<uint64_t>(cell) + 1;
+        uint64_t owner = atomicCAS(gpu::as_word(owners[line]), 0, name);
+        if (owner == 0 || owner == name) {
+            gpu::join_into<kJoin>(amounts[line], amount);
+        } else {
+            gpu::join_into<kJoin>(cells[cell], amount);
+        }
+    }
+};
+
+namespace gpu {
+
+template <Join kJoin, typename Body>
+__global__ __launch_bounds__(kThreads) void accumulate_tiles(int64_t count, Span<uint64_t> cells,
+                                                             Body body) {
+    __shared__ uint64_t owners[kCacheLines], amounts[kCacheLines];
+    int64_t lines = ns_min(kCacheLines, cells.size);
+    for (int line = thread_number(); line < lines; line += kThreads) {
+        owners[line] = amounts[line] = 0;
+    }
+    __syncthreads();
+    int64_t begin = blockIdx.x * kAccumulateTile, end = ns_min(begin + kAccumulateTile, count);
+#pragma unroll 1
+    for (int64_t i = begin + thread_number(); i < end; i += kThreads) {
+        body(Totals<kJoin>{cells, owners, amounts}, i);
+    }
+    __syncthreads();
+    for (int line = thread_number(); line < lines; line += kThreads) {
+        if (amounts[line] == 0) continue;
+        join_into<kJoin>(cells[static_cast<int64_t>(owners[line] - 1)], amounts[line]);
+    }
+}
+
+} // namespace gpu
+
+template <Join kJoin, typename Body>
+void Device::accumulate(int64_t count, Span<uint64_t> cells, Body body) {
+    launch(gpu::accumulate_tiles<kJoin, Body>, ns_ceil_div(count, gpu::kAccumulateTile), count,
+           cells, body);
+}
+
+} // namespace NS_NAMESPACE

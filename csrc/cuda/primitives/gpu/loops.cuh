@@ -1,0 +1,84 @@
+// Loops whose turns are independent.
+#pragma once
+
+#include "cuda/primitives/gpu/block.cuh"
+
+namespace NS_NAMESPACE {
+
+struct Warp {
+    template <typename Test> __device__ uint32_t ballot(Test test) const {
+        return __ballot_sync(gpu::kAllLanes, test(gpu::lane_number()));
+    }
+    template <typename Body> __device__ void each(Body body) const { body(gpu::lane_number()); }
+};
+
+namespace gpu {
+
+constexpr int64_t kLoopTile = 2 * kThreads;
+// A block copies the table once, so it must have many turns to show for that.
+constexpr int64_t kTableWords = 8192, kTableTile = 16 * kThreads, kMostTableBlocks = 1024;
+
+template <typename Body> __device__ void run_tile(int64_t tile, int64_t count, Body body) {
+    int64_t end = ns_min((tile + 1) * kLoopTile, count);
+#pragma unroll 1
+    for (int64_t i = tile * kLoopTile + thread_number(); i < end; i += kThreads) body(i);
+}
+
+template <typename Body>
+__global__ __launch_bounds__(kThreads) void loop(int64_t count, Body body) {
+    run_tile(blockIdx.x, count, body);
+}
+
+template <typename Part, typename Body>
+__global__ __launch_bounds__(kThreads) void loop_jobs(Batch<Part> batch, Body body) {
+    int job = batch.job_of(blockIdx.x);
+    run_tile(blockIdx.x - batch.first_block[job], batch.jobs[job].count,
+             [&](int64_t i) { body(batch.jobs[job].part, i); });
+}
+
+template <typename Body>
+__global__ __launch_bounds__(kThreads) void loop_warps(int64_t count, Body body) {
+    int64_t i = int64_t{blockIdx.x} * kWarps + warp_number();
+    if (i < count) body(Warp{}, i);
+}
+
+template <typename Body>
+__global__ __launch_bounds__(kThreads) void loop_with_table(int64_t count,
+                                                            Span<const uint32_t> table, Body body) {
+    __shared__ uint32_t copy[kTableWords];
+    if (table.size <= kTableWords) {
+        for (int i = thread_number(); i < table.size; i += kThreads) copy[i] = table[i];
+        __syncthreads();
+        table.data = copy;
+    }
+    int64_t step = int64_t{gridDim.x} * kThreads;
+    for (int64_t i = int64_t{blockIdx.x} * kThreads + thread_number(); i < count; i += step) {
+        body(table, i);
+    }
+}
+
+} // namespace gpu
+
+template <typename Body> void Device::for_each(int64_t count, Body body) {
+    if (count > 0) launch(gpu::loop<Body>, ns_ceil_div(count, gpu::kLoopTile), count, body);
+}
+
+template <typename Part, typename Body> void Device::for_each(const Jobs<Part> &jobs, Body body) {
+    gpu::in_batches(
+        jobs, [](int64_t count) { return ns_ceil_div(count, gpu::kLoopTile); },
+        [&](const gpu::Batch<Part> &batch) {
+            launch(gpu::loop_jobs<Part, Body>, batch.blocks(), batch, body);
+        });
+}
+
+template <typename Body> void Device::for_each_warp(int64_t count, Body body) {
+    launch(gpu::loop_warps<Body>, ns_ceil_div(count, gpu::kWarps), count, body);
+}
+
+template <typename Body>
+void Device::for_each_with_table(int64_t count, Span<const uint32_t> table, Body body) {
+    int64_t blocks = ns_min(ns_ceil_div(count, gpu::kTableTile), gpu::kMostTableBlocks);
+    launch(gpu::loop_with_table<Body>, blocks, count, table, body);
+}
+
+} // namespace NS_NAMESPACE
