@@ -78,7 +78,7 @@ def on_host():
 def same_bits(a, b):
     def raw(tensor):
         packed = torch.empty(tensor.numel(), dtype=tensor.dtype, device="cpu")
-        return packed.copy_(tensor.detach().reshape(-1)).view(torch.uint8)
+        return packed.copy_(tensor.detach().cpu().reshape(-1)).view(torch.uint8)
 
     return a.dtype == b.dtype and a.shape == b.shape and torch.equal(raw(a), raw(b))
 
@@ -100,7 +100,9 @@ def _to_cpu(value):
 def _refuses_the_devices(result, inputs):
     """The one error that the same call on the CPU alone cannot repeat."""
     is_mixed = len({x.device for x in inputs}) > 1
-    return is_mixed and isinstance(result, ValueError) and re.search(" is on .* is on ", str(result))
+    return (
+        is_mixed and isinstance(result, ValueError) and re.search(" is on .* is on ", str(result))
+    )
 
 
 class CrossCheck(TorchDispatchMode):

@@ -66,6 +66,10 @@ class Library:
         self.backend = self._library.ns_cuda_on_host_backend()
         self.waits = ctypes.c_int64.in_dll(self._library, "ns_cuda_on_host_waits")
 
+    @property
+    def uploads(self):
+        return ctypes.c_int64.in_dll(self._library, "ns_cuda_on_host_uploads")
+
 
 @functools.cache
 def library():

@@ -1,7 +1,7 @@
 // Device, for the host, made as unforgiving as a GPU where a host can be.
 //
 // "Device" memory is an arena that faults outside launches, inputs included. Fresh and released
-// memory is junk, loops run in a scrambled order, and every wait is counted.
+// memory is junk, loops run in a scrambled order, and waits and uploads are counted.
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -16,6 +16,7 @@
 
 extern "C" {
 NS_EXPORT std::atomic<int64_t> ns_cuda_on_host_waits;
+NS_EXPORT std::atomic<int64_t> ns_cuda_on_host_uploads;
 }
 
 namespace NS_NAMESPACE {
@@ -82,7 +83,8 @@ void Device::finish() {
 
 const void *Device::adopt(const void *data, size_t bytes) {
     char *copy = memory_->take(bytes, reinterpret_cast<uintptr_t>(data) % 16);
-    copy_to_device(copy, data, bytes);
+    Launch launch(*this);
+    if (bytes > 0) memcpy(copy, data, bytes);
     return copy;
 }
 
@@ -120,13 +122,15 @@ void *Device::make_result(ns_result *made, int64_t rows, size_t row_bytes) {
 }
 
 void Device::copy_to_device(void *to, const void *from, size_t bytes) {
+    ns_cuda_on_host_uploads++;
     Launch launch(*this);
     if (bytes > 0) memcpy(to, from, bytes);
 }
 
 void Device::copy_to_host(void *to, const void *from, size_t bytes) {
     ns_cuda_on_host_waits++;
-    copy_to_device(to, from, bytes);
+    Launch launch(*this);
+    if (bytes > 0) memcpy(to, from, bytes);
 }
 
 void Device::zero(void *data, size_t bytes) {

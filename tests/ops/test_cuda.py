@@ -5,15 +5,17 @@ import subprocess
 import sys
 
 import backends
+import cuda_budgets
 import cuda_on_host
 import pytest
 import torch
-from calls import PUBLIC, calls
+from calls import NAMES, PUBLIC, calls, operator
 from checks import assert_equal
 from inputs import child_environment, ints
 from torch.utils._pytree import tree_map_only
 
 import torch_nagsample as ns
+from torch_nagsample._build import cuda
 
 pytestmark = pytest.mark.unchecked
 
@@ -62,8 +64,8 @@ with backends.hooked(cpu_backend=cuda_on_host.Library(sys.argv[1]).backend):
 PLANTED = {
     "nothing": ("", "", None),
     "a host read": (
-        "device.read(last_of(distinct.before))[0]",
-        "last_of(distinct.before)[0]",
+        "report[distinct]",
+        "distinct.get()",
         -signal.SIGSEGV,
     ),
     "a host read of an input": (
@@ -72,14 +74,14 @@ PLANTED = {
         -signal.SIGSEGV,
     ),
     "loop order": (
-        "raise_to(last.as<uint64_t>()[ranks[i]], static_cast<uint64_t>(i));",
-        "if (!last[ranks[i]]) last[ranks[i]] = i;",
+        "totals.join(rank, static_cast<uint64_t>(i));",
+        "last[rank] = i;",
         "differs from the C kernels",
     ),
     "fresh memory": ("device.clear(last);", "", "differs from the C kernels"),
     "a write out of bounds": (
-        "ranks[i] = set.rank",
-        "ranks[i + 1] = set.rank",
+        "ranks[i] = rank",
+        "ranks[i + 1] = rank",
         "out of bounds on the device",
     ),
 }
@@ -111,3 +113,126 @@ def test_validation_shares_a_wait(name):
         getattr(ns, name)(*arguments)
     # sparse_sample learns the count of segments first.
     assert waits.count == (2 if name == "sparse_sample" else 1)
+
+
+def registered():
+    names = torch._C._dispatch_get_all_op_names()
+    return {name.partition("::")[2] for name in names if name.startswith("nagsample::")}
+
+
+def test_the_cross_check_skips_no_operator(backend):
+    """With the voxels' size on the host, as the wrappers leave it."""
+    with backends.CrossCheck([{"threads": 1}]) as check:
+        for name, arguments in calls().items():
+            if name in ("grid_cluster", "voxel_grid", "voxelize"):
+                arguments = (arguments[0], arguments[1].cpu(), *arguments[2:])
+            operator(name)(*arguments)
+    # These two have no kernel, and only call the others.
+    assert set(check.compared) == registered() - {"_reduce_voxels", "_training_chain"}
+
+
+MIXED = """
+import backends, pytest, torch, torch._lazy.ts_backend, torch_nagsample as ns
+torch._lazy.ts_backend.init()
+pos = torch.rand(50, 3).to("lazy")
+with backends.on_host(), backends.CrossCheck([{}]) as check:
+    torch.ops.nagsample.voxelize(pos, torch.tensor(0.2))
+    with pytest.raises(ValueError, match="index is on cpu, but src is on lazy"):
+        ns.aggregate(pos, torch.arange(50))
+assert check.compared == {"voxelize": 1}, check.compared
+"""
+
+
+def test_the_cross_check_compares_a_call_with_mixed_devices():
+    """PyTorch's lazy tensors are a second device that every build has."""
+    subprocess.run([sys.executable, "-c", MIXED], env=child_environment(), check=True)
+
+
+CAPTURABLE = {"_unit_rows", "_sample_counts", "_node_weights"}
+CAPTURABLE_WITH_A_SEED = {"random_subset", "_random_bits", "_random_normal"}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_under_capture_an_operator_refuses_or_never_waits(name):
+    arguments, state = calls()[name], torch.get_rng_state()
+    with backends.on_host(), backends.hooked(capturing=1):
+        if name in CAPTURABLE | CAPTURABLE_WITH_A_SEED:
+            uploads = cuda_on_host.library().uploads
+            before = uploads.value
+            with backends.WaitCounter() as waits:
+                operator(name)(*arguments)
+            assert (waits.count, uploads.value) == (0, before)
+        else:
+            with pytest.raises(RuntimeError, match="captured in a CUDA graph, as it waits"):
+                operator(name)(*arguments)
+        if name in CAPTURABLE_WITH_A_SEED:
+            with pytest.raises(RuntimeError, match="captured in a CUDA graph without a seed"):
+                operator(name)(*[None if isinstance(x, int) and x == 7 else x for x in arguments])
+    assert torch.equal(state, torch.get_rng_state())
+
+
+@pytest.mark.skipif(not hasattr(torch.Tag, "cudagraph_unsafe"), reason="this torch has no such tag")
+def test_what_may_refuse_capture_is_tagged():
+    unsafe = torch.Tag.cudagraph_unsafe
+    assert {
+        name for name in registered() if unsafe not in operator(name).default.tags
+    } == CAPTURABLE
+
+
+@pytest.mark.gpu
+def test_a_real_capture(backend):
+    index, graph = ints([1, 0, 1]), torch.cuda.CUDAGraph()
+    expected = ns.random_subset(5000, 99, 7, index.device)
+    with torch.cuda.graph(graph):
+        with pytest.raises(RuntimeError, match="as it waits"):
+            ns.group_by(index)
+        with pytest.raises(RuntimeError, match="without a seed"):
+            ns.random_subset(5000, 99, None, index.device)
+        captured = ns.random_subset(5000, 99, 7, index.device)
+    graph.replay()
+    assert_equal(captured, expected)
+
+
+@pytest.mark.skipif(not cuda.find_nvcc(), reason="there is no nvcc")
+def test_only_our_own_cuda_errors_are_reported(tmp_path):
+    early, late = (
+        ["cudaSetDevice", "cudaMemsetAsync", "cudaLaunchKernel"],
+        ["cudaMemcpyAsync", "cudaStreamSynchronize"],
+    )
+    scripted = [*early, *late, "cudaGetLastError", "cudaPeekAtLastError"]
+    program = tmp_path / "runtime_errors"
+    command = [cuda.find_nvcc(), "-std=c++17", "--extended-lambda", f"-I{cuda_on_host.CSRC}"]
+    command += [f"-Xlinker=--wrap={name}" for name in scripted]
+    subprocess.run([*command, cuda_on_host.HERE / "runtime_errors.cu", "-o", program], check=True)
+
+    def outcome(script):
+        return subprocess.check_output([program, script], text=True).strip()
+
+    # Another library's error is neither reported nor cleared. Ours is both.
+    assert outcome("foreign") == "ok cudaErrorInvalidValue"
+    for name in early + late:
+        said = outcome(name)
+        assert said.startswith("failed cudaSuccess CUDA error: an illegal memory access")
+        assert ("No kernel of this" if name in early else "may come from earlier work") in said
+
+
+def cost_table(**changes):
+    rows = [
+        f"{name}, scan  {cost.launches}  9  {cost.waits}  {cost.bytes_per_element}  1.0"
+        for name, cost in {**cuda_budgets.BUDGETS, **changes}.items()
+        if cost
+    ]
+    return "\n".join(["200,000 elements  launches  copies  waits  B/el  x i/o", *rows])
+
+
+def test_the_check_of_the_budgets_can_fail():
+    assert cuda_budgets.violations(cost_table()) == []
+    budget = cuda_budgets.BUDGETS["histogram"]
+    tables = [
+        *(cost_table(histogram=budget._replace(**{k: v + 1})) for k, v in budget._asdict().items()),
+        cost_table(histogram=budget._replace(launches=0)),
+        cost_table(histogram=None),
+        cost_table(newcomer=budget),
+        cost_table().replace("copies  waits", "waits  copies"),
+    ]
+    assert [len(cuda_budgets.violations(table)) for table in tables] == [1] * len(tables)

@@ -9,7 +9,10 @@ void histogram(Device &device, ns_ints given_labels, ns_ints given_index, int64_
     Report report(device);
     Ints labels = device.input(given_labels), values = device.input(given_index);
     Fault outside = report.index_fault(values, given_index.name, groups);
+    Extent extent{};
     Fault stray = report.fault([&](int64_t i) {
+        // As on the CPU, an index that is too sparse is refused first.
+        if (extent.slots.exists()) infer_groups(report, given_index, extent);
         return ns_fail_label(device.context, i, read_one(device, labels, i), bins);
     });
     auto check_label = [=] NS_DEVICE(int64_t i) {
@@ -17,13 +20,14 @@ void histogram(Device &device, ns_ints given_labels, ns_ints given_index, int64_
     };
     // The pass that finds the count of groups checks the labels too, so one wait serves both.
     if (groups == NS_INFER) {
-        Extent extent = find_extent(report, values.size, 1, [=] NS_DEVICE(int64_t i) {
+        extent = find_extent(report, values.size, 1, [=] NS_DEVICE(int64_t i) {
             int64_t value = values[i];
             outside.unless(value >= 0, i);
             check_label(i);
             return ns_key_of_whole(value);
         });
-        groups = finish_index_check(report, given_index, values, groups, extent).groups;
+        report.wait();
+        groups = infer_groups(report, given_index, extent);
     }
     Span<uint64_t> counts = device.result<uint64_t>(result, groups, bins);
     device.clear(counts);

@@ -2,6 +2,12 @@
 
 namespace NS_NAMESPACE {
 
+int64_t infer_groups(Report &report, ns_ints index, Extent extent) {
+    int64_t largest = ns_max(ns_whole_of_key(report.high(extent)), -1), groups = 0;
+    require(ns_infer_groups(report.device.context, index, largest, &groups));
+    return groups;
+}
+
 Extent queue_index_check(Report &report, ns_ints index, Ints values, int64_t groups) {
     if (report.device.context->trusted && groups > 0) return {};
     return extent_of_indices(report, values, index.name, groups);
@@ -10,11 +16,7 @@ Extent queue_index_check(Report &report, ns_ints index, Ints values, int64_t gro
 Index finish_index_check(Report &report, ns_ints index, Ints values, int64_t groups,
                          Extent extent) {
     if (groups == NS_INFER || groups == 0) report.wait();
-    if (groups == NS_INFER) {
-        int64_t largest = ns_max(ns_whole_of_key(report.high(extent)), -1);
-        require(ns_infer_groups(report.device.context, index, largest, &groups));
-    }
-    return {values, groups};
+    return {values, groups == NS_INFER ? infer_groups(report, index, extent) : groups};
 }
 
 Index checked_index(Report &report, ns_ints index, int64_t groups) {

@@ -24,6 +24,9 @@ Index checked_index(Report &report, ns_ints index, int64_t groups);
 Extent queue_index_check(Report &report, ns_ints index, Ints values, int64_t groups);
 Index finish_index_check(Report &report, ns_ints index, Ints values, int64_t groups, Extent extent);
 
+// After the report's wait. Throws if the index is too sparse.
+int64_t infer_groups(Report &report, ns_ints index, Extent extent);
+
 // The members of each group, in ascending order.
 struct Groups {
     Ints pointers;

@@ -22,9 +22,16 @@ struct SortPlan {
     // All start at 0. `sizes` counts each key, and is optional; the others are for several tiles.
     uint64_t *sizes, *tickets, *totals, *states;
 
+    // An index that is known only at run time would move the whole plan to local memory.
+    __device__ uint64_t *records_after(int pass) const {
+        return pass % 2 ? records[1] : records[0];
+    }
+    __device__ int64_t *positions_after(int pass) const {
+        return pass % 2 ? positions[1] : positions[0];
+    }
     __device__ uint64_t key(int64_t i) const { return keys[i] <= largest ? keys[i] : 0; }
     __device__ uint64_t record(int pass, int64_t i) const {
-        if (pass > 0) return records[(pass - 1) % 2][i];
+        if (pass > 0) return records_after(pass - 1)[i];
         return key(i) << shift | (positions[0] ? 0 : static_cast<uint64_t>(i));
     }
     __device__ int digit_of_key(int pass, uint64_t value) const {
@@ -148,7 +155,7 @@ __device__ void sort_tile(const SortPlan &plan, int pass, int64_t tile) {
     }
     __syncthreads();
     for (int at = thread_number(); at < size; at += kThreads) {
-        plan.records[pass % 2][offsets[digits[at]] + at] = staged[at];
+        plan.records_after(pass)[offsets[digits[at]] + at] = staged[at];
     }
     if (plan.sizes && pass + 1 == plan.passes) count_runs(plan, staged, size);
     if (!plan.positions[0]) return;
@@ -158,11 +165,11 @@ __device__ void sort_tile(const SortPlan &plan, int pass, int64_t tile) {
     for (int round = 0; round < kSortRounds; round++) {
         int64_t i = begin + mine + round * kLanes;
         if (i >= begin + size) continue;
-        staged[places[round]] = static_cast<uint64_t>(pass ? plan.positions[(pass - 1) % 2][i] : i);
+        staged[places[round]] = static_cast<uint64_t>(pass ? plan.positions_after(pass - 1)[i] : i);
     }
     __syncthreads();
     for (int at = thread_number(); at < size; at += kThreads) {
-        plan.positions[pass % 2][offsets[digits[at]] + at] = static_cast<int64_t>(staged[at]);
+        plan.positions_after(pass)[offsets[digits[at]] + at] = static_cast<int64_t>(staged[at]);
     }
 }
 
@@ -188,7 +195,10 @@ Sorted Device::sort(Span<const uint64_t> keys, uint64_t largest, Span<int64_t> p
     int64_t count = keys.size, tiles = ns_ceil_div(count, kSortTile);
     int bits = ns_bit_width(largest | 1), shift = ns_bit_width(static_cast<uint64_t>(count));
     bool is_packed = bits + shift <= 64;
-    SortPlan plan{keys, largest, is_packed ? shift : 0};
+    SortPlan plan{};
+    plan.keys = keys;
+    plan.largest = largest;
+    plan.shift = is_packed ? shift : 0;
     plan.passes = (bits + kDigitBits - 1) / kDigitBits;
     plan.width = (bits + plan.passes - 1) / plan.passes;
     for (int buffer = 0; buffer < ns_min(plan.passes, 2); buffer++) {
