@@ -34,8 +34,11 @@ def calls(n=100):
         "voxelize": (pos, size, batch),
         "_reduce_voxels": (pos, [0.2], batch, "floor", [pos, weights], ["mean", "max"]),
         "consecutive_cluster": (index,),
+        "_consecutive_below": (index, n // 4),
         "group_by": (index,),
+        "_group_by": (index, n // 4, False),
         "aggregate": (pos, index),
+        "_aggregate_each": ([pos, weights, pos], index, ["mean", "max", "last"], n // 4, False),
         "histogram": (below(5), index, 5),
         "instance_overlaps": (index, below(3), below(9), below(4)),
         "_unit_rows": (pos, pos.flip(0)),
@@ -67,6 +70,8 @@ def calls(n=100):
         "gather_rows": ([pos, weights], index),
         "_gather_segments": (pointers, n, below(n // 4, n // 4)),
         "_segment_owners": (pointers, n, False),
+        "_gather_rows": ([pos, weights], index, False),
+        "_nag_select_each": (1, [t([3, 1]), t([1, 0, 2])], *select_arguments(scene)),
     }
 
 

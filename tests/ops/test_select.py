@@ -48,11 +48,11 @@ def test_a_malformed_link_is_named(backend, link, level, value, chosen, kind, wo
 
 
 @pytest.mark.parametrize("chosen", range(4))
-def test_nag_select_waits_at_most_twice_a_level(chosen):
+def test_nag_select_waits_once(chosen):
     arguments = select_arguments(inputs.nag(np.random.default_rng(0), point_edges=True))
     with backends.on_host(), backends.WaitCounter() as waits:
         ns.nag_select(chosen, ints([2, 0]), *arguments)
-    assert waits.count == 1 + chosen <= 2 * 4
+    assert waits.count == 1
 
 
 def test_gather_rows_of_every_width_and_layout(backend, rng):

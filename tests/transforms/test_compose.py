@@ -134,7 +134,7 @@ def test_points_move_once_and_only_cropped_ones_are_sampled():
     moves = [
         args
         for name, args in calls.made
-        if name == "gather_rows" and any(x.dtype == torch.uint8 for x in args[0])
+        if name == "_gather_rows" and any(x.dtype == torch.uint8 for x in args[0])
     ]
     assert [len(args[1]) for args in moves] == result.num_points
     (sampled,) = [
@@ -143,11 +143,11 @@ def test_points_move_once_and_only_cropped_ones_are_sampled():
     assert sampled < scene[0].num_nodes / 4
 
 
-def test_the_training_chain_waits_at_most_40_times():
+def test_the_training_chain_waits_at_most_20_times():
     scene = large_scene()
     with backends.on_host(), backends.WaitCounter() as waits:
         training_chain()(scene)
-    assert 10 < waits.count <= 40
+    assert 10 < waits.count <= 20
 
 
 class Loud(T.Shuffle):

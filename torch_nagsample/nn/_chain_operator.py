@@ -24,10 +24,13 @@ Kinds = list[dict[str, str]]
 # Schemas have no dicts, so the names and kinds of the tensors travel as one string.
 _FIELD, _ENTRY, _LEVEL = "\x1f", "\x1e", "\x1d"
 
+# Older versions of torch lack the last.
+_TAGS = ("pt2_compliant_tag", "nondeterministic_seeded", "cudagraph_unsafe")
+
 torch.library.define(
     "nagsample::_training_chain",
     "(Tensor[] tensors, str layout, int start, str settings) -> Tensor[]",
-    tags=(torch.Tag.pt2_compliant_tag, torch.Tag.nondeterministic_seeded),
+    tags=[getattr(torch.Tag, name) for name in _TAGS if hasattr(torch.Tag, name)],
 )
 
 
