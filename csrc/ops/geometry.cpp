@@ -105,6 +105,7 @@ Tensor edge_features(const Tensor &edge_index, const Tensor &edge_attr, at::Tens
     Call call("edge_index", device_of(edge_index, "edge_index"));
     TORCH_CHECK_VALUE(sources.size() == 6 && targets.size() == 6 && counts.size() == 2,
                       "each end needs six tensors and a count");
+    call.trust(trusted);
     ns_edge_inputs in{};
     in.edges = call.edges(edge_index, "edge_index");
     in.kind = choose<ns_edge_kind>(kind, "kind", {"upward", "mirrored", "legacy"});
@@ -123,12 +124,12 @@ Tensor edge_features(const Tensor &edge_index, const Tensor &edge_attr, at::Tens
         is_one_level ? in.sources : checked_nodes(call, targets, counts[1], in.column, pos_type);
     ns_result *out = call.result({kRows, in.width}, at::kFloat);
     call.run(&ns_backend::edge_features, in, call.ints(idx, "idx"),
-             checked_count(padding, "padding"), trusted, out);
+             checked_count(padding, "padding"), out);
     return call.take(out);
 }
 
 Tensor stretch_colors(const Tensor &colors, double blend) {
-    Call call("colors", device_of(colors, "colors"));
+    Call call("colors", device_of(colors, "colors"), Capture::kAllowed);
     check_floats(colors, "colors", 3);
     ns_result *out = call.result_like(colors, colors.scalar_type());
     call.run(&ns_backend::stretch_colors, call.matrix(colors, "colors"), blend, out);
@@ -137,7 +138,7 @@ Tensor stretch_colors(const Tensor &colors, double blend) {
 
 Tensor join_columns(at::TensorList parts) {
     TORCH_CHECK_VALUE(!parts.empty(), "there are no parts");
-    Call call("the first part", device_of(parts[0], "a part"));
+    Call call("the first part", device_of(parts[0], "a part"), Capture::kAllowed);
     std::vector<ns_matrix> matrices;
     int64_t width = 0;
     for (const Tensor &part : parts) {
@@ -163,8 +164,9 @@ void define_geometry_operators(torch::Library &library) {
         "_edge_features(Tensor edge_index, Tensor edge_attr, Tensor[] sources, Tensor[] targets, "
         "int[] counts, int[] features, str kind, Tensor? idx, int padding, bool trusted) -> Tensor",
         &edge_features);
-    define(library, "_join_columns(Tensor[] parts) -> Tensor", &join_columns);
-    define(library, "_stretch_colors(Tensor colors, float blend) -> Tensor", &stretch_colors);
+    define_capturable(library, "_join_columns(Tensor[] parts) -> Tensor", &join_columns);
+    define_capturable(library, "_stretch_colors(Tensor colors, float blend) -> Tensor",
+                      &stretch_colors);
 }
 
 } // namespace nagsample

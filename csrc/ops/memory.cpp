@@ -37,9 +37,10 @@ at::Tensor pooled_cat(at::TensorList parts) {
 } // namespace
 
 void define_memory_operators(torch::Library &library) {
-    define(library, "_pooled_zeros(Tensor like, int[] shape) -> Tensor", &pooled_zeros);
-    define(library, "_pooled_cast(Tensor tensor, ScalarType dtype) -> Tensor", &pooled_cast);
-    define(library, "_pooled_cat(Tensor[] parts) -> Tensor", &pooled_cat);
+    define_capturable(library, "_pooled_zeros(Tensor like, int[] shape) -> Tensor", &pooled_zeros);
+    define_capturable(library, "_pooled_cast(Tensor tensor, ScalarType dtype) -> Tensor",
+                      &pooled_cast);
+    define_capturable(library, "_pooled_cat(Tensor[] parts) -> Tensor", &pooled_cat);
 }
 
 } // namespace nagsample

@@ -4,7 +4,7 @@ import backends
 import numpy as np
 import pytest
 import torch
-from calls import NAMES, PUBLIC, RANDOM, calls, operator
+from calls import NAMES, POOLED, PUBLIC, RANDOM, calls, operator
 from checks import assert_equal, listed
 from inputs import INDEX_TYPES, device, ints, t
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
@@ -18,8 +18,7 @@ def test_the_table_of_calls_has_every_operator():
     names = {
         name for name in torch._C._dispatch_get_all_op_names() if name.startswith("nagsample::")
     }
-    without_kernels = ["_training_chain", "_pooled_zeros", "_pooled_cast", "_pooled_cat"]
-    assert names == {f"nagsample::{name}" for name in NAMES + without_kernels}
+    assert names == {f"nagsample::{name}" for name in [*NAMES, *POOLED, "_training_chain"]}
 
 
 @pytest.mark.parametrize("name", PUBLIC)

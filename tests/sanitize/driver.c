@@ -157,8 +157,8 @@ static void *call_kernels(void *pooled) {
     ns_nodes ends = {N, xyz, pos, {NULL}};
     ns_edge_inputs described = {
         edges, NS_MIRRORED, NULL, ends, ends, {-1, -1, -1, -1, -1, 0, -1, -1, -1, -1, 1, 4}, 5};
-    CHECK(edge_features, described, none, 9, false, three);
-    CHECK(edge_features, described, index, 0, false, three);
+    CHECK(edge_features, described, none, 9, three);
+    CHECK(edge_features, described, index, 0, three);
     ns_subgraph subgraph = {one, two, one, one};
     CHECK(k_hop_subgraph, seeds, edges, NS_INFER, (ns_walk){2, NS_BOTH_WAYS, false, true},
           subgraph);

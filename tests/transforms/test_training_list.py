@@ -42,6 +42,15 @@ def test_fused_is_stepwise(backend, rng, dtype, colors):
     check_against_one_by_one(steps, ns.collate([scene] * 2) if rng.integers(2) else scene)
 
 
+def test_edges_that_a_step_of_ones_own_spoils_are_checked_again(backend):
+    def spoil(nag):
+        nag[1].edge_index[0, 0] = 10**6
+        return nag
+
+    with pytest.raises(IndexError, match="is 1000000"):
+        T.Compose([SAMPLING[3], spoil, REST[0]])(described_nag(np.random.default_rng(0)))
+
+
 def test_the_scale_of_colours_is_that_of_all_rows():
     nag = ns.NAG(
         [ns.Data(rgb=torch.tensor([[1.0] * 3, [255] * 3]), dark=torch.tensor([True, False]))]

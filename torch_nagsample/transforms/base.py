@@ -66,8 +66,11 @@ class Transform:
 class Pending(LazyLevels):
     """A `Data` or a `NAG` between two sampling transforms."""
 
-    def __init__(self, data: Data | NAG) -> None:
+    def __init__(self, data: Data | NAG, checked_edges: list[Tensor] | None = None) -> None:
         self.kind = type(data)
+        # The edge lists that selections have made, for whose check a GPU need not wait again.
+        # The selections of one call of Compose share them.
+        self.checked_edges = [] if checked_edges is None else checked_edges
         # By position: what computes edge_attr for the edges that are left (all, if None), and
         # appends so many rows of zeros.
         self.edge_makers: dict[int, Callable[[Tensor | None, int], Tensor]] = {}
@@ -90,6 +93,9 @@ class Pending(LazyLevels):
 
     def finish(self) -> Data | NAG:
         levels = self.close()
+        self.checked_edges += [
+            level.edge_index for level in self.selection.levels if level.has_checked_parents
+        ]
         return (
             levels[0] if issubclass(self.kind, Data) else wrap_levels(levels, self.selection.start)
         )

@@ -5,6 +5,8 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+from torch import Tensor
+
 from .._errors import naming
 from ..data._store import kind_by_name
 from ..data.data import Data
@@ -56,12 +58,12 @@ def _loops_first(transforms: Iterable[Any]) -> list[Any]:
     return ordered
 
 
-def _advance(transform: Sampler, data: Any) -> Any:
+def _advance(transform: Sampler, data: Any, checked_edges: list[Tensor]) -> Any:
     if isinstance(data, (list, tuple)):
-        return [_advance(transform, item) for item in data]
+        return [_advance(transform, item, checked_edges) for item in data]
     if not isinstance(data, (Pending, Data, NAG)):
         return transform(data)
-    pending = data if isinstance(data, Pending) else Pending(data)
+    pending = data if isinstance(data, Pending) else Pending(data, checked_edges)
     transform._check_input(pending.kind)
     transform._naming_errors(transform._advance, pending)
     return pending
@@ -73,14 +75,14 @@ def _finish(data: Any) -> Any:
     return data.finish() if isinstance(data, Pending) else data
 
 
-def _sample(run: list[Any], data: Any) -> Any:
+def _sample(run: list[Any], data: Any, checked_edges: list[Tensor]) -> Any:
     for transform in run:
         if isinstance(transform, Sampler):
-            data = _advance(transform, data)
+            data = _advance(transform, data, checked_edges)
             continue
         # A cast that only widens waits until the rows are known, and is not spent on the others.
         if isinstance(data, NAG) and transform is not run[-1]:
-            data = transform._naming_errors(Pending, data)
+            data = transform._naming_errors(lambda nag: Pending(nag, checked_edges), data)
         if not (isinstance(data, Pending) and transform._naming_errors(transform._put_off, data)):
             data = transform(_finish(data))
     return _finish(data)
@@ -108,14 +110,17 @@ class Compose(Transform):
             yield from transform._flattened() if type(transform) is Compose else [transform]
 
     def __call__(self, data: Any) -> Any:
+        checked_edges: list[Tensor] = []
         for family, run in itertools.groupby(_loops_first(self._flattened()), _family):
             if family is Sampler:
-                data = _sample(list(run), data)
+                data = _sample(list(run), data, checked_edges)
             elif family is RandomMove and isinstance(data, NAG):
                 data = apply_moves(list(run), data)
             else:
                 for transform in run:
                     data = transform(data)
+                    if type(transform) not in _BUILT_IN.values():  # It may write in place.
+                        checked_edges.clear()
         return data
 
     @staticmethod

@@ -96,7 +96,7 @@ class OnTheFlyHorizontalEdgeFeatures(_EdgeFeatures):
                 "edge_attr", torch.empty(0, 7, device=level.device)
             )
         nodes, kind = self._nodes(level, i_level), "legacy" if self.legacy else "mirrored"
-        trusted = level.edges.idx is not None
+        trusted = level.has_checked_parents or any(edges is e for e in pending.checked_edges)
 
         def make(idx: Tensor | None, padding: int) -> Tensor:
             with naming(f"{type(self).__name__}: level {i_level}"):

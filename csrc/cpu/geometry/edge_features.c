@@ -117,7 +117,7 @@ static ns_status check_within(ns_context *context, ns_ints values, int64_t limit
 }
 
 ns_status ns_cpu_edge_features(ns_context *context, ns_edge_inputs in, ns_ints idx, int64_t padding,
-                               __attribute__((unused)) bool trusted, ns_result *out) {
+                               ns_result *out) {
     NS_TRY(check_within(context, in.edges.source, in.sources.count));
     NS_TRY(check_within(context, in.edges.target, in.targets.count));
     NS_TRY(check_within(context, idx, ns_directed_edges(&in)));

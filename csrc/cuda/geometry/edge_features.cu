@@ -22,11 +22,11 @@ void check_within(Report &report, Ints values, const char *name, int64_t limit) 
 } // namespace
 
 void edge_features(Device &device, ns_edge_inputs in, ns_ints given_idx, int64_t padding,
-                   bool trusted, ns_result *result) {
+                   ns_result *result) {
     Ints source = device.input(in.edges.source), target = device.input(in.edges.target);
     Ints idx = device.input(given_idx);
     int64_t directed = ns_directed_edges(&in), rows = idx.exists() ? idx.size : directed;
-    if (!trusted) {
+    if (!device.context->trusted) {
         Report report(device);
         check_within(report, source, in.edges.source.name, in.sources.count);
         check_within(report, target, in.edges.target.name, in.targets.count);
