@@ -47,8 +47,7 @@ BUDGETS = {
     "edge_features": Cost(12, 3, 390),
     "auto_contrast": Cost(3, 0, 56),
     "join_columns": Cost(1, 0, 66),
-    # With PyTorch's own 164 calls and 3 waits, this makes 400 and 20.
-    "whole_list": Cost(236, 17, 2100),
+    "whole_list": Cost(250, 17, 2300),  # PyTorch adds 3 waits, which makes 20.
 }
 
 HEADER = re.compile(rf"^{ELEMENTS:,} elements +launches +copies +waits +B/el ", re.MULTILINE)

@@ -4,6 +4,8 @@
 
 #include "common/number.h"
 
+enum { NS_MOST_EDGE_COLUMNS = 18 };
+
 typedef struct {
     float x, y, z;
 } ns_triple;

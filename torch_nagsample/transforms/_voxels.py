@@ -125,13 +125,13 @@ def _warn(dropped: list[str], guessed: list[str]) -> None:
     if len(dropped) > 0:
         warnings.warn(
             f"GridSampling3D drops {', '.join(dropped)}, as the points that they name are merged",
-            stacklevel=5,
+            stacklevel=6,
         )
     if len(guessed) > 0:
         warnings.warn(
             f"GridSampling3D averages the integers in {', '.join(guessed)}. Choose with `reduce=`, "
             "or with `data.set(key, value, role=...)`: 'category' votes, and 'measure' averages",
-            stacklevel=5,
+            stacklevel=6,
         )
 
 

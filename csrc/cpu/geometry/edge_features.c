@@ -57,10 +57,10 @@ NS_INLINE void put(const ns_edge_inputs *in, edge_block *block, int at, ns_edge_
 
 NS_INLINE void put_pairs(const ns_edge_inputs in, float *out, int64_t begin, int64_t end) {
     edge_block block;
+    /* Written here first, so that each row is stored once, in whole vectors. */
+    float forward[BLOCK * NS_MOST_EDGE_COLUMNS] = {0}, backward[BLOCK * NS_MOST_EDGE_COLUMNS] = {0};
     for (int64_t first = begin; first < end; first += BLOCK) {
         int count = (int)ns_min(BLOCK, end - first);
-        /* Written here first, so that each row is stored once, in whole vectors. */
-        float forward[BLOCK * 2 * NS_EDGE_FEATURES], backward[BLOCK * 2 * NS_EDGE_FEATURES];
         for (int at = 0; at < count; at++) block.edge[at] = first + at;
         find_shapes(&in, &block, count);
         for (int64_t at = 0; at < count; at++) {
@@ -81,17 +81,17 @@ NS_TASK(describe_pairs, features_job) {
     }
     /* The usual layout as constants, which leaves the loop without branches. */
     for (int i = 0; i < NS_EDGE_FEATURES; i++) in.column[i] = all[i];
-    in.width = 18;
+    in.width = NS_MOST_EDGE_COLUMNS;
     put_pairs(in, job->out, begin, end);
 }
 
 NS_TASK(describe_rows, features_job) {
     ns_edge_inputs in = job->in;
     int64_t edges = in.edges.source.count;
+    float rows[BLOCK * NS_MOST_EDGE_COLUMNS] = {0};
     edge_block block;
     for (int64_t first = begin; first < end; first += BLOCK) {
         int count = (int)ns_min(BLOCK, end - first);
-        float rows[BLOCK * 2 * NS_EDGE_FEATURES];
         bool is_reverse[BLOCK];
         for (int at = 0; at < count; at++) {
             int64_t wanted = job->idx ? job->idx[first + at] : first + at;

@@ -38,7 +38,7 @@ void edge_features(Device &device, ns_edge_inputs in, ns_ints given_idx, int64_t
     in.targets = nodes_on(device, in.targets);
     Span<float> out = device.result<float>(result, rows + padding, in.width);
     device.for_each(rows + padding, [=] NS_DEVICE(int64_t row) {
-        float features[2 * NS_EDGE_FEATURES] = {};
+        float features[NS_MOST_EDGE_COLUMNS] = {};
         int64_t wanted = row >= rows ? -1 : idx.exists() ? idx[row] : row;
         if (ns_within(wanted, directed)) {
             bool is_reverse = wanted >= source.size;
