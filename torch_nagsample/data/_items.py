@@ -97,7 +97,8 @@ class Grouped(Store):
         return key in self._per_item and sized and len(value) == self.num_graphs
 
     def _forget_index_types(self) -> None:
-        self._items = tuple(item._replace(index_types={}) for item in self._items)
+        if any(item.index_types for item in self._items):
+            self._items = tuple(item._replace(index_types={}) for item in self._items)
 
     def _share_among_items(self, key: str) -> None:
         self._per_item -= {key}

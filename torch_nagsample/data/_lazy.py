@@ -1,9 +1,11 @@
 """Turning levels into a Selection, and back."""
 
 import copy
+import operator
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from ._index import as_index
@@ -51,6 +53,10 @@ def _open_level(data: Store, is_lowest: bool, is_highest: bool) -> Level:
     return level
 
 
+def _is_long(values: dict[str, Any], key: str) -> bool:
+    return getattr(values.get(key), "dtype", None) == torch.long
+
+
 class LazyLevels:
     """A selection in progress, and the levels that it started from, which it never changes."""
 
@@ -72,7 +78,10 @@ class LazyLevels:
         if "super_index" in source and position + 1 < len(self.sources):
             values["super_index"] = level.super_index
         if "sub" in source and position > 0:
-            values["sub"] = Cluster(level.sub_pointers, level.sub_points)
+            sub, links = source.sub, (level.sub_pointers, level.sub_points)
+            values["sub"] = (
+                sub if all(map(operator.is_, links, sub._tensors())) else Cluster(*links)
+            )
 
         listed = [key for key in source._tuple_keys() if key not in values] if level.tuples else []
         values.update({key: source[key] for key in listed})
@@ -82,13 +91,22 @@ class LazyLevels:
         for key, kind in source._kinds.items():
             if kind != "global" and key not in values:
                 data._remove(key)
+        old = source._values
         for key, value in values.items():
+            if value is old.get(key) and key not in level.roles:
+                continue
             is_edge = key == "edge_index" or key in level.edges.dense or key in level.edges.ragged
             kind = "edge" if is_edge else "global" if key in listed else "node"
             data._put(key, value, kind, level.roles.get(key))
         if source._num_nodes is not None or data.num_nodes != level.size:
             data.num_nodes = level.size
-        if level.is_batch():
+        if (
+            level.ptr is old.get("ptr")
+            and self.selection.origins is None
+            and _is_long(old, "batch")
+        ):
+            data._put("batch", old["batch"], "node")
+        elif level.is_batch():
             return regroup(data, level.ptr, self.selection.origins, level.object_shifts)
         return data
 

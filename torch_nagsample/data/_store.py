@@ -101,8 +101,8 @@ class Store(Movable):
     def _settle_references(self, new: list[str], movable: list[str]) -> None:
         """Tries the `new` references against their values, and makes global those of `movable`
         that describe a list of tuples."""
-        for key in new:
-            is_guess = _may_refer(key) and key not in self._roles and self._role(key) == "reference"
+        for key in filter(_may_refer, new):
+            is_guess = key not in self._roles and self._role(key) == "reference"
             nodes = self.num_nodes if is_guess else 0
             if nodes and _roles.may_name_other_things(key, self._values[key], nodes):
                 self._roles[key] = "category"
@@ -301,9 +301,10 @@ class Store(Movable):
 
     @property
     def device(self) -> torch.device:
-        for key in self._keys_of("node") + self._keys_of("edge") + self._keys_of("global"):
-            if isinstance(self._values[key], (Tensor, _CSR)):
-                return self._values[key].device
+        for kind in ("node", "edge", "global"):
+            for key, value in self._values.items():
+                if self._kinds[key] == kind and isinstance(value, (Tensor, _CSR)):
+                    return value.device
         return torch.device("cpu")
 
     def __copy__(self) -> "Self":

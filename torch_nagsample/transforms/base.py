@@ -113,6 +113,7 @@ class Sampler(Transform):
     """
 
     _IN_TYPE: ClassVar[type] = NAG
+    _drops_rows: ClassVar[bool] = True
     i_level: int | None = 0
 
     def choose(self, data: Data) -> Any:

@@ -30,6 +30,7 @@ class NodeSize(IndexSampler):
     """Stores as `node_size`, on each level above `low`, how many nodes of `low` each node holds."""
 
     _IN_TYPE = NAG
+    _drops_rows = False
 
     def __init__(self, low: int = 0) -> None:
         self.low = _check.integer("low", low, -1)

@@ -13,7 +13,7 @@ from ..data.data import Data
 from ..data.nag import NAG
 from .base import Pending, Sampler, Transform
 from .cast import NAGCast
-from .edges import NAGAddSelfLoops
+from .edges import NAGAddSelfLoops, OnTheFlyHorizontalEdgeFeatures
 from .geometry import RandomMove, apply_moves
 from .keys import AddKeysTo, NAGAddKeysTo
 
@@ -47,6 +47,20 @@ def _joins_nodes(transform: Any) -> bool:
     )
 
 
+class _FeaturesAndLoops(Sampler):
+    """Two steps as one, with the first one's name in errors."""
+
+    _drops_rows = False
+
+    def __init__(self, features: OnTheFlyHorizontalEdgeFeatures) -> None:
+        self._check_input = features._check_input  # type: ignore[method-assign]
+        self._naming_errors = features._naming_errors  # type: ignore[method-assign]
+        self.features = features
+
+    def _advance(self, pending: Pending) -> None:
+        self.features._advance(pending, with_loops=True)
+
+
 def _loops_first(transforms: Iterable[Any]) -> list[Any]:
     """Right behind the edge features, the loops need no copy of them."""
     ordered: list[Any] = []
@@ -54,7 +68,11 @@ def _loops_first(transforms: Iterable[Any]) -> list[Any]:
         at = len(ordered)
         while type(transform) is NAGAddSelfLoops and at and _joins_nodes(ordered[at - 1]):
             at -= 1
-        ordered.insert(at, transform)
+        before = ordered[at - 1] if at and type(transform) is NAGAddSelfLoops else None
+        if type(before) is OnTheFlyHorizontalEdgeFeatures:
+            ordered[at - 1] = _FeaturesAndLoops(before)
+        else:
+            ordered.insert(at, transform)
     return ordered
 
 
@@ -76,12 +94,12 @@ def _finish(data: Any) -> Any:
 
 
 def _sample(run: list[Any], data: Any, checked_edges: list[Tensor]) -> Any:
-    for transform in run:
+    for i, transform in enumerate(run):
         if isinstance(transform, Sampler):
             data = _advance(transform, data, checked_edges)
             continue
         # A cast that only widens waits until the rows are known, and is not spent on the others.
-        if isinstance(data, NAG) and transform is not run[-1]:
+        if isinstance(data, NAG) and any(getattr(t, "_drops_rows", False) for t in run[i + 1 :]):
             data = transform._naming_errors(lambda nag: Pending(nag, checked_edges), data)
         if not (isinstance(data, Pending) and transform._naming_errors(transform._put_off, data)):
             data = transform(_finish(data))

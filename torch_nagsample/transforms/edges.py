@@ -25,6 +25,7 @@ def _refuse_others(keys: Sequence[str]) -> None:
 
 class _EdgeFeatures(IndexSampler):
     _IN_TYPE = NAG
+    _drops_rows = False
     _ORDER: ClassVar[Sequence[str]]
 
     def __init__(
@@ -78,12 +79,13 @@ class OnTheFlyHorizontalEdgeFeatures(_EdgeFeatures):
         super().__init__(keys, use_mean_normal)
         self.legacy = _check.flag("legacy", legacy)
 
-    def _advance(self, pending: Pending) -> None:
+    def _advance(self, pending: Pending, with_loops: bool = False) -> None:
+        """`with_loops` also does what NAGAddSelfLoops would next, which spares a copy."""
         for position, source in enumerate(pending.sources):
             if pending.selection.start + position > 0 and "edge_index" in source:
-                self._mirror(pending, position)
+                self._mirror(pending, position, with_loops)
 
-    def _mirror(self, pending: Pending, position: int) -> None:
+    def _mirror(self, pending: Pending, position: int, with_loops: bool) -> None:
         pending.make_edges(position)
         level, i_level = pending.selection.level(position), pending.selection.start + position
         with naming(f"level {i_level}"):
@@ -105,10 +107,15 @@ class OnTheFlyHorizontalEdgeFeatures(_EdgeFeatures):
                 )
 
         source, target = edges.unbind()
-        level.edge_index = torch.cat([source, target, target, source]).view(2, 2 * len(source))
-        level.edges = empty_table()
+        loops = (
+            [torch.arange(level.size, device=level.device)] if with_loops and edges.numel() else []
+        )
+        ends = torch.cat([source, target, *loops, target, source, *loops])
+        level.edge_index, level.edges = ends.view(2, ends.shape[0] // 2), empty_table()
         if self.keys:
             pending.edge_makers[position] = make
+        if loops:
+            pending.make_edges(position, padding=level.size)
 
 
 class OnTheFlyVerticalEdgeFeatures(_EdgeFeatures):
@@ -142,6 +149,7 @@ class NAGAddSelfLoops(IndexSampler):
     """
 
     _IN_TYPE = NAG
+    _drops_rows = False
 
     def _advance(self, pending: Pending) -> None:
         for position, level in enumerate(pending.selection.levels):

@@ -1,7 +1,7 @@
 /* Features of edges. An edge and its reverse share all their arithmetic. */
 #include "common/edge_features.h"
 #include "cpu/kernels.h"
-#include "cpu/primitives/runtime.h"
+#include "cpu/primitives/scan.h"
 
 typedef struct {
     ns_edge_inputs in;
@@ -55,33 +55,57 @@ NS_INLINE void put(const ns_edge_inputs *in, edge_block *block, int at, ns_edge_
                          shape);
 }
 
+/* What turns each value of a block's rows into that of the reverse, but for swapped angles. */
+NS_INLINE void find_signs(const ns_edge_inputs *in, float *signs) {
+    const int *column = in->column;
+    ns_edge_rows row = {NULL, signs};
+    for (int i = 0; i < in->width; i++) signs[i] = 1;
+    ns_put_triple(row, column[NS_MEAN_OFFSET], (ns_triple){1, 1, 1}, -1);
+    ns_put_triple(row, column[NS_CENTROID_DIRECTION], (ns_triple){1, 1, 1}, -1);
+    for (int log = 0; log < 4; log++) ns_put_feature(row, column[NS_FIRST_LOG + log], 1, -1);
+    for (int i = in->width; i < BLOCK * in->width; i++) signs[i] = signs[i - in->width];
+}
+
 NS_INLINE void put_pairs(const ns_edge_inputs in, float *out, int64_t begin, int64_t end) {
     edge_block block;
     /* Written here first, so that each row is stored once, in whole vectors. */
     float forward[BLOCK * NS_MOST_EDGE_COLUMNS] = {0}, backward[BLOCK * NS_MOST_EDGE_COLUMNS] = {0};
+    bool swaps = in.kind == NS_MIRRORED;
+    if (!swaps) find_signs(&in, backward);
     for (int64_t first = begin; first < end; first += BLOCK) {
-        int count = (int)ns_min(BLOCK, end - first);
+        int count = (int)ns_min(BLOCK, end - first), values = count * in.width;
+        float *there = out + first * in.width, *back = there + in.edges.source.count * in.width;
         for (int at = 0; at < count; at++) block.edge[at] = first + at;
         find_shapes(&in, &block, count);
         for (int64_t at = 0; at < count; at++) {
-            put(&in, &block, (int)at,
-                (ns_edge_rows){&forward[at * in.width], &backward[at * in.width]});
+            /* The lines arrive while the rows are computed. */
+            for (int line = 0; line < in.width; line += NS_CACHE_LINE / 4) {
+                __builtin_prefetch(there + at * in.width + line, 1);
+                __builtin_prefetch(back + at * in.width + line, 1);
+            }
+            float *reverse = swaps ? &backward[at * in.width] : NULL;
+            put(&in, &block, (int)at, (ns_edge_rows){&forward[at * in.width], reverse});
         }
-        store(out + first * in.width, forward, count * in.width);
-        store(out + (in.edges.source.count + first) * in.width, backward, count * in.width);
+        store(there, forward, values);
+        if (swaps) store(back, backward, values);
+        for (int i = 0; !swaps && i < values; i++) back[i] = ns_one_nan(forward[i] * backward[i]);
     }
 }
 
 NS_TASK(describe_pairs, features_job) {
     static const int all[NS_EDGE_FEATURES] = {0, 3, 6, 7, 8, 9, 10, 11, 12, 13, 14, 17};
     ns_edge_inputs in = job->in;
-    if (memcmp(job->in.column, all, sizeof all) != 0) {
+    if (memcmp(job->in.column, all, sizeof all) != 0 || in.kind == NS_MIRRORED ||
+        in.sources.pos.type != NS_F32) {
         put_pairs(in, job->out, begin, end);
         return;
     }
     /* The usual layout as constants, which leaves the loop without branches. */
     for (int i = 0; i < NS_EDGE_FEATURES; i++) in.column[i] = all[i];
     in.width = NS_MOST_EDGE_COLUMNS;
+    in.kind = NS_MIRRORED_KEEPING_ANGLES;
+    in.sources.pos.type = NS_F32;
+    if (!in.offsets || !in.sources.normal || !in.sources.pos.data) __builtin_unreachable();
     put_pairs(in, job->out, begin, end);
 }
 
@@ -108,19 +132,11 @@ NS_TASK(describe_rows, features_job) {
     }
 }
 
-static ns_status check_within(ns_context *context, ns_ints values, int64_t limit) {
-    for (int64_t i = 0; i < values.count; i++) {
-        if (ns_within(values.data[i], limit)) continue;
-        return ns_fail_index(context, values.name, i, values.data[i], limit);
-    }
-    return NS_OK;
-}
-
 ns_status ns_cpu_edge_features(ns_context *context, ns_edge_inputs in, ns_ints idx, int64_t padding,
                                ns_result *out) {
-    NS_TRY(check_within(context, in.edges.source, in.sources.count));
-    NS_TRY(check_within(context, in.edges.target, in.targets.count));
-    NS_TRY(check_within(context, idx, ns_directed_edges(&in)));
+    NS_TRY(ns_check_indices(context, in.edges.source, in.sources.count, NULL));
+    NS_TRY(ns_check_indices(context, in.edges.target, in.targets.count, NULL));
+    NS_TRY(ns_check_indices(context, idx, ns_directed_edges(&in), NULL));
     features_job job = {.in = in, .idx = idx.data};
     int64_t rows = idx.data ? idx.count : ns_directed_edges(&in);
     NS_RESULT(context, job.out, out, rows + padding);
