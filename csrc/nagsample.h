@@ -134,6 +134,11 @@ typedef struct {
 typedef ns_status ns_aggregate_each_fn(ns_context *, const ns_aggregand *aggregands, int count,
                                        ns_ints index, int64_t groups);
 
+/* `extremes` is NS_MIN or NS_MAX of src. rows: like it, the first row of src that holds each value,
+ * or src.rows for none. */
+typedef ns_status ns_first_holders_fn(ns_context *, ns_matrix src, ns_ints index,
+                                      ns_matrix extremes, ns_result *rows);
+
 typedef enum { NS_STRAY_FAILS, NS_STRAY_IGNORED, NS_STRAY_LAST } ns_stray_labels;
 
 /* counts: [groups, bins]. */
@@ -203,6 +208,61 @@ typedef struct {
 /* pos is F32 or F64; batch is optional. idx: [found]; pointers: [seeds + 1]. */
 typedef ns_status ns_radius_nodes_fn(ns_context *, ns_matrix pos, ns_ints seeds, ns_ints batch,
                                      ns_ball, ns_result *idx, ns_result *pointers);
+
+/* pos is F32 or F64, with at most NS_MOST_POINTS rows. batch is optional, and may hold any values.
+ */
+typedef struct {
+    ns_matrix pos;
+    ns_ints batch;
+    const char *name;
+} ns_cloud;
+
+#define NS_MOST_POINTS (((int64_t)1 << 31) - 256)
+
+/* Without queries, each point asks for the others. Both have a batch, or neither has. Distances are
+ * in the queries' type and over their columns; the points' are no wider and no fewer. Of equally
+ * near points, the lower id comes first. */
+typedef struct {
+    ns_cloud points, queries;
+} ns_search;
+
+/* idx: [queries, k], nearest first, up to r_max inclusive, then -1; squares: their squared
+ * distances in the queries' type, then -1. */
+typedef ns_status ns_nearest_neighbors_fn(ns_context *, ns_search, int64_t k, double r_max,
+                                          ns_result *idx, ns_result *squares);
+
+/* Which points a full list keeps. NS_NEAREST_FIRST takes an infinite radius, and the other two
+ * list by ascending id. */
+typedef enum { NS_NEAREST_BY_ID, NS_AT_RANDOM, NS_NEAREST_FIRST } ns_choice;
+
+typedef struct {
+    double radius; /* Exclusive. */
+    int64_t k_max;
+    ns_choice choice;
+    bool loops; /* Points that ask for the others have themselves among their k_max. */
+    uint64_t seed;
+} ns_reach;
+
+/* pointers: [queries + 1], and idx: [found]. Where pointers is NULL, idx is [2, found]: the queries
+ * and then the points, or the other way round. */
+typedef struct {
+    ns_result *idx, *pointers;
+    bool points_first;
+} ns_lists;
+
+typedef ns_status ns_neighbor_lists_fn(ns_context *, ns_search, ns_reach, ns_lists out);
+
+/* A share of each item's points, from one ratio or one for each value of the batch, which are in
+ * host memory. With no ratio, `count` of them. */
+typedef struct {
+    const double *ratios;
+    int64_t ratio_count, count;
+    bool starts_at_random;
+    uint64_t seed;
+} ns_picks;
+
+/* idx: by ascending item, in the order of picking. */
+typedef ns_status ns_farthest_points_fn(ns_context *, ns_cloud, ns_picks, ns_result *idx);
 
 /* ---- Graphs ---- */
 
@@ -381,6 +441,7 @@ typedef ns_status ns_segment_owners_fn(ns_context *, ns_ints pointers, int64_t v
     X(consecutive_below)                                                                           \
     X(group_by)                                                                                    \
     X(aggregate)                                                                                   \
+    X(first_holders)                                                                               \
     X(histogram)                                                                                   \
     X(instance_overlaps)                                                                           \
     X(unit_rows)                                                                                   \
@@ -397,6 +458,9 @@ typedef ns_status ns_segment_owners_fn(ns_context *, ns_ints pointers, int64_t v
     X(join_columns)                                                                                \
     X(k_hop_subgraph)                                                                              \
     X(radius_nodes)                                                                                \
+    X(nearest_neighbors)                                                                           \
+    X(neighbor_lists)                                                                              \
+    X(farthest_points)                                                                             \
     X(to_csc)                                                                                      \
     X(neighbor_sample)                                                                             \
     X(edges_to_keep)                                                                               \

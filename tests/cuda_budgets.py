@@ -47,6 +47,9 @@ BUDGETS = {
     "edge_features": Cost(12, 3, 390),
     "auto_contrast": Cost(3, 0, 56),
     "join_columns": Cost(1, 0, 66),
+    "nearest_neighbors": Cost(99, 9, 9999),
+    "radius": Cost(99, 9, 9999),
+    "fps": Cost(99, 9, 9999),
     "whole_list": Cost(250, 17, 2300),  # PyTorch adds 3 waits, which makes 20.
 }
 

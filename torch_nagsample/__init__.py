@@ -21,6 +21,16 @@ from .ops.graph import NeighborSample, edges_to_keep, k_hop_subgraph, neighbor_s
 from .ops.group import aggregate, consecutive_cluster, group_by, histogram, instance_overlaps
 from .ops.neighbors import radius_nodes
 from .ops.sample import random_subset, sparse_sample, weighted_sample
+from .ops.search import (
+    fps,
+    knn,
+    knn_graph,
+    knn_interpolate,
+    nearest,
+    nearest_neighbors,
+    radius,
+    radius_graph,
+)
 from .ops.select import gather_rows, nag_select
 from .ops.voxel import grid_cluster, voxel_grid, voxelize
 from .pyg import _conversion
@@ -49,6 +59,7 @@ __all__ = [
     "edges_to_keep",
     "example_scene",
     "exclude_edges",
+    "fps",
     "gather_rows",
     "graph_khop_sampler",
     "grid_cluster",
@@ -56,10 +67,17 @@ __all__ = [
     "histogram",
     "instance_overlaps",
     "k_hop_subgraph",
+    "knn",
+    "knn_graph",
+    "knn_interpolate",
     "library_path",
     "nag_select",
+    "nearest",
+    "nearest_neighbors",
     "neighbor_sample",
     "nn",
+    "radius",
+    "radius_graph",
     "radius_nodes",
     "random_subset",
     "read_cloud",

@@ -53,9 +53,14 @@ static inline ns_status ns_fail_overlap(ns_context *context, const char *name, i
                    values);
 }
 
+static inline ns_status ns_fail_point(ns_context *context, const char *name, int64_t row,
+                                      double value) {
+    return NS_FAIL(context, NS_BAD_VALUE, "%s must be finite, but row %" PRId64 " holds %g", name,
+                   row, value != value ? (double)NAN : value);
+}
+
 static inline ns_status ns_fail_coordinate(ns_context *context, int64_t row, double value) {
-    return NS_FAIL(context, NS_BAD_VALUE, "pos must be finite, but row %" PRId64 " holds %g", row,
-                   value != value ? (double)NAN : value);
+    return ns_fail_point(context, "pos", row, value);
 }
 
 static inline ns_status ns_fail_weight(ns_context *context, const char *name, int64_t position,

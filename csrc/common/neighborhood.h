@@ -20,6 +20,11 @@ NS_INLINE double ns_squared_radius(ns_ball ball) {
     return ball.radius > 0 && square == 0 ? ns_double_of(1) : square;
 }
 
+/* Whether ordering the nodes into a tree is quicker than a pass over them for each seed. */
+NS_INLINE bool ns_has_many_seeds(ns_matrix pos, ns_ints seeds) {
+    return seeds.count > 64 && seeds.count <= NS_MOST_POINTS && pos.rows <= NS_MOST_POINTS;
+}
+
 /* A node's state in a walk. The edges of an expanded node have been followed. */
 enum { NS_UNREACHED = 0, NS_REACHED = 1, NS_EXPANDED = 3 };
 

@@ -71,4 +71,9 @@ NS_INLINE void ns_store_unit_row(void *out, ns_matrix src, const void *fallback,
     }
 }
 
+/* Of a group's member. NaN wins both extremes. */
+NS_INLINE bool ns_holds_extreme(double value, double extreme) {
+    return (value == extreme) | (value != value);
+}
+
 #endif

@@ -58,9 +58,11 @@ struct Aggregate : torch::autograd::Function<Aggregate> {
     static Tensor forward(AutogradContext *context, const Tensor &src, const Tensor &index,
                           const std::string &reduce, const OptionalCount &num_groups) {
         at::AutoDispatchBelowADInplaceOrView below;
-        context->save_for_backward({index});
         context->saved_data["reduce"] = reduce;
         Tensor out = dispatch_aggregate(src, index, reduce, num_groups);
+        context->save_for_backward({index, reduce == "min" || reduce == "max"
+                                               ? dispatch_first_holders(src, index, out)
+                                               : Tensor()});
         context->saved_data["groups"] = out.sym_size(0);
         return out;
     }
@@ -69,6 +71,13 @@ struct Aggregate : torch::autograd::Function<Aggregate> {
         Tensor index = context->get_saved_variables()[0].to(at::kLong), grad = grads[0];
         const std::string &reduce = context->saved_data["reduce"].toStringRef();
         c10::SymInt groups = context->saved_data["groups"].toSymInt();
+        if (Tensor holders = context->get_saved_variables()[1]; holders.defined()) {
+            // Empty groups write to a spare row.
+            std::vector<c10::SymInt> shape = grad.sym_sizes().vec();
+            shape[0] = index.sym_size(0) + 1;
+            grad = grad.new_zeros_symint(shape).scatter_(0, holders, grad);
+            return {grad.narrow_symint(0, 0, index.sym_size(0)), Tensor(), Tensor(), Tensor()};
+        }
         if (reduce == "mean") {
             Tensor sizes = dispatch_aggregate(at::ones_like(index), index, "sum", groups);
             Tensor divisors = along_rows(sizes.clamp_min(1), grad);
@@ -104,8 +113,6 @@ Tensor aggregate_with_gradient(const Tensor &src, const Tensor &index, c10::stri
         at::AutoDispatchBelowADInplaceOrView below;
         return dispatch_aggregate(src, index, reduce, std::move(num_groups));
     }
-    TORCH_CHECK_VALUE(reduce != "min" && reduce != "max", "src requires grad, but reduce='", reduce,
-                      "' has no gradient; detach src first");
     return Aggregate::apply(src, index, std::string(reduce), num_groups);
 }
 
@@ -142,7 +149,8 @@ TORCH_LIBRARY_IMPL(nagsample, Autograd, library) {
     library.impl("aggregate", &aggregate_with_gradient);
     library.impl("_gather_rows", &private_gather_with_gradient);
     library.impl("_aggregate_each", &aggregate_each_with_gradient);
-    for (auto name : {"_unit_rows", "_move_vectors", "_edge_features", "_stretch_colors"}) {
+    for (auto name : {"_unit_rows", "_move_vectors", "_edge_features", "_stretch_colors",
+                      "nearest_neighbors"}) {
         library.impl(name, torch::autograd::autogradNotImplementedFallback());
     }
 }

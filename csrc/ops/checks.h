@@ -120,13 +120,13 @@ inline at::Tensor as_int64(const at::Tensor &tensor, const char *name) {
 }
 
 // Half types widen exactly to float32; integers take float64.
-inline at::Tensor as_coordinates(const at::Tensor &pos) {
-    check_has_rows(pos, "pos");
+inline at::Tensor as_coordinates(const at::Tensor &pos, const char *name = "pos") {
+    check_has_rows(pos, name);
     at::ScalarType type = pos.scalar_type();
     bool is_half = type == at::kHalf || type == at::kBFloat16;
     TORCH_CHECK_TYPE(is_half || type == at::kFloat || type == at::kDouble || holds_integers(pos),
-                     "pos must hold floats or integers, not ", type_name(type));
-    TORCH_CHECK_VALUE(row_length(pos) > 0, "pos must have a column, but has the shape ",
+                     name, " must hold floats or integers, not ", type_name(type));
+    TORCH_CHECK_VALUE(row_length(pos) > 0, name, " must have a column, but has the shape ",
                       pos.sizes());
     if (type == at::kFloat || type == at::kDouble) return pos;
     return pos.to(is_half ? at::kFloat : at::kDouble);

@@ -28,6 +28,13 @@ inline at::Tensor dispatch_aggregate(const at::Tensor &src, const at::Tensor &in
     return op.call(src, index, reduce, std::move(num_groups));
 }
 
+inline at::Tensor dispatch_first_holders(const at::Tensor &src, const at::Tensor &index,
+                                         const at::Tensor &extremes) {
+    static const auto op =
+        find_operator<decltype(dispatch_first_holders)>("nagsample::_first_holders");
+    return op.call(src, index, extremes);
+}
+
 inline std::vector<at::Tensor> dispatch_aggregate_each(at::TensorList values,
                                                        const at::Tensor &index,
                                                        std::vector<std::string> reductions,

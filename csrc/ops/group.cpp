@@ -122,6 +122,18 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> instance_overlaps(const Tensor &index
     return {call.take(out.pointers), call.take(out.obj), call.take(out.count), call.take(out.y)};
 }
 
+Tensor first_holders(const Tensor &src, const Tensor &index, const Tensor &extremes) {
+    Call call("src", device_of(src, "src"));
+    ns_matrix values = call.matrix(src, "src"), results = call.matrix(extremes, "extremes");
+    ns_ints groups = call.ints(index, "index");
+    check_length(groups, values.rows, "src");
+    TORCH_CHECK_VALUE(results.type == values.type && results.columns == values.columns,
+                      "extremes must have the type and the columns of src");
+    ns_result *rows = call.result_like(extremes, at::kLong);
+    call.run(&ns_backend::first_holders, values, groups, results, rows);
+    return call.take(rows);
+}
+
 Tensor unit_rows(const Tensor &src, const Tensor &fallback) {
     Call call("src", device_of(src, "src"), Capture::kAllowed);
     ns_matrix rows = call.matrix(src, "src"), others = call.matrix(fallback, "fallback");
@@ -161,6 +173,8 @@ void define_group_operators(torch::Library &library) {
            "_aggregate_each(Tensor[] values, Tensor index, str[] reductions, SymInt num_groups, "
            "bool trusted) -> Tensor[]",
            &aggregate_each);
+    define(library, "_first_holders(Tensor src, Tensor index, Tensor extremes) -> Tensor",
+           &first_holders);
     define_capturable(library, "_unit_rows(Tensor src, Tensor fallback) -> Tensor", &unit_rows);
 }
 

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "ops/call.h"
 #include "ops/checks.h"
 #include "ops/library.h"
@@ -22,6 +24,161 @@ TensorPair radius_nodes(const Tensor &pos, const Tensor &seeds, double r,
     return {call.take(idx), call.take(pointers)};
 }
 
+// A cloud among the arguments, under the names that errors give it.
+struct Given {
+    const Tensor &pos;
+    const OptionalTensor &batch;
+    const char *name, *batch_name;
+};
+
+ns_cloud cloud_of(Call &call, const Given &given, bool in_double = false) {
+    Tensor pos = as_coordinates(given.pos, given.name);
+    TORCH_CHECK_VALUE(pos.dim() <= 2, given.name, " must have the shape [points, axes], not ",
+                      pos.sizes());
+    TORCH_CHECK_VALUE(pos.size(0) <= NS_MOST_POINTS, given.name, " has ", pos.size(0),
+                      " rows, but a search takes at most ", NS_MOST_POINTS, "; cut it into tiles");
+    ns_cloud cloud{call.matrix(in_double ? pos.to(at::kDouble) : pos, given.name),
+                   call.ints(given.batch, given.batch_name), given.name};
+    check_length(cloud.batch, pos.size(0), given.name);
+    return cloud;
+}
+
+ns_search search_of(Call &call, const Given &points, const Given &queries) {
+    ns_cloud among = cloud_of(call, points);
+    ns_cloud asking = cloud_of(call, queries, among.pos.type == NS_F64);
+    TORCH_CHECK_VALUE(among.pos.columns == asking.pos.columns, queries.name, " has ",
+                      asking.pos.columns, " columns, but ", points.name, " has ",
+                      among.pos.columns);
+    TORCH_CHECK_VALUE(points.batch.has_value() == queries.batch.has_value(), "give both ",
+                      points.batch_name, " and ", queries.batch_name, ", or neither");
+    return {among, asking};
+}
+
+ns_search search_of(Call &call, const Tensor &x, const Tensor &y, const OptionalTensor &batch_x,
+                    const OptionalTensor &batch_y) {
+    return search_of(call, {x, batch_x, "x", "batch_x"}, {y, batch_y, "y", "batch_y"});
+}
+
+ns_search search_of(Call &call, const Tensor &x, const OptionalTensor &batch) {
+    return {cloud_of(call, {x, batch, "x", "batch"}), {}};
+}
+
+TensorPair nearest_neighbors(const Tensor &points, int64_t k, const OptionalTensor &queries,
+                             std::optional<double> r_max, const OptionalTensor &batch,
+                             const OptionalTensor &query_batch) {
+    Call call("points", device_of(points, "points"));
+    TORCH_CHECK_VALUE(queries || !query_batch, "query_batch is given, but queries is not");
+    Given among{points, batch, "points", "batch"};
+    ns_search search =
+        queries ? search_of(call, among, {*queries, query_batch, "queries", "query_batch"})
+                : ns_search{cloud_of(call, among), {}};
+    checked_count(k, "k");
+    double reach = r_max.value_or(INFINITY);
+    TORCH_CHECK_VALUE(reach >= 0, "r_max must not be negative, but is ", reach);
+    bool is_double = (queries ? search.queries : search.points).pos.type == NS_F64;
+    ns_result *idx = call.result({kRows, k});
+    ns_result *squares = call.result({kRows, k}, is_double ? at::kDouble : at::kFloat);
+    call.run(&ns_backend::nearest_neighbors, search, k, reach, idx, squares);
+    return {call.take(idx), call.take(squares)};
+}
+
+Tensor edges_of(Call &call, ns_search search, ns_reach reach, bool points_first) {
+    ns_result *edges = call.result({2, kRows});
+    call.run(&ns_backend::neighbor_lists, search, reach, ns_lists{edges, nullptr, points_first});
+    return call.take(edges);
+}
+
+bool flows_from_points(c10::string_view flow) {
+    return choose<ns_flow>(flow, "flow", {"source_to_target", "target_to_source"}) ==
+           NS_SOURCE_TO_TARGET;
+}
+
+ns_reach nearest_reach(int64_t k, bool loops) {
+    check_not_negative(k, "k");
+    return {INFINITY, k, NS_NEAREST_FIRST, loops, 0};
+}
+
+ns_reach ball_reach(const Call &call, double r, int64_t k_max, bool loops, c10::string_view select,
+                    std::optional<int64_t> seed) {
+    TORCH_CHECK_VALUE(r >= 0, "r must not be negative, but is ", r);
+    check_not_negative(k_max, "max_num_neighbors");
+    auto choice = choose<ns_choice>(select, "select", {"nearest", "random"});
+    return {r, k_max, choice, loops, choice == NS_AT_RANDOM ? call.seed(seed) : 0};
+}
+
+Tensor knn(const Tensor &x, const Tensor &y, int64_t k, const OptionalTensor &batch_x,
+           const OptionalTensor &batch_y) {
+    Call call("x", device_of(x, "x"));
+    return edges_of(call, search_of(call, x, y, batch_x, batch_y), nearest_reach(k, false), false);
+}
+
+Tensor knn_graph(const Tensor &x, int64_t k, const OptionalTensor &batch, bool loop,
+                 c10::string_view flow) {
+    Call call("x", device_of(x, "x"));
+    return edges_of(call, search_of(call, x, batch), nearest_reach(k, loop),
+                    flows_from_points(flow));
+}
+
+Tensor nearest(const Tensor &x, const Tensor &y, const OptionalTensor &batch_x,
+               const OptionalTensor &batch_y) {
+    Call call("x", device_of(x, "x"));
+    ns_search search = search_of(call, {y, batch_y, "y", "batch_y"}, {x, batch_x, "x", "batch_x"});
+    ns_result *idx = call.result();
+    call.run(&ns_backend::neighbor_lists, search, nearest_reach(1, false),
+             ns_lists{idx, call.result(), false});
+    Tensor found = call.take(idx);
+    TORCH_CHECK_VALUE(found.size(0) == x.size(0), x.size(0) - found.size(0),
+                      " points of x have no point of y in their batch item");
+    return found;
+}
+
+Tensor radius(const Tensor &x, const Tensor &y, double r, const OptionalTensor &batch_x,
+              const OptionalTensor &batch_y, int64_t max_num_neighbors, c10::string_view select,
+              std::optional<int64_t> seed) {
+    Call call("x", device_of(x, "x"));
+    ns_search search = search_of(call, x, y, batch_x, batch_y);
+    return edges_of(call, search, ball_reach(call, r, max_num_neighbors, false, select, seed),
+                    false);
+}
+
+Tensor radius_graph(const Tensor &x, double r, const OptionalTensor &batch, bool loop,
+                    int64_t max_num_neighbors, c10::string_view flow, c10::string_view select,
+                    std::optional<int64_t> seed) {
+    Call call("x", device_of(x, "x"));
+    ns_search search = search_of(call, x, batch);
+    bool points_first = flows_from_points(flow);
+    return edges_of(call, search, ball_reach(call, r, max_num_neighbors, loop, select, seed),
+                    points_first);
+}
+
+Tensor fps(const Tensor &src, const OptionalTensor &batch, const OptionalTensor &ratio,
+           bool random_start, std::optional<int64_t> count, std::optional<int64_t> seed) {
+    Call call("src", device_of(src, "src"));
+    check_has_rows(src, "src");
+    ns_cloud cloud = cloud_of(call, {src.dim() > 2 ? src.flatten(1) : src, batch, "src", "batch"});
+    TORCH_CHECK_VALUE(!ratio || !count, "give ratio or count, not both");
+    check_not_negative(count.value_or(0), "count");
+    std::vector<double> ratios(count ? 0 : 1, 0.5);
+    if (ratio) {
+        check_dense(*ratio, "ratio");
+        kernel_type(ratio->scalar_type(), "ratio");
+        TORCH_CHECK_VALUE(ratio->numel() == 1 || (batch && ratio->dim() == 1 && ratio->numel() > 0),
+                          "ratio must be one number or one for each batch item, but has the shape ",
+                          ratio->sizes());
+        Tensor values = ratio->to(at::kCPU, at::kDouble).contiguous();
+        ratios.assign(values.const_data_ptr<double>(),
+                      values.const_data_ptr<double>() + values.numel());
+    }
+    for (double share : ratios) {
+        TORCH_CHECK_VALUE(share >= 0 && share <= 1, "ratio must be from 0 to 1, but is ", share);
+    }
+    ns_picks picks{ratios.data(), static_cast<int64_t>(ratios.size()), count.value_or(0),
+                   random_start, random_start ? call.seed(seed) : 0};
+    ns_result *idx = call.result();
+    call.run(&ns_backend::farthest_points, cloud, picks, idx);
+    return call.take(idx);
+}
+
 } // namespace
 
 void define_neighbors_operators(torch::Library &library) {
@@ -29,6 +186,33 @@ void define_neighbors_operators(torch::Library &library) {
            "radius_nodes(Tensor pos, Tensor seeds, float r, Tensor? batch=None, int? k_max=None, "
            "bool cylindrical=False) -> (Tensor, Tensor)",
            &radius_nodes);
+    define(library,
+           "nearest_neighbors(Tensor points, SymInt k, Tensor? queries=None, float? r_max=None, "
+           "Tensor? batch=None, Tensor? query_batch=None) -> (Tensor, Tensor)",
+           &nearest_neighbors);
+    define(library,
+           "knn(Tensor x, Tensor y, int k, Tensor? batch_x=None, Tensor? batch_y=None) -> Tensor",
+           &knn);
+    define(library,
+           "knn_graph(Tensor x, int k, Tensor? batch=None, bool loop=False, "
+           "str flow='source_to_target') -> Tensor",
+           &knn_graph);
+    define(library,
+           "nearest(Tensor x, Tensor y, Tensor? batch_x=None, Tensor? batch_y=None) -> Tensor",
+           &nearest);
+    define_random(library,
+                  "radius(Tensor x, Tensor y, float r, Tensor? batch_x=None, Tensor? batch_y=None, "
+                  "int max_num_neighbors=32, *, str select='nearest', int? seed=None) -> Tensor",
+                  &radius);
+    define_random(library,
+                  "radius_graph(Tensor x, float r, Tensor? batch=None, bool loop=False, "
+                  "int max_num_neighbors=32, str flow='source_to_target', *, "
+                  "str select='nearest', int? seed=None) -> Tensor",
+                  &radius_graph);
+    define_random(library,
+                  "fps(Tensor src, Tensor? batch=None, Tensor? ratio=None, bool random_start=True, "
+                  "*, int? count=None, int? seed=None) -> Tensor",
+                  &fps);
 }
 
 } // namespace nagsample

@@ -16,6 +16,12 @@ struct Warp {
     template <typename Body> void each(Body body) const {
         for (int lane = kLanes - 1; lane >= 0; lane--) body(lane);
     }
+    template <typename Value> uint64_t largest(Value value_of) const {
+        uint64_t value = 0;
+        each([&](int lane) { value = std::max<uint64_t>(value, value_of(lane)); });
+        return value;
+    }
+    void meet() const {}
 };
 
 template <Join kJoin> struct Totals {

@@ -57,6 +57,16 @@ def test_training_on_two_ranks():
     assert accuracy > majority + 0.2
 
 
+def test_pointnet_learns(tmp_path):
+    ns.write_cloud(tmp_path / "scene.ply", ns.example_scene(20_000))
+    command = [sys.executable, ROOT / "examples/pointnet2.py", tmp_path / "scene.ply", "--steps=30"]
+    output = subprocess.check_output(command, text=True, env=child_environment(), timeout=300)
+    accuracy, majority = map(
+        float, re.search(r"accuracy (.*), majority class (.*)", output).groups()
+    )
+    assert accuracy > majority + 0.1
+
+
 def test_link_batches_hide_their_targets():
     path = ROOT / "examples/link_prediction.py"
     output = subprocess.check_output(

@@ -37,12 +37,32 @@ def test_opcheck(name):
     assert set(torch.library.opcheck(operator(name).default, arguments).values()) == {"SUCCESS"}
 
 
+def test_opcheck_of_pooling():
+    pos, index = calls()["aggregate"]
+    arguments = pos.requires_grad_(), index, "max", 30
+    assert set(torch.library.opcheck(operator("aggregate").default, arguments).values()) == {
+        "SUCCESS"
+    }
+
+
 @pytest.mark.parametrize("name", PUBLIC)
 def test_functions_script_and_compile(name):
     function, arguments = getattr(ns, name), calls()[name]
     expected = function(*arguments)
     assert_equal(torch.jit.script(function)(*arguments), expected)
     assert_equal(torch.compile(function, fullgraph=True, backend="aot_eager")(*arguments), expected)
+
+
+class Interpolation(torch.nn.Module):
+    def forward(self, pos: Tensor) -> Tensor:
+        centres = pos[ns.fps(pos, count=9, seed=3)]
+        return ns.knn_interpolate(centres.sin(), centres, pos)
+
+
+@pytest.mark.parametrize("way", ["script", "export"])
+def test_sampling_and_interpolation_survive(way):
+    pos = torch.rand(50, 3)
+    assert_equal(WAYS[way](Interpolation(), pos)(pos), Interpolation()(pos))
 
 
 def test_scripts_take_plain_numbers():

@@ -42,3 +42,29 @@ def test_pyg(rng, flow, flag):
     assert_equal(ns.consecutive_cluster(edges[0]), consecutive_cluster(edges[0]))
     arguments = t([7, 3, 7]), 2, edges, flag, 90, flow, not flag
     assert_equal(ns.k_hop_subgraph(*arguments), k_hop_subgraph(*arguments))
+
+
+def as_set(pairs):
+    return set(map(tuple, pairs.T.tolist()))
+
+
+@pytest.mark.parametrize("axes", [3, 16])
+@pytest.mark.parametrize("is_batch", [False, True])
+def test_the_searches_of_torch_cluster(rng, axes, is_batch):
+    peer = pytest.importorskip("torch_cluster")
+    from torch_geometric.nn import knn_interpolate
+
+    x, y, r = t(rng.random((400, axes))), t(rng.random((90, axes))), 0.3 if axes == 3 else 1.2
+    batches = [torch.arange(len(own)) * 3 // len(own) if is_batch else None for own in (x, y)]
+    assert_equal(ns.knn(x, y, 7, *batches), peer.knn(x, y, 7, *batches))
+    assert_equal(ns.nearest(x, y, *batches), peer.nearest(x, y, *batches))
+    assert as_set(ns.radius(x, y, r, *batches, 400)) == as_set(peer.radius(x, y, r, *batches, 400))
+    for loop, flow in [(False, "source_to_target"), (True, "target_to_source")]:
+        arguments = x, 5, batches[0], loop, flow
+        assert_equal(ns.knn_graph(*arguments), peer.knn_graph(*arguments))
+        arguments = x, r, batches[0], loop, 400, flow
+        assert as_set(ns.radius_graph(*arguments)) == as_set(peer.radius_graph(*arguments))
+    for ratio in (None, 0.1, 0.3):
+        assert_equal(ns.fps(x, batches[0], ratio, False), peer.fps(x, batches[0], ratio, False))
+    arguments = x.sin(), x, y, *batches
+    torch.testing.assert_close(ns.knn_interpolate(*arguments), knn_interpolate(*arguments))

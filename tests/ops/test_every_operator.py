@@ -30,6 +30,8 @@ MODES = {
     "consecutive_cluster sparse ids": ("consecutive_cluster", lambda ids: (ids << 40,)),
     "sparse_sample no mask": ("sparse_sample", lambda index, *_: (index % 9, 32, 1, None, 7)),
     "radius_nodes no limit": ("radius_nodes", lambda *usual: usual[:3]),
+    "radius_nodes many seeds": ("radius_nodes", lambda pos, *_: (pos, torch.arange(70), 0.1)),
+    "nearest_neighbors many axes": ("nearest_neighbors", lambda x, *_: (x[:200].repeat(1, 4), 3)),
     "neighbor_sample uniform": ("neighbor_sample", lambda *usual: (*usual[:4], None, *usual[5:])),
     "neighbor_sample replace": ("neighbor_sample", lambda *usual: (*usual[:7], True, 9, 7)),
 }

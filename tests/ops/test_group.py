@@ -138,7 +138,7 @@ def test_nan_spreads_within_its_group_and_column_only(backend, how):
 
 
 @pytest.mark.unchecked
-@pytest.mark.parametrize("how", ["sum", "mean", "first", "last"])
+@pytest.mark.parametrize("how", ["sum", "mean", "first", "last", "min", "max"])
 def test_aggregate_gradients(backend, how):
     src, index = (
         torch.rand(6, 2, dtype=torch.float64, requires_grad=True),
@@ -149,12 +149,11 @@ def test_aggregate_gradients(backend, how):
 
 
 @pytest.mark.parametrize("how", ["min", "max"])
-def test_extremes_refuse_a_gradient(backend, how):
-    src = torch.ones(1, requires_grad=True)
-    with pytest.raises(ValueError, match=f"requires grad.*{how}"):
-        ns.aggregate(src, ints([0]), how)
-    with torch.no_grad():
-        assert_equal(ns.aggregate(src, ints([0]), how), [1])
+def test_the_first_member_that_holds_an_extreme_gets_its_gradient(backend, how):
+    nan = float("nan")
+    src = t([[2.0, 1], [7, 0], [2, nan], [2, nan]], requires_grad=True)
+    ns.aggregate(src, ints([0, 2, 0, 0]), how).backward(t([[1.0, 2], [3, 4], [5, 6]]))
+    assert_equal(src.grad, [[1, 0], [5, 6], [0, 2], [0, 0]])
 
 
 @pytest.mark.parametrize("strays", ["ignore", "last"])

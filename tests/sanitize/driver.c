@@ -127,6 +127,7 @@ static void *call_kernels(void *pooled) {
     }
     CHECK(aggregate, xyz, labels, NS_INFER, NS_MEAN, three);
     CHECK(aggregate, xyz, edges.source, NS_INFER, NS_MAX, three);
+    CHECK(first_holders, xyz, index, xyz, three);
     CHECK(histogram, labels, index, NS_INFER, 3, NS_STRAY_LAST, three);
     CHECK(instance_overlaps, index, labels, labels, labels, NS_INFER,
           (ns_overlaps){one, one, one, one});
@@ -164,6 +165,16 @@ static void *call_kernels(void *pooled) {
           subgraph);
     CHECK(k_hop_subgraph, seeds, (ns_edges){ids, index}, NS_INFER, (ns_walk){.hops = 2}, subgraph);
     CHECK(radius_nodes, xyz, seeds, labels, (ns_ball){0.4, 3, 50}, one, one);
+    CHECK(radius_nodes, xyz, half, labels, (ns_ball){0.4, 2, 300}, one, one);
+    ns_cloud cloud = {xyz, labels, ""}, features = {{pos, NS_F32, 150, 12}, none, ""};
+    ns_search among_itself = {.points = {{far, NS_F64, N / 4, 3}, none, ""}};
+    CHECK(nearest_neighbors, (ns_search){cloud, cloud}, 3, 0.5, three, three);
+    CHECK(nearest_neighbors, (ns_search){.points = features}, 3, 9, three, three);
+    for (ns_choice how = NS_NEAREST_BY_ID; how <= NS_NEAREST_FIRST; how++) {
+        ns_reach reach = {how == NS_NEAREST_FIRST ? INFINITY : 1e11, 6, how, true, 0};
+        CHECK(neighbor_lists, among_itself, reach, (ns_lists){two, NULL, true});
+    }
+    CHECK(farthest_points, cloud, (ns_picks){.count = 99, .starts_at_random = true}, one);
     CHECK(to_csc, edges, NS_INFER, one, one, one);
     ns_graph graph = {.colptr = {pointers, NS_I64, GROUPS + 1, 1}, .row = {groups, NS_I64, N, 1}};
     for (int variant = 0; variant < 4; variant++) {

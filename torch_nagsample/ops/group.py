@@ -99,6 +99,11 @@ def _fake_instance_overlaps(
     return pointers, indices(index, pairs), indices(index, pairs), indices(index, pairs)
 
 
+@fake("_first_holders")
+def _fake_first_holders(src: Tensor, index: Tensor, extremes: Tensor) -> Tensor:
+    return indices(src, *extremes.shape)
+
+
 @fake("_unit_rows")
 def _fake_unit_rows(src: Tensor, fallback: Tensor) -> Tensor:
     return src.new_empty(src.shape)

@@ -1,1 +1,12 @@
 """What plugs into PyTorch Geometric, which is imported only once one of its objects is used."""
+
+import importlib
+from typing import Any
+
+__all__ = ["NeighborLoader", "NeighborSampler"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module("._neighbor_loading", __name__), name)

@@ -1,4 +1,5 @@
-/* The nodes within a distance of each seed. Runs of nodes whose box is too far are skipped. */
+/* The nodes within a distance of each seed. A few seeds each pass over the nodes, and skip the runs
+ * whose box is too far. Many seeds search a tree. */
 #include "common/neighborhood.h"
 #include "cpu/kernels.h"
 #include "cpu/primitives/bounding_box.h"
@@ -93,10 +94,32 @@ NS_TASK(list_balls, radius_job) {
     }
 }
 
+/* Queries in float64 make the distances those of ns_squared_distance. */
+static ns_status search_tree(ns_context *context, ns_matrix pos, ns_ints seeds, ns_ints batch,
+                             ns_ball ball, ns_lists out) {
+    double *centres;
+    int64_t *items = NULL;
+    NS_SCRATCH(context, centres, seeds.count * ball.axes);
+    if (batch.data) NS_SCRATCH(context, items, seeds.count);
+    for (int64_t s = 0; s < seeds.count; s++) {
+        for (int64_t axis = 0; axis < ball.axes; axis++) {
+            centres[s * ball.axes + axis] =
+                ns_load_real(pos.data, pos.type, seeds.data[s] * pos.columns + axis);
+        }
+        if (items) items[s] = batch.data[seeds.data[s]];
+    }
+    ns_cloud queries = {{centres, NS_F64, seeds.count, ball.axes}, {items, seeds.count, ""}, "pos"};
+    return ns_cpu_neighbor_lists(context, (ns_search){{pos, batch, "pos"}, queries},
+                                 (ns_reach){.radius = ball.radius, .k_max = ball.k_max}, out);
+}
+
 ns_status ns_cpu_radius_nodes(ns_context *context, ns_matrix pos, ns_ints seeds, ns_ints batch,
                               ns_ball ball, ns_result *idx, ns_result *pointers) {
     radius_job job = {.pos = pos, .seeds = seeds.data, .batch = batch.data, .ball = ball};
     NS_TRY(ns_check_indices(context, seeds, pos.rows, NULL));
+    if (ns_has_many_seeds(pos, seeds)) {
+        return search_tree(context, pos, seeds, batch, ball, (ns_lists){idx, pointers, false});
+    }
     NS_TRY(ns_find_boxes(context, pos, RUN, &job.boxes));
     NS_RESULT(context, job.pointers, pointers, seeds.count + 1);
     int threads = ns_threads(context, seeds.count * ns_ceil_div(pos.rows, 8));

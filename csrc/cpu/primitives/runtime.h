@@ -29,20 +29,22 @@ typedef struct {
 #define NS_AVX2
 #endif
 
-/* Defines a task whose body follows, and sees `job`, `begin`, `end` and `part`. The one body is
- * compiled twice, so the AVX2 path cannot drift from the portable one. */
+/* Defines a task whose body follows, and sees `job`, `begin`, `end`, `part` and the constant
+ * `with_avx2`. The one body is compiled twice, so the AVX2 path cannot drift from the portable one.
+ */
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declared, not evaluated. */
 #define NS_TASK(name, job_type)                                                                    \
-    NS_INLINE void name##_body(job_type *, int64_t, int64_t, int);                                 \
+    NS_INLINE void name##_body(job_type *, int64_t, int64_t, int, bool);                           \
     static void name##_portable(void *job, int64_t begin, int64_t end, int part) {                 \
-        name##_body(job, begin, end, part);                                                        \
+        name##_body(job, begin, end, part, false);                                                 \
     }                                                                                              \
     NS_AVX2 static void name##_avx2(void *job, int64_t begin, int64_t end, int part) {             \
-        name##_body(job, begin, end, part);                                                        \
+        name##_body(job, begin, end, part, true);                                                  \
     }                                                                                              \
     static const ns_task name = {name##_portable, name##_avx2};                                    \
     NS_INLINE void name##_body(job_type *job, int64_t begin, int64_t end,                          \
-                               __attribute__((unused)) int part)
+                               __attribute__((unused)) int part,                                   \
+                               __attribute__((unused)) bool with_avx2)
 
 /* The same for a function `name(avx2, job)` that a task calls, and is too large to inline. */
 #define NS_STEP(name, job_type)                                                                    \

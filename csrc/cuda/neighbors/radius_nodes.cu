@@ -1,5 +1,5 @@
 // The nodes within a distance of each seed. A warp takes one seed and one stretch of the nodes, and
-// passes over the runs of nodes whose bounding boxes are out of reach.
+// passes over the runs of nodes whose bounding boxes are out of reach. Many seeds search a tree.
 #include <cfloat>
 
 #include "common/neighborhood.h"
@@ -112,10 +112,37 @@ void keep_nearest(Device &device, Balls balls, Ints bounds, Ints found, Span<int
                     [=] NS_DEVICE(int64_t i, int64_t rank) { out[rank] = found[i]; });
 }
 
+// Queries in float64 make the distances those of ns_squared_distance.
+void search_tree(Device &device, ns_matrix given_pos, ns_ints given_seeds, ns_ints given_batch,
+                 ns_ball ball, ns_lists out) {
+    Matrix pos = input_matrix(device, given_pos);
+    Ints seeds = device.input(given_seeds), batch = device.input(given_batch);
+    Report report(device);
+    Fault stray = report.index_fault(seeds, given_seeds.name, pos.rows);
+    Span<double> centres = device.scratch<double>(seeds.size * ball.axes);
+    Span<int64_t> items = batch.exists() ? device.scratch<int64_t>(seeds.size) : Span<int64_t>{};
+    device.for_each(seeds.size, [=] NS_DEVICE(int64_t s) {
+        if (!stray.unless(ns_within(seeds[s], pos.rows), s)) return;
+        for (int64_t axis = 0; axis < ball.axes; axis++) {
+            centres[s * ball.axes + axis] = pos.real(seeds[s] * pos.columns + axis);
+        }
+        if (items.exists()) items[s] = batch[seeds[s]];
+    });
+    report.wait();
+    ns_cloud queries{
+        {centres.data, NS_F64, seeds.size, ball.axes}, {items.data, seeds.size, ""}, "pos"};
+    neighbor_lists(device, {{given_pos, given_batch, "pos"}, queries},
+                   {ball.radius, ball.k_max, NS_NEAREST_BY_ID, false, 0}, out);
+}
+
 } // namespace
 
 void radius_nodes(Device &device, ns_matrix given_pos, ns_ints given_seeds, ns_ints batch,
                   ns_ball ball, ns_result *idx, ns_result *result_pointers) {
+    if (ns_has_many_seeds(given_pos, given_seeds)) {
+        return search_tree(device, given_pos, given_seeds, batch, ball,
+                           {idx, result_pointers, false});
+    }
     Matrix pos = input_matrix(device, given_pos);
     Ints seeds = device.input(given_seeds);
     Report report(device);

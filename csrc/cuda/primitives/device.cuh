@@ -128,8 +128,9 @@ enum class Join { kSum, kMax };
 // Has join(cell, amount).
 template <Join> struct Totals;
 
-// Has ballot(test), which gives a bit for each lane that passes test(lane), and each(body), which
-// runs body(lane). All else in a warp's loop must be the same for all its lanes.
+// Has ballot(test), which gives a bit for each lane that passes test(lane); each(body), which runs
+// body(lane); largest(value_of), over the lanes; and meet(), after which lanes see each other's
+// stores. All else in a warp's loop must be the same for all its lanes.
 struct Warp;
 constexpr int kLanes = 32;
 

@@ -15,6 +15,15 @@ struct Warp {
         return __ballot_sync(gpu::kAllLanes, test(gpu::lane_number()));
     }
     template <typename Body> __device__ void each(Body body) const { body(gpu::lane_number()); }
+    template <typename Value> __device__ uint64_t largest(Value value_of) const {
+        uint64_t value = value_of(gpu::lane_number());
+        for (int distance = 1; distance < kLanes; distance *= 2) {
+            uint64_t other = __shfl_xor_sync(gpu::kAllLanes, value, distance);
+            value = other > value ? other : value;
+        }
+        return value;
+    }
+    __device__ void meet() const { __syncwarp(); }
 };
 
 namespace gpu {

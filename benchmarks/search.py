@@ -1,0 +1,125 @@
+"""Neighbour search, farthest point sampling and PyG's loader, each beside its peers."""
+
+import functools
+import importlib
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import torch_nagsample as ns
+
+from . import baseline, workloads
+from .cases import Contest, case, peers
+
+K, REACH = 16, 0.05
+# Stock PyTorch must measure every pair, so each size has this many points to a batch item.
+ITEM = 4096
+
+
+def items_of(n: int, shape: str, device: str) -> tuple[Tensor, Tensor, list[Tensor]]:
+    """A tenth of n points, as each has many neighbours."""
+    pos = workloads.cloud(max(n // 10, 100), shape, device).pos
+    return pos, torch.arange(len(pos), device=device) // ITEM, list(pos.split(ITEM))
+
+
+def distances(a: Tensor, b: Tensor) -> Tensor:
+    return torch.cdist(a, b, compute_mode="donot_use_mm_for_euclid_dist")
+
+
+def tree_of(package: Any, points: Tensor) -> Any:
+    module = "spatial" if package.__name__ == "scipy" else "kdtree"
+    return importlib.import_module(f"{package.__name__}.{module}").KDTree(points.numpy())
+
+
+@case()
+def nearest_neighbors(n: int, shape: str, device: str) -> Contest:
+    pos, batch, items = items_of(n, shape, device)
+
+    def by_trees(package: Any) -> float:
+        threads = {"workers": torch.get_num_threads()} if package.__name__ == "scipy" else {}
+        return sum(tree_of(package, x).query(x.numpy(), K + 1, **threads)[0].sum() for x in items)
+
+    return Contest(
+        lambda: ns.nearest_neighbors(pos, K, batch=batch)[1].sqrt_().sum(),
+        lambda: sum(distances(x, x).topk(K + 1, largest=False).values.sum() for x in items),
+        peers(device, scipy=by_trees, pykdtree=by_trees),
+        (20 + 12 * K) * len(pos),
+    )
+
+
+@case()
+def radius(n: int, shape: str, device: str) -> Contest:
+    pos, batch, items = items_of(n, shape, device)
+    arguments = pos, pos[::4].contiguous(), REACH, batch, batch[::4].contiguous(), 1000
+
+    def by_scipy(package: Any) -> int:
+        trees = [(tree_of(package, x[::4]), tree_of(package, x)) for x in items]
+        return sum(len(a.sparse_distance_matrix(b, REACH, output_type="ndarray")) for a, b in trees)
+
+    return Contest(
+        lambda: ns.radius(*arguments).shape[1],
+        lambda: sum(len((distances(x[::4], x) < REACH).nonzero()) for x in items),
+        peers(device, scipy=by_scipy, torch_cluster=lambda peer: peer.radius(*arguments).shape[1]),
+        25 * len(pos) + ns.radius(*arguments).nbytes,
+    )
+
+
+def stock_fps(pos: Tensor, count: int) -> Tensor:
+    """On all whole items at once."""
+    gaps, rows = torch.full_like(pos[..., 0], torch.inf), torch.arange(len(pos), device=pos.device)
+    picks = [torch.zeros_like(rows)]
+    while len(picks) < count:
+        gaps = gaps.minimum((pos - pos[rows, picks[-1], None]).square().sum(2))
+        picks.append(gaps.argmax(1))
+    return torch.stack(picks, 1)
+
+
+@case()
+def fps(n: int, shape: str, device: str) -> Contest:
+    pos, batch, items = items_of(n, shape, device)
+    size = len(items[0])
+    whole, count = len(pos) // size * size, -(-size // 16)
+    pos, batch, stacked = pos[:whole], batch[:whole], pos[:whole].view(-1, size, 3)
+    others = peers(
+        device,
+        torch_cluster=lambda peer: peer.fps(pos, batch, 1 / 16, False).numel(),
+        fpsample=lambda peer: sum(
+            len(peer.bucket_fps_kdline_sampling(x.numpy(), count, 3 if size < ITEM else 5))
+            for x in stacked
+        ),
+    )
+    return Contest(
+        lambda: ns.fps(pos, batch, 1 / 16, False).numel(),
+        lambda: stock_fps(stacked, count).numel(),
+        others,
+        21 * whole,
+    )
+
+
+@case()
+def loader_pyg(n: int, shape: str, device: str) -> Contest:
+    """Four batches of 1,024 seeds, with 64 features to a node."""
+    from torch_geometric.data import Data
+    from torch_geometric.loader import NeighborLoader
+
+    edges, nodes = workloads.graph(n, device)
+    data = Data(torch.rand(nodes, 64, device=device), edges, y=torch.arange(nodes, device=device))
+    seeds, fanouts = ns.random_subset(nodes, 4096, 0, device), [15, 10, 5]
+    colptr, row, order = ns.to_csc(edges, nodes)
+    loader = functools.cache(lambda kind: kind(data, fanouts, seeds, batch_size=1024))
+
+    def epoch(kind: type) -> int:
+        return sum(batch.num_nodes for batch in loader(kind))
+
+    def stock_batch(own: Tensor) -> int:
+        picked = order[baseline.neighbor_sample(colptr, row, own, fanouts, None)]
+        return len(data.x[edges[:, picked].unique(return_inverse=True)[0]])
+
+    return Contest(
+        lambda: epoch(ns.pyg.NeighborLoader),
+        lambda: sum(map(stock_batch, seeds.split(1024))),
+        peers(device, pyg_lib=lambda _: epoch(NeighborLoader)),
+        700 * epoch(ns.pyg.NeighborLoader),
+        0.1,
+    )

@@ -1,0 +1,222 @@
+import itertools
+import math
+
+import numpy as np
+import pytest
+import search_twins as twins
+import torch
+from checks import assert_equal
+from inputs import ints, t
+
+import torch_nagsample as ns
+
+
+def _with_copies(rng, n, axes):
+    points = rng.random((n, axes))
+    points[rng.random(n) < 0.7] = points[0]
+    return points
+
+
+def _with_outliers(rng, n, axes):
+    points = rng.random((n, axes))
+    points[::97] *= 10.0 ** rng.choice([4, 9, 30], (len(points[::97]), 1))
+    return points
+
+
+SHAPES = {
+    "uniform": lambda rng, n, axes: rng.random((n, axes)) * 4,
+    "lattice": lambda rng, n, axes: rng.integers(6, size=(n, axes)) * 1.0,
+    "copies": _with_copies,
+    "outliers": _with_outliers,
+    "line": lambda rng, n, axes: rng.random((n, 1)) * np.arange(1, axes + 1),
+    "graded": lambda rng, n, axes: rng.normal(size=(n, axes)) * 10 ** rng.uniform(-4, 1, (n, 1)),
+    "far": lambda rng, n, axes: 5e6 + rng.integers(3000, size=(n, axes)) / 1000,
+    "tiny": lambda rng, n, axes: rng.random((n, axes)) * 1e-30,
+}
+
+
+def problem(rng, shape):
+    """Points, queries and their batches, in NumPy. Some items have no points."""
+    rng = np.random.default_rng([rng.integers(99), *shape.encode()])
+    n, axes = rng.choice([1, 15, 17, 130, 400, 700]), rng.choice([1, 2, 3, 3, 3, 5, 9, 20])
+    both = SHAPES[shape](rng, n + 50, axes).astype(rng.choice([np.float32, np.float64]))
+    items = rng.choice([0, 0, 2, 40])
+    batch = rng.integers(items + 1, size=n + 50) * rng.choice([1, -(2**55)])
+    if rng.random() < 0.5:
+        batch[:n].sort()
+    asking = slice(n, n + rng.choice([3, 50]))
+    return both[:n], both[asking], *((batch[:n], batch[asking]) if items else (None, None))
+
+
+def tensors(*arrays):
+    return [None if array is None else t(array) for array in arrays]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_nearest_neighbors_equals_its_twin(backend, rng, shape):
+    points, queries, batch, query_batch = given = problem(rng, shape)
+    x, y, batch_x, batch_y = tensors(*given)
+    for k, r_max in [(1, math.inf), (int(rng.choice([7, 45])), float(rng.choice([1, math.inf])))]:
+        index, squares = ns.nearest_neighbors(x, k, None, r_max, batch_x)
+        assert squares.dtype == x.dtype
+        expected = twins.nearest_neighbors(points, k, None, r_max, batch)
+        assert_equal([index, squares], tensors(*expected))
+    for k, r_max in [(3, 0.0), (20, 2.0), (300, math.inf)]:
+        expected = twins.nearest_neighbors(points, k, queries, r_max, batch, query_batch)
+        assert_equal(ns.nearest_neighbors(x, k, y, r_max, batch_x, batch_y), tensors(*expected))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_lists_of_pairs_equal_their_twin(backend, rng, shape):
+    points, _, batch, _ = given = problem(rng, shape)
+    x, y, batch_x, batch_y = tensors(*given)
+    for k, r in [(0, 1.0), (1, 0.0), (9, 1.0), (10**12, 2.0)]:
+        assert_equal(ns.knn(x, y, k, batch_x, batch_y), t(twins.pairs(*given, k)))
+        assert_equal(ns.radius(x, y, r, batch_x, batch_y, k), t(twins.pairs(*given, k, r)))
+    k, r = int(rng.choice([1, 6, 20])), float(rng.choice([0, 0.5, 1, 2], p=[0.1, 0.3, 0.3, 0.3]))
+    for loop, flow in [(False, "source_to_target"), (True, "target_to_source")]:
+        rows = [0, 1] if loop else [1, 0]
+        expected = twins.pairs(points, None, batch, None, k, None, loop)
+        assert_equal(ns.knn_graph(x, k, batch_x, loop, flow), t(expected[rows]))
+        expected = twins.pairs(points, None, batch, None, k, r, loop)
+        assert_equal(ns.radius_graph(x, r, batch_x, loop, k, flow), t(expected[rows]))
+        drawn = ns.radius_graph(x, r, batch_x, loop, k, flow, select="random")[rows].cpu().numpy()
+        assert (drawn[0] == expected[0]).all()
+        assert np.count_nonzero(drawn[0] == drawn[1]) == (len(x) if loop and r else 0)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_fps_equals_its_twin(backend, rng, shape):
+    points, _, batch, _ = problem(rng, shape)
+    x, batch_x = tensors(points, batch)
+    groups = np.zeros(len(points)) if batch is None else batch
+    items = [np.flatnonzero(groups == item) for item in np.unique(groups)]
+    expected = [twins.fps(points, own, min(len(own), 150), 0) for own in items]
+    assert_equal(ns.fps(x, batch_x, count=150, random_start=False), [*itertools.chain(*expected)])
+    picks = ns.fps(x, batch_x, 0.25).tolist()
+    for own in items:
+        count = math.ceil(len(own) / 4)
+        assert picks[:count] == twins.fps(points, own, count, own.tolist().index(picks[0]))
+        picks = picks[count:]
+    assert picks == []
+
+
+def test_fps_takes_the_arguments_of_torch_cluster(backend):
+    x, batch = torch.arange(130.0)[:, None], ints([0] * 100 + [2] * 30)
+    assert len(ns.fps(x)) == 65
+    assert len(ns.fps(x, batch, 0.1)) == 10 + 3
+    assert sorted(ns.fps(torch.zeros(130, 2), ratio=1).tolist()) == list(range(130))
+    for items in ({"batch": batch}, {"ptr": [0, 100, 100, 130]}):
+        picks = ns.fps(x, ratio=t([0.02, 1, 0.1]), random_start=False, **items)
+        assert_equal(picks, [0, 99, 100, 129, 114])
+
+
+def test_a_random_start_is_uniform_and_its_items_own(backend):
+    x, batch = torch.rand(4000, 3), torch.arange(4000) % 1000
+    starts = ns.fps(x, batch, count=1, seed=5)
+    assert ((starts // 1000).bincount() - 250).abs().max() < 60
+    assert_equal(ns.fps(x[7::1000], batch[7::1000], count=1, seed=5), starts[7:8] // 1000)
+
+
+def test_a_random_ball_is_a_uniform_subset(backend):
+    x, y = torch.arange(12.0)[:, None], torch.zeros(3000, 1)
+    rows = ns.radius(x, y, 5.5, max_num_neighbors=2, select="random", seed=1)[1].view(-1, 2)
+    pairs, counts = rows.unique(dim=0, return_counts=True)
+    assert_equal(pairs, [list(pair) for pair in itertools.combinations(range(6), 2)])
+    assert (counts - 200).abs().max() < 60
+
+
+def test_only_a_random_choice_draws_a_seed(backend):
+    x, state = torch.arange(9.0)[:, None], torch.get_rng_state()
+    ns.radius(x, x, 2, max_num_neighbors=1), ns.fps(x, random_start=False)
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_r_max_is_inclusive_and_radius_is_not(backend):
+    for r, dtype in itertools.product([0.1, 0.3, 0.7, 2.0], [torch.float32, torch.float64]):
+        assert_equal(ns.nearest_neighbors(t([[0], [r]], dtype=dtype), 1, r_max=r)[0], [[1], [0]])
+    assert ns.radius_graph(t([[0.0], [2.0]]), 2).shape == (2, 0)
+
+
+def test_float64_keeps_millimetres_far_away(backend):
+    points = 5e6 + t([[0.0], [0.002], [0.003]], dtype=torch.float64)
+    index, squares = ns.nearest_neighbors(points, 1)
+    assert_equal(index, [[1], [2], [1]])
+    torch.testing.assert_close(squares.sqrt()[:, 0], points.new_tensor([0.002, 0.001, 0.001]))
+    assert_equal(ns.nearest(t([[5e6]]), points.flip(0)), [2])
+    assert_equal(ns.nearest(points[:1] + 0.26, t([[5e6], [5e6 + 0.5]])), [1])
+
+
+def test_cosine_ignores_lengths(backend):
+    x = t([[9.0, 0], [0.1, 0.1], [0, 3], [1, 0.1]])
+    assert_equal(ns.knn(x, t([[0.2, 0.0]]), 3, cosine=True)[1], [0, 3, 1])
+    assert_equal(ns.knn_graph(x, 1, cosine=True)[0], [3, 3, 1, 0])
+
+
+def test_nothing_to_find(backend):
+    none, two = torch.zeros(0, 3), torch.zeros(2, 3)
+    assert_equal(ns.nearest_neighbors(none, 2, two), [[[-1, -1]] * 2, [[-1.0, -1.0]] * 2])
+    assert ns.nearest_neighbors(none, 2)[0].shape == (0, 2)
+    assert ns.nearest_neighbors(two, 0)[1].shape == (2, 0)
+    assert ns.knn(none, two, 2).shape == ns.radius(two, none, 1).shape == (2, 0)
+    assert ns.fps(none).shape == ns.fps(two, count=0).shape == ns.nearest(none, two).shape == (0,)
+
+
+@pytest.mark.parametrize("cylindrical", [False, True])
+def test_many_seeds_get_the_balls_of_few(backend, rng, cylindrical):
+    pos, batch = t(rng.integers(9, size=(900, 3)) * 0.1).float(), t(rng.integers(-1, 1, 900))
+    seeds = t(rng.integers(900, size=90))
+    for r, items, k_max in [(0.2, None, None), (0.3, batch, 7), (0.0, None, None), (9, None, 400)]:
+        idx, pointers = ns.radius_nodes(pos, seeds, r, items, k_max, cylindrical)
+        few = [ns.radius_nodes(pos, own, r, items, k_max, cylindrical) for own in seeds.split(45)]
+        assert_equal(idx, torch.cat([part for part, _ in few]))
+        assert_equal(pointers.diff(), torch.cat([bounds.diff() for _, bounds in few]))
+
+
+@pytest.mark.unchecked
+def test_knn_interpolate(backend):
+    x = t([[1.0, 0], [5, 2], [math.nan, 1], [7, 7]], dtype=torch.float64)
+    pos, batch = t([[0.0], [3], [1], [9]]), ints([0, 0, 1, 3])
+    at, items = t([[1.0], [3], [0], [0]], requires_grad=True), ints([0, 0, 2, 3])
+
+    def interpolate(features):
+        return ns.knn_interpolate(features, pos, at, batch, items)
+
+    torch.testing.assert_close(interpolate(x), x.new_tensor([[1.8, 0.4], [5, 2], [0, 0], [7, 7]]))
+    assert interpolate(x.half()).dtype == torch.half
+    assert torch.autograd.gradcheck(interpolate, x.nan_to_num().requires_grad_())
+
+
+def test_distances_say_that_they_have_no_gradient():
+    squares = ns.nearest_neighbors(torch.rand(3, 2, requires_grad=True), 1)[1]
+    with pytest.raises(RuntimeError, match="nearest_neighbors is not implemented"):
+        squares.sum().backward()
+
+
+ERRORS = [
+    (lambda x: ns.nearest_neighbors(x.log(), 1), "points must be finite, but row 1 holds -inf"),
+    (lambda x: ns.nearest_neighbors(x, 1, x / x), "queries must be finite, but row 1 holds nan"),
+    (lambda x: ns.fps(1 / x), "src must be finite, but row 1 holds inf"),
+    (lambda x: ns.radius(x, x / x, 1), "y must be finite, but row 1"),
+    (lambda x: ns.nearest_neighbors(x, -1), "k must not be negative"),
+    (lambda x: ns.nearest_neighbors(x, 1, r_max=-1), "r_max must not be negative"),
+    (lambda x: ns.nearest_neighbors(x, 1, x, None, ints([0, 0])), "both batch and query_batch"),
+    (lambda x: ns.knn(x, x[:, :1], 1), "y has 1 columns, but x has 2"),
+    (lambda x: ns.knn_graph(x, 1, ints([0])), "batch has length 1, but x has length 2"),
+    (lambda x: ns.knn_graph(x[None], 1), r"x must have the shape \[points, axes\]"),
+    (lambda x: ns.knn_graph(x, 1, flow="up"), "flow must be one of .* not 'up'"),
+    (lambda x: ns.radius(x, x, 1, select="first"), "select must be one of .* not 'first'"),
+    (lambda x: ns.nearest(x, x, ints([0, 1]), ints([0, 0])), "1 points of x have no point of y"),
+    (lambda x: ns.fps(x, ratio=1.5), "ratio must be from 0 to 1, but is 1.5"),
+    (lambda x: ns.fps(x, ratio=0.5, count=1), "ratio or count, not both"),
+    (
+        lambda x: ns.knn_interpolate(x[:1], x, x),
+        r"x has the shape \[1, 2\], but pos_x has \[2, 2\]",
+    ),
+]
+
+
+@pytest.mark.parametrize(("call", "words"), ERRORS, ids=[words for _, words in ERRORS])
+def test_errors_name_the_cause(backend, call, words):
+    with pytest.raises(ValueError, match=words):
+        call(t([[1.0, 2], [3, 0]]))
