@@ -391,6 +391,70 @@ typedef ns_status ns_stretch_colors_fn(ns_context *, ns_matrix colors, double bl
 typedef ns_status ns_join_columns_fn(ns_context *, const ns_matrix *parts, int count,
                                      ns_result *out);
 
+/* Set i is members[pointers[i]] up to pointers[i + 1], or without pointers a row of `width`. With
+ * `adds_self` it starts with point i. Negative members are left out. */
+typedef struct {
+    ns_ints members, pointers;
+    int64_t count, width;
+    bool adds_self;
+} ns_point_sets;
+
+/* A set of fewer than k_min has zeros. With k_step > 0, it is cut to the size of least entropy. */
+typedef struct {
+    int64_t k_min, k_step, k_min_search;
+} ns_shape_search;
+
+enum { NS_SHAPE_SCALARS = 8 };
+
+/* pos: [points, 3] of F32 or F64. scalars: [NS_SHAPE_SCALARS, sets] of F32: linearity, planarity,
+ * scattering, verticality, curvature, length, surface and volume. normals: [sets, 3] of F32. */
+typedef ns_status ns_describe_shapes_fn(ns_context *, ns_matrix pos, ns_point_sets, ns_shape_search,
+                                        ns_result *scalars, ns_result *normals);
+
+/* out: like the positive F64 `values`, raised to the exponent, or for 0 their logarithms. */
+typedef ns_status ns_log_or_power_fn(ns_context *, ns_matrix values, double exponent,
+                                     ns_result *out);
+
+/* axes: [3, points], and planes: [planes, 3], a, b and c of z = a x + b y + c; both of F32. counts:
+ * [planes], the points whose z is within the tolerance. */
+typedef ns_status ns_count_on_planes_fn(ns_context *, ns_matrix axes, ns_matrix planes,
+                                        double tolerance, ns_result *counts);
+
+/* axes: [3, points] of F32, grouped into segments by `pointers`. Edges join segments with points.
+ */
+typedef struct {
+    ns_matrix axes;
+    ns_ints pointers;
+    ns_edges edges;
+} ns_segment_pairs;
+
+/* means: [segments, 3] of F32. anchors: [2, edges], a point of each end that is near the other. */
+typedef ns_status ns_segment_anchors_fn(ns_context *, ns_segment_pairs, ns_matrix means,
+                                        int64_t cycles, ns_result *anchors);
+
+typedef struct {
+    double se_ratio, margin;
+    int64_t se_min;
+    bool halfspace_filter, bbox_filter, target_pc_flip, source_pc_sort;
+} ns_subedge_rules;
+
+/* offsets: [edges, 7] of F32, as for NS_OFFSETS. */
+typedef ns_status ns_subedge_offsets_fn(ns_context *, ns_segment_pairs, ns_ints anchors,
+                                        ns_subedge_rules, ns_result *offsets);
+
+/* ---- Partition ---- */
+
+/* x is F32 or F64, with at most NS_MOST_POINTS rows. The weights are optional, with one column. */
+typedef struct {
+    ns_matrix x;
+    ns_edges edges;
+    ns_matrix edge_weight, node_weight;
+    double regularization, min_size;
+} ns_partition_inputs;
+
+/* segments: [rows], numbered by their lowest members. */
+typedef ns_status ns_partition_fn(ns_context *, ns_partition_inputs, ns_result *segments);
+
 /* ---- Selection ---- */
 
 /* Levels above the chosen one need super_index of the level below them, and levels below it need
@@ -456,6 +520,12 @@ typedef ns_status ns_segment_owners_fn(ns_context *, ns_ints pointers, int64_t v
     X(edge_features)                                                                               \
     X(stretch_colors)                                                                              \
     X(join_columns)                                                                                \
+    X(describe_shapes)                                                                             \
+    X(log_or_power)                                                                                \
+    X(count_on_planes)                                                                             \
+    X(segment_anchors)                                                                             \
+    X(subedge_offsets)                                                                             \
+    X(partition)                                                                                   \
     X(k_hop_subgraph)                                                                              \
     X(radius_nodes)                                                                                \
     X(nearest_neighbors)                                                                           \

@@ -65,10 +65,10 @@ def includes_of(path):
 
 @pytest.mark.parametrize("side", ["cpu", "cuda"])
 def test_a_family_reaches_another_only_through_its_kernels(side):
-    paths = list(ROOT.glob(f"csrc/{side}/*/*"))
+    paths = list(ROOT.glob(f"csrc/{side}/*/**/*.*"))
     assert paths
     for path in paths:
-        family = path.parent.name
+        family = path.relative_to(ROOT).parts[2]
         allowed = ["nagsample.h", "common/", f"{side}/primitives/", f"{side}/{family}/"]
         allowed += [] if family == "primitives" else [f"{side}/kernels."]
         own = [name for name in includes_of(path) if (ROOT / "csrc" / name).exists()]

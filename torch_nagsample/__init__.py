@@ -20,6 +20,7 @@ from .io.scene import example_scene
 from .ops.graph import NeighborSample, edges_to_keep, k_hop_subgraph, neighbor_sample, to_csc
 from .ops.group import aggregate, consecutive_cluster, group_by, histogram, instance_overlaps
 from .ops.neighbors import radius_nodes
+from .ops.partition import partition
 from .ops.sample import random_subset, sparse_sample, weighted_sample
 from .ops.search import (
     fps,
@@ -34,9 +35,10 @@ from .ops.search import (
 from .ops.select import gather_rows, nag_select
 from .ops.voxel import grid_cluster, voxel_grid, voxelize
 from .pyg import _conversion
+from .transforms import _presets
 
 __version__ = _C.version()
-_Providers.hdf5, _Providers.pyg = _hdf5, _conversion
+_Providers.hdf5, _Providers.presets, _Providers.pyg = _hdf5, _presets, _conversion
 _transfer.register()
 _torch.serialization.add_safe_globals(
     [Data, Batch, NAG, NAGBatch, Cluster, InstanceData, _movable.as_unsigned]
@@ -76,6 +78,7 @@ __all__ = [
     "nearest_neighbors",
     "neighbor_sample",
     "nn",
+    "partition",
     "radius",
     "radius_graph",
     "radius_nodes",

@@ -78,6 +78,14 @@ static inline ns_status ns_fail_label(ns_context *context, int64_t position, int
                    position, label, bins);
 }
 
+static inline ns_status ns_fail_pair(ns_context *context, int64_t edge) {
+    return NS_FAIL(
+        context, NS_BAD_VALUE,
+        "edge %" PRId64
+        " joins a segment that is missing or has no points, or its anchor is not one of them",
+        edge);
+}
+
 /* A stray huge id must not size a result. */
 static inline ns_status ns_infer_groups(ns_context *context, ns_ints index, int64_t largest,
                                         int64_t *groups) {

@@ -149,8 +149,9 @@ TORCH_LIBRARY_IMPL(nagsample, Autograd, library) {
     library.impl("aggregate", &aggregate_with_gradient);
     library.impl("_gather_rows", &private_gather_with_gradient);
     library.impl("_aggregate_each", &aggregate_each_with_gradient);
-    for (auto name : {"_unit_rows", "_move_vectors", "_edge_features", "_stretch_colors",
-                      "nearest_neighbors"}) {
+    for (auto name :
+         {"_unit_rows", "_move_vectors", "_edge_features", "_stretch_colors", "nearest_neighbors",
+          "_describe_shapes", "_log_or_power", "_subedge_offsets"}) {
         library.impl(name, torch::autograd::autogradNotImplementedFallback());
     }
 }

@@ -12,6 +12,8 @@ void define_group_operators(torch::Library &library);
 void define_sample_operators(torch::Library &library);
 void define_neighbors_operators(torch::Library &library);
 void define_geometry_operators(torch::Library &library);
+void define_shape_operators(torch::Library &library);
+void define_partition_operators(torch::Library &library);
 void define_memory_operators(torch::Library &library);
 void define_graph_operators(torch::Library &library);
 void define_select_operators(torch::Library &library);

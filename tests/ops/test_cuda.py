@@ -58,7 +58,7 @@ PLANTED = {
     ),
     "loop order": (
         "totals.join(rank, static_cast<uint64_t>(i));",
-        "last[rank] = i;",
+        "(void)totals; last[rank] = i;",
         "differs from the C kernels",
     ),
     "fresh memory": ("device.clear(last);", "", "differs from the C kernels"),

@@ -8,7 +8,7 @@
 #include "common/random.h"
 #include "ops/blocks.h"
 
-enum { N = 6000, GROUPS = 300, THREADS = 4, CALLERS = 3, MOST_BLOCKS = 256 };
+enum { N = 6000, GROUPS = 300, THREADS = 4, CALLERS = 3, MOST_BLOCKS = 512 };
 
 struct ns_result {
     size_t row_bytes;
@@ -160,6 +160,18 @@ static void *call_kernels(void *pooled) {
         edges, NS_MIRRORED, NULL, ends, ends, {-1, -1, -1, -1, -1, 0, -1, -1, -1, -1, 1, 4}, 5};
     CHECK(edge_features, described, none, 9, three);
     CHECK(edge_features, described, index, 0, three);
+    ns_result *row = &(ns_result){32};
+    ns_matrix axes = {pos, NS_F32, 3, N}, means = {pos, NS_F32, GROUPS, 3};
+    ns_segment_pairs pairs = {axes, bounds, {{parents, N / 2, ""}, {parents + N / 2, N / 2, ""}}};
+    CHECK(describe_shapes, xyz, (ns_point_sets){edges.source, bounds, GROUPS, 0, false},
+          (ns_shape_search){3, 4, 6}, row, three);
+    CHECK(log_or_power, (ns_matrix){far, NS_F64, N, 3}, 0.5, three);
+    CHECK(count_on_planes, axes, means, 0.1, one);
+    CHECK(segment_anchors, pairs, means, 3, two);
+    CHECK(subedge_offsets, pairs, (ns_ints){all, N, ""},
+          (ns_subedge_rules){0.5, 0.3, 4, true, true, true, false}, row);
+    CHECK(partition,
+          (ns_partition_inputs){means, {half, {groups, GROUPS / 2, ""}}, {0}, {0}, 0.1, 3}, one);
     ns_subgraph subgraph = {one, two, one, one};
     CHECK(k_hop_subgraph, seeds, edges, NS_INFER, (ns_walk){2, NS_BOTH_WAYS, false, true},
           subgraph);

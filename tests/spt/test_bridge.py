@@ -25,6 +25,9 @@ STAND_IN = Path(__file__).parent / "stand_in"
 def src(monkeypatch):
     """Imported afresh, and taken for a released version but for its RandomAxisFlip."""
     monkeypatch.syspath_prepend(STAND_IN)
+    # PyG keeps the classes of its batches by name, whatever their base.
+    made = vars(importlib.import_module("torch_geometric.data.batch"))
+    made.pop("DataBatch", None)
     module = importlib.import_module("src")
     known = [kind for name, kind in vars(module.transforms).items() if name in _steps._MAKERS]
     known.remove(module.transforms.RandomAxisFlip)
@@ -32,6 +35,7 @@ def src(monkeypatch):
     monkeypatch.setattr(_versions, "_KNOWN", " ".join(map(_versions.digest, known)))
     yield module
     _lists._bridge.cache_clear()
+    made.pop("DataBatch", None)
     for name in [name for name in sys.modules if name.partition(".")[0] == "src"]:
         del sys.modules[name]
 

@@ -3,9 +3,12 @@
 import sys
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import torch
 
 from ..data._attributes import without
 from ..data.data import Data
@@ -14,15 +17,28 @@ from ..io._files import require
 from ..io.cloud import is_cloud_file, read_cloud
 from ..ops.group import aggregate
 from ..transforms import GridSampling3D
+from ..transforms._presets import PRESETS
 from . import _files, _runners
 
 LEVELS_IN_VOXELS = (4, 12, 36)
 
 
-def voxelize(cloud: Data, size: float, classes: int | None = None) -> Data:
-    reduce = {"y": "mean"} if cloud.y is not None and cloud.y.is_floating_point() else {}
+def _check_labels(cloud: Data, classes: int | None) -> None:
     if classes and cloud.y is None:
         raise ValueError("--classes is given, but there are no labels, or --keys leaves y out")
+
+
+def _with_bar(steps: list[Any]) -> Iterator[Any]:
+    for step in (
+        bar := require("tqdm", "files").tqdm(steps, unit="step", disable=None, leave=False)
+    ):
+        bar.set_description(type(step).__name__)
+        yield step
+
+
+def voxelize(cloud: Data, size: float, classes: int | None = None) -> Data:
+    reduce = {"y": "mean"} if cloud.y is not None and cloud.y.is_floating_point() else {}
+    _check_labels(cloud, classes)
     labels = "y" if classes else None
     return GridSampling3D(
         size, hist_key=labels, hist_size=classes, hist_out_of_range="last", reduce=reduce
@@ -47,11 +63,30 @@ class Conversion:
     classes: int | None
     levels: list[float] | None
     layout: str
+    preset: str | None = None
+    shows_steps: bool = False
+
+    @property
+    def makes_nags(self) -> bool:
+        return self.levels is not None or self.preset is not None
+
+    def _superpoints(self, cloud: Data, preset: str) -> NAG:
+        _check_labels(cloud, self.classes)
+        settings = {"voxel": self.size, "num_classes": self.classes and self.classes - 1}
+        # Segments are described by random samples, and a file must give the same on every run.
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(0)
+            progress = _with_bar if self.shows_steps else None
+            return NAG.from_cloud(cloud, preset, progress=progress, **settings)
 
     def convert(self, source: Path, target: Path) -> str:
         cloud = read_cloud(source, self.keys)
-        voxels = voxelize(cloud, self.size, self.classes)
-        result = voxels if self.levels is None else build(voxels, self.levels)
+        result: Data | NAG
+        if self.preset:
+            result = self._superpoints(cloud, self.preset)
+        else:
+            voxels = voxelize(cloud, self.size, self.classes)
+            result = voxels if self.levels is None else build(voxels, self.levels)
         target.parent.mkdir(parents=True, exist_ok=True)
         _files.write(target, result, self.layout)
         return f"{_files.sizes(cloud)} points -> {_files.sizes(result)}"
@@ -85,7 +120,7 @@ def _plan_folder(source: Path, target: Path, is_nag: bool) -> dict[Path, Path]:
 
 
 def _convert_folder(conversion: Conversion, options: Namespace) -> int:
-    plan = _plan_folder(options.input, options.output, conversion.levels is not None)
+    plan = _plan_folder(options.input, options.output, conversion.makes_nags)
     claims = Counter(plan.values())
     failed = {
         source: f"another file would become {target} too"
@@ -113,18 +148,22 @@ def _convert_folder(conversion: Conversion, options: Namespace) -> int:
 
 
 def run(options: Namespace) -> int:
-    levels = None
-    if options.command == "build":
-        levels = options.levels or [options.size * factor for factor in LEVELS_IN_VOXELS]
+    levels, preset = None, getattr(options, "preset", None)
+    if options.size is None and preset is None:
+        options.refuse("the following arguments are required: --size or --preset")
+    size = options.size or PRESETS[str(preset)]["voxel"]
+    if options.command == "build" and preset is None:
+        levels = options.levels or [size * factor for factor in LEVELS_IN_VOXELS]
         if levels != sorted(set(levels)):
             raise ValueError(f"--levels must grow, but are {levels}")
+    layout, is_one_file = getattr(options, "layout", "v3"), not options.input.is_dir()
     conversion = Conversion(
-        options.size, options.keys, options.classes, levels, getattr(options, "layout", "v3")
+        size, options.keys, options.classes, levels, layout, preset, is_one_file
     )
     if options.input.is_dir():
         return _convert_folder(conversion, options)
     options.input.stat()
-    _files.check_suffix(options.output, levels is not None)
+    _files.check_suffix(options.output, conversion.makes_nags)
     _files.check_free(options.output, options.force)
     [(_, (worked, text))] = _runners.run(conversion, [(options.input, options.output)], options.ray)
     if not worked:

@@ -15,9 +15,12 @@ from ..data.data import Data
 from ..data.nag import NAG
 from ..io.scene import example_scene
 from ..ops.voxel import voxelize
-from . import _convert, _files, _picture
+from ..transforms._presets import PRESETS
+from . import _files, _picture
 
 _BATCHES = 5
+# The scans that the preset was made for have a point to about this many of its voxels' widths.
+_SPACING_IN_VOXELS = 2
 
 
 def _stage(name: str, work: Callable[[], Any]) -> Any:
@@ -47,11 +50,18 @@ def _voxel_size(cloud: Data) -> float:
 
 
 def _hierarchy(cloud: Data) -> NAG:
+    """The aerial preset, with its lengths scaled to the cloud's spacing."""
     _widest_extent(cloud)
-    size = _voxel_size(cloud)
-    voxels = _stage(f"voxelise at {size:g}", lambda: _convert.voxelize(cloud, size))
-    sizes = [size * factor for factor in _convert.LEVELS_IN_VOXELS]
-    return _stage("build the hierarchy", lambda: _convert.build(voxels, sizes))
+    size, preset = _voxel_size(cloud), PRESETS["aerial"]
+    scale = size / preset["voxel"] / _SPACING_IN_VOXELS
+    lengths = "knn_r", "ground_threshold", "ground_scale", "graph_margin"
+    settings = {name: preset[name] * scale for name in lengths}
+    settings["graph_gap"] = [gap * scale for gap in preset["graph_gap"]]
+    settings["pcp_spatial_weight"] = [weight / scale**2 for weight in preset["pcp_spatial_weight"]]
+    return _stage(
+        f"superpoints, voxels of {size:g}",
+        lambda: NAG.from_cloud(cloud, "aerial", voxel=size, **settings),
+    )
 
 
 def _training_chain(nag: NAG) -> T.Compose:
@@ -75,6 +85,7 @@ def run(options: Namespace) -> None:
     picture = options.picture or (Path("nagsample-demo.png") if options.force else _unused_name())
     if options.picture:
         _picture.check_output(picture, options.force)
+    torch.manual_seed(0)
     if options.input is None:
         title, scene = "a generated town", _stage("generate a town", example_scene)
     else:
@@ -84,12 +95,13 @@ def run(options: Namespace) -> None:
     nag = scene if isinstance(scene, NAG) else _hierarchy(scene)
 
     chain = _training_chain(nag)
-    torch.manual_seed(0)
     for i in range(_BATCHES):
         batch = _stage(f"sample batch {i + 1}", lambda: chain(nag))
     print("Sizes are nodes on each level. Every result passed validate().")
     try:
-        _picture.draw(picture, title, nag, batch)
+        _picture.draw(
+            picture, title, nag, batch, "segment", min(nag.start_i_level + 2, nag.end_i_level)
+        )
         print(f"The last batch is drawn in {picture}")
     except ImportError as error:
         print(f"No picture: {error}")

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
+from ..transforms._presets import PRESETS
 from . import _convert, _demo, _info, _sample
 
 
@@ -26,11 +27,11 @@ def positive_integer(text: str) -> int:
     return int(text)
 
 
-def _add_conversion(command: argparse.ArgumentParser, output: str) -> None:
+def _add_conversion(command: argparse.ArgumentParser, output: str, needs_size: bool) -> None:
     add = command.add_argument
     add("input", type=Path, help="a LAS, LAZ or PLY file, or a folder of them")
     add("output", type=Path, help=f"{output}, or a folder for a folder")
-    add("--size", type=positive_number, required=True, help="of a voxel, in the file's units")
+    add("--size", type=positive_number, required=needs_size, help="of a voxel, in the file's units")
     add(
         "--keys", nargs="+", metavar="KEY", help="the attributes to keep besides pos (default: all)"
     )
@@ -70,7 +71,9 @@ def build() -> argparse.ArgumentParser:
             command.add_argument("--force", action="store_true", help="replace existing output")
         return command
 
-    demo = add("demo", _demo.run, "voxelise a cloud, build a NAG, sample batches and draw one")
+    demo = add(
+        "demo", _demo.run, "voxelise a cloud, build superpoints, sample batches and draw one"
+    )
     demo.add_argument(
         "input", type=Path, nargs="?", help="a cloud or NAG file (default: a generated town)"
     )
@@ -82,11 +85,17 @@ def build() -> argparse.ArgumentParser:
     info.add_argument("input", type=Path, nargs="?")
 
     voxelize = add("voxelize", _convert.run, "reduce clouds to one point for each voxel")
-    _add_conversion(voxelize, "a LAS, LAZ, PLY or .h5 file")
+    _add_conversion(voxelize, "a LAS, LAZ, PLY or .h5 file", needs_size=True)
 
-    nag = add("build", _convert.run, "make NAGs of clouds, from nested grids")
-    _add_conversion(nag, "an .h5 file")
-    nag.add_argument(
+    nag = add("build", _convert.run, "make NAGs of clouds, from superpoints or nested grids")
+    _add_conversion(nag, "an .h5 file", needs_size=False)
+    kinds = nag.add_mutually_exclusive_group()
+    kinds.add_argument(
+        "--preset",
+        choices=list(PRESETS),
+        help="make superpoints of a scan in metres, as for S3DIS or for DALES",
+    )
+    kinds.add_argument(
         "--levels",
         type=positive_number,
         nargs="+",
@@ -99,6 +108,8 @@ def build() -> argparse.ArgumentParser:
         default="v3",
         help="of Superpoint Transformer's (default: v3)",
     )
+
+    nag.set_defaults(refuse=nag.error)
 
     sample = add("sample", _sample.run, "apply a YAML list of transforms to a cloud or NAG")
     sample.add_argument("input", type=Path)

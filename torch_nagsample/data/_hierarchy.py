@@ -3,7 +3,7 @@
 import copy
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -36,7 +36,7 @@ def _lift_edges(edge_index: Tensor, parents: Tensor) -> Tensor:
     return ends[:, _rank_rows(ends.unbind())[1]]
 
 
-def _summed_labels(y: Tensor, parents: Tensor, count: int) -> Tensor:
+def summed_labels(y: Tensor, parents: Tensor, count: int) -> Tensor:
     if is_histogram(y):
         return aggregate(y, parents, "sum", count)
     if y.is_floating_point():
@@ -48,29 +48,34 @@ def _summed_labels(y: Tensor, parents: Tensor, count: int) -> Tensor:
     return histogram(y, parents, bins, count, "ignore")
 
 
-def _add_level(levels: list[Data], parents: Tensor, count: int, ancestors: Tensor) -> None:
-    """`parents` links the top level to the new one, and `ancestors` the points."""
-    points, below = levels[0], levels[-1]
+def level_above(below: Data, parents: Tensor, count: int, values: Mapping[str, Tensor]) -> Data:
+    """With these node attributes, and the labels and instances. It sets `below.super_index`."""
     below.super_index = parents
     above = Data(sub=Cluster(*group_by(parents, count)))
-    for key in points._keys_of("node"):
-        reduction = {"position": "mean", "color": "mean", "count": "sum"}.get(points.role(key))
-        if reduction and key != "y":
-            reduced = aggregate(points[key], ancestors, reduction, count)
-            above._put(key, reduced, "node", points._roles.get(key))
+    for key, value in values.items():
+        above._put(key, value, "node", below._roles.get(key))
     if below.y is not None:
-        above.y = _summed_labels(below.y, parents, count)
-    for key, value in below.items():
-        if isinstance(value, InstanceData):
-            above.set(key, value.merge(parents, count), "node")
-    if "pos_offset" in points:
-        above.pos_offset = points.pos_offset
+        above.y = summed_labels(below.y, parents, count)
+    for key, instances in below.items():
+        if isinstance(instances, InstanceData):
+            above.set(key, instances.merge(parents, count), "node")
+    if "pos_offset" in below:
+        above.pos_offset = below.pos_offset
     if below.batch is not None:
         above.batch = aggregate(below.batch, parents, "last", count)
     if isinstance(below, Batch):
-        ptr = group_by(above.batch, below.num_graphs)[0]
-        above = with_items_of(below, above, ptr)
-    levels.append(above)
+        return with_items_of(below, above, group_by(above.batch, below.num_graphs)[0])
+    return above
+
+
+def _add_level(levels: list[Data], parents: Tensor, count: int, ancestors: Tensor) -> None:
+    """`parents` links the top level to the new one, and `ancestors` the points."""
+    points, values = levels[0], {}
+    for key in points._keys_of("node"):
+        reduction = {"position": "mean", "color": "mean", "count": "sum"}.get(points.role(key))
+        if reduction and key != "y":
+            values[key] = aggregate(points[key], ancestors, reduction, count)
+    levels.append(level_above(levels[-1], parents, count, values))
 
 
 def _lowest_level(data: Data) -> Data:

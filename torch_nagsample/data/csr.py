@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import torch
 from torch import Tensor
 
-from ..ops.group import aggregate, group_by, instance_overlaps
+from ..ops.group import aggregate, consecutive_cluster, group_by, instance_overlaps
 from ..ops.select import gather_rows
 from . import _ragged
+from ._edge_lists import trim_edges
 from ._index import as_index, holds_integers
 from ._movable import Movable, same
 
@@ -115,6 +116,7 @@ class InstanceData(_CSR):
     """
 
     _FIELDS = ("pointers", "obj", "count", "y")
+    _CENTROID_MODES = ("iou", "overlap", "product-iou", "ratio-product")
     obj: Tensor
     count: Tensor
     y: Tensor
@@ -157,6 +159,44 @@ class InstanceData(_CSR):
             largest = torch.where(yields[:, None], valid, largest)
         obj, count, y = largest.unbind(1)
         return obj - 1, count.contiguous(), y - 1
+
+    def _major_of_valid(self, num_classes: int | None) -> Tensor:
+        """Negative labels are void even without `num_classes`."""
+        return self.major(2**62 if num_classes is None else num_classes)[0]
+
+    def instance_graph(
+        self, edge_index: Tensor, num_classes: int | None = None, smooth_affinity: bool = True
+    ) -> tuple[Tensor, Tensor]:
+        """The distinct edges `i < j`, and for each the mean over its ends of the share that lies in
+        the other's major object. Without `smooth_affinity`, 1 where both have the same."""
+        edges, majors = trim_edges(edge_index, len(self))[0], self._major_of_valid(num_classes)
+        if not smooth_affinity:
+            return edges, (majors[edges[0]] == majors[edges[1]]).float()
+        ends = edges.flatten()
+        pointers, obj, count = _ragged.select(
+            [self.pointers, self.obj.long(), self.count.long()], ends
+        )
+        owners = _ragged.owners(pointers, len(obj))
+        is_others = obj == majors[edges.flip(0).flatten()][owners]
+        inside, whole = (aggregate(c, owners, "sum", len(ends)) for c in (count * is_others, count))
+        shares = (inside / whole.clamp(min=1)).view(2, -1)
+        return edges, (shares[0] + shares[1]) * 0.5
+
+    def estimate_centroid(self, cluster_pos: Tensor, mode: str = "iou") -> tuple[Tensor, Tensor]:
+        """`(pos, obj)` by ascending object: weighted means of the nodes' positions. An overlap
+        weighs its "iou", its count ("overlap"), or the product of its shares ("product-iou")."""
+        if mode not in self._CENTROID_MODES:
+            raise ValueError(f"mode must be one of {self._CENTROID_MODES}, not {mode!r}")
+        if len(cluster_pos) != len(self):
+            raise ValueError(f"cluster_pos has {len(cluster_pos)} rows for {len(self)} nodes")
+        nodes, weights = _ragged.owners(self.pointers, self.num_items), self.count.double()
+        objects, last = consecutive_cluster(self.obj)
+        a, b = (aggregate(weights, groups, "sum")[groups] for groups in (nodes, objects))
+        if mode != "overlap":
+            weights = weights / (a + b - weights) if mode == "iou" else weights.square() / (a * b)
+        sums = aggregate(cluster_pos[nodes] * weights[:, None], objects, "sum")
+        means = sums / aggregate(weights, objects, "sum")[:, None]
+        return means.to(cluster_pos.dtype), self.obj.long()[last]
 
 
 def ragged_value(tensors: list[Tensor]) -> Cluster | InstanceData:

@@ -17,6 +17,7 @@ from ._concatenation import concatenate, cut_links, separate, starts_of
 from ._index import as_selector, check_indices
 from ._lazy import LazyLevels, select_levels
 from ._movable import Movable, same
+from ._oracle import Oracle, oracle_of
 from ._providers import Providers
 from ._selection import Selection
 from .csr import Cluster
@@ -238,6 +239,39 @@ class NAG(Movable):
     def from_grid(data: Data, sizes: Sequence[float]) -> "NAG":
         """A NAG from nested grids of growing cell sizes, with edges between touching cells."""
         return wrap_levels(_hierarchy.from_grid(data, sizes), 0)
+
+    @staticmethod
+    def from_cloud(
+        data: Data,
+        preset: str = "indoor",
+        *,
+        progress: Callable[[list[Any]], Iterable[Any]] | None = None,
+        **overrides: Any,
+    ) -> "NAG":
+        """Superpoints, their features and their graphs, from a raw cloud in metres.
+
+        `preset` is "indoor" or "aerial", and `overrides` are its settings, under the names of
+        Superpoint Transformer's configurations. `progress` wraps the list of steps, as `tqdm` does.
+
+        >>> NAG.from_cloud(read_cloud("tile.laz"), "aerial", voxel=0.2)
+        """
+        return Providers.presets.from_cloud(data, preset, progress, overrides)
+
+    @overload
+    def oracle(self, level: int, num_classes: int | None = None) -> Oracle: ...
+    @overload
+    def oracle(self, level: None = None, num_classes: int | None = None) -> dict[int, Oracle]: ...
+    def oracle(self, level: int | None = None, num_classes: int | None = None) -> Any:
+        """`(accuracy, miou)` in percent, were each node of `level` given its commonest label.
+        Without `level`, a dict of those by level. Labels from `num_classes` up count for nothing.
+
+        >>> nag.oracle(1).miou
+        """
+        if level is None:
+            return {i: self.oracle(i, num_classes) for i in self.level_range}
+        low = self.start_i_level
+        ancestors = self.get_super_index(low + self._position(level), low)
+        return oracle_of(self[low].y, ancestors, self[level].num_nodes, num_classes)
 
     def save(
         self,

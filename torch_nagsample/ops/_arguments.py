@@ -22,6 +22,10 @@ def expect(kind: type, **arguments: Any) -> None:
             raise TypeError(f"{name} must be of type {kind.__name__}, not {type(value).__name__}")
 
 
+def as_real(value: float | int) -> float:
+    return float(value) if isinstance(value, int) else value
+
+
 def as_seed(seed: int | None) -> int | None:
     """torch.initial_seed() can have all 64 bits set, but a schema's integers are signed."""
     if seed is None:

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._arguments import as_nodes, expect
+from ._arguments import as_nodes, as_real, expect
 from ._fake import fake, indices, unknown_length
 
 
@@ -26,8 +26,7 @@ def radius_nodes(
         expect(float, r=r)
         expect(int, k_max=k_max)
     centres = as_nodes(seeds, "seeds", pos.device)
-    radius = float(r) if isinstance(r, int) else r
-    return torch.ops.nagsample.radius_nodes(pos, centres, radius, batch, k_max, cylindrical)
+    return torch.ops.nagsample.radius_nodes(pos, centres, as_real(r), batch, k_max, cylindrical)
 
 
 @fake("radius_nodes")

@@ -108,6 +108,14 @@ def _fake_node_weights(sizes: Tensor | None, class_counts: Tensor, proportional:
     return given.new_empty(given.shape, dtype=torch.float64)
 
 
+def random_bits(count: int, seed: int | None, device: torch.device) -> Tensor:
+    """Distinct random words.
+
+    >>> random_bits(4, 0, torch.device("cpu")) % 6
+    """
+    return torch.ops.nagsample._random_bits(count, seed, device)
+
+
 @fake_random("_random_bits")
 def _fake_random_bits(n: int, seed: int | None, device: torch.device) -> Tensor:
     return torch.empty(n, dtype=torch.long, device=device)

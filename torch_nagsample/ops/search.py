@@ -5,12 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._arguments import as_nodes, as_seed, expect, per_axis
+from ._arguments import as_nodes, as_real, as_seed, expect, per_axis
 from ._fake import fake, fake_random, indices, unknown_length
-
-
-def _as_real(value: float | int) -> float:
-    return float(value) if isinstance(value, int) else value
 
 
 def nearest_neighbors(
@@ -33,7 +29,7 @@ def nearest_neighbors(
         expect(Tensor, points=points, queries=queries, batch=batch, query_batch=query_batch)
         expect(int, k=k)
         expect(float, r_max=r_max)
-    reach = None if r_max is None else _as_real(r_max)
+    reach = None if r_max is None else as_real(r_max)
     return torch.ops.nagsample.nearest_neighbors(points, k, queries, reach, batch, query_batch)
 
 
@@ -130,7 +126,7 @@ def radius(
         expect(int, max_num_neighbors=max_num_neighbors)
         expect(str, select=select)
     return torch.ops.nagsample.radius(
-        x, y, _as_real(r), batch_x, batch_y, max_num_neighbors, select=select, seed=as_seed(seed)
+        x, y, as_real(r), batch_x, batch_y, max_num_neighbors, select=select, seed=as_seed(seed)
     )
 
 
@@ -157,7 +153,7 @@ def radius_graph(
         expect(int, max_num_neighbors=max_num_neighbors)
         expect(str, flow=flow, select=select)
     return torch.ops.nagsample.radius_graph(
-        x, _as_real(r), batch, loop, max_num_neighbors, flow, select=select, seed=as_seed(seed)
+        x, as_real(r), batch, loop, max_num_neighbors, flow, select=select, seed=as_seed(seed)
     )
 
 

@@ -8,11 +8,14 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import Any
 
-from . import accelerate
+from . import _frnn, accelerate
 
 
 class _AfterImport(MetaPathFinder):
     """Waits for the script's own `import src`, which may follow set-up that it depends on."""
+
+    def __init__(self, partition: bool) -> None:
+        self.partition = partition
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name) if name == "src" else None
@@ -21,8 +24,9 @@ class _AfterImport(MetaPathFinder):
         execute = spec.loader.exec_module
 
         def execute_and_accelerate(module: Any) -> None:
+            _frnn.stand_in()
             execute(module)
-            accelerate()
+            accelerate(self.partition)
 
         spec.loader.exec_module = execute_and_accelerate  # type: ignore[method-assign]
         return spec
@@ -30,6 +34,7 @@ class _AfterImport(MetaPathFinder):
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m torch_nagsample.spt", description=__doc__)
+    parser.add_argument("--partition", action="store_true", help="replace cut-pursuit too")
     parser.add_argument("script", type=Path, help="such as src/train.py")
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="the script's own")
     options = parser.parse_args()
@@ -37,7 +42,7 @@ def main() -> None:
         parser.error(f"there is no script {options.script}")
     sys.argv = [str(options.script), *options.arguments]
     sys.path.insert(0, str(options.script.resolve().parent))
-    sys.meta_path.insert(0, _AfterImport())
+    sys.meta_path.insert(0, _AfterImport(options.partition))
     runpy.run_path(sys.argv[0], run_name="__main__")
 
 

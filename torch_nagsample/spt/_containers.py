@@ -23,21 +23,29 @@ class Containers:
         self.classes = classes
         self.ragged = classes.Cluster, classes.InstanceData
 
-    def can_take(self, nag: Any) -> bool:
-        """Classes of the user's own may hold or do more than ours would keep."""
-        classes = self.classes
-        return type(nag) in (classes.NAG, classes.NAGBatch) and all(
-            isinstance(value, self.ragged) or not isinstance(value, classes.CSRData)
-            for level in nag._list
+    def _holds_only_known(self, levels: list[Any]) -> bool:
+        return all(
+            isinstance(value, self.ragged) or not isinstance(value, self.classes.CSRData)
+            for level in levels
             for value in level._store.values()
             if type(value) is not Tensor
         )
+
+    def can_take(self, nag: Any) -> bool:
+        """Classes of the user's own may hold or do more than ours would keep."""
+        is_known = type(nag) in (self.classes.NAG, self.classes.NAGBatch)
+        return is_known and self._holds_only_known(nag._list)
+
+    def can_preprocess(self, data: Any) -> bool:
+        if type(data) is self.classes.Data:
+            return self._holds_only_known([data])
+        return type(data) is self.classes.NAG and self.can_take(data)
 
     def _is_batch(self, level: Any) -> bool:
         """After one of SPT's selections, a plain Data still has `batch` and a stale `ptr`."""
         return "_num_graphs" in vars(level._store) and "ptr" in level._store
 
-    def _our_level(self, level: Any, is_batch: bool) -> Data:
+    def our_level(self, level: Any, is_batch: bool) -> Data:
         values = level._store._mapping.copy()
         for key, value in values.items():
             if type(value) is not Tensor and isinstance(value, self.ragged):
@@ -56,7 +64,7 @@ class Containers:
 
     def ours(self, nag: Any) -> NAG:
         is_batch = all(map(self._is_batch, nag._list))
-        levels = [self._our_level(level, is_batch) for level in nag._list]
+        levels = [self.our_level(level, is_batch) for level in nag._list]
         return wrap_levels(levels, getattr(nag, "start_i_level", 0))
 
     @functools.cached_property
@@ -100,7 +108,7 @@ class Containers:
         }
         return self._filled(level, data, values)
 
-    def _plain(self, data: Data) -> Any:
+    def plain(self, data: Data) -> Any:
         values = {key: self._their_value(data, key, False) for key in data._values}
         # SPT's selections share nothing with their input.
         values |= {key: copy.deepcopy(values[key]) for key in data._keys_of("global")}
@@ -140,7 +148,7 @@ class Containers:
         level._num_graphs, level._slice_dict, level._inc_dict = data.num_graphs, slices, shifts
         return self._filled(level, data, values)
 
-    def _nag(self, levels: list[Any], start: int, as_batch: bool) -> Any:
+    def nag(self, levels: list[Any], start: int, as_batch: bool) -> Any:
         kind = self.classes.NAGBatch if as_batch else self.classes.NAG
         return kind(levels, start) if start else kind(levels)
 
@@ -148,12 +156,12 @@ class Containers:
         """In the classes that SPT's own steps would give. `given` is `ours(source)`."""
         if not _was_selected(nag, given):
             levels = [self._like(*parts) for parts in zip(source._list, nag)]
-            return self._nag(levels, nag.start_i_level, type(source) is self.classes.NAGBatch)
+            return self.nag(levels, nag.start_i_level, type(source) is self.classes.NAGBatch)
         ours: list[Any] = _with_instances(nag)
         if ends_in_split and isinstance(ours[0], Batch):
             levels = [self._batch(*pair) for pair in zip(ours, [*ours[1:], None])]
-            return self._nag(levels, nag.start_i_level, True)
-        return self._nag([self._plain(level) for level in ours], nag.start_i_level, False)
+            return self.nag(levels, nag.start_i_level, True)
+        return self.nag([self.plain(level) for level in ours], nag.start_i_level, False)
 
 
 def _is_same(new: Any, old: Any) -> bool:

@@ -2,7 +2,7 @@
 classes, their attributes and the hash of the processed folder do not change."""
 
 import functools
-import importlib
+import importlib.util
 import itertools
 import sys
 import warnings
@@ -10,8 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import transforms as ours
-from . import _memory
+from . import _frnn, _memory
 from ._containers import Containers
+from ._preprocessing import preprocess, translate_preprocessing
 from ._steps import LEFT_TO_SPT, translate
 from ._versions import is_as_released, major_version
 
@@ -26,7 +27,7 @@ def _ends_in_split(steps: list[Any]) -> bool:
 class _Bridge:
     def __init__(self, src: Any, version: int) -> None:
         self.version, self.containers = version, Containers(src.data)
-        self.has_reported = False
+        self.has_reported = self.partitions = False
 
     def _run_ours(self, steps: list[tuple[Any, Any]], nag: Any) -> Any:
         work = [ours_ for _, ours_ in steps if ours_ is not None]
@@ -52,14 +53,18 @@ class _Bridge:
                 data = self._run_ours(list(run), data)
         return data
 
+    def translated(self, steps: Any) -> list[tuple[Any, Any]]:
+        if steps.job == "batches":
+            return [(s, translate(s, self.version, range(9))) for s in steps.transforms]
+        partitions = steps.job == "partition"
+        return [(s, translate_preprocessing(s, self.version, partitions)) for s in steps.transforms]
+
     def report(self, lists: dict[str, Any]) -> None:
         if self.has_reported:
             return
         self.has_reported, lines = True, []
         for name, steps in lists.items():
-            left = [
-                s for s in steps.transforms if translate(s, self.version, range(9)) is LEFT_TO_SPT
-            ]
+            left = [step for step, ours_ in self.translated(steps) if ours_ is LEFT_TO_SPT]
             count, names = (
                 len(steps.transforms),
                 dict.fromkeys(type(step).__name__ for step in left),
@@ -74,23 +79,34 @@ def _plain_list() -> Any:
 
 
 @functools.cache
-def _fast_list() -> Any:
+def _fast_list(its_job: str) -> Any:
+    """For "batches", for "preprocessing", or for that with our "partition"."""
+
     class Compose(_plain_list()):  # type: ignore[misc]
+        job = its_job
+
         def __call__(self, data: Any) -> Any:
-            bridge = _bridge()
-            return bridge.run(self.transforms, data) if bridge else super().__call__(data)
+            if not (bridge := _bridge()):
+                return super().__call__(data)
+            if self.job == "batches":
+                return bridge.run(self.transforms, data)
+            return preprocess(bridge.containers, bridge.translated(self), data)
+
+        def __repr__(self) -> str:
+            """Other segments must not land in the folder of cut-pursuit's."""
+            return str(super().__repr__()) + " by torch_nagsample" * (self.job == "partition")
 
         def __reduce__(self) -> tuple[Any, ...]:
-            return _revived, (), vars(self)
+            return _revived, (self.job,), vars(self)
 
     return Compose
 
 
-def _revived() -> Any:
+def _revived(job: str) -> Any:
     """A spawned process has imported SPT afresh, so unpickling a list accelerates that too."""
     if bridge := _bridge():
         bridge.has_reported = True
-    return _fast_list()([])
+    return _fast_list(job)([])
 
 
 def _replace_everywhere(original: Any, replacement: Any) -> None:
@@ -106,11 +122,11 @@ def _making_fast_lists(original: Callable[..., Any], bridge: _Bridge) -> Callabl
     @functools.wraps(original)
     def instantiate(*arguments: Any, **options: Any) -> Any:
         made = original(*arguments, **options)
-        # Preprocessing stays SPT's, as its results are kept under a hash that could not tell.
+        jobs = {"pre_transform": "partition" if bridge.partitions else "preprocessing"}
         fast = {
-            name: _fast_list()(steps.transforms)
+            name: _fast_list(jobs.get(name, "batches"))(steps.transforms)
             for name, steps in made.items()
-            if name != "pre_transform" and type(steps) is _plain_list()
+            if type(steps) is _plain_list()
         }
         bridge.report(fast)
         return made | fast
@@ -120,6 +136,7 @@ def _making_fast_lists(original: Callable[..., Any], bridge: _Bridge) -> Callabl
 
 @functools.cache
 def _bridge() -> _Bridge | None:
+    _frnn.stand_in()
     src = importlib.import_module("src")
     if (version := major_version(src)) is None:
         stated = getattr(src, "__version__", "unknown")
@@ -139,15 +156,18 @@ def _bridge() -> _Bridge | None:
     return bridge
 
 
-def accelerate() -> bool:
-    """Makes Superpoint Transformer's lists of transforms, loading and batching run on this library.
+def accelerate(partition: bool = False) -> bool:
+    """Makes Superpoint Transformer's preprocessing, loading, batching and transforms run on this
+    library. With `partition`, our superpoints replace cut-pursuit's, in a folder of their own.
 
-    Call it after `import src`, and before the datamodule is built. It gives False, with a warning,
-    for a version that it does not know. Calling it again changes nothing.
+    Call it before the datamodule is built, and where FRNN is missing, before `import src`. It gives
+    False, with a warning, for a version that it does not know.
 
-    >>> import src, torch_nagsample.spt
-    >>> torch_nagsample.spt.accelerate()
+    >>> import torch_nagsample.spt
+    >>> torch_nagsample.spt.accelerate(partition=True)
     """
-    if "src" not in sys.modules:
-        raise RuntimeError("accelerate() needs Superpoint Transformer: `import src` before it")
-    return _bridge() is not None
+    if "src" not in sys.modules and importlib.util.find_spec("src") is None:
+        raise RuntimeError("accelerate() needs Superpoint Transformer, but cannot `import src`")
+    if bridge := _bridge():
+        bridge.partitions |= partition
+    return bridge is not None

@@ -1,5 +1,6 @@
 """Superpoint Transformer's transforms, for the CPU and CUDA."""
 
+from .adjacency import KNN, AdjacencyGraph, ConnectIsolated
 from .base import Sampler, Transform
 from .bookkeeping import NAGSaveNodeIndex, NodeSize, SaveNodeIndex
 from .cast import Cast, DataToNAG, NAGCast, NAGToData
@@ -16,11 +17,11 @@ from .device import DataTo, NAGTo
 from .edges import (
     NAGAddSelfLoops,
     OnTheFlyHorizontalEdgeFeatures,
-    OnTheFlyInstanceGraph,
     OnTheFlyVerticalEdgeFeatures,
 )
 from .geometry import CenterPosition, RandomAnisotropicScale, RandomAxisFlip, RandomTiltAndRotate
 from .grid import GridSampling3D, QuantizePointCoordinates
+from .ground import GroundElevation
 from .keys import (
     AddKeysTo,
     NAGAddKeysTo,
@@ -30,6 +31,7 @@ from .keys import (
     SelectColumns,
 )
 from .noise import DropoutColumns, DropoutRows, NAGDropoutColumns, NAGDropoutRows, NAGJitterKey
+from .point_features import PointFeatures, RoomPosition
 from .sampling import (
     NAGRestrictSize,
     NAGSelectByKey,
@@ -39,11 +41,16 @@ from .sampling import (
     SampleSubNodes,
     Shuffle,
 )
+from .segment_features import SegmentFeatures
+from .segment_graphs import OnTheFlyInstanceGraph, RadiusHorizontalGraph
 from .subgraphs import BaseSampleSubgraphs, SampleKHopSubgraphs, SampleRadiusSubgraphs
+from .superpoints import SuperpointPartition
 from .tiling import SampleRecursiveMainXYAxisTiling, SampleXYTiling
 
 __all__ = [
+    "KNN",
     "AddKeysTo",
+    "AdjacencyGraph",
     "BaseSampleSubgraphs",
     "Cast",
     "CenterPosition",
@@ -51,11 +58,13 @@ __all__ = [
     "ColorDrop",
     "ColorNormalize",
     "Compose",
+    "ConnectIsolated",
     "DataTo",
     "DataToNAG",
     "DropoutColumns",
     "DropoutRows",
     "GridSampling3D",
+    "GroundElevation",
     "NAGAddKeysTo",
     "NAGAddSelfLoops",
     "NAGCast",
@@ -76,12 +85,15 @@ __all__ = [
     "OnTheFlyHorizontalEdgeFeatures",
     "OnTheFlyInstanceGraph",
     "OnTheFlyVerticalEdgeFeatures",
+    "PointFeatures",
     "QuantizePointCoordinates",
+    "RadiusHorizontalGraph",
     "RandomAnisotropicScale",
     "RandomAxisFlip",
     "RandomTiltAndRotate",
     "RemoveKeys",
     "RestrictSize",
+    "RoomPosition",
     "SampleEdges",
     "SampleKHopSubgraphs",
     "SampleRadiusSubgraphs",
@@ -91,10 +103,13 @@ __all__ = [
     "SampleXYTiling",
     "Sampler",
     "SaveNodeIndex",
+    "SegmentFeatures",
     "SelectColumns",
     "Shuffle",
+    "SuperpointPartition",
     "Transform",
 ]
 
 _BASES = ("Transform", "Sampler", "BaseSampleSubgraphs")
 _BUILT_IN.update({name: globals()[name] for name in __all__ if name not in _BASES})
+_BUILT_IN["CutPursuitPartition"] = SuperpointPartition

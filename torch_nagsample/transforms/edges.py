@@ -1,6 +1,5 @@
 """Transforms that give edges their features, and add loops."""
 
-import copy
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -9,14 +8,14 @@ from torch import Tensor
 
 from .._errors import naming
 from ..data._level import Level, Table, empty_table
-from ..data.nag import NAG, wrap_levels
+from ..data.nag import NAG
 from ..ops.geometry import FEATURES, LOGS, Nodes, edge_features
 from ..ops.memory import concatenated
 from . import _check
-from .base import IndexSampler, Pending, Transform
+from .base import IndexSampler, Pending
 
 
-def _refuse_others(keys: Sequence[str]) -> None:
+def refuse_other_edge_keys(keys: Sequence[str]) -> None:
     if others := [key for key in keys if key not in ("edge_index", "edge_attr")]:
         raise ValueError(
             f"the new edges would have no {others[0]!r}; remove it, or add it to edge_attr"
@@ -89,7 +88,7 @@ class OnTheFlyHorizontalEdgeFeatures(_EdgeFeatures):
         pending.make_edges(position)
         level, i_level = pending.selection.level(position), pending.selection.start + position
         with naming(f"level {i_level}"):
-            _refuse_others([*level.edges.dense, *level.edges.ragged])
+            refuse_other_edge_keys([*level.edges.dense, *level.edges.ragged])
         edges, offsets = level.edge_index, None
         if key := self._needs().get("edge_attr"):
             if "edge_attr" not in level.edges.dense and edges.numel():
@@ -157,7 +156,7 @@ class NAGAddSelfLoops(IndexSampler):
             if i_level == 0 or level.edge_index.numel() == 0:
                 continue
             with naming(f"level {i_level}"):
-                _refuse_others([*level.edges.dense, *level.edges.ragged])
+                refuse_other_edge_keys([*level.edges.dense, *level.edges.ragged])
             if position in pending.edge_makers:
                 pending.make_edges(position, padding=level.size)
             else:
@@ -169,29 +168,3 @@ class NAGAddSelfLoops(IndexSampler):
             source, target = level.edge_index.long().unbind()
             loops = torch.arange(level.size, device=level.device)
             level.edge_index = torch.cat([source, loops, target, loops]).view(2, -1)
-
-
-class OnTheFlyInstanceGraph(Transform):
-    """The step that Superpoint Transformer's semantic lists hold switched off, by a `level` of None
-    or below 0. It does nothing, and any other `level` is an error."""
-
-    _IN_TYPE = NAG
-
-    def __init__(
-        self,
-        level: int | None = 1,
-        num_classes: int | None = None,
-        adjacency_mode: str = "radius",
-        k_max: int = 30,
-        radius: float = 1,
-        use_batch: bool = True,
-        centroid_mode: str = "iou",
-        centroid_level: int = 1,
-        smooth_affinity: bool = True,
-    ) -> None:
-        if level is not None and _check.integer("level", level) >= 0:
-            raise ValueError(f"level is {level}, but instance graphs are not built; pass -1")
-        self.level = level
-
-    def _process(self, nag: NAG) -> NAG:
-        return wrap_levels([copy.copy(level) for level in nag], nag.start_i_level)

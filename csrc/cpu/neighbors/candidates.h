@@ -52,7 +52,7 @@ NS_INLINE void ns_trim_candidates(bool with_avx2, ns_candidates *found, int64_t 
     int64_t spare = NS_LANES + k / 8, below = 0;
     for (int try = 0; try < MOST_TRIES && found->count > k + spare; try ++) {
         *(ns_floats *)(found->squares + found->count) = (ns_floats){0} + NAN;
-        float share = (float)(k + spare * 5 / 8 - below) / (float)(found->count - below);
+        float share = ((float)(k - below) + 0.6F * (float)spare) / (float)(found->count - below);
         float reach = low + (found->reach - low) * share;
         int64_t count = ns_count_within(found, reach);
         if (count >= k) {

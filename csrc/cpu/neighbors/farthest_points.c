@@ -102,7 +102,7 @@ NS_INLINE uint32_t nodes_to_update(bool with_avx2, const ns_tree *tree, const sa
 NS_INLINE int64_t advance(bool with_avx2, const ns_tree *tree, sampler *state, bool is_first) {
     int level = state->top;
     int64_t family = state->position >> ns_node_bits(level + 1);
-    uint32_t waiting[NS_TREE_LEVELS];
+    uint32_t waiting[NS_TREE_LEVELS] = {0};
     for (;;) {
         uint32_t nodes = nodes_to_update(with_avx2, tree, state, level, family, is_first);
         for (; level == 0 && nodes; nodes &= nodes - 1) {

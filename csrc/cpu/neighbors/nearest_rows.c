@@ -135,7 +135,7 @@ NS_INLINE void prefetch_row(const ns_tree *tree, ns_rows rows, int64_t id) {
 }
 
 NS_INLINE bool is_same_query(const ns_tree *tree, ns_query a, ns_query b) {
-    return b.row && a.item.begin == b.item.begin && a.item.end == b.item.end &&
+    return a.item.begin == b.item.begin && a.item.end == b.item.end &&
            memcmp(a.row, b.row, (size_t)(tree->axes * ns_real_bytes(tree))) == 0;
 }
 
@@ -143,7 +143,7 @@ NS_INLINE void answer_by_index(bool with_avx2, const ns_tree *tree, nearest_job 
                                int64_t end, int part) {
     ns_match *matches = job->matches + part * job->room;
     ns_asker asker = {0};
-    ns_query answered = {0};
+    ns_query answered = {ns_query_row(job->index, 0), {0, 0}};
     int64_t count = 0;
     float guess = job->guesses[part] > 0 ? job->guesses[part] : 1;
     for (int64_t turn = begin; turn < end; turn++) {

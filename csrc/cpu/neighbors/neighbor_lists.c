@@ -50,7 +50,7 @@ NS_INLINE int64_t walk(bool with_avx2, const ns_tree *tree, const list_job *job,
     uint64_t stream = why == DRAW ? ns_stream(job->reach.seed, asker.id) : 0;
     int top = ns_top_level(query.item), level = top;
     int64_t family = query.item.begin >> ns_node_bits(top + 1), count = 0;
-    uint32_t waiting[NS_TREE_LEVELS];
+    uint32_t waiting[NS_TREE_LEVELS] = {0};
     for (;;) {
         uint32_t nodes = ns_nodes_in_reach(with_avx2, tree, query, level, family, reach);
         for (; level == 0 && nodes; nodes &= nodes - 1) {

@@ -39,13 +39,15 @@ ns_status ns_build_tree(ns_context *context, ns_cloud points, ns_matrix shape, b
     int64_t positions = ns_nodes_on(tree, 0) * NS_LEAF, slots = ns_slot_of(tree, tree->levels, 0);
     size_t row_bytes = (size_t)(tree->axes * ns_real_bytes(tree));
     NS_SCRATCH(context, tree->ids, positions);
-    if (!(tree->coordinates = context->scratch(context, positions, row_bytes))) return NS_NO_MEMORY;
+    tree->coordinates = context->scratch(context, positions, row_bytes);
+    if (!tree->coordinates) return NS_NO_MEMORY;
     tree_job job = {tree, points.pos, order, 0};
     ns_for(context, positions, place_points, &job);
     context->release(context, order);
 
     NS_SCRATCH(context, tree->least_ids, slots);
-    if (!(tree->boxes = context->scratch(context, 2 * slots, row_bytes))) return NS_NO_MEMORY;
+    tree->boxes = context->scratch(context, 2 * slots, row_bytes);
+    if (!tree->boxes) return NS_NO_MEMORY;
     for (; job.level < tree->levels; job.level++) {
         int64_t nodes = ns_nodes_on(tree, job.level + 1) * NS_FAN;
         ns_split(context, ns_parts(context, nodes * NS_LEAF), nodes, bound_nodes, &job);

@@ -21,6 +21,7 @@ ns_status ns_build_index(ns_context *context, ns_search search, ns_index *index)
 /* A thread's way through the queries. It starts as zeros. */
 typedef struct {
     int64_t id, item;
+    bool has_started;
     ns_query query;
 } ns_asker;
 
@@ -39,10 +40,11 @@ NS_INLINE void ns_take_turn(const ns_index *index, int64_t turn, ns_asker *asker
     __builtin_prefetch(ns_query_row(index, ns_query_id(index, later)));
     asker->id = ns_query_id(index, turn);
     int64_t item = index->queries.batch.data ? index->queries.batch.data[asker->id] : 0;
-    if (!asker->query.row || item != asker->item) {
+    if (!asker->has_started || item != asker->item) {
         asker->query.item = ns_range_of_item(&index->tree, item);
     }
     asker->item = item;
+    asker->has_started = true;
     asker->query.row = ns_query_row(index, asker->id);
 }
 
@@ -54,6 +56,7 @@ NS_INLINE float ns_square_of_key(const ns_tree *tree, int64_t key) {
 }
 
 /* A copy of the tree whose type and axes the compiler knows, for the statement to inline. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `known` is declared, not evaluated. */
 #define NS_WITH_SHAPE(known, given, statement)                                                     \
     do {                                                                                           \
         ns_tree known = *(given);                                                                  \
@@ -69,6 +72,7 @@ NS_INLINE float ns_square_of_key(const ns_tree *tree, int64_t key) {
             statement;                                                                             \
         }                                                                                          \
     } while (0)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* As ns_measure. At most one of a box's two gaps is positive, so bits can pick it. */
 NS_INLINE void ns_measure_lanes(const ns_tree *tree, const void *row, const void *values,

@@ -1,0 +1,173 @@
+/* The rules of the partition. Segments merge in rounds, border nodes then move to the segment that
+ * suits them, and the connected parts merge again. Every sum is in fixed point and every choice is
+ * the least of distinct keys, so no order of the work can change the result. */
+#ifndef NS_COMMON_PARTITION_H
+#define NS_COMMON_PARTITION_H
+
+#include "common/number.h"
+#include "common/random.h"
+
+enum {
+    NS_REFINEMENTS = 2,
+    NS_SWEEPS = 3,
+    /* After this many rounds of mutual picks, what is left are chains and stars. */
+    NS_CAREFUL_ROUNDS = 12,
+    /* After this many, only segments under the least size go on. */
+    NS_MOST_ROUNDS = 80,
+};
+
+/* Features and node weights are scaled by powers of two to under 1. */
+typedef struct {
+    int64_t columns;
+    double feature_scale, weight_scale, edge_scale;
+    double fixed;    /* What a scaled 1 is in fixed point. */
+    double least;    /* The least size, in fixed point. */
+    double cut_cost; /* Of one unit of edge weight, where a node's weight is in fixed point. */
+} ns_energy;
+
+/* On the host. */
+static inline double ns_scale_under_one(double largest) {
+    int exponent;
+    (void)frexp(largest, &exponent);
+    return ldexp(1, exponent < -900 ? 900 : -exponent);
+}
+
+static inline ns_energy ns_make_energy(ns_partition_inputs in, double largest_feature,
+                                       double largest_weight, double largest_edge) {
+    ns_energy energy;
+    energy.columns = in.x.columns;
+    energy.feature_scale = ns_scale_under_one(largest_feature);
+    energy.weight_scale = ns_scale_under_one(largest_weight);
+    int edge_bits = 61 - ns_bit_width((uint64_t)in.edges.source.count);
+    energy.edge_scale = ldexp(ns_scale_under_one(largest_edge), edge_bits);
+    energy.fixed = ldexp(1, 61 - ns_bit_width((uint64_t)in.x.rows));
+    energy.least = in.min_size * energy.weight_scale * energy.fixed;
+    int exponent = 2 * ilogb(energy.feature_scale) + ilogb(energy.weight_scale) +
+                   ilogb(energy.fixed) - ilogb(energy.edge_scale);
+    energy.cut_cost = fmin(ldexp(in.regularization, exponent), 1e280);
+    return energy;
+}
+
+NS_INLINE double ns_weight_at(ns_matrix weights, int64_t i) {
+    return weights.data ? ns_load_real(weights.data, weights.type, i) : 1;
+}
+
+NS_INLINE bool ns_is_weight(double value) { return value >= 0 && ns_is_finite(value); }
+
+NS_INLINE int64_t ns_fixed_edge(const ns_energy *energy, ns_matrix weights, int64_t edge) {
+    return (int64_t)(ns_weight_at(weights, edge) * energy->edge_scale + 0.5);
+}
+
+/* A segment's sums are its weight and then its weighted features. float64 features are taken from
+ * the first node's, as means are kept in float32. */
+NS_INLINE void ns_sums_of_node(const ns_energy *energy, ns_matrix x, ns_matrix weights,
+                               int64_t node, int64_t *sums) {
+    sums[0] = (int64_t)(ns_weight_at(weights, node) * energy->weight_scale * energy->fixed + 0.5);
+    for (int64_t c = 0; c < x.columns; c++) {
+        double value = ns_load_real(x.data, x.type, node * x.columns + c) * energy->feature_scale;
+        if (x.type == NS_F64) value -= ns_load_real(x.data, x.type, c) * energy->feature_scale;
+        sums[1 + c] = (int64_t)(value * (double)sums[0]);
+    }
+}
+
+/* The weight and then the mean, padded with zeros to whole groups of four. */
+NS_INLINE int64_t ns_summary_width(int64_t columns) { return (columns + 4) / 4 * 4; }
+
+NS_INLINE void ns_summarise(int64_t columns, const int64_t *sums, float *summary) {
+    double share = sums[0] ? 1 / (double)sums[0] : 0;
+    summary[0] = (float)sums[0];
+    for (int64_t c = 1; c < ns_summary_width(columns); c++) {
+        summary[c] = c <= columns ? (float)((double)sums[c] * share) : 0;
+    }
+}
+
+/* In four partial sums, so that it vectorises. */
+NS_INLINE float ns_squared_gap(int64_t columns, const float *a, const float *b) {
+    float sums[4];
+    for (int i = 0; i < 4; i++) sums[i] = (a[i] - b[i]) * (a[i] - b[i]);
+    sums[0] = 0;
+    for (int64_t c = 4; c <= columns; c += 4) {
+        for (int i = 0; i < 4; i++) sums[i] += (a[c + i] - b[c + i]) * (a[c + i] - b[c + i]);
+    }
+    return (sums[0] + sums[2]) + (sums[1] + sums[3]);
+}
+
+/* The leading half of a cost, above a number that settles ties. */
+NS_INLINE uint64_t ns_choice_key(double cost, uint32_t tie) {
+    return ns_key_of_real(cost + 0.0) >> 32 << 32 | tie;
+}
+
+/* One to one. On a lattice, ties by plain ids would line all picks up in one direction. */
+NS_INLINE uint32_t ns_scramble(int64_t id) {
+    uint32_t word = (uint32_t)id * 0x9e3779b1U;
+    return (word ^ word >> 15) * 0x85ebca6bU;
+}
+
+/* What joining two segments adds to the energy. It is the same from both sides and differs among
+ * one segment's neighbours, so the only cycles among the picks are mutual pairs. */
+NS_INLINE uint64_t ns_merge_key(const ns_energy *energy, const float *summaries, int64_t a,
+                                int64_t b, int64_t weight) {
+    int64_t width = ns_summary_width(energy->columns);
+    const float *one = summaries + a * width, *other = summaries + b * width;
+    double both = (double)one[0] + other[0], reduced = (double)one[0] * other[0] / (both + 1);
+    double cost = reduced * ns_squared_gap(energy->columns, one, other);
+    return ns_choice_key(cost - energy->cut_cost * (double)weight, ns_scramble(a) ^ ns_scramble(b));
+}
+
+/* What a node costs in a segment to which its edges weigh `weight`. On a tie it stays. */
+NS_INLINE uint64_t ns_move_key(const ns_energy *energy, const float *node, const float *segment,
+                               int64_t number, bool is_own, int64_t weight) {
+    double cost = (double)node[0] * ns_squared_gap(energy->columns, node, segment);
+    return ns_choice_key(cost - energy->cut_cost * (double)weight,
+                         is_own ? 0 : (uint32_t)number + 1);
+}
+
+NS_INLINE int64_t ns_segment_of_move(uint64_t key, int64_t own) {
+    return (uint32_t)key ? (int64_t)(uint32_t)key - 1 : own;
+}
+
+/* What a round knows of each segment. One without a neighbour picks itself. */
+typedef struct {
+    const int64_t *sums;
+    const uint64_t *keys;
+    const int32_t *picks;
+    int64_t round;
+} ns_picks_made;
+
+NS_INLINE bool ns_is_small(const ns_energy *energy, ns_picks_made made, int64_t a) {
+    return (double)made.sums[a * (energy->columns + 1)] < energy->least;
+}
+
+NS_INLINE bool ns_wants_to_join(const ns_energy *energy, ns_picks_made made, int64_t a) {
+    bool gains = !(made.keys[a] & NS_SIGN_BIT) && made.round < NS_MOST_ROUNDS;
+    return made.picks[a] != a && (gains || ns_is_small(energy, made, a));
+}
+
+NS_INLINE bool ns_is_mutual(ns_picks_made made, int64_t a) {
+    return made.picks[made.picks[a]] == a;
+}
+
+NS_INLINE bool ns_tosses_heads(ns_picks_made made, int64_t a) {
+    return ns_draw((uint64_t)made.round, a) & 1;
+}
+
+/* The segment that `a` joins, or itself. Following these leads to a root in a few steps. */
+NS_INLINE int64_t ns_parent_of(const ns_energy *energy, ns_picks_made made, int64_t a) {
+    int64_t b = made.picks[a];
+    if (!ns_wants_to_join(energy, made, a)) return a;
+    if (ns_is_mutual(made, a)) return a < b && ns_wants_to_join(energy, made, b) ? a : b;
+    if (ns_is_small(energy, made, a)) {
+        /* A graded chain would become one segment, so it is cut far from its end. */
+        bool is_deep = !ns_is_mutual(made, b) && !ns_is_mutual(made, made.picks[b]);
+        return is_deep && ns_tosses_heads(made, a) ? a : b;
+    }
+    bool is_free = made.round >= NS_CAREFUL_ROUNDS && !ns_is_small(energy, made, b);
+    return is_free && !ns_tosses_heads(made, a) && ns_tosses_heads(made, b) ? b : a;
+}
+
+NS_INLINE int64_t ns_root_of(const ns_energy *energy, ns_picks_made made, int64_t a) {
+    for (int64_t parent; (parent = ns_parent_of(energy, made, a)) != a;) a = parent;
+    return a;
+}
+
+#endif

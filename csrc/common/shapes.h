@@ -1,0 +1,88 @@
+/* The shape features of a set of points, as Superpoint Transformer defines them. */
+#ifndef NS_COMMON_SHAPES_H
+#define NS_COMMON_SHAPES_H
+
+#include "common/elementary.h"
+#include "common/principal_axes.h"
+
+/* The logarithm for an exponent of 0. Values that are not positive, or are huge, give NaN. */
+NS_INLINE double ns_log_or_power(double x, double exponent) {
+    if (!(x > 1e-300 && x < 1e300)) return NAN;
+    double scaled = ns_log(x) * exponent;
+    if (exponent == 0) return ns_log(x);
+    if (!(fabs(scaled) < 700)) return NAN;
+    return scaled < 0 ? 1 / (1 + ns_expm1(-scaled)) : 1 + ns_expm1(scaled);
+}
+
+NS_INLINE double ns_eigenentropy(const double *values) {
+    double total = values[0] + values[1] + values[2] + 1e-3, entropy = 0;
+    for (int i = 0; i < 3; i++) entropy -= values[i] / total * ns_log(values[i] / total + 1e-3);
+    return entropy;
+}
+
+/* Gives the position in `members` of the first that is beyond pos, or -1. */
+NS_INLINE int64_t ns_describe_set(ns_matrix pos, const int64_t *members, int64_t count,
+                                  int64_t self, ns_shape_search search, float *scalars,
+                                  int64_t stride, float *normal) {
+    int64_t least = search.k_step > 0 ? ns_max(search.k_min, search.k_min_search) : search.k_min;
+    int64_t size = 0, first = -1;
+    ns_moments sums = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0};
+    ns_axes axes = {{0, 0, 0}, {{0, 0, 0}, {0, 0, 0}, {0, 0, 0}}};
+    double lowest = INFINITY, origin[3] = {0, 0, 0};
+    for (int64_t i = self < 0 ? 0 : -1; i <= count; i++) {
+        if (i < count) {
+            int64_t point = i < 0 ? self : members[i];
+            if (point >= pos.rows) return i;
+            if (point < 0) continue;
+            double x = ns_load_real(pos.data, pos.type, 3 * point);
+            double y = ns_load_real(pos.data, pos.type, 3 * point + 1);
+            double z = ns_load_real(pos.data, pos.type, 3 * point + 2);
+            if (first < 0) {
+                first = point;
+                origin[0] = x;
+                origin[1] = y;
+                origin[2] = z;
+            }
+            ns_add_point(&sums, x - origin[0], y - origin[1], z - origin[2]);
+            size++;
+            if (search.k_step <= 0 || (size != least && size % search.k_step != 0)) continue;
+        }
+        if (size < least || size == 0) continue;
+        ns_axes found = ns_principal_axes(sums);
+        double entropy = search.k_step > 0 ? ns_eigenentropy(found.values) : 0;
+        if (entropy < lowest) {
+            axes = found;
+            lowest = entropy;
+        }
+    }
+    double s1 = sqrt(axes.values[0]), s2 = sqrt(axes.values[1]), s3 = sqrt(axes.values[2]), u[3];
+    for (int i = 0; i < 3; i++) {
+        u[i] = axes.values[0] * fabs(axes.vectors[0][i]) +
+               axes.values[1] * fabs(axes.vectors[1][i]) +
+               axes.values[2] * fabs(axes.vectors[2][i]);
+    }
+    double spread = sqrt(u[0] * u[0] + u[1] * u[1] + u[2] * u[2]), share = 1 / (s1 + 1e-3);
+    double features[NS_SHAPE_SCALARS] = {(s1 - s2) * share,
+                                         (s2 - s3) * share,
+                                         s3 * share,
+                                         spread > 0 ? u[2] / spread : 0,
+                                         s3 / (s1 + s2 + s3 + 1e-3),
+                                         s1,
+                                         sqrt(s1 * s2 + 1e-6),
+                                         ns_log_or_power(s1 * s2 * s3 + 1e-9, 1.0 / 3)};
+    for (int i = 0; i < NS_SHAPE_SCALARS; i++) {
+        ns_store_real(scalars, NS_F32, i * stride, lowest < INFINITY ? features[i] : 0);
+    }
+    for (int i = 0; i < 3; i++) {
+        ns_store_real(normal, NS_F32, i,
+                      axes.vectors[2][2] < 0 ? -axes.vectors[2][i] : axes.vectors[2][i]);
+    }
+    return -1;
+}
+
+/* `plane` is a, b and c of z = a x + b y + c. */
+NS_INLINE bool ns_is_on_plane(float x, float y, float z, const float *plane, float tolerance) {
+    return fabsf(plane[0] * x + plane[1] * y + plane[2] - z) <= tolerance;
+}
+
+#endif

@@ -1,0 +1,86 @@
+"""Running SPT's `pre_transform`, which starts from a Data and ends in a NAG."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .. import transforms as ours
+from ..data._attributes import without
+from ..data.nag import NAG
+from ._containers import Containers
+from ._frnn import staying_on_the_cpu
+from ._steps import LEFT_TO_SPT, translate
+from ._versions import is_as_released
+
+
+def _move(kind: type) -> Callable[..., Any]:
+    def make(device: torch.device) -> Any:
+        return None if device.type == "cuda" and not torch.cuda.is_available() else kind(device)
+
+    return make
+
+
+def _voxels(grid_size: float, bins: dict[str, int], **settings: Any) -> Any:
+    settings |= {"hist_key": list(bins), "hist_size": list(bins.values()), "inplace": False}
+    return ours.GridSampling3D(grid_size, **settings)
+
+
+def _neighbors(save_as_csr: bool = False, **settings: Any) -> Any:
+    return LEFT_TO_SPT if save_as_csr else ours.KNN(**settings)
+
+
+def _makers(version: int, partition: bool) -> dict[str, Callable[..., Any]]:
+    alike = "SaveNodeIndex AddKeysTo RemoveKeys PointFeatures RoomPosition AdjacencyGraph"
+    alike += " ConnectIsolated RadiusHorizontalGraph"
+    return {name: getattr(ours, name) for name in alike.split()} | {
+        "DataTo": _move(ours.DataTo),
+        "NAGTo": _move(ours.NAGTo),
+        "GridSampling3D": _voxels,
+        "KNN": _neighbors,
+        "GroundElevation": lambda kwargs, **settings: ours.GroundElevation(**settings, **kwargs),
+        "SegmentFeatures": lambda **s: ours.SegmentFeatures(**s, double_verticality=version == 3),
+        **({"CutPursuitPartition": ours.SuperpointPartition} if partition else {}),
+    }
+
+
+def translate_preprocessing(step: Any, version: int, partition: bool) -> Any:
+    """As `translate`."""
+    kind: Any = type(step)
+    if kind.__name__ == "NAGRemoveKeys":
+        return translate(step, version, range(0))
+    make = _makers(version, partition).get(kind.__name__)
+    if make is None or not kind.__module__.startswith("src.") or not is_as_released(kind):
+        return LEFT_TO_SPT
+    try:
+        return make(**vars(step))
+    except (TypeError, ValueError):  # Settings that ours does not take.
+        return LEFT_TO_SPT
+
+
+def _run_ours(containers: Containers, work: list[Any], source: Any) -> Any:
+    is_nag = hasattr(source, "_list")
+    result = containers.ours(source) if is_nag else containers.our_level(source, False)
+    for step in work:
+        result = step(result)
+    if not isinstance(result, NAG):
+        return containers.plain(result)
+    # SPT's own partition leaves the offset on the points.
+    levels = [
+        without(level, ["pos_offset"] * (i > 0 and not is_nag)) for i, level in enumerate(result)
+    ]
+    return containers.nag(list(map(containers.plain, levels)), result.start_i_level, False)
+
+
+def preprocess(containers: Containers, pairs: list[tuple[Any, Any]], data: Any) -> Any:
+    """`pairs` has each of SPT's steps, and its translation."""
+    for is_left, grouped in itertools.groupby(pairs, lambda pair: pair[1] is LEFT_TO_SPT):
+        run = list(grouped)
+        if not is_left and containers.can_preprocess(data):
+            data = _run_ours(containers, [step for _, step in run if step is not None], data)
+            continue
+        with staying_on_the_cpu():
+            for step, translation in run:
+                data = data if translation is None else step(data)
+    return data

@@ -1,0 +1,158 @@
+"""Superpoint Transformer's whole preprocessing list, with its settings for S3DIS and for DALES."""
+
+import copy
+import difflib
+from collections.abc import Callable, Iterable
+from types import SimpleNamespace
+from typing import Any
+
+from ..data._attributes import without
+from ..data.data import Data
+from ..data.nag import NAG, wrap_levels
+from . import _check
+from ._clouds import positions
+from .adjacency import KNN, AdjacencyGraph, ConnectIsolated
+from .base import Transform
+from .bookkeeping import SaveNodeIndex
+from .grid import GridSampling3D
+from .ground import GroundElevation
+from .keys import AddKeysTo, RemoveKeys
+from .point_features import PointFeatures
+from .segment_features import SegmentFeatures
+from .segment_graphs import RadiusHorizontalGraph
+from .superpoints import SuperpointPartition
+
+_SHAPES = ["linearity", "planarity", "scattering"]
+_SHARED: dict[str, Any] = {
+    "num_classes": None,
+    "point_hf": ["rgb", *_SHAPES, "verticality"],
+    "knn_step": -1,
+    "ground_model": "ransac",
+    "ground_xy_grid": None,
+    "pcp_k_adjacency": 10,
+    "pcp_w_adjacency": 1,
+    "graph_k_min": 1,
+    "graph_k_max": 30,
+    "graph_se_ratio": 0.3,
+    "graph_se_min": 20,
+    "graph_cycles": 3,
+}
+PRESETS: dict[str, dict[str, Any]] = {
+    "indoor": _SHARED
+    | {
+        "voxel": 0.03,
+        "knn": 45,
+        "knn_r": 2,
+        "knn_min_search": 25,
+        "ground_threshold": 1.5,
+        "ground_scale": 4,
+        "partition_hf": ["rgb", *_SHAPES, "verticality", "elevation"],
+        "pcp_regularization": [0.01, 0.1, 0.5],
+        "pcp_spatial_weight": [0.1, 0.1, 0.1],
+        "pcp_cutoff": [10, 10, 10],
+        "graph_gap": [0.2, 0.5, 1],
+        "graph_margin": 0.2,
+    },
+    "aerial": _SHARED
+    | {
+        "voxel": 0.1,
+        "knn": 25,
+        "knn_r": 10,
+        "knn_min_search": 10,
+        "ground_threshold": 5,
+        "ground_scale": 20,
+        "partition_hf": [*_SHAPES, "elevation"],
+        "pcp_regularization": [0.1, 0.2, 0.3],
+        "pcp_spatial_weight": [0.1, 0.01, 0.001],
+        "pcp_cutoff": [10, 30, 100],
+        "graph_gap": [5, 30, 30],
+        "graph_margin": 0.5,
+    },
+}
+_SCAFFOLDING = ["x", "edge_index", "edge_attr", "node_size"]
+
+
+def _settings(preset: str, overrides: dict[str, Any]) -> SimpleNamespace:
+    settings = copy.deepcopy(PRESETS[_check.choice("preset", preset, list(PRESETS))])
+    for name in overrides.keys() - settings.keys():
+        nearest = difflib.get_close_matches(name, settings, 1) or settings
+        raise TypeError(f"there is no setting {name!r}; try {', '.join(nearest)}")
+    # With fewer levels, the preset's own lists lose their last entries, and with more repeat them.
+    levels = overrides.get("pcp_regularization", settings["pcp_regularization"])
+    count = len(levels) if _check.is_list(levels) else 1
+    for name in ("pcp_spatial_weight", "pcp_cutoff", "graph_gap"):
+        settings[name] = (settings[name] + settings[name][-1:] * count)[:count]
+    return SimpleNamespace(**settings | overrides)
+
+
+def _voxel_step(cloud: Data, size: float, num_classes: int | None) -> GridSampling3D:
+    """Labels become histograms, whose last bin is for those outside the classes."""
+    if cloud.y is None or (cloud.y.dim() == 2 and cloud.y.shape[1] > 1):
+        return GridSampling3D(size)
+    if cloud.y.is_floating_point():
+        return GridSampling3D(size, reduce={"y": "mean"})
+    if num_classes is None:
+        num_classes = max(int(cloud.y.long().max()) + 1, 1)
+        if num_classes > 256:
+            raise ValueError(
+                f"y holds the label {num_classes - 1}; renumber it, or give num_classes"
+            )
+    bins = _check.integer("num_classes", num_classes, 1) + 1
+    return GridSampling3D(size, hist_key="y", hist_size=bins, hist_out_of_range="last")
+
+
+def _steps(cloud: Data, s: SimpleNamespace) -> list[Transform]:
+    features = _check.keys("partition_hf", s.partition_hf)
+    features = [
+        key for key in features if cloud.rgb is not None or key not in ("rgb", "hsv", "lab")
+    ]
+    return [
+        *([] if "sub" in cloud else [SaveNodeIndex("sub")]),
+        _voxel_step(cloud, s.voxel, s.num_classes),
+        KNN(s.knn, s.knn_r),
+        PointFeatures(
+            [*_check.keys("point_hf", s.point_hf), *features], 1, s.knn_step, s.knn_min_search
+        ),
+        GroundElevation(s.ground_threshold, None, s.ground_xy_grid, s.ground_model, s.ground_scale),
+        AdjacencyGraph(min(s.pcp_k_adjacency, s.knn), s.pcp_w_adjacency),
+        RemoveKeys(["neighbor_index", "neighbor_distance"]),
+        ConnectIsolated(1),
+        AddKeysTo(features, delete_after=False),
+        SuperpointPartition(
+            s.pcp_regularization, s.pcp_spatial_weight, s.pcp_cutoff, k_adjacency=s.pcp_k_adjacency
+        ),
+        SegmentFeatures(128, 32, mean_keys=[], std_keys=[]),
+        RadiusHorizontalGraph(
+            s.graph_k_min,
+            s.graph_k_max,
+            s.graph_gap,
+            s.graph_se_ratio,
+            s.graph_se_min,
+            s.graph_cycles,
+            s.graph_margin,
+        ),
+    ]
+
+
+def from_cloud(
+    cloud: Data,
+    preset: str,
+    progress: Callable[[list[Transform]], Iterable[Transform]] | None,
+    overrides: dict[str, Any],
+) -> NAG:
+    if not isinstance(cloud, Data):
+        raise TypeError(f"data must be a Data, not {type(cloud).__name__}")
+    if len(positions(cloud)) == 0:
+        raise ValueError("the cloud has no points")
+    result: Any = cloud
+    own_x = None
+    for step in (progress or iter)(_steps(cloud, _settings(preset, overrides))):
+        if isinstance(step, AddKeysTo):
+            own_x, result = result.x, without(result, ["x"])
+        result = step(result)
+    levels = [
+        without(result[0], _SCAFFOLDING),
+        *(without(level, ["x"]) for level in list(result)[1:]),
+    ]
+    levels[0].set("x", own_x, "node")
+    return wrap_levels(levels, 0)
