@@ -21,7 +21,7 @@ Work = Callable[[], Any]
 
 class Contest(NamedTuple):
     ours: Work
-    baseline: Work
+    baseline: Work | None  # In stock PyTorch, where that can do the job.
     peers: dict[str, Work]
     bytes_moved: int  # The inputs that must be read and the results that must be written.
     tolerance: float = 1e-4  # Relative. It is wide where the result is the size of a random sample.

@@ -56,7 +56,8 @@ def _run_with_peak(work: Work, device: str) -> tuple[torch.Tensor, int]:
 
 def measure(contest: Contest, device: str, threads: list[int], budget: float) -> Figures:
     """Checks that the contenders agree, then spends about `budget` seconds timing them."""
-    works = {"ours": contest.ours, "baseline": contest.baseline, **contest.peers}
+    stock = {"baseline": contest.baseline} if contest.baseline else {}
+    works = {"ours": contest.ours, **stock, **contest.peers}
     torch.set_num_threads(threads[0])
     start, peaks = time.perf_counter(), {}
     for name, work in works.items():

@@ -35,9 +35,11 @@ def _cells(by_size: dict[int, Figures]) -> dict[str, str]:
     cells = {
         "Ours, ms": f"{times['ours'] * 1e3:.4g}",
         "Floor, ms": f"{times['floor'] * 1e3:.3g}",
-        "PyTorch": f"{ratios.pop('baseline'):.1f}x",
+        "PyTorch": f"{ratios.pop('baseline'):.1f}x" if "baseline" in ratios else "",
         "Peer": ", ".join(f"{ratio:.1f}x {name}" for name, ratio in ratios.items()),
-        "Peak MB: ours, PyTorch": f"{peaks['ours'] / 1e6:.0f}, {peaks['baseline'] / 1e6:.0f}",
+        "Peak MB: ours, PyTorch": ", ".join(
+            f"{peaks[name] / 1e6:.0f}" for name in ("ours", "baseline") if name in peaks
+        ),
     }
     if many > few:
         gains = [times[name] / figures.seconds[many][name] for name in ("ours", "floor")]

@@ -47,9 +47,13 @@ BUDGETS = {
     "edge_features": Cost(12, 3, 390),
     "auto_contrast": Cost(3, 0, 56),
     "join_columns": Cost(1, 0, 66),
-    "nearest_neighbors": Cost(99, 9, 9999),
-    "radius": Cost(99, 9, 9999),
-    "fps": Cost(99, 9, 9999),
+    "nearest_neighbors": Cost(20, 2, 6500),
+    "radius": Cost(34, 5, 1700),
+    "fps": Cost(27, 4, 205),
+    "point_shapes": Cost(999, 999, 99999),
+    "partition": Cost(9999, 999, 99999),
+    "segment_graph": Cost(999, 999, 99999),
+    "preprocessing": Cost(99999, 9999, 99999),
     "whole_list": Cost(250, 17, 2300),  # PyTorch adds 3 waits, which makes 20.
 }
 

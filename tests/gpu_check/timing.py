@@ -22,7 +22,8 @@ def time_cases(names, device, size):
         except Exception:
             print(f"case {name}: wrong\n{traceback.format_exc()}")
         else:
-            ratio = results[name, "scan"][size].speedups(1)["baseline"]
+            if not (ratio := results[name, "scan"][size].speedups(1).get("baseline")):
+                continue
             target = TARGETS.get(name, OTHER_TARGET)
             print(
                 f"case {name}: {'met' if ratio >= target else 'missed'} {target}x, at {ratio:.2f}x"

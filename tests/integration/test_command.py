@@ -55,6 +55,14 @@ def test_info(run):
     assert "8,000 nodes" in run("info", "town.laz") and "300 / 40 / 11 / 3" in run("info", NAG)
 
 
+def test_superpoints_are_the_same_on_every_run(run):
+    for name in ("a.h5", "b.h5"):
+        run("build", "town.laz", name, "--preset", "aerial", "--classes", 6)
+    nag = ns.NAG.load("a.h5")
+    assert_same(nag, ns.NAG.load("b.h5"))
+    assert len(nag) == 4 and nag[3].y.shape[1] == 6 and nag[1].edge_attr.shape[1] == 7
+
+
 def test_from_a_cloud_to_a_picture(run, tmp_path):
     run("voxelize", "town.laz", "small.ply", "--size", 0.5, "--keys", "rgb")
     run("build", "town.laz", "$a_$b.h5", "--size", 0.5, "--classes", 5, "--levels", 2, 6)

@@ -15,7 +15,7 @@ from checks import assert_equal, assert_same
 
 import torch_nagsample as ns
 from torch_nagsample import transforms as T
-from torch_nagsample.spt import _lists, _steps, _versions, accelerate
+from torch_nagsample.spt import _lists, _preprocessing, _steps, _versions, accelerate
 
 pytest.importorskip("torch_geometric")
 STAND_IN = Path(__file__).parent / "stand_in"
@@ -29,7 +29,8 @@ def src(monkeypatch):
     made = vars(importlib.import_module("torch_geometric.data.batch"))
     made.pop("DataBatch", None)
     module = importlib.import_module("src")
-    known = [kind for name, kind in vars(module.transforms).items() if name in _steps._MAKERS]
+    names = _steps._MAKERS | _preprocessing._makers(2, True)
+    known = [kind for name, kind in vars(module.transforms).items() if name in names]
     known.remove(module.transforms.RandomAxisFlip)
     known += [module.utils.load_csr_to_dense, module.data.Batch.from_data_list]
     monkeypatch.setattr(_versions, "_KNOWN", " ".join(map(_versions.digest, known)))
@@ -109,14 +110,43 @@ def test_lists_and_settings_may_change_between_calls(src):
     assert not out._list[0].pos.equal(nag._list[0].pos) and out._list[-1].node_size.sum() == 400
 
 
-def test_a_list_prints_as_theirs_does_and_preprocessing_is_left(src):
+def test_a_list_prints_as_theirs_does_unless_its_segments_are_ours(src):
     lists = {name: [src.transforms.NodeSize(low=0)] for name in ("pre_transform", "val_transform")}
     stock = src.transforms.instantiate_datamodule_transforms(lists)
     accelerate()
     fast = src.transforms.instantiate_datamodule_transforms(lists)
     fast["val_transform"](theirs(src, scene()))
     assert repr(pickle.loads(pickle.dumps(fast))) == repr(stock)
-    assert [type(fast[name]) is type(stock[name]) for name in lists] == [True, False]
+    accelerate(partition=True)
+    fast = pickle.loads(pickle.dumps(src.transforms.instantiate_datamodule_transforms(lists)))
+    assert [repr(fast[name]) == repr(stock[name]) for name in lists] == [False, True]
+
+
+@pytest.mark.parametrize("partition", [False, True])
+def test_preprocessing_needs_no_gpu_and_replaces_the_partition_when_asked(src, partition):
+    S, pos = src.transforms, torch.rand(200, 3)
+    steps = [S.DataTo(device=torch.device("cuda")), S.KNN(k=5), S.AdjacencyGraph(k=4)]
+    steps += [S.CutPursuitPartition(regularization=[0.01]), S.NAGRemoveKeys(keys=("y",))][
+        : 1 + partition
+    ]
+    accelerate(partition)
+    out = S.instantiate_datamodule_transforms({"pre_transform": steps})["pre_transform"](
+        src.data.Data(pos=pos)
+    )
+    graph = T.AdjacencyGraph(4)(T.KNN(5)(ns.Data(pos=pos)))
+    if partition:
+        assert S.CALLED == [] and type(out._list[1].sub) is src.data.Cluster
+        assert_equal(out._list[0].super_index, T.SuperpointPartition(0.01)(graph)[0].super_index)
+    else:
+        assert S.CALLED == ["CutPursuitPartition"] and type(out) is src.data.Data
+        assert_equal(out.edge_index, graph.edge_index)
+
+
+def test_frnn_has_a_stand_in(src):
+    accelerate()
+    points = torch.tensor([[[0.0, 0, 0], [2, 0, 0], [9, 0, 0]]])
+    found = importlib.import_module("src.neighbors").search(points[:, :1], points, K=3, r=2.5)
+    assert_equal(found[:2], [[[[0, 4, -1]]], [[[0, 1, -1]]]])
 
 
 def test_their_cast_takes_booleans_and_their_sizes_build_on_stored_ones(src):
@@ -188,3 +218,8 @@ def test_a_new_process_that_unpickles_a_list_is_accelerated(src):
 def test_the_launcher():
     output = python("-m", "torch_nagsample.spt", "script.py", "a=b c", "--help", text=True)
     assert output == "['a=b c', '--help'] torch_nagsample.spt._lists\n"
+
+
+def test_the_launcher_reaches_spawned_processes():
+    output = python("-m", "torch_nagsample.spt", "spawning.py", text=True)
+    assert output == "torch_nagsample.spt._frnn\n"

@@ -47,3 +47,21 @@ class SampleSegments(Step):
 
 def instantiate_datamodule_transforms(lists):
     return {name: Compose(steps) for name, steps in lists.items()}
+
+
+class DataTo(Step):
+    pass
+
+
+class KNN(Step):
+    pass
+
+
+class AdjacencyGraph(Step):
+    pass
+
+
+class CutPursuitPartition(Step):
+    def __call__(self, data):
+        data.pos.cuda()
+        return super().__call__(data)
