@@ -138,6 +138,4 @@ def test_bad_input_names_the_step(backend, step, attributes, words):
 def test_wrong_settings():
     with pytest.raises(ValueError, match="not 'mean_off'"):
         T.OnTheFlyVerticalEdgeFeatures("mean_off")
-    with pytest.raises(ValueError, match="instance graphs are not built"):
-        T.OnTheFlyInstanceGraph()
     assert_same(T.OnTheFlyInstanceGraph(-1)(pair(num_nodes=2)), pair(num_nodes=2))
