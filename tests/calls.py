@@ -29,6 +29,7 @@ def calls(n=100):
     weights, batch = t(rng.random(n)).float(), below(2).sort().values
     scene = nag(rng, (n, n // 4, n // 20))
     offsets, ends = torch.cat([pos, -pos, weights[:, None]], 1), [pos, pos.flip(1), *[weights] * 4]
+    axes = pos.T.contiguous()
     return {
         "grid_cluster": (pos, size),
         "voxel_grid": (pos, size, batch),
@@ -69,8 +70,8 @@ def calls(n=100):
         "_join_columns": ([pos, weights],),
         "_describe_shapes": (pos, below(n, n, 6), None, True, 3, 2, 4),
         "_log_or_power": (pos.double(), 0.5),
-        "_count_on_planes": (pos.T, pos[:9], 0.2),
-        "_segment_anchors": (pos.T, pointers, edges // 4, pos[::4], 3),
+        "_count_on_planes": (axes, pos[:9], 0.2),
+        "_segment_anchors": (axes, pointers, edges // 4, pos[::4], 3),
         "_subedge_offsets": (
             pos.T,
             pointers,

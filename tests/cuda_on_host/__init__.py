@@ -34,7 +34,7 @@ def _cccl_headers():
 def compiler():
     return [
         *toolchain.compiler("CXX", "c++"),
-        *("-x", "c++", "-std=c++17", "-O2", "-fno-strict-aliasing", *toolchain.kernel_flags()),
+        *("-x", "c++", "-std=c++17", "-O1", "-fno-strict-aliasing", *toolchain.kernel_flags()),
         *(f"-I{CSRC}", "-include", str(HERE / "loops.h")),
         *("-isystem", str(_cccl_headers())),
     ]

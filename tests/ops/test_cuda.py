@@ -132,6 +132,7 @@ def test_the_cross_check_compares_a_call_with_mixed_devices():
 
 
 CAPTURABLE = {"_unit_rows", "_sample_counts", "_node_weights", "_stretch_colors", "_join_columns"}
+CAPTURABLE |= {"_log_or_power", "_count_on_planes"}
 CAPTURABLE_WITH_A_SEED = {"random_subset", "_random_bits", "_add_noise"}
 
 

@@ -61,7 +61,7 @@ def spoil(rng, value):
         return type(value)(rng.choice([-1, 0, 1, -(2**61), 2**62]))
     kind = rng.integers(9)
     if kind < 5 and value.numel():
-        spoilt = value.clone()
+        spoilt = value.clone(memory_format=torch.contiguous_format)
         floats = [np.nan, np.inf, -np.inf, -1, 0, 1e38, 1e-44]
         wholes = [-1, 0, 99, 100, 101, 2**40, 2**63 - 1, -(2**63)]
         options = floats if value.is_floating_point() else wholes
@@ -78,11 +78,11 @@ def spoil(rng, value):
 
 @pytest.mark.filterwarnings("ignore:near .* coarser")
 @pytest.mark.parametrize("name", NAMES)
-def test_malformed_input_is_an_error_or_has_one_answer(backend, name):
+def test_malformed_input_is_an_error_or_has_one_answer(backend, name, trials):
     """The cross-check compares both with the C kernels', and the sanitizers watch the memory."""
     leaves, layout = tree_flatten(calls()[name])
     rng, refused = np.random.default_rng(1), 0
-    for _ in range(120):
+    for _ in range(20 + 10 * trials):
         spoilt, at = list(leaves), rng.integers(len(leaves))
         spoilt[at] = spoil(rng, leaves[at])
         try:

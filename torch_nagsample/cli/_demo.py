@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from .. import transforms as T
+from ..data._attributes import without
 from ..data.data import Data
 from ..data.nag import NAG
 from ..io.scene import example_scene
@@ -58,6 +59,8 @@ def _hierarchy(cloud: Data) -> NAG:
     settings = {name: preset[name] * scale for name in lengths}
     settings["graph_gap"] = [gap * scale for gap in preset["graph_gap"]]
     settings["pcp_spatial_weight"] = [weight / scale**2 for weight in preset["pcp_spatial_weight"]]
+    # The demo uses no labels, and a survey's codes would make wide histograms.
+    cloud = without(cloud, ["y"])
     return _stage(
         f"superpoints, voxels of {size:g}",
         lambda: NAG.from_cloud(cloud, "aerial", voxel=size, **settings),
@@ -66,6 +69,8 @@ def _hierarchy(cloud: Data) -> NAG:
 
 def _training_chain(nag: NAG) -> T.Compose:
     low = nag.start_i_level
+    if len(nag) == 1:
+        raise ValueError("the demo needs points in more than one place")
     return T.Compose(
         [
             T.SampleSubNodes(low + 1, low, n_max=32, n_min=8),
