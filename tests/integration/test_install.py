@@ -67,7 +67,9 @@ def unbound(tmp_path):
     )
 
     def start(code=USE, **extra):
-        environment = {**os.environ, "NAGSAMPLE_CACHE": str(tmp_path / "cache"), **extra}
+        environment = {**os.environ, "NAGSAMPLE_CACHE": str(tmp_path / "cache")}
+        # Optimising the binding would double the test's time, and is not what it is about.
+        environment |= {"CXX": """sh -c 'exec c++ "$@" -O0' c++""", **extra}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         return subprocess.Popen(
             [sys.executable, "-c", code],

@@ -126,7 +126,7 @@ class RadiusHorizontalGraph(Transform):
     def _process(self, nag: NAG) -> NAG:
         levels = [copy.copy(nag[0])]
         for i in range(1, len(nag)):
-            settings = {}
+            settings: dict[str, Any] = {}
             for name, value in vars(self).items():
                 # A partition that ends early leaves the last entries unused.
                 entries = value[: len(nag) - 1] if isinstance(value, list) else value
