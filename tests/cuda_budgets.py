@@ -50,10 +50,10 @@ BUDGETS = {
     "nearest_neighbors": Cost(20, 2, 6500),
     "radius": Cost(34, 5, 1700),
     "fps": Cost(27, 4, 205),
-    "point_shapes": Cost(999, 999, 99999),
-    "partition": Cost(9999, 999, 99999),
-    "segment_graph": Cost(999, 999, 99999),
-    "preprocessing": Cost(99999, 9999, 99999),
+    "point_shapes": Cost(2, 1, 63),
+    "partition": Cost(320, 32, 710),
+    "segment_graph": Cost(190, 58, 510),
+    "preprocessing": Cost(1350, 225, 3500),
     "whole_list": Cost(250, 17, 2300),  # PyTorch adds 3 waits, which makes 20.
 }
 
