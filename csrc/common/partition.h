@@ -5,7 +5,7 @@
 #define NS_COMMON_PARTITION_H
 
 #include "common/number.h"
-#include "common/random.h"
+#include "common/sample.h"
 
 enum {
     NS_REFINEMENTS = 2,
@@ -51,8 +51,6 @@ static inline ns_energy ns_make_energy(ns_partition_inputs in, double largest_fe
 NS_INLINE double ns_weight_at(ns_matrix weights, int64_t i) {
     return weights.data ? ns_load_real(weights.data, weights.type, i) : 1;
 }
-
-NS_INLINE bool ns_is_weight(double value) { return value >= 0 && ns_is_finite(value); }
 
 NS_INLINE int64_t ns_fixed_edge(const ns_energy *energy, ns_matrix weights, int64_t edge) {
     return (int64_t)(ns_weight_at(weights, edge) * energy->edge_scale + 0.5);

@@ -29,7 +29,7 @@ NS_DEVICE uint64_t hilbert_key(uint32_t *steps, int64_t axes, int bits) {
 }
 
 // Each point's cell, or nothing where there is one cell.
-struct Cells {
+struct CurveCells {
     Span<int64_t> of_point;
     int64_t count;
 
@@ -50,7 +50,7 @@ Span<int64_t> number_runs(Device &device, Sorted sorted, Set starts, int64_t cou
     return runs;
 }
 
-Sorted sort_along_curve(Device &device, Matrix pos, int64_t axes, Cells cells) {
+Sorted sort_along_curve(Device &device, Matrix pos, int64_t axes, CurveCells cells) {
     Span<uint64_t> boxes = device.zeros<uint64_t>(cells.count * 2 * axes);
     device.accumulate<Join::kMax>(
         pos.rows * axes, boxes, [=] NS_DEVICE(const Totals<Join::kMax> &totals, int64_t i) {
@@ -114,7 +114,7 @@ Sorted order_cloud(Report &report, Matrix pos, Ints batch, const char *name, int
     check_coordinates(report, pos, name);
     if (pos.rows == 0) return {};
     Sorted sorted{};
-    Cells cells{{}, 1};
+    CurveCells cells{{}, 1};
     if (batch.exists()) {
         Extent extent = extent_of(report, batch);
         report.wait();

@@ -63,7 +63,7 @@ Links contract(Device &device, Links links, Labels labels, int64_t count) {
     });
 }
 
-struct Table {
+struct SumTable {
     int64_t count, columns;
     Span<int64_t> sums;
     Span<float> summaries;
@@ -76,18 +76,18 @@ struct Table {
     }
 };
 
-Table make_table(Device &device, int64_t count, int64_t columns) {
+SumTable make_table(Device &device, int64_t count, int64_t columns) {
     return {count, columns, device.scratch<int64_t>(count * (columns + 1)),
             device.scratch<float>(count * ns_summary_width(columns))};
 }
 
-void release(Device &device, Table table) {
+void release(Device &device, SumTable table) {
     device.release(table.sums);
     device.release(table.summaries);
 }
 
-Table sum_up(Device &device, Table parts, Labels labels, int64_t count) {
-    Table table = make_table(device, count, parts.columns);
+SumTable sum_up(Device &device, SumTable parts, Labels labels, int64_t count) {
+    SumTable table = make_table(device, count, parts.columns);
     int64_t width = parts.columns + 1;
     device.clear(table.sums);
     device.accumulate<Join::kSum>(parts.sums.size, table.sums.as<uint64_t>(),
@@ -124,7 +124,7 @@ int64_t renumber(Report &report, Labels labels) {
 struct Solver {
     ns_energy energy;
     Links links;
-    Table nodes;
+    SumTable nodes;
     Labels labels;
     int64_t count;
 };
@@ -134,7 +134,7 @@ NS_DEVICE void lower_to(uint64_t &least, uint64_t key) {
 }
 
 // Gives each segment's root, and whether any wants to join another.
-void find_roots(Device &device, ns_energy energy, Links links, Table segments, int64_t round,
+void find_roots(Device &device, ns_energy energy, Links links, SumTable segments, int64_t round,
                 Labels roots, Span<uint64_t> is_wanted) {
     Span<uint64_t> keys = device.scratch<uint64_t>(segments.count);
     Labels picks = device.scratch<int32_t>(segments.count);
@@ -165,7 +165,7 @@ void find_roots(Device &device, ns_energy energy, Links links, Table segments, i
 int64_t merge(Device &device, Solver state) {
     Labels labels = state.labels;
     Links links = contract(device, state.links, labels, state.count);
-    Table segments = sum_up(device, state.nodes, labels, state.count);
+    SumTable segments = sum_up(device, state.nodes, labels, state.count);
     Labels room = device.scratch<int32_t>(state.count);
     for (int64_t round = 0;; round++) {
         Report report(device);
@@ -187,7 +187,7 @@ int64_t merge(Device &device, Solver state) {
 void move_borders(Device &device, Solver state) {
     Labels labels = state.labels;
     Links links = state.links;
-    Table segments = sum_up(device, state.nodes, labels, state.count);
+    SumTable segments = sum_up(device, state.nodes, labels, state.count);
     // From each node to each segment that it touches.
     Links ties = add_up(device, 2 * links.size, labels.size, [=] NS_DEVICE(int64_t i) {
         Link link = links[i / 2];
@@ -285,7 +285,7 @@ void partition(Device &device, ns_partition_inputs in, ns_result *result) {
     Links links = add_up(device, sources.size, x.rows, [=] NS_DEVICE(int64_t e) {
         return undirected(sources[e], targets[e], ns_fixed_edge(&energy, plain(edge_weight), e));
     });
-    Table nodes = make_table(device, x.rows, x.columns);
+    SumTable nodes = make_table(device, x.rows, x.columns);
     Labels labels = device.scratch<int32_t>(x.rows);
     device.for_each(x.rows, [=] NS_DEVICE(int64_t node) {
         ns_sums_of_node(&energy, plain(x), plain(node_weight), node, nodes.sums_of(node));
