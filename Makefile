@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -q
-TRIALS ?= 1
+TRIALS ?= 2
 C_FILES = $(shell git ls-files -co --exclude-standard '*.c' '*.h' '*.cpp' '*.cu' '*.cuh')
 
 # Compiling for CUDA takes minutes, and is of no use to these targets without a GPU.

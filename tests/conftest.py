@@ -88,12 +88,6 @@ def rng(request):
 
 
 @pytest.fixture
-def trials(request):
-    """For a test that takes its own repeats from their count."""
-    return request.config.getoption("trials")
-
-
-@pytest.fixture
 def real():
     """The folder of real files."""
     folder = os.environ.get("NAGSAMPLE_TEST_DATA")
