@@ -88,6 +88,12 @@ def rng(request):
 
 
 @pytest.fixture
+def trials(request):
+    """For a test that repeats by itself."""
+    return request.config.getoption("trials")
+
+
+@pytest.fixture
 def real():
     """The folder of real files."""
     folder = os.environ.get("NAGSAMPLE_TEST_DATA")

@@ -1,5 +1,13 @@
 """Fast, repeatable sampling of point clouds, superpoint hierarchies and graphs for PyTorch."""
 
+import sys as _sys
+
+# `python -m` imports the package before it runs the command, whose --help must not wait for torch.
+if _sys.argv[:1] == ["-m"] and _sys.orig_argv[-len(_sys.argv)] == __name__:
+    from _nagsample_command.arguments import parse as _parse
+
+    _parse(_sys.argv[1:])
+
 # First, so that the C++ runtime in the process is the one of torch's environment. In conda, the
 # system's older one would break other packages.
 import torch as _torch
@@ -15,7 +23,7 @@ from .graph.graphbolt import SampledSubgraph, exclude_edges
 from .graph.mxnet import csr_neighbor_non_uniform_sample, csr_neighbor_uniform_sample
 from .graph.paddle import graph_khop_sampler
 from .io import _hdf5
-from .io.cloud import read_cloud, write_cloud
+from .io.cloud import read_cloud, write_cloud, write_labels
 from .io.scene import example_scene
 from .ops.graph import NeighborSample, edges_to_keep, k_hop_subgraph, neighbor_sample, to_csc
 from .ops.group import aggregate, consecutive_cluster, group_by, histogram, instance_overlaps
@@ -91,4 +99,5 @@ __all__ = [
     "voxelize",
     "weighted_sample",
     "write_cloud",
+    "write_labels",
 ]

@@ -77,7 +77,7 @@ def test_roles_that_cannot_be():
 @pytest.mark.parametrize("module", [T, ns.nn])
 def test_a_voxel_by_role(backend, module):
     values = t([40, 10, 10, 80])
-    keys = {"instance": 10, "PointSourceId": 10, "intensity": 35, "node_size": 140, "gps_time": 80}
+    keys = {"instance": 10, "PointSourceId": 10, "intensity": 35, "node_size": 140, "gps_time": 10}
     cloud = ns.Data(pos=torch.zeros(4, 3), **dict.fromkeys(keys, values))
     sample = module.GridSampling3D(1)
     voxel = sample(cloud if module is T else cloud.to_tensors())

@@ -44,7 +44,12 @@ def test_real_clouds_in_other_formats(real, tmp_path, name, suffix):
     data.save(path) if suffix == ".h5" else ns.write_cloud(path, data)
     back = ns.Data.load(path) if suffix == ".h5" else ns.read_cloud(path)
     assert np.abs(absolute(back) - absolute(data)).max() < (1e-4 if suffix == ".laz" else 1e-9)
-    for key in set(data.keys()) - {"pos", "pos_offset", "las_header"}:
+    for key in set(data.keys()) - {
+        "pos",
+        "pos_offset",
+        "las_header",
+        *["rgb_raw"] * (suffix == ".ply"),
+    }:
         assert np.array_equal(back[key], data[key]), key
 
 

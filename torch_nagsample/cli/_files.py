@@ -5,11 +5,14 @@ from pathlib import Path
 from ..data.data import Data
 from ..data.nag import NAG
 from ..io._hdf5_read import load_either
-from ..io.cloud import is_cloud_file, read_cloud, write_cloud
+from ..io.cloud import _check_name, is_cloud_file, read_cloud, write_cloud
 
 # PyTorch raises RuntimeError when memory runs out.
 USER_ERRORS = (ImportError, IndexError, MemoryError, OSError, RuntimeError, TypeError, ValueError)
-_HDF5 = (".h5", ".hdf5")
+
+
+def is_hdf5(path: Path) -> bool:
+    return path.suffix.lower() in (".h5", ".hdf5")
 
 
 def one_line(error: BaseException) -> str:
@@ -33,18 +36,19 @@ def check_free(path: Path, force: bool) -> None:
 
 
 def check_suffix(path: Path, is_nag: bool) -> None:
-    if path.suffix.lower() not in _HDF5 and (is_nag or not is_cloud_file(path)):
+    _check_name(path)
+    if not is_hdf5(path) and (is_nag or not is_cloud_file(path)):
         raise ValueError(
             f"{path} must end in {'.h5 for a NAG' if is_nag else '.las, .laz, .ply or .h5'}"
         )
 
 
-def write(path: Path, content: Data | NAG, layout: str = "v3") -> None:
+def write(path: Path, content: Data | NAG) -> None:
     check_suffix(path, isinstance(content, NAG))
     if isinstance(content, Data) and is_cloud_file(path):
         write_cloud(path, content)
     else:
-        content.save(path, layout)
+        content.save(path)
 
 
 def sizes(content: Data | NAG) -> str:

@@ -1,6 +1,8 @@
 """`nagsample info` and `nagsample build-ext`."""
 
 from argparse import Namespace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -9,7 +11,12 @@ from torch import Tensor
 from .. import _C
 from .._library import library_path, why_no_cuda
 from ..data.data import Data
-from . import _files
+from ..io.cloud import is_cloud_file, read_cloud
+from . import _files, _folders
+from ._runners import Runner
+from ._summary import Summary, summarise
+
+_MOST_POINTS_TO_LOAD = 10_000_000
 
 
 def build_binding(options: Namespace) -> None:
@@ -58,14 +65,33 @@ def _describe_level(title: str, data: Data) -> None:
         print(f"  {key:21} {data.kind(key):7}{_describe_value(key, value)}")
 
 
-def run(options: Namespace) -> None:
-    if options.input is None:
+def _describe_folder(folder: Path) -> int:
+    with Runner(1, None) as runner:
+        jobs = {path: partial(summarise, path) for path in _folders.clouds_in(folder)}
+        summaries, failed = runner.run(jobs, "file")
+    total = Summary()
+    for summary in summaries.values():
+        total.add(summary)
+    print(f"{folder}: {len(summaries)} files", *total.lines(), sep="\n")
+    return _folders.report_failures(failed)
+
+
+def run(options: Namespace) -> int:
+    path = options.input
+    if path is None:
         _describe_build()
-        return
-    content = _files.read(options.input)
-    if isinstance(content, Data):
-        _describe_level(str(options.input), content)
-        return
-    print(f"{options.input}: a {type(content).__name__} of {_files.sizes(content)} nodes")
-    for i in content.level_range:
-        _describe_level(f"level {i}", content[i])
+        return 0
+    if path.is_dir():
+        return _describe_folder(path)
+    if is_cloud_file(path):
+        summary = summarise(path)
+        print(path, *summary.lines(), sep="\n")
+        if summary.points <= _MOST_POINTS_TO_LOAD:
+            _describe_level("as a Data", read_cloud(path))
+    elif isinstance(content := _files.read(path), Data):
+        _describe_level(str(path), content)
+    else:
+        print(f"{path}: a {type(content).__name__} of {_files.sizes(content)} nodes")
+        for i in content.level_range:
+            _describe_level(f"level {i}", content[i])
+    return 0

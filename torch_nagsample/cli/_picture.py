@@ -1,15 +1,21 @@
 """Drawing a scene from above, and a sample of it."""
 
+import colorsys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from ..data._roles import is_histogram
+from ..data._survey import HEADER, absolute_positions
 from ..data.data import Data
 from ..data.nag import NAG
-from ..io._fields import as_colours
+from ..io._colors import as_colours
+from ..io._columns import to_array
 from ..io._files import require, writing
+from ..io._las.crs import parsed
 from ..ops.sample import random_subset
 from . import _files
 
@@ -17,7 +23,13 @@ _MOST_POINTS = 400_000
 _MOST_LEGEND_ENTRIES = 20
 _PANEL_INCHES = 7
 
-Legend = dict[str, Any]
+# For LAS's codes, these suggest ground, vegetation, buildings, noise, water and wires.
+_CLASS_COLOURS = (
+    "#4e79a7", "#8c8c8c", "#c8a165", "#b5e061", "#4daf4a", "#1b6b35", "#d62728", "#e377c2",
+    "#ffd92f", "#1f9bf0", "#6b3e26", "#404040", "#9edae5", "#ff7f0e", "#9467bd", "#3f007d",
+)  # fmt: skip
+
+Window = list[float] | None  # The least x and y, and the greatest.
 
 
 def check_output(path: Path, force: bool) -> None:
@@ -34,58 +46,104 @@ def _lowest(content: Data | NAG) -> Data:
     return data
 
 
-def _by_category(values: np.ndarray, name: str | None) -> tuple[np.ndarray, Legend]:
-    """With a name, each value gets a legend entry while they are few."""
-    colormaps = require("matplotlib", "plot").colormaps
-    distinct, ranks = np.unique(values, return_inverse=True)
-    if name is None or len(distinct) > _MOST_LEGEND_ENTRIES:
-        return np.random.default_rng(0).uniform(0.15, 0.95, (len(distinct), 3))[ranks], {}
-    # The strong shades first.
-    palette = np.array(colormaps["tab20"].colors)[[*range(0, 20, 2), *range(1, 20, 2)]]
-    return palette[ranks], {f"{name} {value}": colour for value, colour in zip(distinct, palette)}
+class _Paint(NamedTuple):
+    colours: Any  # For each point: a colour, or a number for the colour bar.
+    legend: dict[str, Any] = {}  # noqa: RUF012
+    bar: str | None = None
 
 
-def _colours(content: Data | NAG, by: str, level: int) -> tuple[np.ndarray, Legend]:
+def _class_colour(code: int) -> tuple[float, ...]:
+    """The same in every picture."""
+    if code < 0:
+        return 0.75, 0.75, 0.75
+    # Steps of the golden angle keep neighbouring codes apart.
+    spare = colorsys.hsv_to_rgb(code * 0.618034 % 1, 0.55 + code % 3 * 0.2, 0.9 - code % 2 * 0.25)
+    to_rgb = require("matplotlib.colors", "plot").to_rgb
+    return to_rgb(_CLASS_COLOURS[code]) if code < len(_CLASS_COLOURS) else spare
+
+
+def _by_class(values: np.ndarray, name: str) -> _Paint:
+    """The commonest have an entry in the legend."""
+    codes, ranks, counts = np.unique(values, return_inverse=True, return_counts=True)
+    palette = np.array([_class_colour(int(code)) for code in codes]).reshape(-1, 3)
+    listed = sorted(np.argsort(-counts)[:_MOST_LEGEND_ENTRIES])
+    return _Paint(palette[ranks], {f"{name} {codes[i]}": palette[i] for i in listed})
+
+
+def _paint(content: Data | NAG, by: str, level: int) -> _Paint:
     data = _lowest(content)
     if by == "height":
-        height = np.nan_to_num(data.pos[:, -1].double().numpy(), posinf=0, neginf=0)
-        low, high = np.percentile(height, [1, 99]) if len(height) else (0, 1)
-        return require("matplotlib", "plot").colormaps["viridis"](
-            (height - low) / (high - low or 1)
-        ), {}
+        return _Paint(absolute_positions(data)[:, -1].numpy(), bar="height")
     if by == "segment":
         if not isinstance(content, NAG):
             raise ValueError("a cloud has no segments; `nagsample build` makes a NAG of it")
-        return _by_category(content.get_super_index(level, content.start_i_level).numpy(), None)
+        palette = np.random.default_rng(0).uniform(0.15, 0.95, (content[level].num_nodes, 3))
+        segments = content.get_super_index(level, content.start_i_level).numpy()
+        return _Paint(palette[segments], {f"a colour for each segment of level {level}": "0.5"})
     values = data.y if by == "label" else data.rgb
     if values is None:
         raise ValueError(f"the scene has no {by}s; choose another --by")
     if by != "label":
-        return as_colours(
-            values.double().numpy() if values.is_floating_point() else values.numpy()
-        ) / 255, {}
-    is_histogram = values.dim() == 2 and values.shape[1] > 1
-    return _by_category(
-        (values.double().argmax(1) if is_histogram else values.reshape(-1)).numpy(), "label"
-    )
+        return _Paint(as_colours(to_array(values)) / 255)
+    if is_histogram(values):
+        values = values.double().argmax(1)
+    labels = to_array(values).reshape(-1)
+    return _Paint(labels, bar="label") if values.is_floating_point() else _by_class(labels, "label")
 
 
-def _scatter(axes: Any, data: Data, colours: Any, legend: Legend, density: int) -> None:
+def _scatter(axes: Any, pos: Tensor, paint: _Paint, window: Window, density: int) -> None:
     """Higher points cover lower ones. `density` is how many points would fill the panel."""
-    shown = random_subset(data.num_nodes, _MOST_POINTS, seed=0)
-    shown = shown[data.pos[shown, -1].argsort()]
-    x, y = data.pos[shown, :2].double().unbind(1)
-    area = np.clip(4e5 / max(min(density, _MOST_POINTS), 1), 1, 30)
-    if isinstance(colours, str):
-        axes.scatter(x, y, s=area, color=colours, linewidths=0)
-    else:
-        axes.scatter(x, y, s=area, c=colours[shown.numpy()], linewidths=0)
+    shown = _inside(pos, window)
+    shown = shown[random_subset(len(shown), _MOST_POINTS, seed=0)]
+    shown = shown[pos[shown, -1].argsort()]
+    x, y = pos[shown, :2].unbind(1)
+    style = {"s": np.clip(4e5 / max(min(density, _MOST_POINTS), 1), 1, 30), "linewidths": 0}
+    if isinstance(paint.colours, str):
+        axes.scatter(x, y, color=paint.colours, **style)
+        return
+    colours = paint.colours[shown.numpy()]
+    if paint.bar and len(finite := colours[np.isfinite(colours)]):
+        style["vmin"], style["vmax"] = np.percentile(finite, [1, 99])
+    drawn = axes.scatter(x, y, c=colours, **style)
+    if paint.bar:
+        axes.figure.colorbar(drawn, ax=axes, label=paint.bar, shrink=0.6)
     patch = require("matplotlib.patches", "plot").Patch
-    if legend:
-        handles = [patch(color=colour, label=label) for label, colour in legend.items()]
+    if handles := [patch(color=colour, label=label) for label, colour in paint.legend.items()]:
         axes.legend(
             handles=handles, loc="upper center", bbox_to_anchor=(0.5, -0.09), ncols=5, frameon=False
         )
+
+
+def _inside(pos: Tensor, window: Window) -> Tensor:
+    if window is None:
+        return torch.arange(len(pos))
+    low, high = pos.new_tensor(window).view(2, 2)
+    return ((low <= pos[:, :2]) & (pos[:, :2] <= high)).all(1).nonzero()[:, 0]
+
+
+def _add_scale(axes: Any, unit: str) -> None:
+    """A bar of 1, 2 or 5 times a power of ten, and at most a quarter of the width."""
+    quarter = abs(np.diff(axes.get_xlim())[0]) / 4
+    power = 10.0 ** np.floor(np.log10(quarter))
+    length = max(digit * power for digit in (1, 2, 5) if digit == 1 or digit * power <= quarter)
+    bar = require("mpl_toolkits.axes_grid1.anchored_artists", "plot").AnchoredSizeBar(
+        axes.transData,
+        length,
+        f"{length:g} {unit}".strip(),
+        "lower right",
+        0.4,
+        0.6,
+        size_vertical=length / 40,
+    )
+    bar.txt_label.get_children()[0].set_parse_math(False)
+    axes.add_artist(bar)
+
+
+def _unit(data: Data) -> str:
+    header = data._values.get(HEADER)
+    header = header[0] if isinstance(header, list) else header
+    system = header and parsed(header["crs_records"], header["is_wkt"])
+    return system.axis_info[0].unit_name if system else ""
 
 
 def draw(
@@ -95,8 +153,14 @@ def draw(
     sample: Data | NAG | None,
     by: str | None = None,
     level: int = 1,
+    window: Window = None,
 ) -> None:
     points = _lowest(scene)
+    pos = absolute_positions(points)
+    density = len(_inside(pos, window))
+    if window and not density:
+        low, high = (", ".join(f"{x:.10g}" for x in end[:2].tolist()) for end in pos.aminmax(dim=0))
+        raise ValueError(f"the window holds no points, which lie from {low} to {high}")
     has_colours = points.rgb is not None and bool((points.rgb != 0).any())
     by = by or ("colour" if has_colours else "label" if points.y is not None else "height")
     count = 1 if sample is None else 2
@@ -107,19 +171,21 @@ def draw(
     # A file's name is text, though it may hold dollar signs.
     figure.suptitle(title.encode(errors="replace").decode(), parse_math=False)
 
-    _scatter(panels[0], points, *_colours(scene, by, level), points.num_nodes)
+    _scatter(panels[0], pos, _paint(scene, by, level), window, density)
     panels[0].set_title(f"{_files.sizes(scene)} nodes, by {by}")
     if sample is not None:
         kept = _lowest(sample)
         items = torch.zeros(kept.num_nodes, dtype=torch.long) if kept.batch is None else kept.batch
-        colours, legend = _by_category(items.numpy(), "item")
-        _scatter(panels[1], points, "0.87", {}, points.num_nodes)
-        _scatter(panels[1], kept, colours, legend if len(legend) > 1 else {}, points.num_nodes)
+        _scatter(panels[1], pos, _Paint("0.87"), window, density)
+        paint = _by_class(items.numpy(), "item")
+        _scatter(panels[1], absolute_positions(kept), paint, window, density)
         panels[1].set_title(f"the sample: {_files.sizes(sample)} nodes")
-    offset = torch.as_tensor(points._values.get("pos_offset", [0, 0])).reshape(-1).tolist()
     for panel in panels:
-        panel.set_aspect("equal")
-        for label, axis, shift in zip((panel.set_xlabel, panel.set_ylabel), "xy", offset):
-            label(f"{axis}, from {shift:.10g}" if shift and len(offset) <= 3 else axis)
+        panel.set(aspect="equal", xlabel="x", ylabel="y")
+        panel.ticklabel_format(useOffset=False, style="plain")
+        panel.locator_params(nbins=6)
+        if window:
+            panel.set(xlim=window[::2], ylim=window[1::2])
+        _add_scale(panel, _unit(points))
     with writing(path) as file:
         figure.savefig(file, format="png", bbox_inches="tight")

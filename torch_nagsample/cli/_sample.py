@@ -58,5 +58,6 @@ def show(options: Namespace) -> None:
     content = _files.read(options.input)
     torch.manual_seed(options.seed % 2**64)
     sample = transforms(content) if transforms else None
-    _picture.draw(options.output, options.input.name, content, sample, options.by, options.level)
+    view = options.by, options.level, options.window
+    _picture.draw(options.output, options.input.name, content, sample, *view)
     print(options.output)

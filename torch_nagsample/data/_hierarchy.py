@@ -16,6 +16,7 @@ from . import _ragged
 from ._index import as_selector
 from ._items import with_items_of
 from ._roles import is_histogram
+from ._survey import HEADER, absolute_positions, frame_of, in_cells
 from .csr import Cluster, InstanceData
 from .data import Batch, Data
 
@@ -61,6 +62,8 @@ def level_above(below: Data, parents: Tensor, count: int, values: Mapping[str, T
             above.set(key, instances.merge(parents, count), "node")
     if "pos_offset" in below:
         above.pos_offset = below.pos_offset
+    if HEADER in below:
+        above.set(HEADER, frame_of(below[HEADER]), "global")
     if below.batch is not None:
         above.batch = aggregate(below.batch, parents, "last", count)
     if isinstance(below, Batch):
@@ -128,17 +131,18 @@ def _touching(cells: Tensor, batch: Tensor | None) -> Tensor:
     return torch.stack([sources, found[sources, columns]])
 
 
-def from_grid(data: Data, sizes: Sequence[float]) -> list[Data]:
+def from_grid(data: Data, sizes: Sequence[float], absolute: bool) -> list[Data]:
     levels = [_lowest_level(data)]
     if data.pos is None:
         raise ValueError("data has no pos")
     sizes = [float(size) for size in sizes]
     if any(not small < large for small, large in itertools.pairwise([0.0, *sizes])):
         raise ValueError(f"sizes must be positive and growing, but are {sizes}")
-    centres, ancestors = data.pos, None
+    centres, ancestors = absolute_positions(data) if absolute else data.pos, None
     for size in sizes:
         # A cell belongs to the larger cell that holds its centre, so grids nest at any ratio.
-        parents, cells = voxelize(centres, size, levels[-1].batch, "floor")
+        scaled, step = (in_cells(centres, [size]), 1.0) if absolute else (centres, size)
+        parents, cells = voxelize(scaled, step, levels[-1].batch, "floor")
         ancestors = parents if ancestors is None else gather_rows([parents], ancestors)[0]
         _add_level(levels, parents, len(cells), ancestors)
         levels[-1].edge_index = _touching(cells, levels[-1].batch)

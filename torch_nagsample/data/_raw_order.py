@@ -35,15 +35,22 @@ def ids_in_use(selection: Selection, low: int, order: str | None) -> Tensor | No
     return None
 
 
-def by_id(values: Tensor, ids: Tensor) -> Tensor:
-    pointers, order = group_by(ids)
-    sizes = pointers.diff()
-    if len(repeated := (sizes > 1).nonzero()):
+def ascending(ids: Tensor) -> tuple[Tensor, Tensor]:
+    """The ids in order, and where each was."""
+    ranks, order = consecutive_cluster(ids)
+    if len(order) < len(ids):
+        repeated = ids[order[ranks] != torch.arange(len(ids), device=ids.device)].min()
         raise ValueError(
-            f"sub.points holds {int(repeated[0])} more than once, as the items of a batch may, so "
-            "order='id' has no one entry for it; take the items one by one"
+            f"sub.points holds {int(repeated)} more than once, as the items of a batch may, so "
+            "there is no one entry for that id; take the items one by one"
         )
-    return torch.full_like(sizes, -1).masked_scatter_(sizes > 0, values[order])
+    return ids[order], order
+
+
+def by_id(values: Tensor, ids: Tensor) -> Tensor:
+    ids, order = ascending(ids)
+    result = values.new_full([int(ids[-1]) + 1 if len(ids) else 0], -1)
+    return result.index_copy_(0, ids, values[order])
 
 
 def mask_by_position(mask: Tensor, ids: Tensor) -> Tensor:

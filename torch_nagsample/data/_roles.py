@@ -62,18 +62,27 @@ def names_a_category(key: str) -> bool:
     stems = ["label", "class", "instance", "segment", "semantic", "categor", "cluster", "flag"]
     words = ["id", "ids", "idx", "seg", "sem", "inst", "obj", "object", "pred", "gt", "mask"]
     words += ["code", "type", "is"]
-    codes = ["userdata", "scannerchannel", "edgeofflightline", "synthetic", "keypoint"]
-    codes += ["withheld", "overlap"]
-    if _mentions(name, stems) or _has_word(name, words) or name.replace("_", "") in codes:
+    if _mentions(name, stems) or _has_word(name, words) or letters(key) in pulse_codes():
         return True
     return name.endswith("id") or name.endswith("ids") or name.endswith("index")
 
 
-def _names_a_record(key: str) -> bool:
-    name = _plain(key).replace("_", "")
+def pulse_codes() -> list[str]:
+    """LAS's codes and then its flags, in the order in which they choose a voxel's member."""
+    flags = ["withheld", "overlap", "synthetic", "keypoint", "scannerchannel"]
+    return ["pointsourceid", "userdata"] + flags + ["scandirectionflag", "edgeofflightline"]
+
+
+def letters(key: str) -> str:
+    """The same for each program's spelling of a LAS field."""
+    return _plain(key).replace("_", "")
+
+
+def describes_a_return(key: str) -> bool:
+    name = letters(key)
     returns = ["gpstime", "returnnumber", "numberofreturns", "scanangle", "scananglerank"]
     waves = name.startswith("wavepacket") or name == "returnpointwavelocation"
-    return name in returns or waves or key in ["x_t", "y_t", "z_t", "batch", "node_id"]
+    return name in returns or waves or key in ["x_t", "y_t", "z_t"]
 
 
 def _names_nodes(key: str, dimensions: int) -> bool:
@@ -103,9 +112,9 @@ def role_by_name(key: str, holds: str, dimensions: int, is_wide: bool) -> str:
         return "count"
     if holds_labels(key):
         return "category"
-    if _names_a_record(key):
+    if describes_a_return(key) or key in ["batch", "node_id"]:
         return "record"
-    if holds == "floats" or name in ["intensity", "coords"]:
+    if holds == "floats" or name in ["intensity", "coords", "rgb_raw"]:
         return "measure"
     if _names_nodes(key, dimensions):
         return "reference"

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from .._errors import naming
 from ..ops.sample import sparse_sample
+from ..ops.select import gather_rows
 from . import _hierarchy, _ragged, _raw_order
 from ._addressing import addressed, checked_level
 from ._concatenation import concatenate, cut_links, separate, starts_of
@@ -169,6 +170,29 @@ class NAG(Movable):
         ids = _raw_order.ids_in_use(selection, bottom, order)
         return ancestors if ids is None else _raw_order.by_id(ancestors, ids)
 
+    def unpool(self, values: Tensor, high: int, low: int = 0) -> Tensor | tuple[Tensor, Tensor]:
+        """For each node of level `low`, the row that its ancestor at `high` has in `values`.
+
+        With `low=-1` it gives `(ids, rows)` for the raw points that the NAG holds, by ascending id.
+
+        >>> voxels = T.GridSampling3D(1)(ns.Data(pos=torch.eye(3) * 9, sub=torch.tensor([7, 3, 5])))
+        >>> nag = ns.NAG.from_partitions(voxels, [[0, 1, 1]])
+        >>> nag.unpool(torch.tensor([2, 6]), high=1, low=-1)
+        (tensor([3, 5, 7]), tensor([6, 6, 2]))
+        """
+        selection = self._selection()
+        top, bottom = selection.span(high, low)
+        if not isinstance(values, Tensor):
+            raise TypeError(f"values must be a tensor, not {type(values).__name__}")
+        if values.shape[:1] != (count := self[high].num_nodes,):
+            raise ValueError(f"values is {list(values.shape)}, but level {high} has {count} nodes")
+        ancestors = selection.ancestors(top, bottom)
+        if bottom >= 0:
+            return gather_rows([values], ancestors)[0]
+        ids, order = _raw_order.ascending(selection.sub()[1].long())
+        rows = gather_rows([values], ancestors[order])[0]
+        return (ids, rows) if low < 0 else rows
+
     def get_sub_size(self, high: int, low: int = 0) -> Tensor:
         """For each node of level `high`, how many nodes of `low` it holds."""
         selection = self._selection()
@@ -236,9 +260,12 @@ class NAG(Movable):
         return wrap_levels(_hierarchy.from_partitions(data, partitions), 0)
 
     @staticmethod
-    def from_grid(data: Data, sizes: Sequence[float]) -> "NAG":
-        """A NAG from nested grids of growing cell sizes, with edges between touching cells."""
-        return wrap_levels(_hierarchy.from_grid(data, sizes), 0)
+    def from_grid(data: Data, sizes: Sequence[float], *, absolute: bool = False) -> "NAG":
+        """A NAG from nested grids of growing cell sizes, with edges between touching cells.
+
+        With `absolute`, the cells lie on `pos + pos_offset`.
+        """
+        return wrap_levels(_hierarchy.from_grid(data, sizes, absolute), 0)
 
     @staticmethod
     def from_cloud(

@@ -1,130 +1,227 @@
-"""From the named columns of a point-cloud file to a Data."""
+"""From the fields of a point-cloud file to a Data."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..data._roles import role_of_field
 from ..data._store import default_role, kind_by_name
+from ..data._survey import HEADER
 from ..data.data import Data, assemble
+from ._buffers import Buffer, blocks
+from ._codes import LABEL_CODES, Pairs, to_classes
+from ._colors import RAW_COLORS, as_colours
 from ._files import to_tensor
+from ._provenance import PROVENANCE
+from ._table import Table
 
-_COLOUR_NAMES = [
-    ("red", "green", "blue"),
-    ("r", "g", "b"),
-    ("diffuse_red", "diffuse_green", "diffuse_blue"),
-]
-_NORMAL_NAMES = [
-    ("nx", "ny", "nz"),
-    ("normal_x", "normal_y", "normal_z"),
-    ("normalx", "normaly", "normalz"),
-]
-_LABEL_NAMES = [("classification",), ("label",), ("class",)]
-
-
-@dataclass
-class Fields:
-    pos: np.ndarray  # [N, 3], as precise as the file.
-    tolerance: np.ndarray | float  # How far a coordinate may move and still be the file's.
-    columns: dict[str, Callable[[], np.ndarray]]  # Decoded only if they are wanted.
-    extras: dict[str, Any] = field(default_factory=dict)
-
-
-def _split_offset(pos: np.ndarray, tolerance: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
-    """`(pos, pos_offset)`. The offset is in whole units, and is 0 on an axis that spans 0."""
-    offset = np.zeros(3)
-    for axis, values in enumerate(pos.T):
-        finite = values[np.isfinite(values)]
-        if len(finite) and not finite.min() <= 0 <= finite.max():
-            nearest = finite.min() if finite[0] > 0 else finite.max()
-            offset[axis] = np.trunc(nearest)
-    relative = pos - offset
-    with np.errstate(over="ignore", invalid="ignore"):
-        single = relative.astype(np.float32)
-        loses = (np.abs(single + offset - pos) > tolerance).any()
-    return (relative if loses else single), offset
+_JOINED = {
+    "rgb": [
+        ("red", "green", "blue"),
+        ("r", "g", "b"),
+        ("diffuse_red", "diffuse_green", "diffuse_blue"),
+    ],
+    "normal": [
+        ("nx", "ny", "nz"),
+        ("normal_x", "normal_y", "normal_z"),
+        ("normalx", "normaly", "normalz"),
+    ],
+}
+_LABEL_NAMES = ["classification", "label", "class"]
+_RESERVED = ["pos", "pos_offset", "num_nodes", "edge_index", "x", HEADER, LABEL_CODES, PROVENANCE]
+# LAZ files are compressed in chunks of this many points, which threads decode side by side.
+_LEAST_STEP, _MOST_STEPS = 50_000, 16
 
 
-def as_colours(rgb: np.ndarray) -> np.ndarray:
-    largest = rgb.max(initial=0)
-    # Noise and interpolation carry floats a little beyond 0 and 1.
-    if rgb.dtype.kind == "f" and largest < 2:
-        return np.rint(rgb.clip(0, 1) * 255).astype(np.uint8)
-    if not 0 <= rgb.min(initial=0) <= largest <= 65535:
-        raise ValueError(f"its colours run from {rgb.min()} to {largest}, which is no known scale")
-    if largest > 255:
-        # Writers widen by 256 or by 257; the high byte undoes both.
-        return (rgb.astype(np.uint16) >> 8).astype(np.uint8)
-    return np.rint(rgb).astype(np.uint8)
+def bare_names(table: Table) -> dict[str, str]:
+    """The fields, by their names without CloudCompare's prefix."""
+    bare = {name: name.removeprefix("scalar_") for name in table.names}
+    return {name if own in bare or not own else own: name for name, own in bare.items()}
 
 
-def _as_labels(labels: np.ndarray) -> np.ndarray:
-    """CloudCompare stores labels as floats, with NaN for none."""
-    labels = labels[:, 0]
-    if labels.dtype.kind == "f":
-        whole = np.where(np.isnan(labels), -1, labels)
-        if not np.isfinite(whole).all() or (whole != np.rint(whole)).any():
-            return labels
-        labels = whole
-    return labels.astype(np.int64)
+def find_field(table: Table, wanted: str) -> str | None:
+    """By its name, or else by that name without a prefix or in another letter case."""
+    names = bare_names(table)
+    by_lower = {bare.lower(): name for bare, name in reversed(names.items())}
+    return wanted if wanted in table.names else names.get(wanted) or by_lower.get(wanted.lower())
 
 
-def _stacked(
-    columns: dict[str, Callable[[], np.ndarray]],
-    spellings: Sequence[Sequence[str]],
-    convert: Callable[[np.ndarray], np.ndarray],
-) -> Callable[[], np.ndarray] | None:
-    """Takes out the columns that one of the spellings names, in any letter case."""
-    by_lower = {name.lower(): name for name in reversed(columns)}
-    for names in spellings:
-        if all(name in by_lower for name in names):
-            parts = [columns.pop(by_lower[name]) for name in names]
-            return lambda: convert(np.stack([part() for part in parts], axis=1))
-    return None
+def label_field(table: Table, label: str | None) -> str | None:
+    if label is not None:
+        if (field := find_field(table, label)) is None:
+            raise ValueError(f"it has no field {label!r}, only {', '.join(table.names)}")
+        return field
+    return next(filter(None, (find_field(table, name) for name in _LABEL_NAMES)), None)
 
 
-def _widened(column: np.ndarray) -> np.ndarray:
-    """torch can hardly compute with unsigned types beyond 8 bits."""
-    if column.dtype.kind != "u" or column.itemsize == 1 or column.max(initial=0) >= 2**63:
+class Reading:
+    """Which fields of a file become which attributes."""
+
+    def __init__(
+        self,
+        table: Table,
+        keys: Sequence[str] | None = None,
+        label: str | None = None,
+        remap: Pairs | None = None,
+        also: Sequence[str] = (),
+    ) -> None:
+        """The chunks have the fields in `also` too, if the file does."""
+        self.table, self.remap = table, remap
+        self._also = {field for name in also if (field := find_field(table, name))}
+        self.label = label_field(table, label)
+        self._is_chosen = label is not None or remap is not None
+        if remap and self.label is None:
+            raise ValueError(f"it has no labels to remap, only {', '.join(table.names)}")
+        self.fields = self._attributes()
+        if keys is not None:
+            known = ["pos", "pos_offset", *self.fields, *table.describe({}, {}, 16)]
+            if missing := [key for key in keys if key not in known]:
+                raise ValueError(f"it has no {missing[0]!r}, only {', '.join(known)}")
+            keys = [*keys, *["y"] * self._is_chosen]
+            self.fields = {key: names for key, names in self.fields.items() if key in keys}
+        rivals = [find_field(table, name) for name in ("label", "class")]
+        if label is None and "y" in self.fields and all(rivals) and self.label in rivals:
+            warnings.warn(
+                f"{table.path} has the fields 'label' and 'class', and y is {self.label!r}; "
+                "choose with label= or --label",
+                stacklevel=3,
+            )
+
+    def _attributes(self) -> dict[str, list[str]]:
+        names, fields = bare_names(self.table), {}
+        by_lower = {bare.lower(): name for bare, name in reversed(names.items())}
+        for key, spellings in _JOINED.items():
+            if parts := next((own for own in spellings if set(own) <= by_lower.keys()), None):
+                fields[key] = [by_lower[part] for part in parts]
+        used = {name for own in fields.values() for name in own}
+        if self.label is not None:
+            fields["y"] = [self.label]
+            # Remapping loses codes, so their field stays beside y.
+            used |= set() if self.remap else {self.label}
+        if "rgb" in fields and HEADER in self.table.describe({}, {}, 16):
+            fields[RAW_COLORS] = fields["rgb"]
+        for key, name in names.items():
+            # A field keeps its name unless that would displace an attribute or change its meaning.
+            while key in fields or key in _RESERVED or kind_by_name(key) == "global":
+                key += "_"
+            if name not in used:
+                fields[key] = [name]
+        return fields
+
+    def column(self, records: np.ndarray, key: str) -> np.ndarray:
+        """An attribute's rows, but for what depends on the whole file."""
+        parts = [self.table.column(records, name) for name in self.fields[key]]
+        column = parts[0] if len(parts) == 1 else np.stack(parts, axis=1)
+        if key == "y":
+            if self.remap:
+                return to_classes(column, self.remap)
+            return column if column.dtype.kind == "f" else column.astype(np.int64)
+        # torch can hardly compute with unsigned types beyond 8 bits.
+        if key != "rgb" and column.dtype.kind == "u" and column.itemsize in (2, 4):
+            return column.astype(f"i{2 * column.itemsize}")
         return column
-    return column.astype(np.int32 if column.itemsize == 2 else np.int64)
+
+    def chunks(
+        self, start: int = 0, stop: int | None = None, step: int = _MOST_STEPS * _LEAST_STEP
+    ) -> Iterator[np.ndarray]:
+        return self.table.chunks(step, self._also.union(*self.fields.values()), start, stop)
+
+    def small_chunks(self) -> Iterator[np.ndarray]:
+        """Beside the result, so that they add little to the peak of memory."""
+        table, none = self.table, np.empty(0, self.table.dtype)
+        row_bytes = 12 + sum(self.column(none, key).itemsize for key in self.fields)
+        steps = table.count * row_bytes // (16 * table.dtype.itemsize * _LEAST_STEP)
+        return self.chunks(step=min(max(steps, 1), _MOST_STEPS) * _LEAST_STEP)
+
+    def read(
+        self,
+        chunks: Iterable[np.ndarray] | None = None,
+        count: int | None = None,
+        brightest: float | None = None,
+        exact: bool = False,
+    ) -> Data:
+        """The whole file, or `count` of its records. `brightest` is then the file's largest
+        colour. With `exact`, `pos` is float64."""
+        table, none = self.table, np.empty(0, self.table.dtype)
+        count, row = table.count if count is None else count, 0
+        pos = Buffer(count, table.stored_positions(none))
+        buffers = {key: Buffer(count, self.column(none, key)) for key in self.fields}
+        for records in self.small_chunks() if chunks is None else chunks:
+            for part in map(records.__getitem__, blocks(len(records))):
+                rows, row = slice(row, row + len(part)), row + len(part)
+                pos.array[rows] = table.stored_positions(part)
+                for key, buffer in buffers.items():
+                    buffer.array[rows] = self.column(part, key)
+        if row != count:
+            raise ValueError(f"it is cut short: {row} of {count} points are there")
+
+        bits = 16
+        if "rgb" in buffers:
+            largest = buffers["rgb"].array.max(initial=0) if brightest is None else brightest
+            buffers["rgb"].convert(np.uint8, lambda rgb: as_colours(rgb, largest))
+            bits = 8 if 0 < largest <= 255 else 16
+        if "y" in buffers and _holds_whole_floats(buffers["y"].array):
+            buffers["y"].convert(np.int64, lambda y: np.where(np.isnan(y), -1, y))
+        offset = _split_offset(table, pos, exact)
+        arrays = {"pos": pos.array} | {key: _signed(own.array) for key, own in buffers.items()}
+        return self._assemble(arrays, offset, bits)
+
+    def _assemble(self, arrays: dict[str, np.ndarray], offset: np.ndarray, bits: int) -> Data:
+        nodes, roles = {key: to_tensor(array) for key, array in arrays.items()}, {}
+        origins: dict[str, tuple[str, int | None]] = {}
+        for key, names in self.fields.items():
+            width = self.table.column(np.empty(0, self.table.dtype), names[0]).itemsize
+            # Near infrared is on the scale of the other colours.
+            is_narrow = key == "rgb" or (bits == 8 and arrays[key].max(initial=0) <= 255)
+            role = role_of_field(key, nodes[key], 1 if is_narrow else width)
+            if role != default_role(key, nodes[key]):
+                roles[key] = role
+            if key != RAW_COLORS:
+                origins |= {n: (key, i if len(names) > 1 else None) for i, n in enumerate(names)}
+        whole: dict[str, Any] = {"pos_offset": to_tensor(offset)}
+        whole |= self.table.describe(origins, arrays, bits)
+        if self._is_chosen:
+            kept = origins.get(str(self.label), ["y"])[0]
+            whole[LABEL_CODES] = {"field": self.label, "key": kept, "remap": self.remap}
+        kinds: Any = {key: "node" if key in nodes else "global" for key in nodes | whole}
+        return assemble(nodes | whole, kinds, roles)
 
 
-def to_data(fields: Fields, keys: Sequence[str] | None) -> Data:
-    columns: dict[str, Callable[[], np.ndarray]] = {}
-    for name, column in fields.columns.items():
-        bare = name.removeprefix("scalar_")
-        columns[name if bare in fields.columns or not bare else bare] = column
-    special = {
-        "rgb": _stacked(columns, _COLOUR_NAMES, as_colours),
-        "normal": _stacked(columns, _NORMAL_NAMES, np.asarray),
-        "y": _stacked(columns, _LABEL_NAMES, _as_labels),
-    }
-    attributes = {key: column for key, column in special.items() if column}
-    taken = {"pos", "pos_offset", "num_nodes", "edge_index", "x", *attributes, *fields.extras}
-    for name, column in columns.items():
-        # A field keeps its name unless that would displace an attribute or change its meaning.
-        while name in taken or kind_by_name(name) == "global":
-            name += "_"
-        taken.add(name)
-        attributes[name] = column
-    if keys is not None:
-        known = ["pos", "pos_offset", *attributes, *fields.extras]
-        if missing := [key for key in keys if key not in known]:
-            raise ValueError(f"it has no {missing[0]!r}, only {', '.join(known)}")
-        attributes = {key: column for key, column in attributes.items() if key in keys}
-
-    pos, offset = _split_offset(fields.pos, fields.tolerance)
-    nodes, roles = {"pos": to_tensor(pos)}, {}
-    for key, read in attributes.items():
-        stored = read()
-        nodes[key] = to_tensor(_widened(stored))
-        role = role_of_field(key, nodes[key], stored.itemsize)
-        if role != default_role(key, nodes[key]):
-            roles[key] = role
-    whole = {"pos_offset": to_tensor(offset), **fields.extras}
-    return assemble(
-        nodes | whole, {key: "node" if key in nodes else "global" for key in nodes | whole}, roles
+def _holds_whole_floats(labels: np.ndarray) -> bool:
+    """CloudCompare stores labels as floats, with NaN for none."""
+    parts = map(labels.__getitem__, blocks(len(labels)))
+    return labels.dtype.kind == "f" and not any(
+        (np.isinf(part) | (np.abs(part - np.rint(part)) > 0)).any() for part in parts
     )
+
+
+def _signed(column: np.ndarray) -> np.ndarray:
+    fits = column.dtype == np.uint64 and column.max(initial=0) < 2**63
+    return column.view(np.int64) if fits else column
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _split_offset(table: Table, pos: Buffer, exact: bool) -> np.ndarray:
+    """Makes `pos` relative to the offset that it gives. That is in whole units, and is 0 on an
+    axis that spans 0."""
+
+    def parts() -> Iterator[np.ndarray]:
+        return (table.scaled(pos.array[rows]) for rows in blocks(len(pos.array)))
+
+    low, high = np.full(3, np.inf), np.full(3, -np.inf)
+    for part in parts():
+        axes = np.where(np.isfinite(part), part, np.nan).T.copy()
+        low, high = np.fmin(low, np.fmin.reduce(axes, 1)), np.fmax(high, np.fmax.reduce(axes, 1))
+    nearest = np.where(low > 0, low, np.minimum(high, 0))
+    offset = np.trunc(np.where(low <= high, nearest, 0))
+
+    def loses(part: np.ndarray) -> bool:
+        single = (part - offset).astype(np.float32)
+        return bool((np.abs(single + offset - part) > table.tolerance).any())
+
+    is_roomy = (np.maximum(high - offset, offset - low) * 2.0**-23 < table.tolerance).all()
+    is_double = exact or (not is_roomy and any(map(loses, parts())))
+    pos.convert(np.float64 if is_double else np.float32, lambda part: table.scaled(part) - offset)
+    return offset

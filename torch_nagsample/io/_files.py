@@ -5,7 +5,9 @@ import os
 import secrets
 import shutil
 import sys
-from collections.abc import Iterator
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -34,7 +36,7 @@ def reading(path: Path, what: str) -> Iterator[None]:
             raise ValueError(f"cannot read {path} as {what}: the file is empty")
     try:
         yield
-    except (ImportError, MemoryError, KeyboardInterrupt, SystemExit):
+    except (ImportError, MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):
         raise
     except BaseException as error:  # A panic in the Rust LAZ decoder is not an Exception.
         raise ValueError(
@@ -48,11 +50,27 @@ def to_tensor(array: Any) -> Tensor:
     return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W", "A"]))
 
 
+def _partial_prefix(target: Path) -> str:
+    """Short, as the target's own name may be the longest that the file system takes."""
+    return f".{zlib.crc32(os.fsencode(target.name)):08x}."
+
+
+def discard_partial_files(paths: Iterable[Path]) -> None:
+    """What processes that were killed while they wrote these paths have left."""
+    prefixes: dict[Path, set[str]] = defaultdict(set)
+    for target in map(Path.resolve, paths):
+        prefixes[target.parent].add(_partial_prefix(target))
+    for folder, own in prefixes.items():
+        for path in folder.glob(".*.partial"):
+            if path.name.startswith(tuple(own)):
+                path.unlink(missing_ok=True)
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` whole, or not at all."""
     target = path.resolve()
-    partial = target.with_name(f".{target.name[:200]}.{secrets.token_hex(4)}.partial")
+    partial = target.with_name(f"{_partial_prefix(target)}{secrets.token_hex(4)}.partial")
     try:
         with partial.open("x+b") as file:
             yield file

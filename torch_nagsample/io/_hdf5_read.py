@@ -29,10 +29,9 @@ from ..data.nag import NAG, wrap_levels
 from ..ops.memory import converted, zeros_like_of_shape
 from . import _hdf5_notes as notes
 from ._files import reading, require, to_tensor
+from ._table import LARGEST_EXPANSION
 
 _BOOKKEEPING = ("_not_indexable_", "_num_graphs", "_slice_dict", "_inc_dict")
-# No general-purpose compressor shrinks data much more than a thousand times.
-_LARGEST_EXPANSION = 2000
 
 
 def _open(group: Any, name: str) -> Any:
@@ -58,7 +57,7 @@ def _check_storage(group: Any, dataset: Any) -> None:
     if dataset.is_virtual or dataset.external:
         raise ValueError(f"{dataset.name} is stored in another file")
     stored = min(dataset.id.get_storage_size(), _file_bytes(group))
-    if dataset.nbytes > stored * (_LARGEST_EXPANSION if dataset.compression else 1):
+    if dataset.nbytes > stored * (LARGEST_EXPANSION if dataset.compression else 1):
         raise ValueError(f"{dataset.name} claims {dataset.nbytes} bytes, but {stored} are stored")
 
 
@@ -88,7 +87,7 @@ def _tensor(group: Any, name: str, widen: bool = True) -> Tensor:
 
 def fits_sparse(rows: int, columns: int, file_bytes: int) -> bool:
     """Whether a file of this size may hold such a matrix as sparse rows."""
-    return rows * columns <= max(2**24, _LARGEST_EXPANSION * file_bytes // 8)
+    return rows * columns <= max(2**24, LARGEST_EXPANSION * file_bytes // 8)
 
 
 def read_sparse(group: Any, widen: bool) -> Tensor:

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import warnings
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
@@ -15,7 +16,7 @@ from torch import Tensor
 from .._errors import naming
 from ..data import _ragged
 from ..data._concatenation import rows_by_item
-from ..data._roles import keeps_its_type, public_role
+from ..data._roles import full_scale, keeps_its_type, public_role
 from ..data._types import FLOAT_TYPES, cast_colors, cast_floats, narrowest_type
 from ..data.csr import _CSR, Cluster
 from ..data.data import Batch, Data
@@ -70,14 +71,25 @@ def _lowered(key: str, tensor: Tensor, role: str, options: Options) -> Tensor:
     return cast_floats(key, tensor, dtype, role)
 
 
-def _dataset_name(key: str) -> str:
-    """HDF5 gives "/" and "." a meaning, and the layouts the names that start with "_"."""
-    return re.sub(r"[/%\0]|^[_.]", lambda match: f"%{ord(match[0]):02X}", key) or "%"
+def _dataset_name(data: Data, key: str) -> str:
+    """HDF5 gives "/" and "." a meaning, and the layouts a leading "_" or "edge_"."""
+    special = r"[/%\0]|^[_.]" + ("|(?<=^edge)_" if data.kind(key) == "node" else "")
+    return re.sub(special, lambda match: f"%{ord(match[0]):02X}", key) or "%"
+
+
+def _warn_if_misread(key: str, value: Tensor) -> None:
+    is_unit = key == "rgb" and value.is_floating_point() and full_scale(value, "color") == 1
+    if is_unit and bool((value > 1).any()):
+        warnings.warn(
+            "rgb exceeds 1, so Superpoint Transformer will divide it by 255; clamp it, or pass "
+            "rgb_to_byte=True",
+            stacklevel=2,
+        )
 
 
 def _put_attribute(group: Any, data: Data, key: str, options: Options) -> dict[str, Any]:
     """Gives the note that restores the attribute exactly."""
-    value, name = data[key], _dataset_name(key)
+    value, name = data[key], _dataset_name(data, key)
     note: dict[str, Any] = {"key": key, "kind": data.kind(key)}
     if key in data._roles:
         note["role"] = data._roles[key]
@@ -91,6 +103,7 @@ def _put_attribute(group: Any, data: Data, key: str, options: Options) -> dict[s
     if value.layout != torch.strided:
         raise TypeError(f"a {value.layout} tensor cannot be saved")
     value = _lowered(key, value, data._role(key), options)
+    _warn_if_misread(key, value)
     if (
         key == "y"
         and options.y_to_csr
@@ -115,7 +128,7 @@ def _put_batch(group: Any, batch: Batch, parent_ptr: Tensor | None) -> dict[str,
     bounds = rows_by_item(batch)[1]
     group.create_dataset("_num_graphs", data=np.array([batch.num_graphs], np.int64))
     for key, value in batch.items():
-        name = _dataset_name(key)
+        name = _dataset_name(batch, key)
         if isinstance(value, _CSR):
             _put(group, f"_slice_dict/{name}", items)
         elif isinstance(value, Tensor) and key not in ("batch", "ptr"):

@@ -1,17 +1,24 @@
 """Point-cloud files, by their suffix."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
+from torch import Tensor
+
 from .._errors import naming
 from ..data.data import Data
 from . import _las, _ply
-from ._columns import to_columns
-from ._fields import to_data
+from ._codes import as_pairs
+from ._columns import to_array, to_columns
+from ._fields import Reading, find_field
 from ._files import reading, writing
+from ._table import Table
 
 _FORMATS: dict[str, Any] = {".las": _las, ".laz": _las, ".ply": _ply}
 
@@ -26,30 +33,114 @@ def _format_of(path: Path) -> Any:
     return _FORMATS[path.suffix.lower()]
 
 
-def read_cloud(path: str | PathLike[str], keys: Sequence[str] | None = None) -> Data:
+def _is_named_copc(path: Path) -> bool:
+    return [suffix.lower() for suffix in path.suffixes[-2:]] == [".copc", ".laz"]
+
+
+def _without_copc(path: Path) -> Path:
+    return path.with_suffix("").with_suffix(path.suffix) if _is_named_copc(path) else path
+
+
+def _check_name(path: Path) -> None:
+    if _is_named_copc(path):
+        raise ValueError(
+            f"{path} would claim a COPC index, which is not written; name it "
+            f"{_without_copc(path).name}"
+        )
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Table]:
+    """An error in the block names the file."""
+    reader = _format_of(path)
+    with reading(path, f"a {path.suffix[1:].upper()} point cloud"):
+        yield reader.File(path)
+
+
+def read_cloud(
+    path: str | PathLike[str],
+    keys: Sequence[str] | None = None,
+    *,
+    label: str | None = None,
+    remap: Mapping[int, int] | None = None,
+) -> Data:
     """The points of a LAS, LAZ or PLY file: all attributes, or `pos` and those in `keys`.
 
     `pos + pos_offset` is the file's coordinate. `pos` is float32 unless that would lose precision.
-    `rgb` is uint8, `y` is the classification or label, and other fields keep their names. Unsigned
-    ones of 16 bits become int32, and wider ones int64.
+    `rgb` is uint8, and other fields keep their names. `y` is the field that `label` names, by
+    default the classification. `remap` maps its codes to classes, with -1 for the rest.
+
+    >>> ns.write_cloud("town.laz", ns.example_scene(1000))
+    >>> cloud = ns.read_cloud("town.laz", keys=["rgb"], remap={2: 0, 3: 0, 4: 1})
+    >>> cloud.y.unique()
+    tensor([-1,  0,  1])
     """
-    path = Path(path)
-    reader = _format_of(path)
-    with reading(path, f"a {path.suffix[1:].upper()} point cloud"):
-        return to_data(reader.read(path), [keys] if isinstance(keys, str) else keys)
+    pairs = as_pairs(remap)
+    with _opened(Path(path)) as table:
+        return Reading(table, [keys] if isinstance(keys, str) else keys, label, pairs).read()
+
+
+def _write(path: Path, data: Data, recipe: str | None) -> None:
+    writer = _format_of(path)
+    _check_name(path)
+    # Encoded in memory first, so that a full disk is one plain error from the system.
+    image = io.BytesIO()
+    with naming(f"cannot write {path}"):
+        writer.write(image, to_columns(data), path.suffix.lower(), recipe)
+    with writing(path) as file:
+        file.write(image.getbuffer())
 
 
 def write_cloud(path: str | PathLike[str], data: Data) -> None:
     """Writes `pos + pos_offset` and the node attributes to a LAS, LAZ or PLY file, atomically.
 
-    An attribute with several columns becomes a field for each. A cloud from a LAS file keeps its
-    scale, point format and CRS. Lists and edges have no place in these formats, and give a warning.
+    An attribute with several columns becomes a field for each. A cloud from a LAS file keeps that
+    file's header, records and fields. What the format has no place for is named in a warning.
+
+    >>> ns.write_cloud("pair.las", ns.Data(pos=torch.eye(3), heat=torch.tensor([1.5, 2, 3])))
+    >>> ns.read_cloud("pair.las").heat
+    tensor([1.5000, 2.0000, 3.0000])
     """
-    path = Path(path)
-    writer = _format_of(path)
-    # Encoded in memory first, so that a full disk is one plain error from the system.
-    image = io.BytesIO()
-    with naming(f"cannot write {path}"):
-        writer.write(image, to_columns(data), path.suffix.lower())
-    with writing(path) as file:
-        file.write(image.getbuffer())
+    _write(Path(path), data, None)
+
+
+def _copy_with_field(
+    source: Path, destination: Path, field: str, values: np.ndarray, is_set: np.ndarray | None
+) -> None:
+    """Points that are not set keep their values, unless the field is new."""
+    if _format_of(source) is not _format_of(destination):
+        raise ValueError(f"{destination} cannot be a copy of {source}, as its format is another")
+    _check_name(destination)
+    with _opened(source) as table:
+        name = find_field(table, field) or field
+    with naming(f"cannot label {source}"), writing(destination) as file:
+        if name.lower() in ("", "x", "y", "z"):
+            raise ValueError(f"field must name a field that is no axis, not {field!r}")
+        if values.shape != (table.count,):
+            raise ValueError(
+                f"it has {table.count} points, but the labels are {list(values.shape)}"
+            )
+        table.copy_with_field(file, destination.suffix.lower(), name, values, is_set)
+
+
+def write_labels(
+    source: str | PathLike[str],
+    destination: str | PathLike[str],
+    labels: Tensor | np.ndarray | Sequence[float],
+    field: str = "classification",
+) -> None:
+    """Copies a LAS, LAZ or PLY file with one field changed, or added, and nothing else.
+
+    `labels` has a number for each point, in the file's order. One that the field cannot hold is an
+    error. A LAS or LAZ file is never held in memory whole.
+
+    >>> ns.write_cloud("scan.laz", ns.Data(pos=torch.eye(3)))
+    >>> ns.write_labels("scan.laz", "labelled.laz", torch.tensor([2, 6, 6]))
+    >>> ns.read_cloud("labelled.laz").y
+    tensor([2, 6, 6])
+    """
+    if not isinstance(labels, Tensor):
+        labels = torch.from_numpy(np.array(labels))
+    values = to_array(labels)
+    values = values[:, 0] if values.shape[1:] == (1,) else values
+    _copy_with_field(Path(source), Path(destination), field, values, None)

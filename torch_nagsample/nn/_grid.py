@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..data._survey import shifted_by_offset
 from ..ops.group import group_by
 from ..transforms import grid
 from ..transforms._voxels import GridSettings, sample_grid
@@ -21,9 +22,12 @@ def _stated_roles(tensors: dict[str, Tensor]) -> dict[str, str]:
 class GridSampling3D(torch.nn.Module):
     """`transforms.GridSampling3D`, with the same arguments, on a dict of tensors."""
 
+    absolute = False  # For pickles that lack it.
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__()
-        settings = grid.GridSampling3D(*args, **kwargs)._settings()
+        transform = grid.GridSampling3D(*args, **kwargs)
+        settings, self.absolute = transform._settings(), transform.absolute
         self.size, self.rounding, self.mode = settings.size, settings.rounding, settings.mode
         self.out_of_range = settings.out_of_range
         self.quantize_coords = settings.quantize_coords
@@ -52,7 +56,12 @@ class GridSampling3D(torch.nn.Module):
         for tuples, described in _flat.find_tuples(tensors, kinds).items():
             if tuples not in stated:
                 dropped += [tuples] + described
-        voxels, grid_size = sample_grid(points, stated, dropped, settings)
+        absolute: Tensor | None = None
+        if self.absolute and "pos" in tensors:
+            offset = tensors.get("pos_offset")
+            absolute = shifted_by_offset(tensors["pos"].detach(), offset, tensors.get("batch"))
+        no_data: dict[str, Tensor] = {}
+        voxels, grid_size = sample_grid(points, stated, dropped, settings, absolute, no_data)
         _flat.add_rows(voxels, out)
         for name, tensor in tensors.items():
             if kinds[name] != "node" and name not in dropped:

@@ -30,6 +30,7 @@ from .keys import (
     RemoveKeys,
     SelectColumns,
 )
+from .metric_tiling import SampleMetricTiling
 from .noise import DropoutColumns, DropoutRows, NAGDropoutColumns, NAGDropoutRows, NAGJitterKey
 from .point_features import PointFeatures, RoomPosition
 from .sampling import (
@@ -96,6 +97,7 @@ __all__ = [
     "RoomPosition",
     "SampleEdges",
     "SampleKHopSubgraphs",
+    "SampleMetricTiling",
     "SampleRadiusSubgraphs",
     "SampleRecursiveMainXYAxisTiling",
     "SampleSegments",

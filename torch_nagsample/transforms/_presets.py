@@ -25,6 +25,7 @@ from .superpoints import SuperpointPartition
 _SHAPES = ["linearity", "planarity", "scattering"]
 _SHARED: dict[str, Any] = {
     "num_classes": None,
+    "absolute": False,
     "point_hf": ["rgb", *_SHAPES, "verticality"],
     "knn_step": -1,
     "ground_model": "ransac",
@@ -85,12 +86,12 @@ def _settings(preset: str, overrides: dict[str, Any]) -> SimpleNamespace:
     return SimpleNamespace(**settings | overrides)
 
 
-def _voxel_step(cloud: Data, size: float, num_classes: int | None) -> GridSampling3D:
+def voxel_step(cloud: Data, size: float, num_classes: int | None, absolute: bool) -> Transform:
     """Labels become histograms, whose last bin is for those outside the classes."""
     if cloud.y is None or (cloud.y.dim() == 2 and cloud.y.shape[1] > 1):
-        return GridSampling3D(size)
+        return GridSampling3D(size, absolute=absolute)
     if cloud.y.is_floating_point():
-        return GridSampling3D(size, reduce={"y": "mean"})
+        return GridSampling3D(size, reduce={"y": "mean"}, absolute=absolute)
     if num_classes is None:
         num_classes = max(int(cloud.y.long().max()) + 1, 1)
         if num_classes > 256:
@@ -98,17 +99,18 @@ def _voxel_step(cloud: Data, size: float, num_classes: int | None) -> GridSampli
                 f"y holds the label {num_classes - 1}; renumber it, or give num_classes"
             )
     bins = _check.integer("num_classes", num_classes, 1) + 1
-    return GridSampling3D(size, hist_key="y", hist_size=bins, hist_out_of_range="last")
+    return GridSampling3D(
+        size, hist_key="y", hist_size=bins, hist_out_of_range="last", absolute=absolute
+    )
 
 
 def _steps(cloud: Data, s: SimpleNamespace) -> list[Transform]:
+    """Those that follow the voxels."""
     features = _check.keys("partition_hf", s.partition_hf)
     features = [
         key for key in features if cloud.rgb is not None or key not in ("rgb", "hsv", "lab")
     ]
     return [
-        *([] if "sub" in cloud else [SaveNodeIndex("sub")]),
-        _voxel_step(cloud, s.voxel, s.num_classes),
         KNN(s.knn, s.knn_r),
         PointFeatures(
             [*_check.keys("point_hf", s.point_hf), *features], 1, s.knn_step, s.knn_min_search
@@ -134,19 +136,37 @@ def _steps(cloud: Data, s: SimpleNamespace) -> list[Transform]:
     ]
 
 
-def from_cloud(
-    cloud: Data,
-    preset: str,
-    progress: Callable[[list[Transform]], Iterable[Transform]] | None,
-    overrides: dict[str, Any],
-) -> NAG:
+Progress = Callable[[list[Transform]], Iterable[Transform]] | None
+
+
+def from_cloud(cloud: Data, preset: str, progress: Progress, overrides: dict[str, Any]) -> NAG:
     if not isinstance(cloud, Data):
         raise TypeError(f"data must be a Data, not {type(cloud).__name__}")
+    _check_points(cloud)
+    s = _settings(preset, overrides)
+    steps: list[Transform] = [] if "sub" in cloud else [SaveNodeIndex("sub")]
+    steps += [voxel_step(cloud, s.voxel, s.num_classes, s.absolute), *_steps(cloud, s)]
+    return _run(steps, cloud, progress)
+
+
+def with_every_level(voxels: Data, preset: str, progress: Progress) -> NAG:
+    """Also above a single segment, so that a tile of a few points can be batched with any other."""
+    _check_points(voxels)
+    steps = _steps(voxels, _settings(preset, {}))
+    for step in steps:
+        if isinstance(step, SuperpointPartition):
+            step._ends_early = False
+    return _run(steps, voxels, progress)
+
+
+def _check_points(cloud: Data) -> None:
     if len(positions(cloud)) == 0:
         raise ValueError("the cloud has no points")
-    result: Any = cloud
+
+
+def _run(steps: list[Transform], result: Any, progress: Progress) -> NAG:
     own_x = None
-    for step in (progress or iter)(_steps(cloud, _settings(preset, overrides))):
+    for step in (progress or iter)(steps):
         if isinstance(step, AddKeysTo):
             own_x, result = result.x, without(result, ["x"])
         result = step(result)

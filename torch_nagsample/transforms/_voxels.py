@@ -9,7 +9,17 @@ from torch import Tensor
 from .._torch_private import assert_when_run
 from ..data import _ragged
 from ..data._level import Table, empty_table
-from ..data._roles import default_role, gathers, holds_labels, is_histogram, is_neighborhood
+from ..data._roles import (
+    default_role,
+    describes_a_return,
+    gathers,
+    holds_labels,
+    is_histogram,
+    is_neighborhood,
+    letters,
+    pulse_codes,
+)
+from ..data._survey import in_cells
 from ..ops.group import aggregate, group_by, histogram, instance_overlaps
 from ..ops.sample import sparse_sample
 from ..ops.select import gather_rows
@@ -81,6 +91,24 @@ class Voxels:
         distinct, ranks = torch.unique(values, return_inverse=True)
         return distinct[self.reduce(ranks, "vote")]
 
+    def reduce_valid(self, values: Tensor, reduction: str, no_data: Tensor) -> Tensor:
+        """Without the values that stand for none. A voxel that has no other keeps that."""
+        rows, count = values.reshape(values.size(0), no_data.size(0)), self.cells.size(0)
+        is_void = ((rows == no_data) | ((rows != rows) & (no_data != no_data))).all(1)
+        # They go to a group after the last.
+        result = aggregate(values, torch.where(is_void, count, self.inverse), reduction, count + 1)
+        is_empty = self.reduce(is_void.long(), "min").view([-1] + [1] * (values.dim() - 1)) == 1
+        return torch.where(is_empty, self.reduce(values, "last"), result[:count])
+
+    def typical_members(self, codes: list[Tensor]) -> Tensor:
+        """Each code in turn keeps the members that have its commonest value. Gives the last."""
+        group, count = self.inverse, self.cells.size(0)
+        for values in codes:
+            winners = aggregate(values, group, "vote", count + 1)
+            group = torch.where(values == winners.index_select(0, group), group, count)
+        ids = torch.arange(group.size(0), device=group.device)
+        return aggregate(ids, group, "last", count + 1)[:count]
+
     def directions(self, normals: Tensor) -> Tensor:
         mean, last = self.reduce(normals, "mean"), self.reduce(normals, "last")
         return torch.ops.nagsample._unit_rows(mean, last)
@@ -118,6 +146,34 @@ def _rule(key: str, values: Tensor, role: str, settings: GridSettings) -> str:
     return {"label": "LABEL", "record": "last", "count": "sum"}.get(role, "mean")
 
 
+def _of_one_pulse(
+    dense: dict[str, Tensor], rules: dict[str, str]
+) -> tuple[list[str], list[Tensor]]:
+    """The attributes that describe a laser pulse, if there are LAS codes among them, and the codes
+    that choose the member whose they all are. Voted one by one, they would mix several pulses."""
+    names: dict[str, str] = {}
+    keys: list[str] = []
+    for key, rule in rules.items():
+        if rule in ["vote", "FLOAT_VOTE"] and dense[key].dim() == 1:
+            names[letters(key)] = key
+        elif rule == "last" and describes_a_return(key):
+            keys.append(key)
+    codes: list[Tensor] = []
+    flags: list[Tensor] = []
+    for name in pulse_codes():
+        if name in names:
+            keys.append(names[name])
+            values = dense[names[name]]
+            if name in pulse_codes()[:2]:
+                codes.append(values.long())
+            else:
+                flags = [values.long() if len(flags) == 0 else flags[0] * 4 + values.long()]
+    if len(codes + flags) == 0:
+        return keys[:0], codes
+    is_plain = rules.get("y", "") in ["LABEL", "COUNT"] and dense["y"].dim() == 1
+    return keys, ([dense["y"].long()] if is_plain else codes[:0]) + codes + flags
+
+
 def _warn(dropped: list[str], guessed: list[str]) -> None:
     if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only a plain test)
         if torch.compiler.is_compiling():
@@ -136,38 +192,62 @@ def _warn(dropped: list[str], guessed: list[str]) -> None:
 
 
 def sample_grid(
-    points: Table, stated: dict[str, str], tuples: list[str], settings: GridSettings
+    points: Table,
+    stated: dict[str, str],
+    tuples: list[str],
+    settings: GridSettings,
+    absolute: Tensor | None,
+    no_data: dict[str, Tensor],
 ) -> tuple[Table, Tensor]:
     """The voxels' attributes, and `grid_size`. `stated` has the roles that are not left to the
-    table, and `tuples` the globals that the caller drops, as they name points."""
+    table, and `tuples` the globals that the caller drops, as they name points. The cells are laid
+    on `absolute` if it is given."""
     dense = points.dense
     if "pos" not in dense:
         raise ValueError("GridSampling3D needs pos")
-    rules: list[tuple[str, str, int]] = []
-    plain: list[Tensor] = []
-    reductions: list[str] = []
+    rules: dict[str, str] = {}
     dropped, guessed = list(tuples), torch.jit.annotate(list[str], [])
     for key, values in dense.items():
         role = stated.get(key, "label" if holds_labels(key) else default_role(key, values))
-        rule = _rule(key, values, role, settings)
-        if rule == "DROP":
+        rules[key] = _rule(key, values, role, settings)
+        if rules[key] == "DROP":
             dropped.append(key)
-        elif role == "guess" and rule == "mean" and key not in settings.reductions:
+        elif role == "guess" and rules[key] == "mean" and key not in settings.reductions:
             guessed.append(key)
-        rules.append((key, rule, len(plain)))
-        if rule.islower():
-            plain.append(values)
-            reductions.append(rule)
     _warn(dropped, guessed)
+    pulse, codes = _of_one_pulse(dense, rules)
+    plain: list[str] = []
+    for key in dense:
+        if key in pulse and key not in settings.reductions:
+            rules[key] = "MEMBER"
+        elif rules[key].islower() and key not in no_data:
+            plain.append(key)
+    pos, size = dense["pos"], settings.size
+    if absolute is not None:
+        if len(size) not in [1, absolute.size(-1)]:
+            raise ValueError(f"size has {len(size)} entries, but pos {absolute.size(-1)} columns")
+        pos, size = in_cells(absolute, size), [1.0]
     results = torch.ops.nagsample._reduce_voxels(
-        dense["pos"], settings.size, dense.get("batch"), settings.rounding, plain, reductions
+        pos,
+        size,
+        dense.get("batch"),
+        settings.rounding,
+        [dense[key] for key in plain],
+        [rules[key] for key in plain],
     )
     voxels, grid_size, reduced = Voxels(results[0], results[1]), results[2], results[3:]
+    if absolute is not None:
+        grid_size = torch.tensor(settings.size, dtype=torch.float32, device=pos.device)
+    members = voxels.typical_members(codes) if len(pulse) > 0 else voxels.inverse
     out = empty_table()
     drawn: list[str] = []
-    for key, rule, position in rules:
-        if rule.islower():
-            out.dense[key] = reduced[position]
+    for key, rule in rules.items():
+        if key in plain:
+            out.dense[key] = reduced[plain.index(key)]
+        elif rule.islower():
+            out.dense[key] = voxels.reduce_valid(dense[key], rule, no_data[key])
+        elif rule == "MEMBER":
+            out.dense[key] = gather_rows([dense[key]], members)[0]
         elif rule == "MEMBERS":
             out.ragged[key] = voxels.members([dense[key]])
         elif rule == "INSTANCES":

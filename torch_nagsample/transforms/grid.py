@@ -1,5 +1,6 @@
 """Transforms that keep one point of each voxel."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 
 import torch
@@ -7,6 +8,7 @@ import torch
 from ..data._items import regroup
 from ..data._lazy import table_of, values_of
 from ..data._selection import Selection
+from ..data._survey import absolute_positions, no_data_values
 from ..data.data import Batch, Data
 from ..data.nag import NAG
 from ..ops.group import aggregate, group_by
@@ -24,8 +26,11 @@ class GridSampling3D(Transform):
     In mode "mean", each attribute is reduced as its role says, and the keys in `hist_key` become
     histograms of `hist_size` bins. In mode "last", one random member gives them all. `sub` and
     `obj` always gather every member, and references are dropped. `reduce` gives a key any reduction
-    of `aggregate`. `chunk_size` is unused; Superpoint Transformer's configurations pass it.
+    of `aggregate`. With `absolute`, the cells lie on `pos + pos_offset`, and so are the same for
+    all the files of a survey. `chunk_size` is unused; Superpoint Transformer's lists pass it.
     """
+
+    absolute = False  # For pickles that lack it.
 
     def __init__(
         self,
@@ -42,7 +47,9 @@ class GridSampling3D(Transform):
         rounding: str = "nearest",
         reduce: Mapping[str, str] | None = None,
         hist_out_of_range: str = "error",
+        absolute: bool = False,
     ) -> None:
+        self.absolute = _check.flag("absolute", absolute)
         self.size = _check.each(_check.positive, "size", size)
         self.quantize_coords = _check.flag("quantize_coords", quantize_coords)
         self.mode = _check.choice("mode", mode, ("mean", "last"))
@@ -83,7 +90,16 @@ class GridSampling3D(Transform):
                 "remove them first"
             )
         points, tuples = table_of(data, "node"), data._tuple_keys()
-        voxels, grid_size = sample_grid(points, data._roles, tuples, self._settings())
+        if "withheld" in points.dense and (count := int(data.withheld.count_nonzero())):
+            warnings.warn(
+                f"GridSampling3D merges {count} withheld points with the others; leave them out "
+                "with data.select(data.withheld == 0)",
+                stacklevel=4,
+            )
+        absolute = absolute_positions(data) if self.absolute else None
+        voxels, grid_size = sample_grid(
+            points, data._roles, tuples, self._settings(), absolute, no_data_values(data)
+        )
         out = data._with_nodes(values_of(voxels))
         for key in tuples:
             out._remove(key)

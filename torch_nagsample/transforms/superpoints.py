@@ -44,6 +44,8 @@ class SuperpointPartition(Transform):
     >>> SuperpointPartition([0.01, 0.1, 0.5], spatial_weight=0.1)(graph).num_points
     """
 
+    _ends_early = True
+
     def __init__(
         self,
         regularization: float | Sequence[float] = 5e-2,
@@ -102,7 +104,7 @@ class SuperpointPartition(Transform):
             "node_size", data.edge_index.new_ones(data.num_nodes, dtype=torch.long), "node"
         )
         for settings in self._settings():
-            if levels[-1].num_nodes <= 1:
+            if levels[-1].num_nodes <= 1 and self._ends_early:
                 break
             levels.append(self._coarsen(levels[-1], *settings))
         return wrap_levels(levels, 0)

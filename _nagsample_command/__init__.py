@@ -1,9 +1,13 @@
-"""Starts `nagsample`. It is outside the package, so that a failure to import that is one line."""
+"""Starts `nagsample`. It is outside the package, so that `--help` need not wait for torch, and a
+failure to import that is one line."""
 
 import sys
 
+from .arguments import parse
+
 
 def main() -> int:
+    parse(sys.argv[1:])
     try:
         from torch_nagsample import cli
     except ImportError as error:

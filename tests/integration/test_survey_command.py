@@ -1,0 +1,274 @@
+"""From files to tiles and back, and what a run does when it is stopped or repeated."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import laspy
+import numpy as np
+import pytest
+import torch
+from inputs import child_environment
+from surveys import absolute, geotiff_keys, make_las
+
+import torch_nagsample as ns
+from _nagsample_command import arguments
+from torch_nagsample import cli
+from torch_nagsample.cli import _spill
+from torch_nagsample.transforms._presets import PRESETS
+
+CORNER = np.array([5e5, 6e6, 0])
+TILES = "--size", 0.7, "--tile", 10, "--overlap", 2, "--workers", 1
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words, status=0):
+        assert cli.main(list(map(str, words))) == status, capsys.readouterr()
+        return "".join(capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def survey(run):
+    """Two files that meet inside a tile, with other offsets and formats, and withheld points."""
+    rng, files = np.random.default_rng(0), {}
+    Path("in/east").mkdir(parents=True)
+    for name, west, form in [("a.las", 0, 1), ("east/b.laz", 14, 6)]:
+        xyz = rng.uniform(0, [14, 15, 2], (900, 3)) + CORNER + [west, 0, 0]
+        codes, withheld = rng.choice([2, 5, 6, 9], 900), np.arange(900) < 7
+        files[name] = make_las(xyz, form, CORNER + west, classification=codes, withheld=withheld)
+        files[name].write(f"in/{name}")
+    return files
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in sorted(Path(folder).iterdir())}
+
+
+def predict(folder, answer, level=1):
+    for path in Path(folder).rglob("*.h5"):
+        nag = ns.NAG.load(path)
+        nag[level].prediction = answer(path, nag[level])
+        nag.save(path)
+
+
+def corner_of(path):
+    return np.array(path.stem.split("_")[-2:], float)
+
+
+def test_tiles_take_their_overlap_from_the_neighbours(run, survey):
+    printed = run("build", "in", "out", *TILES)
+    assert "6 written" in printed and "a.las: 7 withheld points are left out" in printed
+    assert "only some files have" in printed and "scan_angle_rank" in printed
+    xy = np.concatenate([las.xyz[7:, :2] for las in survey.values()])
+    nags, cores = {path: ns.NAG.load(path) for path in Path("out").iterdir()}, []
+    for path, nag in nags.items():
+        inside = ((xy >= corner_of(path) - 2) & (xy < corner_of(path) + 12)).all(1)
+        assert nag[0].sub.num_items == inside.sum()
+        cores += map(tuple, absolute(nag[0])[nag[0].core].round(4))
+    whole = ns.collate([ns.read_cloud(f"in/{name}", []).select(slice(7, None)) for name in survey])
+    points = whole.pos.double() + whole.pos_offset[whole.batch]
+    voxels = ns.transforms.GridSampling3D(0.7, absolute=True)(ns.Data(pos=points.round(decimals=2)))
+    assert len(cores) == len(set(cores)) == voxels.num_nodes
+    ns.collate(list(nags.values())).validate()
+
+
+@pytest.mark.parametrize("overlap", [0, 2])
+def test_each_point_takes_the_answer_of_its_own_tile(run, survey, overlap):
+    def number(xy):
+        return ((xy - CORNER[:2]) // 10 @ [1, 3]).astype(int)
+
+    run("build", "in", "out", *TILES, "--overlap", overlap)
+    predict("out", lambda path, level: torch.full([level.num_nodes], number(corner_of(path))))
+    assert "7 that are withheld" in run("label", "in", "out", "done", "--key", "prediction")
+    for name, las in survey.items():
+        out = laspy.read(f"done/{name}")
+        las.classification[7:] = number(las.xyz[7:, :2])
+        assert out.points.array.tobytes() == las.points.array.tobytes()
+    assert "--force" in run("label", "in", "out", "done", "--key", "prediction", status=1)
+    Path("done/a.las").rename("moved.las")
+    run("label", "moved.las", "out", "new.laz", "--key", "prediction", "--field", "tile")
+    assert laspy.read("new.laz").tile.tolist() == [-1] * 7 + list(
+        survey["a.las"].classification[7:]
+    )
+    Path("out/tile_500000_6000000.h5").unlink()
+    assert "in no NAG's core" in run("label", "in/a.las", "out", "x.las", "--key", "y", status=1)
+
+
+@pytest.mark.parametrize("tiles", [[], ["--tile", 9.5]])
+def test_a_remapping_is_undone(run, survey, tiles):
+    run("build", "in", "out", "--size", 0.001, "--remap", "6=0,2=1", "5=1", "--workers", 1, *tiles)
+    predict("out", lambda _, level: torch.eye(3)[level.y], level=0)
+    run("label", "in", "out", "done", "--key", "prediction")
+    codes = np.array(survey["a.las"].classification)
+    codes[7:][codes[7:] == 5] = 2
+    assert np.array_equal(laspy.read("done/a.las").classification, codes)
+    run("label", "in/a.las", "out", "raw.las", "--key", "y", "--raw", "--field", "class")
+    assert set(laspy.read("raw.las")["class"].tolist()) == {-1, 0, 1}
+
+
+def test_labels_from_the_librarys_own_tiles_of_a_ply_file(run):
+    ns.write_cloud("a.ply", town := ns.example_scene(500))
+    Path("out").mkdir()
+    for i, tile in enumerate(ns.transforms.SampleMetricTiling(8, 1).split(town)):
+        voxels = ns.transforms.GridSampling3D(1e-3)(tile)
+        voxels.prediction = voxels.y + 10 * voxels.core
+        ns.NAG([voxels]).save(f"out/{i}.h5")
+    run("label", "a.ply", "out", "b.ply", "--key", "prediction")
+    assert ns.read_cloud("b.ply").y.equal(town.y + 10)
+
+
+def test_the_nags_of_another_file_are_refused(run, survey):
+    run("build", "in/a.las", "a.h5", "--size", 1)
+    survey["a.las"].points = survey["a.las"].points[::-1].copy()
+    survey["a.las"].write("in/a.las")
+    assert "no NAG" in run("label", "in/a.las", "a.h5", "b.las", "--key", "y", status=1)
+
+
+def test_workers_and_parts_change_no_byte(run, survey, monkeypatch):
+    run("build", "in", "one", *TILES)
+    run("build", "in", "two", *TILES, "--workers", 2)
+    assert contents("one") == contents("two")
+    monkeypatch.setattr(_spill, "_PART_POINTS", 400)
+    run("build", "in", "parts", *TILES)
+    for name in contents("one"):
+        one, parts = (ns.NAG.load(f"{folder}/{name}") for folder in ("one", "parts"))
+        parts[0].survey["recipe"] = one[0].survey["recipe"]
+        assert one.equal(parts)
+
+
+@pytest.mark.parametrize("tiles", [[], ["--tile", 14]])
+def test_superpoints_of_any_two_files_can_be_batched(run, survey, tiles):
+    make_las([CORNER + 99], 1, CORNER, classification=[20]).write("in/east/b.laz")
+    run("build", "in", "out", "--preset", "aerial", "--workers", 1, *tiles)
+    batch = ns.collate([ns.NAG.load(path) for path in Path("out").rglob("*.h5")])
+    assert batch.num_graphs > 1 and batch[1].y.shape[1] == 22
+
+
+def test_a_second_run_keeps_nothing_stale(run, survey):
+    run("build", "in", "out", *TILES)
+    predict("out", lambda _, level: level.y)
+    Path("out/tile_500000_6000000.h5").unlink()
+    assert "1 written, 5 already done" in run("build", "in", "out", *TILES)
+    survey["east/b.laz"].intensity += 1
+    survey["east/b.laz"].write("in/east/b.laz")
+    assert "4 written, 2 already done" in run("build", "in", "out", *TILES)
+    ns.NAG.load("out/tile_500000_6000000.h5").save("out/mine.h5")
+    assert "4 outputs of a run with other" in run("build", "in", "out", *TILES, "--tile", 20)
+    run("build", "in", "out", "--size", 1)
+    assert sorted(path.name for path in Path("out").rglob("*.h5")) == ["a.h5", "b.h5", "mine.h5"]
+
+
+@pytest.mark.parametrize("suffix", [".laz", ".ply"])
+def test_a_second_run_on_files(run, suffix):
+    Path("in").mkdir()
+    ns.write_cloud(f"in/a{suffix}", ns.example_scene(50))
+    for size, words in [(1, "1 written"), (1, "1 already done"), (99, "are replaced")]:
+        assert words in run("voxelize", "in", "out", "--size", size)
+    ns.write_cloud(f"in/a{suffix}", ns.example_scene(60))
+    assert "are replaced" in run("voxelize", "in", "out", "--size", 99)
+    ns.write_cloud(f"out/a{suffix}", ns.example_scene(5))
+    assert "--force replaces them" in run("voxelize", "in", "out", "--size", 99)
+
+
+def test_a_bad_file_or_another_crs_among_tiles(run, survey):
+    run("build", "in", "out", *TILES)
+    before = contents("out")
+    Path("in/east/b.laz").write_bytes(b"LASF")
+    assert "b.laz" in run("build", "in", "out", *TILES, status=1) and contents("out") == before
+    for name, code in [("a.las", 32632), ("east/b.laz", 32633)]:
+        survey[name].vlrs.append(geotiff_keys(model=1, projected=code))
+        survey[name].write(f"in/{name}")
+    assert "tiles need one CRS" in run("build", "in", "out", *TILES, status=1)
+
+
+def test_links_long_names_and_copc_names(run, survey):
+    name = "é" * 123 + ".las"
+    Path("in/east").rename("elsewhere")
+    Path("elsewhere/b.laz").rename("elsewhere/b.copc.laz")
+    Path("in/a.las").rename(f"in/{name}")
+    for link, target in [
+        ("in/north", "../elsewhere"),
+        ("in/up", ".."),
+        ("elsewhere/loop", "../in"),
+    ]:
+        Path(link).symlink_to(target)
+    run("voxelize", "in", "out", "--size", 1)
+    assert {str(path) for path in Path("out").rglob("*.la?")} == {f"out/{name}", "out/north/b.laz"}
+    assert "4 written" in run("build", f"in/{name}", "tiles", *TILES)
+
+
+def test_a_worker_that_dies_fails_its_own_file_alone(run, survey, monkeypatch):
+    def save(nag, path, layout, save=ns.NAG.save):
+        os._exit(9) if path.name == "a.h5" else save(nag, path, layout)
+
+    monkeypatch.setattr(ns.NAG, "save", save)
+    printed = run("build", "in", "out", "--size", 1, "--workers", 2, status=1)
+    assert "1 written" in printed and "a.las: its worker died with status 9" in printed
+
+
+STALLED = """
+import os, sys, time
+from torch_nagsample import cli
+
+def stall(descriptor, sync=os.fsync):
+    if any(name.endswith(".h5") for name in os.listdir("out")):
+        print(os.getpid(), flush=True)
+        time.sleep(600)
+
+os.fsync = stall
+sys.exit(cli.main())
+"""
+
+
+def test_sigterm_leaves_whole_tiles_and_no_worker(run, survey):
+    words = ["build", "in", "out", *map(str, TILES), "--workers", "2"]
+    line = [sys.executable, "-c", STALLED, *words]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, env=child_environment()) as process:
+        workers = [int(process.stdout.readline()) for _ in range(2)]
+        process.terminate()
+        assert process.wait(60) == 128 + signal.SIGTERM
+    assert not any(Path(f"/proc/{pid}").exists() for pid in workers)
+    done = [ns.NAG.load(path) for path in Path("out").iterdir()]
+    assert f"{6 - len(done)} written, {len(done)} already done" in run(*words) and done
+
+
+def test_help_and_version_import_no_torch():
+    for words in (["--version"], ["label", "--help"]):
+        line = [sys.executable, "-X", "importtime", "-m", "torch_nagsample", *words]
+        done = subprocess.run(line, capture_output=True, text=True, env=child_environment())
+        assert (ns.__version__ in done.stdout or "--key" in done.stdout) and not done.returncode
+        assert "argparse" in done.stderr and " torch\n" not in done.stderr
+    assert list(PRESETS) == arguments.PRESETS
+
+
+def test_info_on_a_folder(run, survey):
+    survey["a.las"].vlrs.append(geotiff_keys(model=1, projected=2994))
+    survey["a.las"].write("in/a.las")
+    printed, ground = run("info", "in"), sum((f.classification == 2).sum() for f in survey.values())
+    for words in ("EPSG:2994", "foot", "1,800, 14 withheld", f" {ground} (", "4.3"):
+        assert words in printed
+
+
+def test_a_class_has_one_colour_and_a_window_shows_its_part(run):
+    from matplotlib.image import imread
+
+    def has_the_red_of_buildings(*words):
+        run("show", "a.las", "a.png", "--by", "label", "--force", *words)
+        panel = imread("a.png")[:750, :, :3]
+        return (np.abs(panel * 255 - [0xD6, 0x27, 0x28]).max(2) < 2).any()
+
+    for other in (2, 9):
+        xyz = CORNER + [[0, 9, 0], [9, 0, 0], [5, 5, 0]]
+        make_las(xyz, offsets=CORNER, classification=[other, other, 6]).write("a.las")
+        assert has_the_red_of_buildings()
+    assert not has_the_red_of_buildings("--window", 5e5 - 1, 6e6 + 7, 5e5 + 2, 6e6 + 10)
+    assert "lie from 500000, 6000000" in run(
+        "show", "a.las", "b.png", "--window", 0, 0, 1, 1, status=1
+    )

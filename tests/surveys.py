@@ -1,0 +1,70 @@
+"""Small LAS files with everything that a survey can have."""
+
+import struct
+import uuid
+
+import laspy
+import numpy as np
+import pyproj
+from laspy.vlrs.vlrlist import VLRList
+
+Extra = laspy.ExtraBytesParams
+EXTRAS = [
+    Extra("echo", "i2", "width in ns", offsets=[5], scales=[0.1], no_data=[-1]),
+    Extra("height", "f4", no_data=[-9999]),
+    Extra("ring", "u4"),
+    Extra("direction", "3f8"),
+    Extra("spare", "5u1"),
+]
+
+
+def make_las(xyz, point_format=6, offsets=(0, 0, 0), scale=0.01, extra=(), **fields):
+    header = laspy.LasHeader(point_format=point_format)
+    header.scales, header.offsets = np.full(3, scale), np.array(offsets, float)
+    header.global_encoding.wkt = point_format >= 6
+    header.add_extra_dims(list(extra))
+    las = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(len(xyz), header=header))
+    las.x, las.y, las.z = np.array(xyz, float).reshape(-1, 3).T
+    for name, values in fields.items():
+        las[name] = np.array(values)
+    return las
+
+
+def geotiff_keys(**keys):
+    ids = {"model": 1024, "geographic": 2048, "projected": 3072, "unit": 3076, "vertical": 4096}
+    numbers = [1, 1, 0, len(keys)] + [n for key in keys for n in (ids[key], 0, 1, keys[key])]
+    return laspy.VLR("LASF_Projection", 34735, "", struct.pack(f"<{len(numbers)}H", *numbers))
+
+
+def full_las(rng, point_format, count=300, extra=EXTRAS):
+    """Random bits in every field, in EPSG:32632, with records before and after the points."""
+    xyz = rng.uniform(0, 50, (count, 3)) + [5e5, 6e6, 0]
+    las = make_las(xyz, point_format, (5e5, 6e6, 0), extra=extra)
+    points = las.points.array
+    for name in points.dtype.names[3:]:
+        column = points[name]
+        bits = np.frombuffer(rng.bytes(column.nbytes), column.dtype).reshape(column.shape)
+        column[:] = rng.normal(size=column.shape) if column.dtype.kind == "f" else bits
+    las.withheld[:] = 0
+    las.header.file_source_id, las.header.uuid = 412, uuid.UUID(int=3**70)
+    las.header.system_identifier = "A SCANNER WHOSE NAME FILLS IT UP"
+    las.header.global_encoding.synthetic_return_numbers = True
+    # laspy itself would drop the punctuation from this table of classes.
+    las.vlrs.append(laspy.VLR("LASF_Spec", 0, "classes", b"\2low-veg. (<1m)\0"))
+    if point_format >= 6:
+        wkt = pyproj.CRS.from_epsg(32632).to_wkt("WKT1_GDAL").encode() + b"\0\0\0"
+        las.vlrs.append(laspy.VLR("LASF_Projection", 2112, "", wkt))
+        las.evlrs = VLRList([laspy.VLR("survey", 7, "calibration", rng.bytes(700))])
+    else:
+        las.vlrs.append(geotiff_keys(model=1, projected=32632))
+    return las
+
+
+def patch(path, place, form, *values):
+    content = bytearray(path.read_bytes())
+    struct.pack_into(form, content, place, *values)
+    path.write_bytes(content)
+
+
+def absolute(data):
+    return (data.pos.double() + data.pos_offset).numpy()
