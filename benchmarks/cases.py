@@ -123,11 +123,12 @@ def histogram(n: int, shape: str, device: str) -> Contest:
 
 @case(*SHAPES)
 def instance_overlaps(n: int, shape: str, device: str) -> Contest:
+    """A room has a few objects, and an outdoor scan has more as it grows."""
     y, index = workloads.cloud(n, shape, device).y, voxel_ids(n, shape, device)
-    ones = torch.ones_like(y)
+    obj, ones = y + index // 8 if shape == "outdoor" else y, torch.ones_like(y)
     return Contest(
-        lambda: ns.instance_overlaps(index, y, ones, y)[2],
-        lambda: baseline.instance_overlaps(index, y),
+        lambda: ns.instance_overlaps(index, obj, ones, y)[2],
+        lambda: baseline.instance_overlaps(index, obj),
         {},
         54 * n,
     )

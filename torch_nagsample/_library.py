@@ -33,7 +33,8 @@ def _build_into(folder: Path) -> None:
         for stale in [folder, *folder.parent.glob(f"{folder.name}.partial-*")]:
             shutil.rmtree(stale, ignore_errors=True)
         partial = folder.parent / f"{folder.name}.partial-{os.getpid()}"
-        binding.build(_NATIVE / "src", _NATIVE / kernels.LIBRARY, partial / "objects", partial)
+        built = binding.compile_unit(_NATIVE / "src", partial / "objects")
+        binding.link(built, _NATIVE / kernels.LIBRARY, partial)
         shutil.rmtree(partial / "objects")
         for library in [_NATIVE / kernels.LIBRARY, *cuda_library.files(_NATIVE)]:
             shutil.copy(library, partial)
@@ -42,7 +43,11 @@ def _build_into(folder: Path) -> None:
 
 @functools.cache
 def library_path() -> Path:
-    """The shared library that registers `torch.ops.nagsample`, for C++ programs to load."""
+    """The shared library that registers `torch.ops.nagsample`, for C++ programs to load.
+
+    >>> ns.library_path().name
+    'libnagsample_ops.so'
+    """
     if not (_NATIVE / "build_id").exists():
         raise ImportError(
             f"the kernels of torch_nagsample are not built in {_NATIVE.parent}; "

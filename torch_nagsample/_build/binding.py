@@ -39,19 +39,23 @@ def copy_sources(csrc: Path, folder: Path) -> None:
     shutil.copy(csrc / "nagsample.h", folder)
 
 
-def build(csrc: Path, kernel_library: Path, objects: Path, folder: Path) -> Path:
-    """The library finds the kernels in its own folder or the one above."""
-    import torch
-
+def compile_unit(csrc: Path, objects: Path) -> Path:
     cxx = toolchain.compiler("CXX", "c++")
     # One translation unit, as nearly all the time goes into reading torch's headers.
     unit = toolchain.join_sources(sorted(csrc.glob("ops/*.cpp")), csrc, objects / "binding.cpp")
     # at::parallel_for is serial without -fopenmp. The link leaves it out, so that the OpenMP
     # runtime is the one that torch has loaded.
     flags = ["-O2", "-fPIC", "-fvisibility=hidden", "-fopenmp", f"-I{csrc}", *torch_flags()]
-    built = toolchain.compile_object(
+    return toolchain.compile_object(
         [*cxx, *flags, *toolchain.warning_flags(), unit], objects / f"{torch_tag()}.o"
     )
+
+
+def link(built: Path, kernel_library: Path, folder: Path) -> Path:
+    """The library finds the kernels in its own folder or the one above."""
+    import torch
+
+    cxx = toolchain.compiler("CXX", "c++")
     # Not libtorch_python: C++ programs load this library too.
     libraries = [f"-L{Path(torch.__file__).parent / 'lib'}", "-lc10", "-ltorch_cpu", "-ldl"]
     libraries.append(f"-L{kernel_library.parent}")

@@ -4,6 +4,7 @@ import importlib.util
 import shutil
 import sys
 import sysconfig
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from . import binding, cuda, cuda_library, kernels, toolchain
@@ -36,8 +37,14 @@ def _build_info(csrc: Path, objects: Path, folder: Path, facts: dict[str, str]) 
 def build(root: Path, folder: Path, version: str) -> None:
     """From the sources under `root`, into the package's `folder`."""
     csrc, objects, native = root / "csrc", root / "build/objects", folder / "_native"
-    library = kernels.build(csrc, objects, native)
-    record = cuda.build(csrc, objects / "cuda", native)
+    has_torch = importlib.util.find_spec("torch") is not None
+    # The binding keeps one core busy for longer than all the C kernels take.
+    with ThreadPoolExecutor(min(2, toolchain.jobs())) as pool:
+        bound = pool.submit(binding.compile_unit, csrc, objects / "ops") if has_torch else None
+        library = pool.submit(kernels.build, csrc, objects, native).result()
+        record = cuda.build(csrc, objects / "cuda", native)
+        facts = {"VERSION": version, "CUDA_TARGETS": " ".join(record.targets)}
+        _build_info(csrc, objects, folder, facts)
     binding.copy_sources(csrc, native / "src")
     sources = sorted(path for path in (native / "src").rglob("*") if path.is_file())
     (native / "build_id").write_text(
@@ -45,7 +52,6 @@ def build(root: Path, folder: Path, version: str) -> None:
     )
     for stale in native.glob("torch-*"):
         shutil.rmtree(stale)
-    if importlib.util.find_spec("torch"):
-        binding.build(csrc, library, objects / "ops", native / binding.torch_tag())
+    if bound:
+        binding.link(bound.result(), library, native / binding.torch_tag())
         cuda.check_that_it_loads(native)
-    _build_info(csrc, objects, folder, {"VERSION": version, "CUDA_TARGETS": " ".join(record.targets)})

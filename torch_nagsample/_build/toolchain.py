@@ -101,8 +101,12 @@ def join_sources(sources: Iterable[Path], root: Path, unit: Path) -> Path:
     return unit
 
 
+def jobs() -> int:
+    return int(os.environ.get("MAX_JOBS") or len(os.sched_getaffinity(0)))
+
+
 def compile_all(commands: Mapping[Path, Sequence[str | Path]]) -> list[Path]:
-    with ThreadPoolExecutor(int(os.environ.get("MAX_JOBS") or len(os.sched_getaffinity(0)))) as pool:
+    with ThreadPoolExecutor(jobs()) as pool:
         return list(pool.map(compile_object, commands.values(), commands))
 
 

@@ -22,26 +22,56 @@ class Movable:
         return {name: _portable(value) for name, value in vars(self).items()}
 
     def to(self, device: torch.device | str | int, non_blocking: bool = False) -> "Self":
-        """A copy on `device`, which shares the tensors that are there already."""
+        """A copy on `device`, which shares the tensors that are there already.
+
+        >>> ns.Data(x=torch.ones(2)).to("cpu").device
+        device(type='cpu')
+        """
         if isinstance(device, torch.dtype):
             raise TypeError(f"to() takes a device, not {device}; the Cast transform changes types")
         return self._map(lambda tensor: tensor.to(device, non_blocking=non_blocking))
 
     def cpu(self) -> "Self":
+        """`to("cpu")`.
+
+        >>> ns.Data(x=torch.ones(2)).cpu().device
+        device(type='cpu')
+        """
         return self.to("cpu")
 
     def cuda(
         self, device: torch.device | str | int | None = None, non_blocking: bool = False
     ) -> "Self":
+        """`to` a GPU, by default the current one.
+
+        >>> data = ns.Data(x=torch.ones(2))
+        >>> data = data.cuda() if torch.cuda.is_available() else data
+        """
         return self.to("cuda" if device is None else device, non_blocking)
 
     def pin_memory(self) -> "Self":
+        """A copy in page-locked memory, which a DataLoader with `pin_memory=True` asks for.
+
+        >>> data = ns.Data(x=torch.ones(2))
+        >>> data = data.pin_memory() if torch.cuda.is_available() else data
+        """
         return self._map(lambda tensor: tensor.pin_memory())
 
     def clone(self) -> "Self":
+        """A copy that shares no tensor.
+
+        >>> data = ns.Data(x=torch.ones(2))
+        >>> data.clone().x.zero_(), data.x
+        (tensor([0., 0.]), tensor([1., 1.]))
+        """
         return self._map(lambda tensor: tensor.clone())
 
     def detach(self) -> "Self":
+        """A copy whose tensors need no gradient.
+
+        >>> ns.Data(x=torch.ones(2, requires_grad=True)).detach().x
+        tensor([1., 1.])
+        """
         return self._map(lambda tensor: tensor.detach())
 
 

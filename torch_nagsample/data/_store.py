@@ -169,7 +169,10 @@ class Store(Movable):
 
         A role that was given stays when the attribute is replaced.
 
-        >>> data.set("species", torch.tensor([7, 7, 2]), role="category")  # Voted, not averaged.
+        >>> trees = ns.Data(pos=torch.zeros(3, 3))
+        >>> trees.set("species", torch.tensor([7, 7, 1]), role="category")
+        >>> T.GridSampling3D(1)(trees).species  # Voted, not averaged.
+        tensor([7])
         """
         if not isinstance(key, str):
             raise TypeError(f"an attribute's name must be a string, not {key!r}")
@@ -219,11 +222,19 @@ class Store(Movable):
     def role(self, key: str) -> str:
         """What the attribute means, and so what sampling, batching and casting do with it:
         "measure", "position", "direction", "color", "category", "record", "count" or "reference".
+
+        >>> ns.Data(y=torch.tensor([4, 1])).role("y")
+        'category'
         """
         return _roles.public_role(self._role(key))
 
     def kind(self, key: str) -> Kind:
-        """Whether the attribute has a row for each "node", for each "edge", or is "global"."""
+        """Whether the attribute has a row for each "node", for each "edge", or is "global".
+
+        >>> data = ns.Data(pos=torch.eye(3), heat=torch.ones(3), scale=torch.ones(1))
+        >>> data.kind("heat"), data.kind("scale")
+        ('node', 'global')
+        """
         return self._kinds[key]
 
     def _keys_of(self, kind: Kind) -> list[str]:
@@ -267,9 +278,19 @@ class Store(Movable):
         return iter(self.items())
 
     def keys(self) -> list[str]:
+        """The attributes' names.
+
+        >>> list(ns.Data(pos=torch.eye(3), y=torch.arange(3)).keys())
+        ['pos', 'y']
+        """
         return list(self._values)
 
     def items(self) -> list[tuple[str, Any]]:
+        """The attributes' names and values.
+
+        >>> dict(ns.Data(x=torch.ones(2)).items())
+        {'x': tensor([1., 1.])}
+        """
         return list(self._values.items())
 
     @property
@@ -340,7 +361,11 @@ class Store(Movable):
         return twin
 
     def equal(self, other: object) -> bool:
-        """Whether both have the same attributes, of the same kinds, types and values."""
+        """Whether both have the same attributes, of the same kinds, types and values.
+
+        >>> ns.Data(x=torch.ones(2)).equal(ns.Data(x=torch.ones(2).double()))
+        False
+        """
         return (
             isinstance(other, Store)
             and (self.num_nodes, self._kinds) == (other.num_nodes, other._kinds)
@@ -376,7 +401,10 @@ class Store(Movable):
                 )
 
     def validate(self) -> None:
-        """Raises an error that names the first attribute that is inconsistent."""
+        """Raises an error that names the first attribute that is inconsistent.
+
+        >>> ns.Data(pos=torch.eye(3), edge_index=torch.tensor([[0], [2]])).validate()
+        """
         self._check_lengths()
         device = self.device
         for key, value in self._values.items():

@@ -61,13 +61,29 @@ class _CSR(Movable):
         return self.pointers.device
 
     def select(self, idx: Any) -> "Self":
-        """The lists of the chosen nodes, with their values unchanged."""
+        """The lists of the chosen nodes, with their values unchanged.
+
+        >>> sub = ns.Cluster(pointers=torch.tensor([0, 2, 3]), points=torch.tensor([0, 2, 1]))
+        >>> sub.select([1]).points
+        tensor([1])
+        """
         return type(self)(*_ragged.select(self._tensors(), as_index(idx, len(self), self.device)))
 
     def equal(self, other: object) -> bool:
+        """Whether both have the same lists.
+
+        >>> sub = ns.Cluster(pointers=torch.tensor([0, 2, 3]), points=torch.tensor([0, 2, 1]))
+        >>> sub.equal(ns.Cluster(torch.tensor([0, 0, 1]), sub.points, dense=True))
+        True
+        """
         return type(other) is type(self) and same(self._tensors(), other._tensors())
 
     def validate(self) -> None:
+        """Raises an error unless the pointers and the values fit each other.
+
+        >>> sub = ns.Cluster(pointers=torch.tensor([0, 2, 3]), points=torch.tensor([0, 2, 1]))
+        >>> sub.validate()
+        """
         for name, tensor in zip(self._FIELDS[1:], self._tensors()[1:]):
             if tensor.device != self.device:
                 raise ValueError(f"{name} is on {tensor.device}, but pointers is on {self.device}")
@@ -79,7 +95,12 @@ class _CSR(Movable):
 
 
 class Cluster(_CSR):
-    """Each node's children in the level below. With `dense`, `pointers` is each child's node."""
+    """Each node's children in the level below. With `dense`, `pointers` is each child's node.
+
+    >>> sub = ns.Cluster(pointers=torch.tensor([0, 2, 3]), points=torch.tensor([0, 2, 1]))
+    >>> sub.sizes
+    tensor([2, 1])
+    """
 
     _FIELDS = ("pointers", "points")
     points: Tensor
@@ -93,7 +114,12 @@ class Cluster(_CSR):
         self._store(pointers, points)
 
     def to_super_index(self) -> Tensor:
-        """Each child's node. `points` must be a permutation."""
+        """Each child's node. `points` must be a permutation.
+
+        >>> sub = ns.Cluster(pointers=torch.tensor([0, 2, 3]), points=torch.tensor([0, 2, 1]))
+        >>> sub.to_super_index()
+        tensor([0, 1, 0])
+        """
         return parents_of(self.pointers, self.points)
 
 
@@ -113,6 +139,11 @@ class InstanceData(_CSR):
     """For each node, the objects that it overlaps, by how many points, and their labels.
 
     With `dense`, `pointers` is each entry's node; entries are sorted, and repeats add their counts.
+
+    >>> entries = torch.tensor([[0, 0, 1], [7, 8, 8], [3, 1, 4], [0, 1, 1]])
+    >>> obj = ns.InstanceData(*entries, dense=True)  # Node, object, count and label.
+    >>> obj.sizes
+    tensor([2, 1])
     """
 
     _FIELDS = ("pointers", "obj", "count", "y")
@@ -129,7 +160,13 @@ class InstanceData(_CSR):
         self._store(pointers, obj, count, y)
 
     def merge(self, index: Tensor, num_groups: int | None = None) -> "InstanceData":
-        """The instances of the groups that `index` puts the nodes in."""
+        """The instances of the groups that `index` puts the nodes in.
+
+        >>> entries = torch.tensor([[0, 0, 1], [7, 8, 8], [3, 1, 4], [0, 1, 1]])
+        >>> obj = ns.InstanceData(*entries, dense=True)  # Node, object, count and label.
+        >>> obj.merge(torch.tensor([0, 0])).count
+        tensor([3, 5])
+        """
         if len(index) != len(self):
             raise ValueError(f"index has length {len(index)}, but there are {len(self)} nodes")
         if num_groups is None:
@@ -148,6 +185,11 @@ class InstanceData(_CSR):
 
         A node that overlaps nothing gives (-1, 0, -1). With `num_classes`, labels beyond it or
         below 0 are void, and a void overlap of at most half the node yields to the largest other.
+
+        >>> entries = torch.tensor([[0, 0, 1], [7, 8, 8], [3, 1, 4], [0, 1, 1]])
+        >>> obj = ns.InstanceData(*entries, dense=True)  # Node, object, count and label.
+        >>> obj.major()
+        (tensor([7, 8]), tensor([3, 4]), tensor([0, 1]))
         """
         nodes = _ragged.owners(self.pointers, self.num_items)
         largest = self._largest(nodes, slice(None))
@@ -168,7 +210,13 @@ class InstanceData(_CSR):
         self, edge_index: Tensor, num_classes: int | None = None, smooth_affinity: bool = True
     ) -> tuple[Tensor, Tensor]:
         """The distinct edges `i < j`, and for each the mean over its ends of the share that lies in
-        the other's major object. Without `smooth_affinity`, 1 where both have the same."""
+        the other's major object. Without `smooth_affinity`, 1 where both have the same.
+
+        >>> entries = torch.tensor([[0, 0, 1], [7, 8, 8], [3, 1, 4], [0, 1, 1]])
+        >>> obj = ns.InstanceData(*entries, dense=True)  # Node, object, count and label.
+        >>> obj.instance_graph(torch.tensor([[0], [1]]))[1]
+        tensor([0.1250])
+        """
         edges, majors = trim_edges(edge_index, len(self))[0], self._major_of_valid(num_classes)
         if not smooth_affinity:
             return edges, (majors[edges[0]] == majors[edges[1]]).float()
@@ -184,7 +232,13 @@ class InstanceData(_CSR):
 
     def estimate_centroid(self, cluster_pos: Tensor, mode: str = "iou") -> tuple[Tensor, Tensor]:
         """`(pos, obj)` by ascending object: weighted means of the nodes' positions. An overlap
-        weighs its "iou", its count ("overlap"), or the product of its shares ("product-iou")."""
+        weighs its "iou", its count ("overlap"), or the product of its shares ("product-iou").
+
+        >>> entries = torch.tensor([[0, 0, 1], [7, 8, 8], [3, 1, 4], [0, 1, 1]])
+        >>> obj = ns.InstanceData(*entries, dense=True)  # Node, object, count and label.
+        >>> obj.estimate_centroid(torch.tensor([[0.0], [5.0]]), mode="overlap")[0].tolist()
+        [[0.0], [4.0]]
+        """
         if mode not in self._CENTROID_MODES:
             raise ValueError(f"mode must be one of {self._CENTROID_MODES}, not {mode!r}")
         if len(cluster_pos) != len(self):

@@ -27,6 +27,11 @@ class Data(Store):
     An attribute's kind is settled when it is set: by its name, or else a tensor with `num_nodes`
     rows is a node attribute and anything else is global. Its role follows from its name and type.
     `set` overrides both.
+
+    >>> data = ns.Data(pos=torch.eye(3), edge_index=torch.tensor([[0], [2]]))
+    >>> data.y = torch.tensor([4, 4, 1])
+    >>> data.num_nodes, data.num_edges
+    (3, 1)
     """
 
     @staticmethod
@@ -41,6 +46,11 @@ class Data(Store):
         """The chosen nodes, in the order of `idx`, and the edges among them.
 
         `idx` is an int, a slice, a list, an array, a tensor or a boolean mask.
+
+        >>> data = ns.Data(y=torch.tensor([5, 6, 7]), edge_index=torch.tensor([[0, 0], [1, 2]]))
+        >>> part = data.select([2, 0])
+        >>> part.y.tolist(), part.edge_index.tolist()
+        ([7, 5], [[1], [0]])
         """
         return select_levels([self], 0, 0, idx)[0]
 
@@ -53,7 +63,13 @@ class Data(Store):
         return "super_index" in self
 
     def norm_index(self, mode: str = "graph") -> Tensor:
-        """For each node, its group in a normalisation by "graph", "node" or "segment"."""
+        """For each node, its group in a normalisation by "graph", "node" or "segment".
+
+        That is its batch item, its own number, or `super_index * items + batch`.
+
+        >>> ns.collate([ns.Data(x=torch.ones(2)), ns.Data(x=torch.ones(1))]).norm_index("graph")
+        tensor([0, 0, 1])
+        """
         if mode not in ("graph", "node", "segment"):
             raise ValueError(f"mode must be 'graph', 'node' or 'segment', not {mode!r}")
         if mode == "node":
@@ -71,16 +87,31 @@ class Data(Store):
         strict: bool = True,
         delete_after: bool = False,
     ) -> None:
-        """Appends attributes as columns of `to`, in place."""
+        """Appends attributes as columns of `to`, in place.
+
+        >>> data = ns.Data(pos=torch.zeros(1, 3), height=torch.ones(1))
+        >>> data.add_keys_to(["pos", "height"])
+        >>> data.x
+        tensor([[0., 0., 0., 1.]])
+        """
         add_keys_to(self, [keys] if isinstance(keys, str) else keys or [], to, strict, delete_after)
 
     def to_trimmed(self, reduce: str = "mean") -> "Self":
-        """A copy with the sorted, distinct edges `i < j`. Their attributes are reduced."""
+        """A copy with the sorted, distinct edges `i < j`. Their attributes are reduced.
+
+        >>> data = ns.Data(pos=torch.eye(3), edge_index=torch.tensor([[2, 0, 1], [0, 2, 1]]))
+        >>> data.to_trimmed().edge_index.tolist()
+        [[0], [2]]
+        """
         return trimmed(self, reduce)
 
     def to_tensors(self) -> dict[str, Tensor]:
         """The tensors alone, for `torch_nagsample.nn`. `sub` becomes `sub_pointers` and
-        `sub_points`, and `obj` becomes `obj_pointers`, `obj_obj`, `obj_count` and `obj_y`."""
+        `sub_points`, and `obj` becomes `obj_pointers`, `obj_obj`, `obj_count` and `obj_y`.
+
+        >>> list(ns.Data(sub=ns.Cluster(torch.tensor([0, 2]), torch.tensor([4, 5]))).to_tensors())
+        ['sub_pointers', 'sub_points']
+        """
         tensors = {key: value for key, value in self.items() if isinstance(value, Tensor)}
         for key, value in self.items():
             if isinstance(value, _CSR):
@@ -89,7 +120,11 @@ class Data(Store):
 
     @staticmethod
     def from_tensors(tensors: Mapping[str, Tensor]) -> "Data":
-        """The reverse of `to_tensors`. With `batch` and `ptr`, the result is a `Batch`."""
+        """The reverse of `to_tensors`. With `batch` and `ptr`, the result is a `Batch`.
+
+        >>> ns.Data.from_tensors({"pos": torch.eye(3)}).num_nodes
+        3
+        """
         values: dict[str, Any] = dict(tensors)
         for key, parts in ragged_parts(list(tensors)).items():
             values[key] = ragged_value([values.pop(name) for name in flat_names(key, parts)])
@@ -97,11 +132,20 @@ class Data(Store):
 
     @staticmethod
     def from_pyg(data: Any) -> "Data":
-        """The same tensors, from a `torch_geometric.data.Data` or `Batch`."""
+        """The same tensors, from a `torch_geometric.data.Data` or `Batch`.
+
+        >>> from torch_geometric.data import Data
+        >>> ns.Data.from_pyg(Data(pos=torch.eye(3))).num_nodes
+        3
+        """
         return Providers.pyg.from_pyg(data)
 
     def to_pyg(self) -> Any:
-        """The same tensors, as a `torch_geometric.data.Data`."""
+        """The same tensors, as a `torch_geometric.data.Data`.
+
+        >>> ns.Data(pos=torch.eye(3)).to_pyg().pos.shape
+        torch.Size([3, 3])
+        """
         return Providers.pyg.to_pyg(self)
 
     def save(
@@ -118,6 +162,8 @@ class Data(Store):
 
         Nothing is lost unless `fp_dtype`, or `pos_dtype` for `pos`, narrows the floats, or
         `rgb_to_byte` the colours. Without `y_to_csr`, histograms of labels are stored densely.
+
+        >>> ns.Data(x=torch.ones(2)).save("cloud.h5", fp_dtype=torch.half)
         """
         Providers.hdf5.save_data(self, path, layout, fp_dtype, pos_dtype, y_to_csr, rgb_to_byte)
 
@@ -130,20 +176,35 @@ class Data(Store):
         non_fp_to_long: bool = True,
         rgb_to_float: bool = False,
     ) -> "Data":
-        """Reads an HDF5 file that has one level's content at its root. See `NAG.load`."""
+        """Reads an HDF5 file that has one level's content at its root. See `NAG.load`.
+
+        >>> ns.Data(pos=torch.eye(3), y=torch.arange(3)).save("cloud.h5")
+        >>> ns.Data.load("cloud.h5", keys=["y"], idx=[2, 0]).y
+        tensor([2, 0])
+        """
         data = Providers.hdf5.load_data(path, keys, non_fp_to_long, rgb_to_float)
         return data if idx is None else data.select(idx)
 
 
 class Batch(Grouped, Data):
-    """Items side by side. `batch` gives each node's item, and `ptr` where each item begins."""
+    """Items side by side. `batch` gives each node's item, and `ptr` where each item begins.
+
+    >>> batch = ns.Batch.from_data_list([ns.Data(x=torch.ones(2)), ns.Data(x=torch.ones(1))])
+    >>> batch.batch, batch.ptr
+    (tensor([0, 0, 1]), tensor([0, 2, 3]))
+    """
 
     def __init__(self, **attributes: Any) -> None:
         raise TypeError("a Batch is made by Batch.from_data_list(items)")
 
     @staticmethod
     def from_data_list(items: Sequence[Data]) -> "Batch":
-        """Concatenates the items. One that is a batch itself gives its own items."""
+        """Concatenates the items. One that is a batch itself gives its own items.
+
+        >>> pair = ns.Data(x=torch.ones(2), edge_index=torch.tensor([[0], [1]]))
+        >>> ns.Batch.from_data_list([pair, pair]).edge_index.tolist()
+        [[0, 2], [1, 3]]
+        """
         flat = []
         for item in items:
             if not isinstance(item, Data):
@@ -152,7 +213,12 @@ class Batch(Grouped, Data):
         return concatenate(flat, None, None)
 
     def to_data_list(self) -> list[Data]:
-        """The items, as they were before they were concatenated."""
+        """The items, as they were before they were concatenated.
+
+        >>> batch = ns.collate([ns.Data(x=torch.ones(2)), ns.Data(x=torch.ones(1))])
+        >>> [item.num_nodes for item in batch.to_data_list()]
+        [2, 1]
+        """
         return separate(self, None, None)
 
 

@@ -32,6 +32,10 @@ class NAG(Movable):
     """Levels of nodes, where each node of level i + 1 is a set of nodes of level i.
 
     Levels are absolute: `nag[i]` is level i, whichever level the NAG starts at.
+
+    >>> points = ns.Data(pos=torch.eye(3), super_index=torch.tensor([0, 0, 1]))
+    >>> ns.NAG([points, ns.Data(x=torch.ones(2))]).num_points
+    [3, 2]
     """
 
     def __init__(self, levels: Iterable[Data], start_i_level: int = 0) -> None:
@@ -134,6 +138,12 @@ class NAG(Movable):
         return type(self)([level._map(function) for level in self], self.start_i_level)
 
     def equal(self, other: object) -> bool:
+        """Whether both have the same levels, as `Data.equal` sees them.
+
+        >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
+        >>> nag.equal(nag.clone())
+        True
+        """
         return (
             isinstance(other, NAG)
             and self.level_range == other.level_range
@@ -141,7 +151,10 @@ class NAG(Movable):
         )
 
     def validate(self) -> None:
-        """Raises an error unless every level is consistent, and its links with the next."""
+        """Raises an error unless every level is consistent, and its links with the next.
+
+        >>> ns.NAG.from_grid(ns.example_scene(1000), [2, 8]).validate()
+        """
         self._validate(needs_links=True)
 
     def _validate(self, needs_links: bool) -> None:
@@ -163,6 +176,10 @@ class NAG(Movable):
 
         `low` may be one below the lowest level. With `order="id"`, entry i is then that of the raw
         point i, or -1 if the NAG lacks it; with "position", that of `sub.points[i]`.
+
+        >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 1, 2], [1, 0, 0]])
+        >>> nag.get_super_index(2)
+        tensor([1, 0, 0])
         """
         selection = self._selection()
         top, bottom = selection.span(high, low)
@@ -194,7 +211,12 @@ class NAG(Movable):
         return (ids, rows) if low < 0 else rows
 
     def get_sub_size(self, high: int, low: int = 0) -> Tensor:
-        """For each node of level `high`, how many nodes of `low` it holds."""
+        """For each node of level `high`, how many nodes of `low` it holds.
+
+        >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
+        >>> nag.get_sub_size(1)
+        tensor([2, 1])
+        """
         selection = self._selection()
         return selection.sub_sizes(*selection.span(high, low))
 
@@ -212,6 +234,10 @@ class NAG(Movable):
         """`sparse_sample` of the nodes of level `low`, by their ancestors at `high`.
 
         Below the lowest level, `mask` and the result go by `order`, as in `get_super_index`.
+
+        >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
+        >>> nag.get_sampling(high=1, low=0, n_max=1).shape
+        torch.Size([2])
         """
         selection = self._selection()
         top, bottom = selection.span(high, low)
@@ -231,6 +257,10 @@ class NAG(Movable):
         """The chosen nodes of one level in the order of `idx`, their descendants and ancestors.
 
         `idx` is an int, a slice, a list, an array, a tensor or a boolean mask.
+
+        >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
+        >>> nag.select(1, [0]).num_points
+        [2, 1]
         """
         levels = select_levels(self._levels, self.start_i_level, operator.index(i_level), idx)
         return type(self)(levels, self.start_i_level)
@@ -243,7 +273,13 @@ class NAG(Movable):
         strict: bool = True,
         delete_after: bool = False,
     ) -> None:
-        """`Data.add_keys_to` on the levels that `level` addresses: an int, "all", "i+" or "i-"."""
+        """`Data.add_keys_to` on the levels that `level` addresses: an int, "all", "i+" or "i-".
+
+        >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
+        >>> nag.add_keys_to("1+", "pos")
+        >>> nag[1].x.shape
+        torch.Size([2, 3])
+        """
         changed = {
             i: copy.copy(self[i])
             for i in addressed(str(checked_level(level)), self.start_i_level, self.end_i_level + 1)
@@ -256,7 +292,15 @@ class NAG(Movable):
 
     @staticmethod
     def from_partitions(data: Data, partitions: Sequence[Any]) -> "NAG":
-        """A NAG from points and, for each level, the labels of its nodes' parents."""
+        """A NAG from points and, for each level, the labels of its nodes' parents.
+
+        The levels above get the points' mean positions and colours, histograms of labels, merged
+        instances, and the edges from below. Plain labels give a bin up to the largest, and negative
+        ones are left out.
+
+        >>> ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1], [0, 0]]).num_points
+        [3, 2, 1]
+        """
         return wrap_levels(_hierarchy.from_partitions(data, partitions), 0)
 
     @staticmethod
@@ -264,6 +308,9 @@ class NAG(Movable):
         """A NAG from nested grids of growing cell sizes, with edges between touching cells.
 
         With `absolute`, the cells lie on `pos + pos_offset`.
+
+        >>> ns.NAG.from_grid(ns.Data(pos=torch.eye(3)), sizes=[1, 10]).num_points
+        [3, 3, 1]
         """
         return wrap_levels(_hierarchy.from_grid(data, sizes, absolute), 0)
 
@@ -280,7 +327,8 @@ class NAG(Movable):
         `preset` is "indoor" or "aerial", and `overrides` are its settings, under the names of
         Superpoint Transformer's configurations. `progress` wraps the list of steps, as `tqdm` does.
 
-        >>> NAG.from_cloud(read_cloud("tile.laz"), "aerial", voxel=0.2)
+        >>> ns.NAG.from_cloud(ns.example_scene(5000), "aerial", pcp_cutoff=[5, 20, 50]).num_levels
+        4
         """
         return Providers.presets.from_cloud(data, preset, progress, overrides)
 
@@ -292,7 +340,9 @@ class NAG(Movable):
         """`(accuracy, miou)` in percent, were each node of `level` given its commonest label.
         Without `level`, a dict of those by level. Labels from `num_classes` up count for nothing.
 
-        >>> nag.oracle(1).miou
+        >>> points = ns.Data(pos=torch.zeros(4, 3), y=torch.tensor([0, 0, 1, 1]))
+        >>> ns.NAG.from_partitions(points, [[0, 0, 0, 1]]).oracle(1).accuracy
+        75.0
         """
         if level is None:
             return {i: self.oracle(i, num_classes) for i in self.level_range}
@@ -314,6 +364,11 @@ class NAG(Movable):
 
         Nothing is lost unless `fp_dtype`, or `pos_dtype` for `pos`, narrows the floats, or
         `rgb_to_byte` the colours. Without `y_to_csr`, histograms of labels are stored densely.
+
+        >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
+        >>> nag.save("scene.h5", layout="v2")
+        >>> ns.NAG.load("scene.h5").equal(nag)
+        True
         """
         Providers.hdf5.save_nag(self, path, layout, fp_dtype, pos_dtype, y_to_csr, rgb_to_byte)
 
@@ -334,6 +389,10 @@ class NAG(Movable):
 
         `idx` selects at the lowest level read. Without `non_fp_to_long`, integers keep the narrow
         types that they are stored in. `rgb_to_float` gives colours on the scale of 1.
+
+        >>> ns.NAG.from_grid(ns.Data(pos=torch.eye(3)), [1, 10]).save("scene.h5")
+        >>> ns.NAG.load("scene.h5", low=1).start_i_level
+        1
         """
         nag = Providers.hdf5.load_nag(path, low, high, keys, keys_low, non_fp_to_long, rgb_to_float)
         return nag if idx is None else nag.select(nag.start_i_level, idx)
@@ -367,7 +426,12 @@ def _check_links(below: Data, above: Data) -> None:
 
 
 class NAGBatch(NAG):
-    """Several NAGs as one. Each level is a `Batch`."""
+    """Several NAGs as one. Each level is a `Batch`.
+
+    >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
+    >>> ns.collate([nag, nag])[1].batch
+    tensor([0, 0, 1, 1])
+    """
 
     @property
     def num_graphs(self) -> int:
@@ -375,7 +439,12 @@ class NAGBatch(NAG):
 
     @staticmethod
     def from_nag_list(nags: Sequence[NAG]) -> "NAGBatch":
-        """Concatenates NAGs level by level. One that is a batch itself gives its own items."""
+        """Concatenates NAGs level by level. One that is a batch itself gives its own items.
+
+        >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
+        >>> ns.NAGBatch.from_nag_list([nag, nag])[0].super_index
+        tensor([0, 0, 1, 2, 2, 3])
+        """
         flat: list[NAG] = []
         for nag in nags:
             if not isinstance(nag, NAG):
@@ -396,7 +465,12 @@ class NAGBatch(NAG):
         return NAGBatch(levels, span.start)
 
     def to_nag_list(self) -> list[NAG]:
-        """The items, as they were before they were concatenated."""
+        """The items, as they were before they were concatenated.
+
+        >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
+        >>> ns.collate([nag, nag]).to_nag_list()[1].equal(nag)
+        True
+        """
         starts = {i: self[i].ptr.tolist() for i in self.level_range}
         levels = [
             separate(self[i], starts.get(i - 1), starts.get(i + 1))  # type: ignore[arg-type]
@@ -412,7 +486,13 @@ def wrap_levels(levels: Sequence[Data], start: int) -> NAG:
 
 def collate(items: Sequence[Any]) -> Any:
     """The `collate_fn` for a DataLoader. NAGs become a `NAGBatch` and Data a `Batch`, also inside
-    tuples and dicts; lists of them are joined, and the rest is collated as PyTorch does."""
+    tuples and dicts; lists of them are joined, and the rest is collated as PyTorch does.
+
+    >>> from torch.utils.data import DataLoader
+    >>> clouds = [ns.Data(pos=torch.rand(n, 3)) for n in (2, 1)]
+    >>> next(iter(DataLoader(clouds, batch_size=2, collate_fn=ns.collate))).batch
+    tensor([0, 0, 1])
+    """
     first = items[0] if len(items) else None
     if isinstance(first, NAG):
         return NAGBatch.from_nag_list(items)

@@ -48,6 +48,10 @@ class SampledSubgraph:
 
     A node map, where there is one, turns local ids into original ones. In a dict's subgraph the
     node maps are dicts by node type, and the edge ids a dict by edge type.
+
+    >>> pairs = torch.tensor([0, 1]), torch.tensor([1, 0])
+    >>> ns.SampledSubgraph(pairs, reverse_edge_ids=torch.tensor([5, 9])).node_pairs
+    (tensor([0, 1]), tensor([1, 0]))
     """
 
     node_pairs: Pair | Mapping[EdgeType, Pair]
@@ -91,7 +95,13 @@ class SampledSubgraph:
 
     @staticmethod
     def from_sample(result: NeighborSample) -> "SampledSubgraph":
-        """From a result of `neighbor_sample`. The edge ids are positions in its `row`."""
+        """From a result of `neighbor_sample`. The edge ids are positions in its `row`.
+
+        >>> colptr, row, _ = ns.to_csc(torch.tensor([[1, 2, 3], [0, 0, 1]]))
+        >>> sample = ns.neighbor_sample(colptr, row, seeds=[1], fanouts=[5])
+        >>> ns.SampledSubgraph.from_sample(sample).reverse_edge_ids
+        tensor([2])
+        """
         return SampledSubgraph((result.src, result.dst), result.nodes, result.nodes, result.edge_id)
 
 
@@ -111,6 +121,10 @@ def exclude_edges(
     """The subgraph without every edge whose original (row, column) pair is in `edges`.
 
     Order, local ids and node maps stay. An edge type that `edges` does not name is kept whole.
+
+    >>> subgraph = ns.SampledSubgraph((torch.tensor([0, 1]), torch.tensor([1, 2])))
+    >>> ns.exclude_edges(subgraph, (torch.tensor([0]), torch.tensor([1]))).node_pairs
+    (tensor([1]), tensor([2]))
     """
     if not isinstance(subgraph, SampledSubgraph):
         raise TypeError(f"subgraph must be a SampledSubgraph, not {type(subgraph).__name__}")

@@ -105,6 +105,10 @@ def csr_neighbor_uniform_sample(
 
     Gives all the vertex arrays (ascending ids, then -1, with the count last), then all the graphs
     (CSR, a row for each vertex), then all the layer arrays (each vertex's hop, then -1).
+
+    >>> csr = torch.tensor([[0, 1, 0], [0, 0, 2], [3, 0, 0]]).to_sparse_csr()
+    >>> ns.csr_neighbor_uniform_sample(csr, torch.tensor([0]), max_num_vertices=3)[0]
+    tensor([ 0,  1, -1,  2])
     """
     return _sample_all(csr, None, seed_arrays, num_hops, num_neighbor, max_num_vertices, seed)
 
@@ -118,8 +122,15 @@ def csr_neighbor_non_uniform_sample(
     max_num_vertices: int = 100,
     seed: int | None = None,
 ) -> list[Tensor]:
-    """The same, with neighbours weighed by `probability`. The vertices' probabilities, padded with
-    -1, come between the graphs and the layers."""
+    """`csr_neighbor_uniform_sample`, with neighbours weighed by `probability`.
+
+    The vertices' probabilities, padded with -1, come between the graphs and the layers.
+
+    >>> csr = torch.tensor([[0, 1, 2], [0, 0, 3], [4, 0, 0]]).to_sparse_csr()
+    >>> weights, seeds = torch.tensor([1.0, 0, 1]), torch.tensor([0])
+    >>> ns.csr_neighbor_non_uniform_sample(csr, weights, seeds, max_num_vertices=3)[0]
+    tensor([ 0,  2, -1,  2])
+    """
     if not isinstance(probability, Tensor) or not probability.is_floating_point():
         found = getattr(probability, "dtype", type(probability).__name__)
         raise TypeError(f"probability must be a tensor of floats, not {found}")

@@ -42,6 +42,10 @@ def graph_khop_sampler(
 
     The edges' ends are `[E, 1]` indices into `sample_index`, which starts with the distinct seeds,
     and `sample_index[reindex_nodes]` is `input_nodes`. All have the type of `row`.
+
+    >>> colptr, row, _ = ns.to_csc(torch.tensor([[1, 2, 3], [0, 0, 1]]))
+    >>> ns.graph_khop_sampler(row, colptr, torch.tensor([0]), sample_sizes=[2, 2])[2]
+    tensor([0, 1, 2, 3])
     """
     row, seeds = _flat("row", row), _flat("input_nodes", input_nodes)
     if return_eids:

@@ -37,7 +37,11 @@ def _block(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray
 
 def example_scene(num_points: int = 1_000_000, seed: int = 0) -> Data:
     """A generated town in metres, with `pos`, `rgb` and the labels `y`: 0 for ground, 1 for road,
-    2 for wall, 3 for roof and 4 for tree."""
+    2 for wall, 3 for roof and 4 for tree.
+
+    >>> ns.example_scene(1000).pos.shape
+    torch.Size([1000, 3])
+    """
     if num_points < 0:
         raise ValueError(f"num_points must not be negative, but is {num_points}")
     rng = np.random.default_rng(seed)

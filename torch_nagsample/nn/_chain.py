@@ -25,6 +25,11 @@ class TrainingChain(torch.nn.Module):
 
     It takes and gives a dict of tensors for each level. Links come out as int64, and
     `neighbor_index` and `neighbor_distance` are dropped.
+
+    >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
+    >>> chain = torch.jit.script(ns.nn.TrainingChain(thin=T.SampleSubNodes(n_max=1, n_min=1)))
+    >>> chain([level.to_tensors() for level in nag])[0]["super_index"]
+    tensor([0, 1])
     """
 
     # Without these, TorchScript takes them for plain tuples.

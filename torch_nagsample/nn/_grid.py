@@ -20,7 +20,12 @@ def _stated_roles(tensors: dict[str, Tensor]) -> dict[str, str]:
 
 
 class GridSampling3D(torch.nn.Module):
-    """`transforms.GridSampling3D`, with the same arguments, on a dict of tensors."""
+    """`transforms.GridSampling3D`, with the same arguments, on a dict of tensors.
+
+    >>> voxels = torch.jit.script(ns.nn.GridSampling3D(10.0))
+    >>> voxels({"pos": torch.eye(3) * 3})["pos"]
+    tensor([[1., 1., 1.]])
+    """
 
     absolute = False  # For pickles that lack it.
 

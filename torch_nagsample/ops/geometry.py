@@ -40,7 +40,9 @@ def move_vectors(
 ) -> list[Tensor]:
     """All the tensors, in that order, after the moves. Several moves take one pass.
 
-    >>> (mirrored,) = move_vectors([pos], [], [], [Move(FLIP, [-1, 1, 1])])
+    >>> from torch_nagsample.ops.geometry import FLIP, Move, move_vectors
+    >>> move_vectors([torch.ones(1, 3)], [], [], [Move(FLIP, [-1, 1, 1])])
+    [tensor([[-1.,  1.,  1.]])]
     """
     moved, a, b = positions + directions + offsets, len(positions), len(positions + directions)
     for first in range(0, len(moves), _MOST_MOVES):
@@ -72,8 +74,10 @@ def edge_features(
     """float32 columns for `keys`, then `padding` rows of zeros. Unless `kind` is "upward", the
     edges are followed by their reverses, and `idx` picks among both.
 
-    >>> nodes = Nodes(len(pos), {"pos": pos})
-    >>> edge_features(edge_index, None, (nodes, nodes), ["centroid_dist"], "mirrored")
+    >>> from torch_nagsample.ops.geometry import Nodes, edge_features
+    >>> ends = (Nodes(2, {"pos": torch.tensor([[0.0, 0, 0], [4, 0, 0]])}),) * 2
+    >>> edge_features(torch.tensor([[0], [1]]), None, ends, ["centroid_dist"], "mirrored").tolist()
+    [[2.0], [2.0]]
     """
     absent = edge_index  # What no feature needs is not read.
     sources, targets = (
@@ -96,7 +100,8 @@ def edge_features(
 def stretch_colors(colors: Tensor, blend: float) -> Tensor:
     """Blends each of three channels with itself, stretched to fill [0, 1].
 
-    >>> stretch_colors(torch.tensor([[0.2] * 3, [0.4] * 3]), 1.0)  # Black and white.
+    >>> ns.ops.geometry.stretch_colors(torch.tensor([[0.25] * 3, [0.5] * 3]), 1.0)[:, 0]
+    tensor([0., 1.])
     """
     return torch.ops.nagsample._stretch_colors(colors, blend)
 
@@ -104,7 +109,8 @@ def stretch_colors(colors: Tensor, blend: float) -> Tensor:
 def join_columns(parts: list[Tensor]) -> Tensor:
     """The rows of float32 tensors side by side, with no gradient.
 
-    >>> join_columns([data.elevation, data.rgb]).shape[1] == 4
+    >>> ns.ops.geometry.join_columns([torch.zeros(1), torch.ones(1, 2)])
+    tensor([[0., 1., 1.]])
     """
     return torch.ops.nagsample._join_columns(parts)
 

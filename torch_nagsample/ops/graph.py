@@ -10,8 +10,17 @@ from ._fake import fake, fake_random, indices, pointer_count, unknown_length
 
 
 class NeighborSample(NamedTuple):
-    """`nodes` holds the distinct seeds, then each hop's new nodes. `src` (the neighbour) and `dst`
-    (the expanded node) index it, and `edge_id` is a position in `row`."""
+    """The result of `neighbor_sample`, in int64 tensors.
+
+    `nodes` holds the distinct seeds, then each hop's new nodes by first appearance. `src` (the
+    neighbour) and `dst` (the expanded node) index it, and `edge_id` is a position in `row`. Edges
+    are ordered by `dst`, then `edge_id`. `nodes_per_hop` starts with the count of seeds.
+
+    >>> colptr, row, _ = ns.to_csc(torch.tensor([[1, 2, 3], [0, 0, 1]]))
+    >>> sample = ns.neighbor_sample(colptr, row, seeds=[0], fanouts=[2, 2])
+    >>> sample.nodes_per_hop.tolist(), sample.edges_per_hop.tolist()
+    ([1, 2, 1], [2, 1])
+    """
 
     nodes: Tensor
     src: Tensor
@@ -22,7 +31,11 @@ class NeighborSample(NamedTuple):
 
 
 def to_csc(edge_index: Tensor, num_nodes: int | None = None) -> tuple[Tensor, Tensor, Tensor]:
-    """`(colptr, row, perm)`: the edges by target, in their old order within each target."""
+    """`(colptr, row, perm)`: the edges by target, in their old order within each target.
+
+    >>> ns.to_csc(torch.tensor([[0, 1, 2], [1, 0, 0]]))
+    (tensor([0, 2, 3, 3]), tensor([1, 2, 0]), tensor([1, 2, 0]))
+    """
     if not torch.jit.is_scripting():
         expect(Tensor, edge_index=edge_index)
         expect(int, num_nodes=num_nodes)
@@ -45,6 +58,14 @@ def neighbor_sample(
 
     An edge is eligible if `edge_mask` keeps it and its weight (`edge_weight`, times `node_weight`
     of its source) is above zero. Once there are `max_nodes` nodes, edges to others are dropped.
+
+    A node is expanded in the hop after it appears. Its edges are distinct, or with `replace` there
+    are exactly `fanouts[hop]` draws. Only the entries that are read are checked, and int32 graphs
+    are read in place.
+
+    >>> colptr, row, _ = ns.to_csc(torch.tensor([[1, 2, 3], [0, 0, 1]]))
+    >>> ns.neighbor_sample(colptr, row, seeds=[0], fanouts=[2, 2]).nodes
+    tensor([0, 1, 2, 3])
     """
     if not torch.jit.is_scripting():
         expect(Tensor, colptr=colptr, row=row, edge_mask=edge_mask)
@@ -77,7 +98,12 @@ def _as_counts(fanouts: Any) -> list[int]:
 
 
 def edges_to_keep(src: Tensor, dst: Tensor, excluded_src: Tensor, excluded_dst: Tensor) -> Tensor:
-    """The positions, ascending, of the edges whose pair of ends is not among the excluded pairs."""
+    """The positions, ascending, of the edges whose pair of ends is not among the excluded pairs.
+
+    >>> src, dst = torch.tensor([[0, 1, 2], [1, 2, 0]])
+    >>> ns.edges_to_keep(src, dst, torch.tensor([1]), torch.tensor([2]))
+    tensor([0, 2])
+    """
     if not torch.jit.is_scripting():
         expect(Tensor, src=src, dst=dst, excluded_src=excluded_src, excluded_dst=excluded_dst)
     return torch.ops.nagsample.edges_to_keep(src, dst, excluded_src, excluded_dst)
@@ -95,6 +121,11 @@ def k_hop_subgraph(
     """`(nodes, edge_index, mapping, edge_mask)`, as PyG's function of this name gives them.
 
     `flow="both"` follows edges both ways. With `directed`, only edges that were followed stay.
+
+    >>> path = torch.tensor([[0, 1, 2], [1, 2, 3]])
+    >>> nodes, edges, _, _ = ns.k_hop_subgraph(3, num_hops=2, edge_index=path)
+    >>> nodes.tolist(), edges.tolist()
+    ([1, 2, 3], [[1, 2], [2, 3]])
     """
     if not torch.jit.is_scripting():
         expect(Tensor, edge_index=edge_index)

@@ -7,12 +7,20 @@ from ._fake import fake
 
 
 def zeros_like_of_shape(like: Tensor, shape: list[int]) -> Tensor:
-    """>>> zeros_like_of_shape(labels, [1_000_000, 14])"""
+    """Zeros of the type and device of `like`.
+
+    >>> ns.ops.memory.zeros_like_of_shape(torch.arange(9), [1, 2])
+    tensor([[0, 0]])
+    """
     return torch.ops.nagsample._pooled_zeros(like, shape)
 
 
 def converted(tensor: Tensor, dtype: torch.dtype) -> Tensor:
-    """>>> converted(histograms, torch.long)"""
+    """`tensor.to(dtype)`.
+
+    >>> ns.ops.memory.converted(torch.ones(2), torch.long)
+    tensor([1, 1])
+    """
     if tensor.numel() < 1 << 19 or tensor.dtype == dtype or tensor.requires_grad:
         return tensor.to(dtype)
     return torch.ops.nagsample._pooled_cast(tensor, dtype)
@@ -21,7 +29,8 @@ def converted(tensor: Tensor, dtype: torch.dtype) -> Tensor:
 def concatenated(parts: list[Tensor]) -> Tensor:
     """Along the first dimension, of tensors of one type.
 
-    >>> concatenated([item.pos for item in items])
+    >>> ns.ops.memory.concatenated([torch.zeros(1), torch.ones(2)])
+    tensor([0., 1., 1.])
     """
     if any(part.requires_grad or part.layout != torch.strided for part in parts):
         return torch.cat(parts)

@@ -20,6 +20,10 @@ def radius_nodes(
     """`(idx, pointers)`: for each seed, the nodes of its batch item nearer than `r`, ascending.
 
     `k_max` keeps the nearest, the lower index on a tie. `cylindrical` ignores z.
+
+    >>> pos = torch.tensor([[0.0, 0, 0], [1, 0, 0], [3, 0, 0]])
+    >>> ns.radius_nodes(pos, seeds=torch.tensor([0, 2]), r=1.5)
+    (tensor([0, 1, 2]), tensor([0, 2, 3]))
     """
     if not torch.jit.is_scripting():
         expect(Tensor, pos=pos, batch=batch)

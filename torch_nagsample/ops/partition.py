@@ -17,15 +17,17 @@ def partition(
     node_weight: Tensor | None = None,
     min_size: float | int = 1,
 ) -> Tensor:
-    """Each node's segment, numbered by lowest member. It seeks the least of cut-pursuit's energy:
+    """Each node's segment, numbered by lowest member. It seeks the least of cut-pursuit's energy.
 
-        sum of node_weight * |x - its segment's mean|^2 + regularization * weight of the cut edges
+    That is the sum of `node_weight * |x - its segment's mean|^2`, plus `regularization` times the
+    weight of the cut edges. Edges are undirected, repeats add up, and self-loops count for nothing.
+    Every segment is connected, and one that weighs less than `min_size` has no neighbour.
 
-    Edges are undirected, and repeats add up. Every segment is connected, and one that weighs less
-    than `min_size` has no neighbour.
+    Sums are in fixed point, with 61 - log2(nodes) bits below the largest feature, so scale features
+    alike and remove wild values.
 
     >>> path = torch.tensor([[0, 1, 2], [1, 2, 3]])
-    >>> partition(torch.tensor([[0.0], [0.1], [5.0], [5.1]]), path, regularization=1).tolist()
+    >>> ns.partition(torch.tensor([[0.0], [0.1], [5.0], [5.1]]), path, regularization=1).tolist()
     [0, 0, 1, 1]
     """
     if not torch.jit.is_scripting():

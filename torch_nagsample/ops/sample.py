@@ -21,6 +21,12 @@ def sparse_sample(
     A segment of s elements gives `floor(n_max * tanh(s / n_max))`, raised to `n_min` and cut to s,
     or `round(sqrt(s))` where `n_max` is 0. `mask` (booleans or distinct indices) limits which
     elements may be drawn.
+
+    With a mask, the count still comes from the whole segment, and is then cut to the masked
+    elements.
+
+    >>> ns.sparse_sample(torch.tensor([0, 0, 0, 0, 1]), n_max=2, n_min=2, seed=0)
+    (tensor([0, 3, 4]), tensor([0, 2, 3]))
     """
     if not torch.jit.is_scripting():
         expect(int, n_max=n_max, n_min=n_min)
@@ -33,7 +39,11 @@ def sparse_sample(
 def random_subset(
     n: int, k: int, seed: int | None = None, device: torch.device | None = None
 ) -> Tensor:
-    """`min(k, n)` distinct indices below `n`, uniform and ascending. The cost follows `k`."""
+    """`min(k, n)` distinct indices below `n`, uniform and ascending. The cost follows `k`.
+
+    >>> ns.random_subset(1_000_000_000, k=3, seed=0)
+    tensor([138709409, 277832872, 971102081])
+    """
     if not torch.jit.is_scripting():
         expect(int, n=n, k=k)
     return torch.ops.nagsample.random_subset(n, k, as_seed(seed), device)
@@ -43,6 +53,9 @@ def weighted_sample(weights: Tensor, k: int, seed: int | None = None) -> Tensor:
     """`k` distinct indices, ascending, as successive draws in proportion to `weights` give them.
 
     A zero weight is never drawn, so there may be fewer.
+
+    >>> ns.weighted_sample(torch.tensor([5.0, 0, 1]), k=3)
+    tensor([0, 2])
     """
     if not torch.jit.is_scripting():
         expect(Tensor, weights=weights)
@@ -53,7 +66,8 @@ def weighted_sample(weights: Tensor, k: int, seed: int | None = None) -> Tensor:
 def add_noise(values: Tensor, sigma: float, trunc: float) -> Tensor:
     """`values` plus normal noise, truncated (not clipped) to `±trunc` where that is positive.
 
-    >>> add_noise(torch.zeros(100, 3), sigma=0.01, trunc=0.02).abs().max() <= 0.02
+    >>> ns.ops.sample.add_noise(torch.zeros(100, 3), sigma=0.01, trunc=0.02).abs().max() <= 0.02
+    tensor(True)
     """
     if values.requires_grad:
         return values + add_noise(torch.zeros_like(values), sigma, trunc)
@@ -111,7 +125,8 @@ def _fake_node_weights(sizes: Tensor | None, class_counts: Tensor, proportional:
 def random_bits(count: int, seed: int | None, device: torch.device) -> Tensor:
     """Distinct random words.
 
-    >>> random_bits(4, 0, torch.device("cpu")) % 6
+    >>> len(ns.ops.sample.random_bits(4, 0, torch.device("cpu")).unique())
+    4
     """
     return torch.ops.nagsample._random_bits(count, seed, device)
 

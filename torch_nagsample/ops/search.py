@@ -22,7 +22,7 @@ def nearest_neighbors(
     Without `queries`, each point asks for the others. A row with fewer than `k` points in its batch
     item, or within `r_max` inclusive, ends in -1 in both.
 
-    >>> nearest_neighbors(torch.tensor([[0.0], [1.0], [3.0]]), k=1)[0].tolist()
+    >>> ns.nearest_neighbors(torch.tensor([[0.0], [1.0], [3.0]]), k=1)[0].tolist()
     [[1], [0], [1]]
     """
     if not torch.jit.is_scripting():
@@ -55,7 +55,7 @@ def knn(
 
     Here and in the other searches, `num_workers` and `batch_size` change nothing.
 
-    >>> knn(torch.tensor([[0.0], [1.0], [3.0]]), torch.tensor([[2.5]]), k=2).tolist()
+    >>> ns.knn(torch.tensor([[0.0], [1.0], [3.0]]), torch.tensor([[2.5]]), k=2).tolist()
     [[0, 0], [2, 1]]
     """
     if not torch.jit.is_scripting():
@@ -78,7 +78,7 @@ def knn_graph(
 ) -> Tensor:
     """The edges to each point from its `k` nearest others. With `loop`, it is the first of them.
 
-    >>> knn_graph(torch.tensor([[0.0], [1.0], [3.0]]), k=1).tolist()
+    >>> ns.knn_graph(torch.tensor([[0.0], [1.0], [3.0]]), k=1).tolist()
     [[1, 0, 1], [0, 1, 2]]
     """
     if not torch.jit.is_scripting():
@@ -93,7 +93,7 @@ def nearest(
 ) -> Tensor:
     """For each row of `x`, the nearest row of `y` in its batch item, which must have one.
 
-    >>> nearest(torch.tensor([[0.0], [1.0], [3.0]]), torch.tensor([[4.0], [0.0]])).tolist()
+    >>> ns.nearest(torch.tensor([[0.0], [1.0], [3.0]]), torch.tensor([[4.0], [0.0]])).tolist()
     [1, 1, 0]
     """
     if not torch.jit.is_scripting():
@@ -117,7 +117,7 @@ def radius(
 
     Of more than `max_num_neighbors` it keeps the `"nearest"`, or a `"random"` uniform subset.
 
-    >>> radius(torch.tensor([[0.0], [1.0], [3.0]]), torch.tensor([[0.8]]), r=1).tolist()
+    >>> ns.radius(torch.tensor([[0.0], [1.0], [3.0]]), torch.tensor([[0.8]]), r=1).tolist()
     [[0, 0], [0, 1]]
     """
     if not torch.jit.is_scripting():
@@ -144,7 +144,7 @@ def radius_graph(
 ) -> Tensor:
     """The edges to each point from the others that `radius` gives. With `loop`, it is one of them.
 
-    >>> radius_graph(torch.tensor([[0.0], [1.0], [3.0]]), r=1.5).tolist()
+    >>> ns.radius_graph(torch.tensor([[0.0], [1.0], [3.0]]), r=1.5).tolist()
     [[1, 0], [0, 1]]
     """
     if not torch.jit.is_scripting():
@@ -172,7 +172,9 @@ def fps(
     It takes `count` of an item's points, or else `ratio` of them (half), rounded up. `ptr` gives
     the items' borders in place of `batch`. Ties go to the lower index, and no point comes twice.
 
-    >>> fps(torch.tensor([[0.0], [1.0], [3.0]]), count=2, random_start=False).tolist()
+    `ratio` may be a tensor with a value for each item.
+
+    >>> ns.fps(torch.tensor([[0.0], [1.0], [3.0]]), count=2, random_start=False).tolist()
     [0, 2]
     """
     if not torch.jit.is_scripting():
@@ -202,7 +204,7 @@ def knn_interpolate(
     The gradient reaches `x`. A row whose batch item has no point gets zeros.
 
     >>> pos = torch.tensor([[0.0], [2.0]])
-    >>> knn_interpolate(torch.tensor([[1.0], [5.0]]), pos, torch.tensor([[1.0]])).tolist()
+    >>> ns.knn_interpolate(torch.tensor([[1.0], [5.0]]), pos, torch.tensor([[1.0]])).tolist()
     [[3.0]]
     """
     if not torch.jit.is_scripting():

@@ -11,7 +11,12 @@ from ._fake import fake, indices, pointer_count, unknown_length
 
 
 def gather_rows(tensors: list[Tensor], idx: Tensor) -> list[Tensor]:
-    """`[tensor[idx] for tensor in tensors]` in one call, for any types, of one length."""
+    """`[tensor[idx] for tensor in tensors]` in one call, for any types, of one length.
+
+    >>> heat, is_wet = torch.tensor([1.5, 2.5]), torch.tensor([True, False])
+    >>> ns.gather_rows([heat, is_wet], torch.tensor([1, 1]))
+    [tensor([2.5000, 2.5000]), tensor([False, False])]
+    """
     if not torch.jit.is_scripting():
         expect(Tensor, idx=idx)
         _expect_tensor_lists(tensors=tensors)
@@ -31,6 +36,12 @@ def nag_select(
 
     The lists have an entry for each level, lowest first; an absent link is an empty tensor. Gives
     `(node_idx, edge_idx, super_index, sub_pointers, sub_points, edge_index)` as such lists.
+
+    >>> none = torch.empty(0, dtype=torch.long)
+    >>> parents = [torch.tensor([0, 1, 1]), none]
+    >>> pointers, points = [none, torch.tensor([0, 1, 3])], [none, torch.arange(3)]
+    >>> ns.nag_select(1, torch.tensor([1]), [3, 2], parents, pointers, points, [none, none])[0]
+    [tensor([1, 2]), tensor([1])]
     """
     if not torch.jit.is_scripting():
         expect(int, i_level=i_level)

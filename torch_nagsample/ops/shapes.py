@@ -30,7 +30,9 @@ def describe_shapes(
 ) -> dict[str, Tensor]:
     """`SCALARS` as `[sets, 1]`, and `normal`. A set is a row of `members`, or a segment of it.
 
-    >>> describe_shapes(pos, nearest_neighbors(pos, 16)[0], adds_self=True)["planarity"]
+    >>> sheet = torch.tensor([[0.0, 0, 0], [1, 0, 0], [0, 1, 0], [1, 1, 0]])
+    >>> ns.ops.shapes.describe_shapes(sheet, torch.arange(4)[None], k_min=1)["normal"].abs()
+    tensor([[0., 0., 1.]])
     """
     scalars, normals = torch.ops.nagsample._describe_shapes(
         pos.detach(), members, pointers, adds_self, k_min, k_step, k_min_search
@@ -41,7 +43,7 @@ def describe_shapes(
 def log(values: Tensor) -> Tensor:
     """In float64, with the same bits on every device.
 
-    >>> log(torch.tensor([1.0])).tolist()
+    >>> ns.ops.shapes.log(torch.tensor([1.0])).tolist()
     [0.0]
     """
     return torch.ops.nagsample._log_or_power(values.double(), 0.0)
@@ -50,7 +52,8 @@ def log(values: Tensor) -> Tensor:
 def power(values: Tensor, exponent: float) -> Tensor:
     """The same for positive values, and an exponent that is not 0.
 
-    >>> power(torch.tensor([8.0]), 1 / 3)
+    >>> ns.ops.shapes.power(torch.tensor([8.0]), 1 / 3).float()
+    tensor([2.])
     """
     return torch.ops.nagsample._log_or_power(values.double(), exponent)
 
@@ -58,7 +61,8 @@ def power(values: Tensor, exponent: float) -> Tensor:
 def count_on_planes(axes: Tensor, planes: Tensor, tolerance: float) -> Tensor:
     """For each row (a, b, c), how many of the `[3, points]` have z near a x + b y + c.
 
-    >>> count_on_planes(pos.T, torch.tensor([[0.0, 0, 1.5]]), 0.01)
+    >>> ns.ops.shapes.count_on_planes(torch.eye(3), torch.tensor([[0.0, 0, 0]]), 0.01)
+    tensor([2])
     """
     return torch.ops.nagsample._count_on_planes(axes, planes, tolerance)
 
@@ -68,7 +72,10 @@ def segment_anchors(
 ) -> Tensor:
     """`[2, edges]`: a point of each end that is near the other, among the grouped `[3, points]`.
 
-    >>> segment_anchors(pos[sub.points].T, sub.pointers, level.edge_index, level.pos, 3)
+    >>> pos = torch.tensor([[0.0, 0, 0], [1, 0, 0], [5, 0, 0]])
+    >>> pointers, edge = torch.tensor([0, 2, 3]), torch.tensor([[0], [1]])
+    >>> ns.ops.shapes.segment_anchors(pos.T, pointers, edge, pos[[0, 2]], 3).tolist()
+    [[1], [2]]
     """
     return torch.ops.nagsample._segment_anchors(axes, pointers, edge_index, means, cycles)
 
@@ -78,7 +85,11 @@ def subedge_offsets(
 ) -> Tensor:
     """`[edges, 7]`: the mean, deviation and length of the offsets between the ends' facing parts.
 
-    >>> subedge_offsets(axes, pointers, edges, anchors, se_ratio=0.3, se_min=20, margin=0.2, ...)
+    >>> axes, pointers, edge = torch.eye(3), torch.tensor([0, 1, 3]), torch.tensor([[0], [1]])
+    >>> rules = {"se_ratio": 0.3, "se_min": 1, "margin": 0.2, "halfspace_filter": True}
+    >>> rules |= {"bbox_filter": True, "target_pc_flip": True, "source_pc_sort": False}
+    >>> ns.ops.shapes.subedge_offsets(axes, pointers, edge, edge, **rules).shape
+    torch.Size([1, 7])
     """
     return torch.ops.nagsample._subedge_offsets(axes, pointers, edge_index, anchors, **rules)
 

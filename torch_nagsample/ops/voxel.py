@@ -16,6 +16,10 @@ def grid_cluster(
     """Each point's cell id, as `torch_cluster.grid_cluster` gives it.
 
     A point outside `[start, end]`, or a grid whose ids overflow int64, is an error.
+
+    >>> pos = torch.tensor([[0.0, 0], [0.5, 0], [2, 1]])
+    >>> ns.grid_cluster(pos, size=torch.tensor([1.0, 1]))
+    tensor([0, 0, 5])
     """
     if not torch.jit.is_scripting():
         expect(Tensor, pos=pos, size=size, start=start, end=end)
@@ -29,7 +33,11 @@ def voxel_grid(
     start: Tensor | float | int | list[float] | list[int] | None = None,
     end: Tensor | float | int | list[float] | list[int] | None = None,
 ) -> Tensor:
-    """Each point's cell id, as PyG's `voxel_grid` gives it. Batch items share no cell."""
+    """Each point's cell id, as PyG's `voxel_grid` gives it. Batch items share no cell.
+
+    >>> ns.voxel_grid(torch.zeros(3, 2), size=1.0, batch=torch.tensor([0, 0, 1]))
+    tensor([0, 0, 1])
+    """
     if not torch.jit.is_scripting():
         expect(Tensor, pos=pos, batch=batch)
     low = None if start is None else per_axis(start, "start")
@@ -47,6 +55,14 @@ def voxelize(
 
     A cell is `pos / size`, rounded half to even ("nearest") or down ("floor"). Voxels are numbered
     without gaps by ascending (batch, z, y, x), exactly, for any extent.
+
+    `size` is one number or one for each axis. The division is in the type of `pos`, or float32 for
+    half types, and a warning says where those floats are coarser than a voxel.
+
+    >>> pos = torch.tensor([[0.0, 0, 0], [0.1, 0, 0], [2, 0, 0]])
+    >>> voxel, cells = ns.voxelize(pos, size=1.0)
+    >>> voxel.tolist(), cells.tolist()
+    ([0, 0, 1], [[0, 0, 0], [2, 0, 0]])
     """
     if not torch.jit.is_scripting():
         expect(Tensor, pos=pos, batch=batch)

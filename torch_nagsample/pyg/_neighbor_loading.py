@@ -50,7 +50,16 @@ class NeighborSampler(BaseSampler):
 
     It takes the arguments of PyG's class, and refuses times, `disjoint` and induced subgraphs.
 
-    >>> loader = LinkLoader(data, NeighborSampler(data, [15, 10]), batch_size=512)
+    Links may have binary or triplet negatives. A repeated seed keeps its row, and has the same
+    neighbours each time.
+
+    >>> from torch_geometric.data import Data
+    >>> from torch_geometric.loader import LinkLoader
+    >>> from torch_nagsample.pyg import NeighborSampler
+    >>> graph = Data(x=torch.rand(4, 8), edge_index=torch.tensor([[1, 2, 3], [0, 0, 1]]))
+    >>> loader = LinkLoader(graph, NeighborSampler(graph, [2, 2]), batch_size=2)
+    >>> next(iter(loader)).edge_label_index.shape
+    torch.Size([2, 2])
     """
 
     def __init__(
@@ -138,8 +147,11 @@ class NeighborSampler(BaseSampler):
 class NeighborLoader(NodeLoader):
     """PyG's `NeighborLoader`, within the limits of `NeighborSampler`.
 
-    >>> for batch in NeighborLoader(data, [15, 10], data.train_mask, batch_size=1024):
-    ...     logits = model(batch.x, batch.edge_index)[: batch.batch_size]
+    >>> from torch_geometric.data import Data
+    >>> from torch_nagsample.pyg import NeighborLoader
+    >>> graph = Data(x=torch.rand(4, 8), edge_index=torch.tensor([[1, 2, 3], [0, 0, 1]]))
+    >>> next(iter(NeighborLoader(graph, num_neighbors=[2, 2], batch_size=1))).n_id
+    tensor([0, 1, 2, 3])
     """
 
     def __init__(

@@ -163,8 +163,8 @@ def accelerate(partition: bool = False) -> bool:
     Call it before the datamodule is built, and where FRNN is missing, before `import src`. It gives
     False, with a warning, for a version that it does not know.
 
-    >>> import torch_nagsample.spt
-    >>> torch_nagsample.spt.accelerate(partition=True)
+    >>> from torch_nagsample.spt import accelerate
+    >>> accelerate(partition=True)  # doctest: +SKIP
     """
     if "src" not in sys.modules and importlib.util.find_spec("src") is None:
         raise RuntimeError("accelerate() needs Superpoint Transformer, but cannot `import src`")

@@ -29,7 +29,9 @@ class KNN(Transform):
     """Stores each point's `k` nearest others within `r_max` as `neighbor_index`, and their squared
     distances as `neighbor_distance`. Short rows end in -1, or with `oversample` in random repeats.
 
-    >>> KNN(k=25, r_max=2)(cloud).neighbor_index
+    >>> cloud = ns.Data(pos=torch.tensor([[0.0, 0, 0], [1, 0, 0], [3, 0, 0]]))
+    >>> T.KNN(k=2, r_max=2.5)(cloud).neighbor_index.tolist()
+    [[1, -1], [0, 2], [1, -1]]
     """
 
     def __init__(
@@ -71,7 +73,9 @@ class AdjacencyGraph(Transform):
     """Links each point to its first `k` neighbours. An edge weighs 1, or for `w > 0`,
     `1 / (w + its squared length / the mean of those)`.
 
-    >>> AdjacencyGraph(k=10, w=1)(KNN(k=25)(cloud)).edge_index
+    >>> cloud = ns.Data(pos=torch.tensor([[0.0, 0, 0], [1, 0, 0], [3, 0, 0]]))
+    >>> T.AdjacencyGraph(k=1)(T.KNN(k=2, r_max=9)(cloud)).edge_index.tolist()
+    [[0, 1, 2], [1, 0, 1]]
     """
 
     def __init__(self, k: int = 10, w: float = -1) -> None:
@@ -112,7 +116,10 @@ class ConnectIsolated(Transform):
     """Appends edges from each node that has none to its `k` nearest others. Their `edge_attr` comes
     from a line that is fitted to the old edges' lengths.
 
-    >>> ConnectIsolated(k=1)(graph)
+    >>> cloud = ns.Data(pos=torch.tensor([[0.0, 0, 0], [1, 0, 0], [3, 0, 0]]))
+    >>> cloud.edge_index = torch.tensor([[0], [1]])
+    >>> T.ConnectIsolated(k=1)(cloud).edge_index.tolist()
+    [[0, 2], [1, 1]]
     """
 
     def __init__(self, k: int = 1) -> None:

@@ -22,6 +22,15 @@ class Transform:
 
     A subclass sets `_IN_TYPE` and defines `_process`, which must not change its input. One that
     takes a NAG is also given a `Data` as a one-level NAG, and either kind takes a PyG `Data`.
+
+    >>> class Halve(T.Transform):
+    ...     _IN_TYPE = ns.Data
+    ...     def _process(self, data):
+    ...         data = data.clone()
+    ...         data.x /= 2
+    ...         return data
+    >>> Halve()(ns.Data(x=torch.ones(2))).x
+    tensor([0.5000, 0.5000])
     """
 
     _IN_TYPE: ClassVar[type] = Data
@@ -107,9 +116,11 @@ class Sampler(Transform):
     A subclass defines `choose`, and may set `i_level`. It then takes a `Data`, a NAG, a batch or a
     PyG graph, and keeps edges, links and the other levels in step.
 
-    >>> class AboveGround(Sampler):
+    >>> class AboveGround(T.Sampler):
     ...     def choose(self, data):
     ...         return data.pos[:, 2] > 0.2
+    >>> AboveGround()(ns.Data(pos=torch.eye(3))).pos
+    tensor([[0., 0., 1.]])
     """
 
     _IN_TYPE: ClassVar[type] = NAG

@@ -9,7 +9,11 @@ from .base import IndexSampler
 
 
 class SaveNodeIndex(IndexSampler):
-    """Stores each node's present number under `key`, by default "node_id"."""
+    """Stores each node's present number under `key`, by default "node_id".
+
+    >>> T.SaveNodeIndex()(ns.Data(pos=torch.eye(3))).select([2, 0]).node_id
+    tensor([2, 0])
+    """
 
     def __init__(self, key: str | None = None) -> None:
         self.key = "node_id" if key is None else _check.key("key", key)
@@ -21,13 +25,23 @@ class SaveNodeIndex(IndexSampler):
 
 
 class NAGSaveNodeIndex(SaveNodeIndex):
-    """`SaveNodeIndex` on every level."""
+    """`SaveNodeIndex` on every level.
+
+    >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
+    >>> T.NAGSaveNodeIndex()(nag).select(1, [1])[0].node_id
+    tensor([2])
+    """
 
     _IN_TYPE = NAG
 
 
 class NodeSize(IndexSampler):
-    """Stores as `node_size`, on each level above `low`, how many nodes of `low` each node holds."""
+    """Stores as `node_size`, on each level above `low`, how many nodes of `low` each node holds.
+
+    >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
+    >>> T.NodeSize()(nag)[1].node_size
+    tensor([2, 1])
+    """
 
     _IN_TYPE = NAG
     _drops_rows = False

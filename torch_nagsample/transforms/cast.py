@@ -21,7 +21,11 @@ _TOO_WIDE = frozenset([torch.float64, torch.uint64])
 
 
 class DataToNAG(Transform):
-    """Wraps a `Data` as the one level of a NAG."""
+    """Wraps a `Data` as the one level of a NAG.
+
+    >>> T.DataToNAG()(ns.Data(pos=torch.eye(3))).num_points
+    [3]
+    """
 
     def __init__(self, i_level: int = 0) -> None:
         self.i_level = _check.integer("i_level", i_level, 0)
@@ -31,7 +35,12 @@ class DataToNAG(Transform):
 
 
 class NAGToData(Transform):
-    """Unwraps the one level of a NAG."""
+    """Unwraps the one level of a NAG.
+
+    >>> nag = ns.NAG([ns.Data(x=torch.ones(2, 3))])
+    >>> T.NAGToData()(nag).num_nodes
+    2
+    """
 
     _IN_TYPE = NAG
 
@@ -47,6 +56,11 @@ class Cast(Transform):
     Colours become floats on the scale of 1, or uint8. Booleans, pointers and `pos_offset` stay.
     Positions that lose their precision give a warning. An integer that does not fit is an error;
     `optimal_int_dtype` picks the narrowest type.
+
+    Float colours count as on the scale of 255 once one reaches 2.
+
+    >>> T.Cast()(ns.Data(rgb=torch.tensor([[255, 51, 0]], dtype=torch.uint8))).rgb
+    tensor([[1.0000, 0.2000, 0.0000]])
     """
 
     def __init__(
@@ -97,7 +111,12 @@ class Cast(Transform):
 
 
 class NAGCast(OnEachLevel):
-    """`Cast` on every level."""
+    """`Cast` on every level.
+
+    >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
+    >>> T.NAGCast(fp_dtype=torch.double)(nag)[1].pos.dtype
+    torch.float64
+    """
 
     def __init__(
         self,

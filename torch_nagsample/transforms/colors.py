@@ -65,7 +65,11 @@ class ColorAutoContrast(_ColorTransform):
 
     `blend` is the share of the stretched colours, and by default uniform.
 
-    >>> ColorAutoContrast(p=0.5)(data)
+    A constant channel stays.
+
+    >>> data = ns.Data(rgb=torch.tensor([[0.25, 0.25, 0.5], [0.75, 0.5, 0.5]]))
+    >>> T.ColorAutoContrast(p=1, blend=1)(data).rgb.tolist()
+    [[0.0, 0.0, 0.5], [1.0, 1.0, 0.5]]
     """
 
     def __init__(
@@ -85,7 +89,8 @@ class ColorAutoContrast(_ColorTransform):
 class ColorDrop(_ColorTransform):
     """With probability `p`, sets the colours to 0. It also takes integers, `lab` and `hsv`.
 
-    >>> ColorDrop(p=0.3)(data)
+    >>> T.ColorDrop(p=1)(ns.Data(rgb=torch.ones(1, 3))).rgb
+    tensor([[0., 0., 0.]])
     """
 
     _TAKES_ANY = True
@@ -101,7 +106,8 @@ class ColorDrop(_ColorTransform):
 class ColorNormalize(_ColorTransform):
     """`(colors - mean) / std`, by channel. The defaults are those of S3DIS.
 
-    >>> ColorNormalize(mean=[0.5] * 3, std=[0.25] * 3)(data)
+    >>> T.ColorNormalize(mean=[0.5] * 3, std=[0.25] * 3)(ns.Data(rgb=torch.ones(1, 3))).rgb
+    tensor([[2., 2., 2.]])
     """
 
     def __init__(
@@ -122,7 +128,12 @@ class ColorNormalize(_ColorTransform):
 
 
 class NAGColorAutoContrast(OnEachLevel):
-    """`ColorAutoContrast` on levels of a NAG."""
+    """`ColorAutoContrast` on levels of a NAG.
+
+    >>> nag = ns.NAG([ns.Data(rgb=torch.tensor([[0.25] * 3, [0.75] * 3]))])
+    >>> T.NAGColorAutoContrast(p=1, blend=0.5)(nag)[0].rgb[:, 0]
+    tensor([0.1250, 0.8750])
+    """
 
     def __init__(
         self,
@@ -136,7 +147,11 @@ class NAGColorAutoContrast(OnEachLevel):
 
 
 class NAGColorDrop(OnEachLevel):
-    """`ColorDrop` on levels of a NAG."""
+    """`ColorDrop` on levels of a NAG.
+
+    >>> T.NAGColorDrop(p=1, level=0)(ns.NAG([ns.Data(rgb=torch.ones(1, 3))]))[0].rgb
+    tensor([[0., 0., 0.]])
+    """
 
     def __init__(
         self, p: float = 0.2, x_idx: int | None = None, *, level: int | str = "all"
@@ -145,7 +160,12 @@ class NAGColorDrop(OnEachLevel):
 
 
 class NAGColorNormalize(OnEachLevel):
-    """`ColorNormalize` on levels of a NAG."""
+    """`ColorNormalize` on levels of a NAG.
+
+    >>> nag = ns.NAG([ns.Data(rgb=torch.ones(1, 3))])
+    >>> T.NAGColorNormalize(mean=[0.5] * 3, std=[0.25] * 3)(nag)[0].rgb
+    tensor([[2., 2., 2.]])
+    """
 
     def __init__(
         self,

@@ -113,6 +113,11 @@ class Compose(Transform):
     that a later crop discards are never sampled. Edge features are computed for the edges that
     outlive the run, and consecutive random moves take one pass. Under one `torch.manual_seed`, the
     result is exactly that of calling the transforms one by one.
+
+    >>> nag = ns.NAG.from_grid(ns.example_scene(2000), sizes=[2, 8])
+    >>> chain = T.Compose([T.SampleSubNodes(), T.SampleRadiusSubgraphs(r=7, k=4, disjoint=True)])
+    >>> chain(nag).num_graphs
+    4
     """
 
     def __init__(self, transforms: Iterable[Callable[[Any], Any]]) -> None:
@@ -146,7 +151,12 @@ class Compose(Transform):
         entries: Iterable[Mapping[str, Any]], extra: Mapping[str, Callable[..., Any]] | None = None
     ) -> "Compose":
         """From `[{"transform": name, "params": {...}, "lparams": [...]}, ...]`, as Superpoint
-        Transformer's configurations have it. A name is looked up in `extra` first."""
+        Transformer's configurations have it. A name is looked up in `extra` first.
+
+        >>> entries = [{"transform": "RestrictSize", "params": {"num_nodes": 10}}]
+        >>> T.Compose.from_config(entries)(ns.example_scene(100)).num_nodes
+        10
+        """
         known = {**_BUILT_IN, **(extra or {})}
         if isinstance(entries, (str, Mapping)) or not isinstance(entries, Iterable):
             raise TypeError(f"entries must be a list of transforms, not {entries!r}")

@@ -9,7 +9,11 @@ from .base import Transform
 
 
 class DataTo(Transform):
-    """`data.to(device)`."""
+    """`data.to(device)`.
+
+    >>> T.DataTo("cpu")(ns.Data(pos=torch.eye(3))).device
+    device(type='cpu')
+    """
 
     def __init__(self, device: torch.device | str) -> None:
         try:
@@ -22,6 +26,11 @@ class DataTo(Transform):
 
 
 class NAGTo(DataTo):
-    """`nag.to(device)`."""
+    """`nag.to(device)`.
+
+    >>> nag = ns.NAG([ns.Data(x=torch.ones(2, 3))])
+    >>> T.NAGTo("cpu")(nag).device
+    device(type='cpu')
+    """
 
     _IN_TYPE = NAG

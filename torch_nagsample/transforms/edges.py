@@ -63,7 +63,9 @@ class OnTheFlyHorizontalEdgeFeatures(_EdgeFeatures):
     Each pair of nodes must have one edge. Columns come in a fixed order, whatever that of `keys`.
     With `legacy`, as in Superpoint Transformer, a reverse has its edge's two angles unswapped.
 
-    >>> OnTheFlyHorizontalEdgeFeatures(["centroid_dir", "centroid_dist"])(nag)[1].edge_attr
+    >>> nag = ns.NAG.from_grid(ns.Data(pos=torch.tensor([[0.0, 0, 0], [4, 0, 0]])), sizes=[4])
+    >>> T.OnTheFlyHorizontalEdgeFeatures(["centroid_dist"])(nag)[1].edge_attr.tolist()
+    [[2.0], [2.0]]
     """
 
     _ORDER = tuple(FEATURES)
@@ -120,7 +122,12 @@ class OnTheFlyHorizontalEdgeFeatures(_EdgeFeatures):
 class OnTheFlyVerticalEdgeFeatures(_EdgeFeatures):
     """Sets `v_edge_attr` on each level below the top: features from each node to its parent.
 
-    >>> OnTheFlyVerticalEdgeFeatures(["centroid_dir", "centroid_dist"])(nag)[0].v_edge_attr
+    The keys are `centroid_dir`, `centroid_dist`, `normal_angle`, and the four logarithms of size as
+    the parent's less the child's.
+
+    >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.tensor([[0.0, 0, 0], [8, 0, 0]])), [[0, 0]])
+    >>> T.OnTheFlyVerticalEdgeFeatures(["centroid_dir"])(nag)[0].v_edge_attr.tolist()
+    [[1.0, 0.0, 0.0], [-1.0, 0.0, 0.0]]
     """
 
     _ORDER = ("centroid_dir", "centroid_dist", "normal_angle", *LOGS)
@@ -144,7 +151,9 @@ class OnTheFlyVerticalEdgeFeatures(_EdgeFeatures):
 class NAGAddSelfLoops(IndexSampler):
     """On levels 1 and up that have an edge, appends a loop for each node. Its `edge_attr` is 0.
 
-    >>> NAGAddSelfLoops()(nag)[1].num_edges == nag[1].num_edges + nag[1].num_nodes
+    >>> nag = ns.NAG.from_grid(ns.Data(pos=torch.tensor([[0.0, 0, 0], [4, 0, 0]])), sizes=[4])
+    >>> T.NAGAddSelfLoops()(nag)[1].edge_index.tolist()
+    [[0, 0, 1], [1, 0, 1]]
     """
 
     _IN_TYPE = NAG

@@ -30,7 +30,11 @@ def _keys_by_role(nag: NAG, levels: Sequence[Data]) -> dict[str, list[tuple[Data
 
 
 class CenterPosition(Transform):
-    """Subtracts the lowest level's mean `pos` from every position. `pos_offset` stays."""
+    """Subtracts the lowest level's mean `pos` from every position. `pos_offset` stays.
+
+    >>> T.CenterPosition()(ns.Data(pos=torch.tensor([[0.0, 1, 1], [4, 1, 1]]))).pos.tolist()
+    [[-2.0, 0.0, 0.0], [2.0, 0.0, 0.0]]
+    """
 
     _IN_TYPE = NAG
 
@@ -102,7 +106,9 @@ class RandomTiltAndRotate(RandomMove):
     With `legacy`, as in Superpoint Transformer, `radians(phi) / 3` is the variance of the lean and
     not its deviation, and `phi=0` does nothing at all.
 
-    >>> RandomTiltAndRotate(phi=0, theta=180, legacy=False)(nag)  # Only about z.
+    >>> about_z = T.RandomTiltAndRotate(phi=0, theta=180, legacy=False)
+    >>> about_z(ns.Data(pos=torch.ones(1, 3))).pos[:, 2].round(decimals=3)
+    tensor([1.])
     """
 
     def __init__(self, phi: float = 5, theta: float = 180, *, legacy: bool = True) -> None:
@@ -126,7 +132,9 @@ class RandomAnisotropicScale(RandomMove):
     With `legacy`, as in Superpoint Transformer, the axes share one draw, normals are scaled as
     offsets are, and the last four columns of `edge_attr` grow by the norm of the three factors.
 
-    >>> RandomAnisotropicScale([0.2, 0.2, 0], legacy=False)(nag)  # Heights stay.
+    >>> scale = T.RandomAnisotropicScale([0.2, 0.2, 0], legacy=False)
+    >>> scale(ns.Data(pos=torch.ones(1, 3))).pos[:, 2]  # Heights stay.
+    tensor([1.])
     """
 
     def __init__(self, delta: float | Sequence[float] = 0.2, *, legacy: bool = True) -> None:
@@ -151,7 +159,8 @@ class RandomAnisotropicScale(RandomMove):
 class RandomAxisFlip(RandomMove):
     """With probability `p`, mirrors one axis and turns normals up.
 
-    >>> RandomAxisFlip(axis=1, p=0.5)(nag)
+    >>> T.RandomAxisFlip(axis=1, p=1)(ns.Data(pos=torch.ones(1, 3))).pos
+    tensor([[ 1., -1.,  1.]])
     """
 
     def __init__(self, axis: int = 0, p: float = 0.5) -> None:

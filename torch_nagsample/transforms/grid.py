@@ -28,6 +28,11 @@ class GridSampling3D(Transform):
     `obj` always gather every member, and references are dropped. `reduce` gives a key any reduction
     of `aggregate`. With `absolute`, the cells lie on `pos + pos_offset`, and so are the same for
     all the files of a survey. `chunk_size` is unused; Superpoint Transformer's lists pass it.
+
+    >>> cloud = ns.Data(pos=torch.eye(3), y=torch.tensor([0, 2, 2]), sub=torch.arange(3))
+    >>> voxels = T.GridSampling3D(10, hist_key="y", hist_size=3)(cloud)
+    >>> voxels.y, voxels.sub.points
+    (tensor([[1, 0, 2]]), tensor([0, 1, 2]))
     """
 
     absolute = False  # For pickles that lack it.
@@ -137,6 +142,9 @@ class QuantizePointCoordinates(IndexSampler):
     """Keeps the last level-0 point of each voxel, and stores its cell as int32 `coords`.
 
     Does nothing where `size` is 0 or less.
+
+    >>> T.QuantizePointCoordinates(0.5)(ns.Data(pos=torch.eye(3))).coords.tolist()
+    [[2, 0, 0], [0, 2, 0], [0, 0, 2]]
     """
 
     _IN_TYPE = NAG

@@ -76,7 +76,11 @@ class GroundElevation(Transform):
     `verticality_threshold`, and lowest in their cell of `xy_grid`. The `model` through them is a
     plane by "ransac" (`random_state`, `residual_threshold`), or a mean by "knn" (`k`, `r_max`).
 
-    >>> GroundElevation(z_threshold=None, xy_grid=5, model="knn", scale=20)(cloud).elevation
+    A cloud with no ground point is an error.
+
+    >>> cloud = ns.Data(pos=torch.tensor([[0.0, 0, 5], [1, 0, 5], [0, 1, 5], [1, 1, 11]]))
+    >>> T.GroundElevation(z_threshold=1.5, scale=3)(cloud).elevation[3]
+    tensor([2.])
     """
 
     def __init__(

@@ -23,7 +23,11 @@ def _for_keys(keys: Any, make: Callable[[Keys], Transform]) -> Transform | list[
 
 
 class RemoveKeys(Transform):
-    """Removes attributes. With `strict`, a missing one is an error."""
+    """Removes attributes. With `strict`, a missing one is an error.
+
+    >>> list(T.RemoveKeys(["rgb"])(ns.example_scene(100)).keys())
+    ['pos', 'y']
+    """
 
     def __init__(self, keys: Keys = None, strict: bool = False) -> None:
         self.keys = _check.keys("keys", keys)
@@ -34,7 +38,12 @@ class RemoveKeys(Transform):
 
 
 class NAGRemoveKeys(OnEachLevel):
-    """`RemoveKeys` on levels of a NAG."""
+    """`RemoveKeys` on levels of a NAG.
+
+    >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
+    >>> ["pos" in level for level in T.NAGRemoveKeys("1+", "pos")(nag)]
+    [True, False]
+    """
 
     def __init__(
         self, level: int | str = "all", keys: Keys | Sequence[Keys] = None, strict: bool = False
@@ -46,6 +55,10 @@ class AddKeysTo(Transform):
     """Appends attributes, in the order given, as columns of `to`.
 
     With `strict`, a missing one is an error; unequal counts of rows always are.
+
+    >>> data = ns.Data(pos=torch.zeros(1, 3), height=torch.ones(1), heat=torch.tensor([20.0]))
+    >>> T.AddKeysTo(["heat", "height"])(data).x
+    tensor([[20.,  1.]])
     """
 
     def __init__(
@@ -63,7 +76,12 @@ class AddKeysTo(Transform):
 
 
 class NAGAddKeysTo(OnEachLevel):
-    """`AddKeysTo` on levels of a NAG."""
+    """`AddKeysTo` on levels of a NAG.
+
+    >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
+    >>> T.NAGAddKeysTo(1, "pos", delete_after=False)(nag)[1].x.shape
+    torch.Size([2, 3])
+    """
 
     def __init__(
         self,
@@ -79,7 +97,11 @@ class NAGAddKeysTo(OnEachLevel):
 
 
 class SelectColumns(Transform):
-    """Keeps the columns `idx` of an attribute. Does nothing without `idx` or the attribute."""
+    """Keeps the columns `idx` of an attribute. Does nothing without `idx` or the attribute.
+
+    >>> T.SelectColumns("x", [2, 0])(ns.Data(x=torch.tensor([[1.0, 2, 3]]))).x
+    tensor([[3., 1.]])
+    """
 
     def __init__(self, key: str | None = None, idx: Any = None) -> None:
         self.key = _check.key("key", key)
@@ -100,7 +122,12 @@ class SelectColumns(Transform):
 
 
 class NAGSelectColumns(OnEachLevel):
-    """`SelectColumns` on levels of a NAG."""
+    """`SelectColumns` on levels of a NAG.
+
+    >>> nag = ns.NAG([ns.Data(x=torch.ones(2, 3))])
+    >>> T.NAGSelectColumns(0, "x", [0, 1])(nag)[0].x.shape
+    torch.Size([2, 2])
+    """
 
     def __init__(self, level: int | str = "all", key: str | None = None, idx: Any = None) -> None:
         super().__init__(level, SelectColumns(key, idx))

@@ -50,13 +50,21 @@ class _Dropout(Transform):
 
 
 class DropoutColumns(_Dropout):
-    """Sets each column, with probability `p`, to 0 or to its mean. Nothing is rescaled."""
+    """Sets each column, with probability `p`, to 0 or to its mean. Nothing is rescaled.
+
+    >>> T.DropoutColumns(p=1, key="x")(ns.Data(x=torch.ones(1, 3))).x
+    tensor([[0., 0., 0.]])
+    """
 
     _DIMENSION = 1
 
 
 class DropoutRows(_Dropout):
-    """Sets each row, with probability `p`, to 0 or to the columns' means. Nothing is rescaled."""
+    """Sets each row, with probability `p`, to 0 or to the columns' means. Nothing is rescaled.
+
+    >>> T.DropoutRows(p=1, key="x", to_mean=True)(ns.Data(x=torch.tensor([[1.0], [3]]))).x.tolist()
+    [[2.0], [2.0]]
+    """
 
     _DIMENSION = 0
 
@@ -79,13 +87,23 @@ class _NAGDropout(OnEachLevel):
 
 
 class NAGDropoutColumns(_NAGDropout):
-    """`DropoutColumns` on levels of a NAG."""
+    """`DropoutColumns` on levels of a NAG.
+
+    >>> nag = ns.NAG([ns.Data(x=torch.ones(2, 3))])
+    >>> T.NAGDropoutColumns("all", p=1, key="x")(nag)[0].x.sum()
+    tensor(0.)
+    """
 
     _ON_DATA = DropoutColumns
 
 
 class NAGDropoutRows(_NAGDropout):
-    """`DropoutRows` on levels of a NAG."""
+    """`DropoutRows` on levels of a NAG.
+
+    >>> nag = ns.NAG([ns.Data(x=torch.ones(2, 3))])
+    >>> T.NAGDropoutRows("all", p=1, key="x")(nag)[0].x.sum()
+    tensor(0.)
+    """
 
     _ON_DATA = DropoutRows
 
@@ -94,6 +112,12 @@ class NAGJitterKey(LevelWise):
     """Adds normal noise on every level, truncated (not clipped) to `±trunc` where that is positive.
 
     `sigma` and `trunc` may be lists with an entry for each level; a `sigma` of 0 or less skips it.
+
+    The noise has float32's precision, and reaches 5.4 `sigma` at most.
+
+    >>> nag = ns.NAG([ns.Data(x=torch.ones(2, 3))])
+    >>> (T.NAGJitterKey("x", sigma=0.01, trunc=0.02)(nag)[0].x - 1).abs().max() < 0.021
+    tensor(True)
     """
 
     def __init__(

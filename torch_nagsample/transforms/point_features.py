@@ -48,7 +48,11 @@ class PointFeatures(Transform):
     With `k_step >= 1`, each point uses as many neighbours as give the least entropy. Keys that
     it does not compute are skipped.
 
-    >>> PointFeatures(["linearity", "planarity", "normal"])(KNN(k=25)(cloud)).planarity
+    A point with fewer than `k_min` neighbours gets 0.
+
+    >>> wire = ns.Data(pos=torch.arange(9.0)[:, None] * torch.ones(3))
+    >>> T.PointFeatures("linearity")(T.KNN(k=6, r_max=20)(wire)).linearity.min() > 0.99
+    tensor(True)
     """
 
     def __init__(
@@ -91,7 +95,8 @@ class PointFeatures(Transform):
 class RoomPosition(Transform):
     """Stores `pos_room`: `pos` from the least x and y, with each column over its maximum.
 
-    >>> RoomPosition()(room).pos_room
+    >>> T.RoomPosition()(ns.Data(pos=torch.tensor([[2.0, 2, 1], [6, 4, 2]]))).pos_room.tolist()
+    [[0.0, 0.0, 0.5], [1.0, 1.0, 1.0]]
     """
 
     def __init__(self, elevation: bool = False) -> None:

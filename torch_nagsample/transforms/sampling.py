@@ -21,7 +21,11 @@ def _as_list(value: Any) -> tuple[list[Any], bool]:
 
 
 class Shuffle(IndexSampler):
-    """Puts the nodes in a uniformly random order. In a batch, each stays in its item."""
+    """Puts the nodes in a uniformly random order. In a batch, each stays in its item.
+
+    >>> T.Shuffle()(ns.Data(y=torch.arange(4))).y.sort().values
+    tensor([0, 1, 2, 3])
+    """
 
     def _sample(self, selection: Selection) -> None:
         level = selection.level(0)
@@ -34,6 +38,10 @@ class SampleSubNodes(IndexSampler):
 
     They come grouped by segment. A `low` just below the NAG thins the lowest level's `sub`;
     `mask` then goes by the raw points' ids or positions, as `order` says.
+
+    >>> nag = ns.NAG.from_partitions(ns.example_scene(100), [torch.arange(100) // 50])
+    >>> T.SampleSubNodes(n_max=8, n_min=8)(nag).num_points
+    [16, 2]
     """
 
     _IN_TYPE = NAG
@@ -77,6 +85,10 @@ class SampleSegments(IndexSampler):
 
     `ratio` is one number, or a list that starts at level 1. `by_size` and `by_class` favour large
     segments and rare classes, faintly; with `proportional`, strongly.
+
+    >>> nag = ns.NAG.from_partitions(ns.example_scene(100), [torch.arange(100) // 10])
+    >>> T.SampleSegments(ratio=0.2)(nag).num_points
+    [80, 8]
     """
 
     _IN_TYPE = NAG
@@ -105,6 +117,10 @@ class SampleEdges(LevelWise, IndexSampler):
     """Samples each node's outgoing edges, as `sparse_sample` does. They come grouped by source.
 
     A negative bound skips the level.
+
+    >>> nag = ns.NAG.from_grid(ns.example_scene(2000), sizes=[2, 8])
+    >>> T.SampleEdges(level=1, n_min=2, n_max=2)(nag)[1].edge_index[0].bincount().max()
+    tensor(2)
     """
 
     def __init__(
@@ -129,7 +145,11 @@ class SampleEdges(LevelWise, IndexSampler):
 
 
 class RestrictSize(IndexSampler):
-    """Cuts the nodes, then the edges, to a uniform subset of that size. 0 or less is no limit."""
+    """Cuts the nodes, then the edges, to a uniform subset of that size. 0 or less is no limit.
+
+    >>> T.RestrictSize(num_nodes=10)(ns.example_scene(100)).num_nodes
+    10
+    """
 
     def __init__(self, num_nodes: int = 0, num_edges: int = 0) -> None:
         self.num_nodes = _check.integer("num_nodes", num_nodes)
@@ -140,7 +160,12 @@ class RestrictSize(IndexSampler):
 
 
 class NAGRestrictSize(LevelWise, IndexSampler):
-    """`RestrictSize` on levels of a NAG, from the lowest up."""
+    """`RestrictSize` on levels of a NAG, from the lowest up.
+
+    >>> nag = ns.NAG.from_grid(ns.example_scene(2000), sizes=[2, 8])
+    >>> T.NAGRestrictSize(level=1, num_nodes=10)(nag)[1].num_nodes
+    10
+    """
 
     def __init__(
         self,
@@ -163,6 +188,11 @@ class NAGSelectByKey(IndexSampler):
     """Selects the nodes of a level by a boolean attribute, or by its negation.
 
     Where that is missing or is no mask of the nodes, `strict` raises; otherwise nothing is done.
+
+    >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
+    >>> nag[1].is_val = torch.tensor([True, False])
+    >>> T.NAGSelectByKey("is_val", level=1)(nag).num_points
+    [2, 1]
     """
 
     _IN_TYPE = NAG

@@ -60,7 +60,10 @@ class SegmentFeatures(Transform):
 
     `strict` refuses a key that the points lack. Superpoint Transformer 3 has `double_verticality`.
 
-    >>> SegmentFeatures(128, 32, mean_keys="rgb", std_keys=[])(nag)[1].log_size
+    >>> nag = ns.NAG.from_grid(ns.example_scene(2000), sizes=[2, 8])
+    >>> describe = T.SegmentFeatures(keys=["normal", "log_size"], mean_keys=[], std_keys=[])
+    >>> describe(nag)[1].normal.shape[1]
+    3
     """
 
     _IN_TYPE = NAG

@@ -70,7 +70,12 @@ class RadiusHorizontalGraph(Transform):
     """On levels 1 and up, links the segments that come within `gap`, and describes in `edge_attr`
     the offsets between their facing points. The first seven settings may be lists, by level.
 
-    >>> RadiusHorizontalGraph(k_max=30, gap=[0.2, 0.5, 1])(nag)[1].edge_attr
+    Edges have `i < j`. Their 7 columns are the mean of the offsets, their deviation, and the root
+    of their mean length.
+
+    >>> nag = ns.NAG.from_grid(ns.example_scene(2000), sizes=[2, 8])
+    >>> T.RadiusHorizontalGraph(k_max=30, gap=[2, 8])(nag)[1].edge_attr.shape[1]
+    7
     """
 
     _IN_TYPE = NAG
@@ -140,7 +145,10 @@ class OnTheFlyInstanceGraph(Transform):
     """Stores `obj_edge_index` on `level`, and with `obj` the targets of panoptic segmentation:
     `obj_edge_affinity` and `obj_pos`. It does nothing for a `level` of None or below 0.
 
-    >>> OnTheFlyInstanceGraph(level=1, num_classes=13, radius=0.1)(nag)[1].obj_edge_affinity
+    >>> cloud = ns.Data(pos=torch.eye(3), obj=torch.tensor([0, 0, 1]), y=torch.tensor([2, 2, 5]))
+    >>> nag = ns.NAG.from_partitions(T.GridSampling3D(0.1)(cloud), [[0, 1, 2]])
+    >>> T.OnTheFlyInstanceGraph(level=1, num_classes=13, radius=2)(nag)[1].obj_edge_affinity
+    tensor([1., 0., 0.])
     """
 
     _IN_TYPE = NAG

@@ -17,6 +17,13 @@ class BaseSampleSubgraphs(Sampler):
 
     A subclass defines `neighborhood`. With `use_batch` the seeds are spread over a batch's items.
     With `disjoint` each seed gives an item of a `NAGBatch`; otherwise the union is selected.
+
+    >>> class SameHeight(T.BaseSampleSubgraphs):
+    ...     def neighborhood(self, data, seed):
+    ...         return (data.pos[:, 2] - data.pos[seed, 2]).abs() < 0.5
+    >>> nag = ns.NAG.from_grid(ns.example_scene(2000), sizes=[2, 8])
+    >>> SameHeight(k=2, disjoint=True)(nag).num_graphs
+    2
     """
 
     def __init__(
@@ -74,7 +81,12 @@ def _joined(found: list[Tensor], seeds: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class SampleKHopSubgraphs(BaseSampleSubgraphs):
-    """Keeps what is within `hops` edges, either way, of `k` seeds."""
+    """Keeps what is within `hops` edges, either way, of `k` seeds.
+
+    >>> nag = ns.NAG.from_grid(ns.example_scene(2000), sizes=[2, 8])
+    >>> T.SampleKHopSubgraphs(hops=2, k=3, disjoint=True)(nag).num_graphs
+    3
+    """
 
     def __init__(
         self,
@@ -127,7 +139,13 @@ def _reach_apart(starts: Tensor, edges: Tensor, size: int, hops: int) -> tuple[T
 
 
 class SampleRadiusSubgraphs(BaseSampleSubgraphs):
-    """Keeps the nodes nearer than `r` to `k` seeds, each within the seed's own batch item."""
+    """Keeps the nodes nearer than `r` to `k` seeds, each within the seed's own batch item.
+
+    >>> nag = ns.NAG.from_grid(ns.example_scene(2000), sizes=[2, 8])
+    >>> ball = T.SampleRadiusSubgraphs(r=5)(nag)[1].pos
+    >>> torch.cdist(ball, ball).max() < 10
+    tensor(True)
+    """
 
     def __init__(
         self,

@@ -41,7 +41,10 @@ class SuperpointPartition(Transform):
     energy over `pos`, `x` and the edges, but by `partition`. `cutoff` is a segment's least count of
     points. `parallel`, `iterations` and `verbose` change nothing.
 
-    >>> SuperpointPartition([0.01, 0.1, 0.5], spatial_weight=0.1)(graph).num_points
+    >>> graph = T.AdjacencyGraph(k=5)(T.KNN(k=5, r_max=10)(ns.example_scene(1000)))
+    >>> graph.x = graph.rgb / 255
+    >>> T.SuperpointPartition([0.01, 0.1], spatial_weight=0.1)(graph).num_levels
+    3
     """
 
     _ends_early = True

@@ -42,7 +42,12 @@ class _Tiling(IndexSampler):
         selection.select(0, (tiles == self._tile).nonzero()[:, 0], ascending=True)
 
     def split(self, data: Data) -> list[Data]:
-        """All the tiles. Every point is in exactly one."""
+        """All the tiles. Every point is in exactly one.
+
+        >>> cloud = ns.Data(pos=torch.tensor([[0.0, 0, 0], [9, 0, 0], [9, 9, 0]]))
+        >>> [tile.num_nodes for tile in T.SampleXYTiling(tiling=2).split(cloud)]
+        [1, 0, 1, 1]
+        """
         if Providers.pyg.is_pyg(data):
             return Providers.pyg.through(self.split, data)
         if not isinstance(data, Data):
@@ -60,6 +65,10 @@ class SampleXYTiling(_Tiling):
     """Tile (x, y) of an even grid over the XY bounds; the upper border belongs to the last tile.
 
     `tiling` is one count or a pair. `split` lists the tiles by x, then y.
+
+    >>> cloud = ns.Data(pos=torch.tensor([[0.0, 0, 0], [9, 0, 0], [9, 9, 0]]))
+    >>> T.SampleXYTiling(x=1, y=0, tiling=2)(cloud).pos
+    tensor([[9., 0., 0.]])
     """
 
     def __init__(self, x: int = 0, y: int = 0, tiling: int | tuple[int, int] = 2) -> None:
@@ -103,6 +112,9 @@ class SampleRecursiveMainXYAxisTiling(_Tiling):
     """Halves the cloud `steps` times, each time across its main XY axis.
 
     The bits of `x`, highest first, choose the lower (0) or the upper half.
+
+    >>> T.SampleRecursiveMainXYAxisTiling(x=3, steps=2)(ns.example_scene(1000)).num_nodes
+    250
     """
 
     def __init__(self, x: int = 0, steps: int = 2) -> None:

@@ -13,24 +13,66 @@ typedef struct {
     bool met_stray[NS_MAX_PARTS];
 } histogram_job;
 
+/* Gives whether every label is within the bins; only then do the cells mean anything. */
+NS_INLINE bool find_cells(const ns_members *members, const int64_t *labels, int64_t bins,
+                          int64_t *restrict cells) {
+    const int64_t *groups = members->groups, *rows = members->rows, count = members->count;
+    if (rows[count - 1] - rows[0] == count - 1) {
+        ns_read_ahead(labels + rows[0], count * 8);
+        memcpy(cells, labels + rows[0], (size_t)count * sizeof *cells);
+    } else {
+        for (int64_t j = 0; j < count; j++) cells[j] = labels[rows[j]];
+    }
+    uint64_t signs = 0;
+    for (int64_t j = 0; j < count; j++) {
+        uint64_t label = (uint64_t)cells[j];
+        signs |= label | ((uint64_t)bins - 1 - label);
+        cells[j] = (int64_t)((uint64_t)(groups[j] * bins) + label);
+    }
+    return signs >> 63 == 0;
+}
+
+/* Four cells are loaded before any store, as in ns_scatter. */
+NS_INLINE void count_cells(int64_t *counts, const int64_t *cells, int64_t count) {
+    int64_t j = 0;
+    for (; j + 4 <= count; j += 4) {
+        int64_t a = cells[j], b = cells[j + 1], c = cells[j + 2], d = cells[j + 3];
+        counts[a]++;
+        counts[b]++;
+        counts[c]++;
+        counts[d]++;
+    }
+    for (; j < count; j++) counts[cells[j]]++;
+}
+
 NS_TASK(count_labels, histogram_job) {
     const int64_t *labels = job->labels;
     int64_t bins = job->bins, *counts = ns_table_of(&job->sweep, part, job->counts);
-    ns_stray_labels strays = job->strays;
-    bool met_stray = false;
-    memset(counts + begin * bins, 0, (size_t)((end - begin) * bins) * sizeof *counts);
-    NS_FOR_BATCHES(members, &job->sweep, begin, end, part) NS_FOR_GROUPS(j, group, members) {
-        __builtin_prefetch(&counts[NS_GROUP_AHEAD(j) * bins], 1);
-        __builtin_prefetch(&counts[(NS_GROUP_AHEAD(j) + 1) * bins - 1], 1);
-        ns_read_ahead(labels + NS_ROW(j), 1);
-        int64_t bin = ns_bin_of(labels[NS_ROW(j)], bins, strays);
-        if (bin >= 0) {
-            counts[group * bins + bin]++;
-        } else {
-            met_stray = true;
+    int64_t cells[NS_SWEEP_BLOCK], cleared = begin;
+    NS_FOR_BATCHES(members, &job->sweep, begin, end, part) {
+        /* Rows are cleared as they are reached, so a scan counts into lines that are still cached.
+         */
+        if (cleared < end) {
+            int64_t reached = ns_bounds_of_block(members.groups, members.count).high + 1;
+            if (reached > cleared)
+                memset(counts + cleared * bins, 0,
+                       (size_t)((reached - cleared) * bins) * sizeof *counts);
+            cleared = ns_max(cleared, reached);
+        }
+        if (find_cells(&members, labels, bins, cells)) {
+            count_cells(counts, cells, members.count);
+            continue;
+        }
+        NS_FOR_GROUPS(j, group, members) {
+            int64_t bin = ns_bin_of(labels[NS_ROW(j)], bins, job->strays);
+            if (bin >= 0) {
+                counts[group * bins + bin]++;
+            } else {
+                job->met_stray[part] = true;
+            }
         }
     }
-    job->met_stray[part] |= met_stray;
+    memset(counts + cleared * bins, 0, (size_t)((end - cleared) * bins) * sizeof *counts);
 }
 
 ns_status ns_cpu_histogram(ns_context *context, ns_ints labels, ns_ints index, int64_t groups,

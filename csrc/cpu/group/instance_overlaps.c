@@ -1,7 +1,11 @@
-/* The distinct objects of each group, with their summed counts and last labels. */
+/* The distinct objects of each group, with their summed counts and last labels.
+ *
+ * The pairs of group and object are found in a table where there are few, in a bitmap where each
+ * group's objects take a few words, and otherwise by sorting each group. */
 #include "common/number.h"
 #include "cpu/group/group_sort.h"
 #include "cpu/kernels.h"
+#include "cpu/primitives/rank_bitmap.h"
 #include "cpu/primitives/thread_tables.h"
 
 enum { PREFETCH_DISTANCE = 24, LEAST_ELEMENTS_PER_CELL = 4 };
@@ -18,9 +22,9 @@ typedef struct {
     ns_sweep sweep;
     const int64_t *obj, *count, *y;
     ns_tally tally;
-    /* Where there are few groups and objects, a table of all pairs takes the tally's place. */
     cell *table;
-    int64_t lowest, objects;
+    ns_set pairs;
+    int64_t lowest, objects, words_per_group;
     struct {
         int64_t *pointers, *obj, *count, *y;
     } out;
@@ -67,6 +71,45 @@ NS_TASK(list_table, overlap_job) {
     }
 }
 
+NS_TASK(mark_pairs, overlap_job) {
+    const int64_t *obj = job->obj, lowest = job->lowest, width = job->words_per_group;
+    ns_word *words = job->pairs.words;
+    memset(words + begin * width, 0, (size_t)((end - begin) * width) * sizeof *words);
+    NS_FOR_BATCHES(members, &job->sweep, begin, end, part) NS_FOR_GROUPS(j, group, members) {
+        __builtin_prefetch(&words[NS_GROUP_AHEAD(j) * width], 1);
+        uint64_t offset = ns_gap(lowest, obj[NS_ROW(j)]);
+        words[group * width + (int64_t)(offset / 64)].bits |= (uint64_t)1 << (offset % 64);
+    }
+}
+
+NS_TASK(fill_pairs, overlap_job) {
+    const int64_t *obj = job->obj, lowest = job->lowest, width = job->words_per_group;
+    const ns_word *words = job->pairs.words;
+    int64_t *out_obj = job->out.obj, *out_y = job->out.y, slots[NS_SWEEP_BLOCK] = {0};
+    uint64_t *totals = (uint64_t *)job->out.count;
+    for (int64_t group = begin; group < end; group++)
+        job->out.pointers[group] = words[group * width].before;
+    int64_t stop = end < job->sweep.groups ? words[end * width].before : job->pairs.members;
+    for (int64_t slot = words[begin * width].before; slot < stop; slot++) totals[slot] = 0;
+    NS_FOR_BATCHES(members, &job->sweep, begin, end, part) {
+        NS_FOR_GROUPS(j, group, members) {
+            __builtin_prefetch(&words[NS_GROUP_AHEAD(j) * width]);
+            slots[j] = ns_words_rank(words + group * width, ns_gap(lowest, obj[NS_ROW(j)]));
+        }
+        const int64_t *count = job->count, *y = job->y, *rows = members.rows;
+        for (int64_t j = 0; j < members.count; j++) {
+            int64_t ahead = slots[ns_min(j + PREFETCH_DISTANCE, members.count - 1)];
+            __builtin_prefetch(&out_obj[ahead], 1);
+            __builtin_prefetch(&totals[ahead], 1);
+            __builtin_prefetch(&out_y[ahead], 1);
+            int64_t slot = slots[j], object = obj[rows[j]], label = y[rows[j]];
+            totals[slot] += (uint64_t)count[rows[j]];
+            out_obj[slot] = object;
+            out_y[slot] = label;
+        }
+    }
+}
+
 NS_TASK(count_objects, overlap_job) {
     for (int64_t group = begin; group < end; group++) {
         ns_pair *members;
@@ -102,39 +145,61 @@ NS_TASK(merge_objects, overlap_job) {
     }
 }
 
-static bool fits_a_table(ns_context *context, ns_ints obj, overlap_job *job) {
-    int64_t most_objects = obj.count / LEAST_ELEMENTS_PER_CELL / ns_max(job->sweep.groups, 1);
-    if (most_objects < 2) return false;
-    ns_bounds bounds = ns_bounds_of(context, obj.data, obj.count);
-    if (ns_gap(bounds.low, bounds.high) >= (uint64_t)most_objects) return false;
-    job->lowest = bounds.low;
-    job->objects = bounds.high - bounds.low + 1;
-    return true;
+static ns_status make_results(ns_context *context, overlap_job *job, int64_t pairs,
+                              ns_overlaps out) {
+    job->out.pointers[job->sweep.groups] = pairs;
+    NS_RESULT(context, job->out.obj, out.obj, pairs);
+    NS_RESULT(context, job->out.count, out.count, pairs);
+    NS_RESULT(context, job->out.y, out.y, pairs);
+    return NS_OK;
+}
+
+static ns_status by_table(ns_context *context, overlap_job *job, ns_overlaps out) {
+    int64_t groups = job->sweep.groups, cells = groups * job->objects;
+    NS_SCRATCH(context, job->table, cells);
+    NS_TRY(ns_slice_sweep(context, &job->sweep, job->objects * (int64_t)sizeof(cell)));
+    ns_run_sweep(context, &job->sweep, fill_table, job);
+    if (job->sweep.slices.count) ns_for(context, cells, merge_tables, job);
+    ns_share_groups(context, cells, groups, count_table, job);
+    NS_TRY(make_results(context, job, ns_prefix_sum(context, job->out.pointers, groups), out));
+    ns_share_groups(context, job->sweep.index.count, groups, list_table, job);
+    return NS_OK;
+}
+
+static ns_status by_bitmap(ns_context *context, overlap_job *job, ns_overlaps out) {
+    job->words_per_group = ns_ceil_div(job->objects, 64);
+    NS_TRY(ns_begin_set(context, 64 * job->words_per_group * job->sweep.groups, &job->pairs));
+    ns_run_sweep(context, &job->sweep, mark_pairs, job);
+    ns_count_set(context, &job->pairs);
+    NS_TRY(make_results(context, job, job->pairs.members, out));
+    ns_run_sweep(context, &job->sweep, fill_pairs, job);
+    return NS_OK;
+}
+
+static ns_status by_sorting(ns_context *context, overlap_job *job, ns_overlaps out) {
+    int64_t groups = job->sweep.groups, elements = job->sweep.index.count;
+    ns_matrix values = {job->obj, NS_I64, elements, 1};
+    NS_TRY(ns_prepare_tally(context, &job->sweep, values, &job->tally));
+    ns_collect_tally(context, &job->tally);
+    ns_share_groups(context, elements, groups, count_objects, job);
+    NS_TRY(make_results(context, job, ns_prefix_sum(context, job->out.pointers, groups), out));
+    ns_share_groups(context, elements, groups, merge_objects, job);
+    return NS_OK;
 }
 
 ns_status ns_cpu_instance_overlaps(ns_context *context, ns_ints index, ns_ints obj, ns_ints count,
                                    ns_ints y, int64_t groups, ns_overlaps out) {
     overlap_job job = {.obj = obj.data, .count = count.data, .y = y.data};
     NS_TRY(ns_plan_sweep(context, index, groups, &job.sweep));
-    groups = job.sweep.groups;
-    NS_RESULT(context, job.out.pointers, out.pointers, groups + 1);
-    if (fits_a_table(context, obj, &job)) {
-        int64_t cells = groups * job.objects;
-        NS_SCRATCH(context, job.table, cells);
-        NS_TRY(ns_slice_sweep(context, &job.sweep, job.objects * (int64_t)sizeof(cell)));
-        ns_run_sweep(context, &job.sweep, fill_table, &job);
-        if (job.sweep.slices.count) ns_for(context, cells, merge_tables, &job);
-        ns_share_groups(context, cells, groups, count_table, &job);
-    } else {
-        ns_matrix values = {obj.data, NS_I64, obj.count, 1};
-        NS_TRY(ns_prepare_tally(context, &job.sweep, values, &job.tally));
-        ns_collect_tally(context, &job.tally);
-        ns_share_groups(context, index.count, groups, count_objects, &job);
-    }
-    int64_t pairs = job.out.pointers[groups] = ns_prefix_sum(context, job.out.pointers, groups);
-    NS_RESULT(context, job.out.obj, out.obj, pairs);
-    NS_RESULT(context, job.out.count, out.count, pairs);
-    NS_RESULT(context, job.out.y, out.y, pairs);
-    ns_share_groups(context, index.count, groups, job.table ? list_table : merge_objects, &job);
-    return NS_OK;
+    NS_RESULT(context, job.out.pointers, out.pointers, job.sweep.groups + 1);
+    int64_t per_group = obj.count / ns_max(job.sweep.groups, 1);
+    if (per_group == 0) return by_sorting(context, &job, out);
+    ns_bounds bounds = ns_bounds_of(context, obj.data, obj.count);
+    /* A bitmap may take a word for each element. */
+    if (ns_gap(bounds.low, bounds.high) / 64 >= (uint64_t)per_group)
+        return by_sorting(context, &job, out);
+    job.lowest = bounds.low;
+    job.objects = bounds.high - bounds.low + 1;
+    bool fits_a_table = job.objects <= per_group / LEAST_ELEMENTS_PER_CELL;
+    return fits_a_table ? by_table(context, &job, out) : by_bitmap(context, &job, out);
 }

@@ -89,7 +89,7 @@ static void draw_many(ns_subset subset, int64_t *ranks, uint64_t *room) {
     }
 }
 
-static bool is_dense(ns_subset subset) {
+bool ns_is_dense_subset(ns_subset subset) {
     int64_t size = subset.base + subset.steps;
     return subset.leaves_out || (subset.steps > FEW && size / DENSE_SPREAD < subset.steps);
 }
@@ -99,7 +99,7 @@ void ns_list_subset(ns_subset subset, int64_t *ranks, uint64_t *room) {
         list_by_word(subset, ranks);
         return;
     }
-    if (is_dense(subset)) {
+    if (ns_is_dense_subset(subset)) {
         list_by_bitmap(subset, ranks, room);
         return;
     }
@@ -112,5 +112,6 @@ void ns_list_subset(ns_subset subset, int64_t *ranks, uint64_t *room) {
 }
 
 int64_t ns_exact_subset_room(ns_subset subset, int64_t count) {
-    return is_dense(subset) ? ns_ceil_div(subset.base + subset.steps, 64) : ns_subset_room(count);
+    return ns_is_dense_subset(subset) ? ns_ceil_div(subset.base + subset.steps, 64)
+                                      : ns_subset_room(count);
 }

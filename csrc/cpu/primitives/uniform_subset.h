@@ -7,7 +7,10 @@
 /* Words of scratch for a subset of up to `count` ranks, or for sorting that many values. */
 NS_INLINE int64_t ns_subset_room(int64_t count) { return 3 * count + 2; }
 
-/* The same for this one subset of `count` ranks, which is less where it is dense. */
+/* Whether a bitmap of the whole range lists it faster than a sort. */
+bool ns_is_dense_subset(ns_subset subset);
+
+/* The room for this one subset of `count` ranks, which is less where it is dense. */
 int64_t ns_exact_subset_room(ns_subset subset, int64_t count);
 
 /* Writes the subset's ranks in ascending order. */
