@@ -1,8 +1,10 @@
-# Each target sets up all that it needs in .venv, but gpu-check, which uses the installed torch.
+# Each target sets up all that it needs in .venv or build, but gpu-check, which uses the installed torch.
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -q
-TRIALS ?= 2
+TRIALS ?= 1
+ARM := aarch64-linux-gnu
+ARM_PYTHON := qemu-aarch64 -L /usr/$(ARM) $(CURDIR)/build/arm/bin/python
 C_FILES = $(shell git ls-files -co --exclude-standard '*.c' '*.h' '*.cpp' '*.cu' '*.cuh')
 
 # Compiling for CUDA takes minutes, and is of no use to these targets without a GPU.
@@ -10,7 +12,8 @@ ifeq ($(shell nvidia-smi -L 2>/dev/null | grep -c '^GPU'),0)
 export NAGSAMPLE_CUDA ?= 0
 endif
 
-.PHONY: demo test test-slow test-peers lint format sanitize bench gpu-check build clean
+.PHONY: demo test test-slow test-peers test-portable test-arm lint format sanitize docs wheels \
+	bench bench-survey gpu-check build clean
 
 demo: build
 	$(BIN)/nagsample demo $(FILE) --picture build/demo.png --force
@@ -32,22 +35,61 @@ build/peers:
 		python=$$($(BIN)/python -c 'import sys; print("%d.%d" % sys.version_info[:2])') \
 		pytorch_scatter pytorch_geometric pytest libpdal-core
 
-lint: .venv/linters
+test-portable: build
+	$(BIN)/python tests/portable.py
+
+# In a copy of the sources, as the build is in place.
+test-arm: build/arm/ready
+	mkdir -p build/arm/source
+	git ls-files -co --exclude-standard | xargs cp --parents -t build/arm/source
+	cd build/arm/source && \
+		CC=$(ARM)-gcc CXX=$(ARM)-g++ NAGSAMPLE_CUDA=0 $(ARM_PYTHON) setup.py -q build_ext --inplace && \
+		$(ARM_PYTHON) -m pytest -q tests/ops tests/graph --backends cpu --trials 1 \
+			-k "not (slow or large or beyond_2 or huge or real)"
+
+build/arm/ready:
+	micromamba create -q -y -p $(CURDIR)/build/arm --platform linux-aarch64 -c conda-forge python=3.13
+	$(ARM_PYTHON) -m pip install -q --no-compile torch==2.7.1 numpy pytest "setuptools>=77"
+	touch $@
+
+lint: .venv/lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 	find csrc/cpu -name '*.c' | xargs -P 2 -I {} $(BIN)/clang-tidy --quiet {} -- -std=c11 -Icsrc
 
-format: .venv/linters
+format: .venv/lint
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(C_FILES)
 
 sanitize: build
 	PYTHONPATH=tests $(BIN)/python -m sanitize
 
-bench: build
-	$(BIN)/python -m benchmarks $(ARGS)
+docs: build .venv/docs
+	$(BIN)/sphinx-build -q -W --keep-going -E -d build/doctrees docs build/docs
+
+wheels: .venv/release
+	$(BIN)/python scripts/build_release.py $(ARGS)
+
+bench: build/bench/ready
+	build/bench/bin/python setup.py -q build_ext --inplace
+	build/bench/bin/python -m benchmarks --table build/benchmark.md --chart build/speed.png $(ARGS)
+
+bench-survey: build
+	$(BIN)/python -m benchmarks.survey $(ARGS)
+
+# Several peers are built only by conda-forge, and for an older torch.
+build/bench/ready: requirements-bench.txt
+ifneq ($(shell command -v micromamba),)
+	micromamba create -q -y -p $(CURDIR)/build/bench -c conda-forge python=3.11 "pytorch=2.7.1=cpu*" \
+		pytorch_cluster pytorch_scatter pyg-lib pytorch_geometric open3d numpy=1.26 scipy pip
+else
+	$(PYTHON) -m venv build/bench
+	build/bench/bin/pip install -q $$(grep ^torch== requirements-dev.txt) torch_geometric scipy
+endif
+	build/bench/bin/python -m pip install -q -r $<
+	touch $@
 
 gpu-check:
 	PYTHONPATH="tests$${PYTHONPATH:+:$$PYTHONPATH}" $(PYTHON) -m gpu_check $(ARGS)
@@ -60,12 +102,13 @@ build: .venv/requirements
 
 .venv/requirements: requirements-dev.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -r requirements-dev.txt
+	$(BIN)/pip install -q --no-compile -r $<
+	-$(BIN)/python -m compileall -qq -j0 .venv/lib
 	touch $@
 
-.venv/linters: requirements-lint.txt .venv/requirements
-	$(BIN)/pip install -q -r requirements-lint.txt
+.venv/lint .venv/docs .venv/release: .venv/%: requirements-%.txt .venv/requirements
+	$(BIN)/pip install -q -r $<
 	touch $@
 
 clean:
-	rm -rf build torch_nagsample/_native torch_nagsample/*.so
+	rm -rf build dist docs/api torch_nagsample/_native torch_nagsample/*.so

@@ -27,11 +27,12 @@ class Contest(NamedTuple):
     tolerance: float = 1e-4  # Relative. It is wide where the result is the size of a random sample.
 
 
-CASES: dict[str, tuple[Callable[[int, str, str], Contest], tuple[str, ...]]] = {}
+Cases = dict[str, tuple[Callable[[int, str, str], Contest], tuple[str, ...]]]
+CASES: Cases = {}
 
 
-def case(*shapes: str) -> Callable[[Any], Any]:
-    return lambda build: CASES.setdefault(build.__name__, (build, shapes or ("scan",)))[0]
+def case(*shapes: str, into: Cases = CASES) -> Callable[[Any], Any]:
+    return lambda build: into.setdefault(build.__name__, (build, shapes or ("scan",)))[0]
 
 
 def peers(device: str, **makers: Callable[[Any], Any]) -> dict[str, Work]:

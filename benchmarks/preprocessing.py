@@ -11,6 +11,7 @@ from torch import Tensor
 import torch_nagsample as ns
 from torch_nagsample import transforms as T
 
+from . import baseline
 from .cases import Contest, case, nag_bytes, peers
 
 SHAPES = ["linearity", "planarity", "scattering"]
@@ -64,6 +65,17 @@ def point_shapes(n: int, shape: str, device: str) -> Contest:
     return Contest(lambda: describe(data).length.sum(), stock, {}, 256 * data.num_nodes)
 
 
+def cut_pursuit(package: Any, x: Tensor, edges: Tensor, weights: Tensor) -> Tensor:
+    """With Superpoint Transformer's settings. The edges are sorted by source."""
+    solve = importlib.import_module(f"{package.__name__}.cp_d0_dist").cp_d0_dist
+    pointers = baseline.pointers_of(edges[0].bincount(minlength=len(x)))
+    graph = (ends.numpy().astype(np.uint32) for ends in (pointers, edges[1]))
+    options = {"min_comp_weight": 10, "cp_dif_tol": 1e-2, "cp_it_max": 15, "split_damp_ratio": 0.7}
+    options |= {"verbose": False, "max_num_threads": torch.get_num_threads()}
+    found = solve(x.shape[1], x.numpy().T, *graph, edge_weights=(0.1 * weights).numpy(), **options)
+    return torch.tensor(found[0].astype(np.int64))
+
+
 @case()
 def partition(n: int, shape: str, device: str) -> Contest:
     """The contenders give their energies."""
@@ -75,27 +87,13 @@ def partition(n: int, shape: str, device: str) -> Contest:
         cut = weights[segments[sources] != segments[targets]].sum()
         return (x - ns.aggregate(x, segments)[segments]).square().sum() + 0.1 * cut
 
-    def cut_pursuit(package: Any) -> Tensor:
-        solve = importlib.import_module(f"{package.__name__}.cp_d0_dist").cp_d0_dist
-        graph = (
-            ends.numpy().astype(np.uint32) for ends in (ns.group_by(sources, len(x))[0], targets)
-        )
-        options = {
-            "min_comp_weight": 10,
-            "cp_dif_tol": 1e-2,
-            "cp_it_max": 15,
-            "split_damp_ratio": 0.7,
-        }
-        options |= {"verbose": False, "max_num_threads": torch.get_num_threads()}
-        found = solve(
-            x.shape[1], x.numpy().T, *graph, edge_weights=(0.1 * weights).numpy(), **options
-        )
-        return energy(torch.tensor(found[0].astype(np.int64)))
+    def by_peer(package: Any) -> Tensor:
+        return energy(cut_pursuit(package, x, data.edge_index, weights))
 
     return Contest(
         lambda: energy(ns.partition(x, data.edge_index, 0.1, weights, min_size=10)),
         None,
-        peers(device, pycut_pursuit=cut_pursuit),
+        peers(device, pycut_pursuit=by_peer),
         x.nbytes + 20 * len(weights),
         0.3,
     )
@@ -114,19 +112,6 @@ def segment_graph(n: int, shape: str, device: str) -> Contest:
 
 @case()
 def preprocessing(n: int, shape: str, device: str) -> Contest:
-    """The peer is Superpoint Transformer, where `import src` works and its steps can run."""
+    """`python -m benchmarks.spt` times it beside Superpoint Transformer."""
     cloud, steps = town(n, device), our_list(len(STEPS))
-
-    def stock_spt(src: Any) -> int:
-        data = src.data.Data(**{key: value.clone() for key, value in cloud})
-        for name, settings in STEPS:
-            data = getattr(src.transforms, name)(**settings)(data)
-        return data.num_points[1]
-
-    return Contest(
-        lambda: steps(cloud).num_points[1],
-        None,
-        peers(device, src=stock_spt),
-        nag_bytes(steps(cloud)),
-        0.3,
-    )
+    return Contest(lambda: steps(cloud).num_points[1], None, {}, nag_bytes(steps(cloud)))

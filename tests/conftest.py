@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 
+FULL_TRIALS = 10
 # What each call is repeated under. A grain of 1 splits even the smallest input among threads.
 OTHER_SETTINGS = {
     "cpu": [{"threads": 2, "grain": 1, "portable": 1}, {"threads": 7, "grain": 1}],
@@ -19,7 +20,7 @@ OTHER_SETTINGS = {
 
 
 def pytest_addoption(parser):
-    parser.addoption("--trials", type=int, default=10, help="seeds for each property test")
+    parser.addoption("--trials", type=int, default=FULL_TRIALS, help="seeds for each property test")
     parser.addoption(
         "--backends",
         help="run only the tests of these back ends, such as cuda, and fail those that skip",
@@ -39,6 +40,8 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(config, items):
+    if config.getoption("trials") < FULL_TRIALS:
+        items[:] = [item for item in items if not item.get_closest_marker("thorough")]
     if chosen := config.getoption("backends"):
         has_data = "NAGSAMPLE_TEST_DATA" in os.environ
         items[:] = [

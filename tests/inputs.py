@@ -31,6 +31,11 @@ def ints(values):
     return torch.tensor(values, dtype=torch.long)
 
 
+def mostly_thorough(values, quick):
+    """Parameters of which a quick run takes those in `quick` alone."""
+    return [pytest.param(x, marks=() if x in quick else pytest.mark.thorough) for x in values]
+
+
 def device():
     return torch.empty(0).device
 

@@ -41,6 +41,17 @@ def _build_into(folder: Path) -> None:
         partial.rename(folder)
 
 
+def _explain_failed_build(error: toolchain.BuildError) -> str:
+    versions = [folder.name.split("-")[1] for folder in _NATIVE.glob("torch-*")]
+    built = f"for torch {versions[0]}" if versions else "without torch"
+    other_way = f"install torch=={versions[0]}, or " if versions else ""
+    return (
+        f"this torch_nagsample was built {built}, and this is torch {torch.__version__}, for which "
+        f"it could not build its binding. Mend the cause below, or {other_way}run `nagsample "
+        f"build-ext` beside this torch where there is a compiler and copy {_cache()}.\n{error}"
+    )
+
+
 @functools.cache
 def library_path() -> Path:
     """The shared library that registers `torch.ops.nagsample`, for C++ programs to load.
@@ -61,7 +72,7 @@ def library_path() -> Path:
         try:
             _build_into(folder)
         except toolchain.BuildError as error:
-            raise ImportError(str(error)) from None
+            raise ImportError(_explain_failed_build(error)) from None
         except OSError as error:
             raise ImportError(
                 f"cannot build the binding of torch_nagsample in {folder.parent}: {error}; "

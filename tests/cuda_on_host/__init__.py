@@ -11,6 +11,7 @@ from torch_nagsample._build import cuda, toolchain
 
 HERE = Path(__file__).resolve().parent
 CSRC = HERE.parents[1] / "csrc"
+RANK = CSRC / "cuda/primitives/rank.cu"
 OBJECTS = HERE.parents[1] / "build/cuda_on_host"
 
 
@@ -40,22 +41,24 @@ def compiler():
     ]
 
 
-def build(folder=OBJECTS, replacements=(), flags=()):
-    """`replacements` are sources that stand in for those of the same names."""
+def build(folder=OBJECTS, rank=RANK, flags=()):
+    """`rank` stands in for rank.cu, where the tests plant faults."""
     objects = folder if flags else OBJECTS
     # device.cpp and loops.h stand in for device.cu and the folder gpu.
-    sources = {path.name: path for path in CSRC.glob("cuda/**/*.cu") if path.parent.name != "gpu"}
-    sources["device.cu"] = HERE / "device.cpp"
-    commands = {
-        objects / f"{name}.o": [*compiler(), *flags, path] for name, path in sources.items()
-    }
-    for source in replacements:
-        del commands[objects / f"{source.name}.o"]
-        commands[folder / f"{source.name}.o"] = [*compiler(), source]
+    sources = [
+        path
+        for path in sorted(CSRC.glob("cuda/**/*.cu"))
+        if path.parent.name != "gpu" and path.name not in ("device.cu", RANK.name)
+    ]
     objects.mkdir(parents=True, exist_ok=True)
     with (objects / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        linker = [*toolchain.compiler("CXX", "c++"), *flags, *toolchain.compile_all(commands)]
+        # Joined, as much of a file's time goes into the headers.
+        units = [toolchain.join_sources(sources[i::2], CSRC, objects / f"{i}.cu") for i in (0, 1)]
+        units = {objects / f"{unit.stem}.o": unit for unit in [*units, HERE / "device.cpp"]}
+        units[folder / "rank.o"] = rank
+        built = toolchain.compile_all({o: [*compiler(), *flags, s] for o, s in units.items()})
+        linker = [*toolchain.compiler("CXX", "c++"), *flags, *built]
         return toolchain.link_library(linker, folder / "libcuda_on_host.so")
 
 

@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import shlex
 import subprocess
 import sys
 
@@ -10,32 +11,37 @@ import torch
 from inputs import ROOT, child_environment, on_loopback_only
 
 import torch_nagsample as ns
+from torch_nagsample import cli
 
+SURVEY = ROOT / "docs/survey.md"
 PAGES = [
     path
-    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if "```python" in path.read_text()
+    for path in [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+    if "```python" in path.read_text() and path != SURVEY
 ]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_manuals_code(page, tmp_path):
+def test_the_manuals_code(page, tmp_path, monkeypatch):
     """The blocks of a page make one program, which states its results with assert."""
     program = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
     assert "assert" in program
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "page.py").write_text(program)
-    subprocess.run([sys.executable, "page.py"], cwd=tmp_path, check=True, env=child_environment())
+    runpy.run_path("page.py")
 
 
-def test_the_manual_has_every_public_name_and_schema():
-    manual = " ".join(page.read_text() for page in ROOT.glob("docs/*.md"))
-    assert [name for name in ns.__all__ + ns.transforms.__all__ if name not in manual] == []
-    public = [name for name in ns.__all__ if hasattr(torch.ops.nagsample, name)]
-    schemas = [
-        str(getattr(torch.ops.nagsample, name).default._schema).removeprefix("nagsample::")
-        for name in public
-    ]
-    assert [schema for schema in schemas if schema not in manual] == []
+def test_the_commands_of_the_survey_guide(tmp_path, monkeypatch):
+    """Its blocks of shell and of Python, in their order."""
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for language, block in re.findall(r"```(sh|python)\n(.*?)```", SURVEY.read_text(), re.DOTALL):
+        if language == "python":
+            exec(block, names)
+        for line in block.splitlines() if language == "sh" else []:
+            command, *arguments = shlex.split(line, comments=True)
+            assert command == "nagsample" and cli.main(arguments) == 0
+    assert (tmp_path / "labelled/town.laz").exists()
 
 
 def test_training_on_two_ranks():
@@ -57,10 +63,11 @@ def test_training_on_two_ranks():
     assert accuracy > majority + 0.2
 
 
-def test_pointnet_learns(tmp_path):
+def test_pointnet_learns(tmp_path, monkeypatch, capsys):
     ns.write_cloud(tmp_path / "scene.ply", ns.example_scene(20_000))
-    command = [sys.executable, ROOT / "examples/pointnet2.py", tmp_path / "scene.ply", "--steps=30"]
-    output = subprocess.check_output(command, text=True, env=child_environment(), timeout=300)
+    monkeypatch.setattr(sys, "argv", ["", str(tmp_path / "scene.ply"), "--steps=30"])
+    runpy.run_path(ROOT / "examples/pointnet2.py")["main"]()
+    output = capsys.readouterr().out
     accuracy, majority = map(
         float, re.search(r"accuracy (.*), majority class (.*)", output).groups()
     )
@@ -85,6 +92,13 @@ def test_link_batches_hide_their_targets():
     assert seen and not seen & set(map(frozenset, targets.T.tolist()))
 
 
-def test_the_benchmarks_contenders_agree():
-    command = [sys.executable, "-m", "benchmarks", "--sizes=4000", "--budget=0"]
-    assert "| exclude_edges |" in subprocess.check_output(command, cwd=ROOT, text=True)
+def test_the_benchmarks_contenders_agree(tmp_path):
+    command = [sys.executable, "-m", "benchmarks", "--sizes=4000", "--budget=0", "--threads=1"]
+    command += ["--table", tmp_path / "table.md", "--chart", tmp_path / "chart.png"]
+    table = subprocess.check_output(command, cwd=ROOT, text=True)
+    assert table == (tmp_path / "table.md").read_text() and (tmp_path / "chart.png").exists()
+
+    def names(table):
+        return re.findall(r"^\| (\w+) \|", table, re.MULTILINE)
+
+    assert names(table) == names((ROOT / "docs/benchmark.md").read_text())

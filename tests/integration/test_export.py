@@ -10,7 +10,7 @@ import pytest
 import torch
 from calls import NAMES, PUBLIC, RANDOM, calls, operator
 from checks import assert_equal, assert_same, listed
-from inputs import ROOT, child_environment
+from inputs import ROOT, child_environment, mostly_thorough
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map
 
@@ -114,9 +114,11 @@ WAYS = {
     "compile": lambda module, *example: torch.compile(module, fullgraph=True),
     "export": lambda module, *example: program(module, *example).module(),
 }
+# "compile" runs a C++ compiler.
+CHEAP_WAYS = mostly_thorough(WAYS, quick=["script", "freeze", "export"])
 
 
-@pytest.mark.parametrize("trains", [False, True])
+@pytest.mark.parametrize("trains", mostly_thorough([False, True], quick=[False]))
 @pytest.mark.parametrize("way", WAYS)
 def test_two_calls_stay_two_draws(way, trains):
     x = torch.ones(2, requires_grad=trains)
@@ -188,7 +190,7 @@ def prepared(way, module, example):
     return program(module, example, dynamic=True).module()
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", CHEAP_WAYS)
 def test_the_chain_survives(way):
     module = prepared(way, ns.nn.TrainingChain(*steps()), flat(scenes()[0]))
     for scene in scenes():
@@ -212,7 +214,7 @@ def test_opcheck_of_the_chain(form):
 
 
 @pytest.mark.parametrize("mode", ["mean", "last"])
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", CHEAP_WAYS)
 def test_grid_sampling_survives(way, mode):
     settings = {"size": 2.0, "quantize_coords": True, "mode": mode, "hist_key": "y", "hist_size": 4}
     clouds = [scene[0] for scene in scenes()]
@@ -238,7 +240,7 @@ torch.save(results, folder + "/output.pt")
 """
 
 
-@pytest.mark.parametrize("name", ["chain", "grid"])
+@pytest.mark.parametrize("name", mostly_thorough(["chain", "grid"], quick=["chain"]))
 def test_saved_modules_load_in_a_new_process(tmp_path, name):
     module = (
         ns.nn.TrainingChain(*steps()) if name == "chain" else ns.nn.GridSampling3D(2, mode="last")

@@ -9,10 +9,10 @@ import time
 
 import pytest
 import torch
-from inputs import ROOT
+from inputs import ROOT, mostly_thorough
 
 from torch_nagsample import _C, _library
-from torch_nagsample._build import cuda_library, targets, toolchain
+from torch_nagsample._build import binding, cuda_library, targets, toolchain
 
 USE = "import torch, torch_nagsample as ns; print(ns.group_by(torch.tensor([1, 0]))[1].tolist())"
 
@@ -57,6 +57,26 @@ def test_avx2_can_be_turned_off():
     )
 
 
+# Takes its time, and gives the object that the real compiler has made of the same sources.
+COPYING_COMPILER = """#!/bin/sh
+case " $* " in *" -c "*) ;; *) exec c++ "$@" ;; esac
+for target; do :; done
+sleep 1 && cp "$BUILT" "$target" && echo "object: " > "${target%.o}.d"
+"""
+
+
+@pytest.fixture(params=mostly_thorough(["copying", "real"], quick=["copying"]))
+def compiler(request, tmp_path):
+    if request.param == "real":
+        # Optimising the binding would double the test's time, and is not what it is about.
+        return {"CXX": """sh -c 'exec c++ "$@" -O0' c++"""}
+    script = tmp_path / "compiler"
+    script.write_text(COPYING_COMPILER)
+    script.chmod(0o755)
+    built = binding.compile_unit(ROOT / "csrc", ROOT / "build/objects/ops")
+    return {"CXX": str(script), "BUILT": str(built)}
+
+
 @pytest.fixture
 def unbound(tmp_path):
     """Starts Python on a copy of the package that was built for no torch."""
@@ -67,9 +87,7 @@ def unbound(tmp_path):
     )
 
     def start(code=USE, **extra):
-        environment = {**os.environ, "NAGSAMPLE_CACHE": str(tmp_path / "cache")}
-        # Optimising the binding would double the test's time, and is not what it is about.
-        environment |= {"CXX": """sh -c 'exec c++ "$@" -O0' c++""", **extra}
+        environment = {**os.environ, "NAGSAMPLE_CACHE": str(tmp_path / "cache"), **extra}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         return subprocess.Popen(
             [sys.executable, "-c", code],
@@ -82,18 +100,24 @@ def unbound(tmp_path):
     return start
 
 
-def test_without_a_compiler_the_error_says_what_to_install(unbound):
-    assert "apt-get install build-essential" in unbound(CXX="no-such-compiler").communicate()[1]
+def test_a_build_for_another_torch_says_so_and_what_to_do(unbound, tmp_path):
+    other = tmp_path / "torch_nagsample/_native/torch-2.4.1+cpu-38b96d33-abi0"
+    other.mkdir()
+    said = unbound(CXX="no-such-compiler").communicate()[1].partition("ImportError")[2]
+    assert f"built for torch 2.4.1+cpu, and this is torch {torch.__version__}" in said
+    assert "apt-get install build-essential" in said and "torch==2.4.1+cpu" in said
 
 
-def test_the_binding_is_built_once_after_a_kill_and_under_concurrent_imports(unbound, tmp_path):
-    killed = unbound()
+def test_the_binding_is_built_once_after_a_kill_and_under_concurrent_imports(
+    unbound, compiler, tmp_path
+):
+    killed = unbound(**compiler)
     while not list(tmp_path.glob("cache/*/objects/binding.cpp")):
         assert killed.poll() is None
         time.sleep(0.05)
     os.killpg(killed.pid, signal.SIGKILL)
     killed.communicate()
-    outputs = [process.communicate() for process in [unbound(), unbound()]]
+    outputs = [process.communicate() for process in [unbound(**compiler), unbound(**compiler)]]
     assert [out for out, _ in outputs] == ["[1, 0]\n"] * 2
     assert sum("building its binding" in err for _, err in outputs) == 1
     assert not list(tmp_path.glob("cache/*partial*"))

@@ -11,7 +11,7 @@ import pytest
 import torch
 from calls import NAMES, POOLED, calls, operator
 from checks import assert_equal
-from inputs import child_environment, ints
+from inputs import child_environment, ints, mostly_thorough
 
 import torch_nagsample as ns
 from torch_nagsample._build import toolkit
@@ -70,13 +70,13 @@ PLANTED = {
 }
 
 
-@pytest.mark.parametrize("fault", PLANTED)
+@pytest.mark.parametrize("fault", mostly_thorough(PLANTED, quick=["a host read", "loop order"]))
 def test_a_planted_fault_fails_on_the_host(tmp_path, fault):
     right, wrong, symptom = PLANTED[fault]
-    source = (cuda_on_host.CSRC / "cuda/primitives/rank.cu").read_text()
+    source = cuda_on_host.RANK.read_text()
     assert right in source
     (tmp_path / "rank.cu").write_text(source.replace(right, wrong))
-    library = cuda_on_host.build(tmp_path, [tmp_path / "rank.cu"])
+    library = cuda_on_host.build(tmp_path, tmp_path / "rank.cu")
     done = subprocess.run(
         [sys.executable, "-c", CHECK, library],
         capture_output=True,

@@ -181,8 +181,11 @@ def test_histogram_finds_a_stray_label_in_any_slice_of_a_huge_group(backend, pla
         ns.histogram(labels, ints([0] * 5000), 3)
 
 
-@pytest.mark.parametrize("objects", [[-(2**63), -1, 0, 5, 2**62, *range(30)], [-1, 0, 2]])
+@pytest.mark.parametrize(
+    "objects", [[-(2**63), -1, 0, 5, 2**62, *range(30)], [-1, 0, 2], range(-3, 61), range(-70, 70)]
+)
 def test_instance_overlaps(backend, rng, objects):
+    """The spans of the objects call for a sort, a table, and bitmaps of one word and of three."""
     n = length(rng)
     index = inputs.index(rng, n).tolist()
     obj = rng.choice(objects, n).tolist()

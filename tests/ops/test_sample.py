@@ -73,6 +73,13 @@ def test_random_subset_equals_its_twin(backend, n, k):
         assert_equal(ns.random_subset(n, k, seed, device()), twins.subset(seed, 0, n, min(n, k)))
 
 
+@pytest.mark.parametrize("spread", [2, 100, 250])
+def test_random_subset_follows_repeated_proposals(backend, spread):
+    """With so many steps, even a sparse subset has repeats."""
+    n, k = 4000 * spread + 37, 4000
+    assert_equal(ns.random_subset(n, k, 3, device()), twins.subset(3, 0, n, k))
+
+
 def test_draws_are_stable_across_releases(backend):
     assert twins.draw(0, 0) == 0xE220A8397B1DCDAF  # SplitMix64's published first output.
     assert_equal(ns.random_subset(1000, 4, 42, device()), [83, 385, 603, 919])

@@ -49,7 +49,8 @@ def run_driver(name, flags):
         ]
     )
     # ThreadSanitizer cannot map its shadow memory under the widest address randomisation.
-    subprocess.run(["setarch", os.uname().machine, "-R", program], check=True)
+    said = toolchain.run(["setarch", os.uname().machine, "-R", program])
+    print(said.splitlines()[-1])
 
 
 def run_property_tests():

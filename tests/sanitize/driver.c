@@ -1,9 +1,12 @@
 /* Runs every C kernel on real threads: with each of its allocations failing in turn, then from
  * several callers at once, with memory from the pool. It knows no Python, so ThreadSanitizer and
- * LeakSanitizer see the kernels alone. */
+ * LeakSanitizer see the kernels alone. It prints a digest of each call's results, by which builds
+ * are compared. */
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/random.h"
 #include "ops/blocks.h"
@@ -15,6 +18,7 @@ struct ns_result {
 };
 
 static _Thread_local void *blocks[MOST_BLOCKS];
+static _Thread_local size_t result_bytes[MOST_BLOCKS];
 static _Thread_local int allocations, failing;
 static _Thread_local bool is_pooled;
 
@@ -26,7 +30,19 @@ static void *scratch(ns_context *context, int64_t count, size_t item_bytes) {
 }
 
 static void *result(ns_context *context, ns_result *made, int64_t rows) {
-    return scratch(context, rows, made->row_bytes);
+    void *data = scratch(context, rows, made->row_bytes);
+    /* Some rows are wider here than the kernel needs. */
+    if (data) memset(data, 0, result_bytes[allocations] = (size_t)rows * made->row_bytes);
+    return data;
+}
+
+static uint64_t digest_of_results(void) {
+    uint64_t digest = 0;
+    for (int i = 0; i < MOST_BLOCKS; i++) {
+        for (size_t at = 0; at < result_bytes[i]; at++)
+            digest = ns_draw(digest, ((const uint8_t *)blocks[i])[at]);
+    }
+    return digest;
 }
 
 static void release(ns_context *context, void *data) {
@@ -65,13 +81,15 @@ static _Thread_local ns_context context = {.scratch = scratch,
                                            .grain = 1};
 
 /* Whether the call is to be made again, with the next allocation failing. */
-static bool goes_on(ns_status status, int line) {
+static bool goes_on(ns_status status, const char *kernel, int line) {
     bool failed = failing <= allocations;
     if (status != (failed ? NS_NO_MEMORY : NS_OK)) {
         printf("line %d: status %d with allocation %d failing: %s\n", line, status, failing,
                context.error);
         exit(1);
     }
+    if (!failed && !is_pooled) printf("%s %016" PRIx64 "\n", kernel, digest_of_results());
+    memset(result_bytes, 0, sizeof result_bytes);
     for (int i = 0; i < MOST_BLOCKS; i++) release(&context, blocks[i]);
     allocations = 0;
     if (!is_pooled) failing = failed ? failing + 1 : 1;
@@ -79,7 +97,7 @@ static bool goes_on(ns_status status, int line) {
 }
 
 #define CHECK(kernel, ...)                                                                         \
-    while (goes_on(ns_cpu_backend()->kernel(&context, __VA_ARGS__), __LINE__))
+    while (goes_on(ns_cpu_backend()->kernel(&context, __VA_ARGS__), #kernel, __LINE__))
 
 static int64_t groups[N], few[N], wide[N], nodes[N], all[N], parents[N], clumps[N];
 static int64_t pointers[GROUPS + 1];
@@ -133,6 +151,8 @@ static void *call_kernels(void *pooled) {
           (ns_overlaps){one, one, one, one});
     CHECK(instance_overlaps, index, ids, labels, labels, NS_INFER,
           (ns_overlaps){one, one, one, one});
+    CHECK(instance_overlaps, index, index, labels, labels, NS_INFER,
+          (ns_overlaps){one, one, one, one});
     /* Five groups, so these slice their input. */
     CHECK(group_by, labels, NS_INFER, one, one);
     CHECK(aggregate, xyz, labels, NS_INFER, NS_MIN, three);
@@ -147,6 +167,7 @@ static void *call_kernels(void *pooled) {
     CHECK(sample_counts, index, (ns_quota){9, 1}, one);
     CHECK(random_subset, INT64_MAX, 99, 0, one);
     CHECK(random_subset, N, N - 99, 0, one);
+    CHECK(random_subset, (int64_t)250 * N, N, 0, one);
     CHECK(weighted_sample, weights, 99, 0, one);
     CHECK(node_weights, N, index, labels, false, one);
     CHECK(random_bits, N, 0, one);

@@ -47,11 +47,13 @@ def build(root: Path, folder: Path, version: str) -> None:
         _build_info(csrc, objects, folder, facts)
     binding.copy_sources(csrc, native / "src")
     sources = sorted(path for path in (native / "src").rglob("*") if path.is_file())
-    (native / "build_id").write_text(
-        toolchain.digest([library, *cuda_library.files(native), *sources])
-    )
-    for stale in native.glob("torch-*"):
-        shutil.rmtree(stale)
+    stamp = native / "build_id"
+    build_id = toolchain.digest([library, *cuda_library.files(native), *sources])
+    # Bindings for other versions of torch stay while they fit the kernels.
+    if not stamp.exists() or stamp.read_text() != build_id:
+        for stale in native.glob("torch-*"):
+            shutil.rmtree(stale)
+    stamp.write_text(build_id)
     if bound:
         binding.link(bound.result(), library, native / binding.torch_tag())
         cuda.check_that_it_loads(native)

@@ -146,6 +146,15 @@ def _unit(data: Data) -> str:
     return system.axis_info[0].unit_name if system else ""
 
 
+def _panel_height(pos: Tensor, window: Window) -> float:
+    """Less than its width for a wide scene, which would otherwise float far below its title."""
+    corners = pos[:, :2] if window is None else pos.new_tensor(window).view(2, 2)
+    if len(corners) == 0:
+        return _PANEL_INCHES
+    width, height = corners.amax(0) - corners.amin(0)
+    return _PANEL_INCHES * float((height / width).nan_to_num(1).clamp(0.4, 1))
+
+
 def draw(
     path: Path,
     title: str,
@@ -165,7 +174,7 @@ def draw(
     by = by or ("colour" if has_colours else "label" if points.y is not None else "height")
     count = 1 if sample is None else 2
     figure = require("matplotlib.figure", "plot").Figure(
-        (_PANEL_INCHES * count, _PANEL_INCHES + 0.6), dpi=120, layout="constrained"
+        (_PANEL_INCHES * count, _panel_height(pos, window) + 0.6), dpi=120, layout="constrained"
     )
     panels = figure.subplots(1, count, sharex=True, sharey=True, squeeze=False)[0]
     # A file's name is text, though it may hold dollar signs.
