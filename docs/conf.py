@@ -12,6 +12,7 @@ exclude_patterns = ["_templates"]
 templates_path = ["_templates"]
 default_role = "code"
 myst_heading_anchors = 3
+smartquotes = False
 
 html_theme, html_title = "furo", f"{project} {release}"
 html_show_copyright = False

@@ -29,12 +29,13 @@ class Hooks(ctypes.Structure):
     ]
 
 
-HOOKS = Hooks.in_dll(ctypes.CDLL(str(ns.library_path())), "nagsample_hooks")
+BINDING = ctypes.CDLL(str(ns.library_path()))
+HOOKS = Hooks.in_dll(BINDING, "nagsample_hooks")
 
 
 def set_threads(count):
     """Old versions of torch.set_num_threads also rebuild a pool that spins, which takes long."""
-    ctypes.CDLL(None).omp_set_num_threads(count)
+    BINDING.omp_set_num_threads(count)
     assert torch.get_num_threads() == count
 
 

@@ -123,7 +123,7 @@ class NAG(Movable):
 
     @property
     def level_ratios(self) -> dict[str, float]:
-        """How many times larger each level is than the next, under keys like "|P_0| / |P_1|"."""
+        """How many times larger each level is than the next, under keys like `|P_0| / |P_1|`."""
         sizes = self.num_points
         return {
             f"|P_{i}| / |P_{i + 1}|": below / above if above else float("nan")

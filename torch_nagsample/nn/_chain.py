@@ -70,6 +70,7 @@ class TrainingChain(torch.nn.Module):
     def forward(
         self, levels: list[dict[str, Tensor]], start_i_level: int = 0
     ) -> list[dict[str, Tensor]]:
+        """The sampled levels, of which the first is level `start_i_level`."""
         kinds = [_flat.find_kinds(level) for level in levels]
         if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only a plain test)
             if torch.compiler.is_compiling():

@@ -42,6 +42,7 @@ class GridSampling3D(torch.nn.Module):
         self.reductions = {"": "mean", **settings.reductions}
 
     def forward(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        """The voxels' tensors, from the points'."""
         if "edge_index" in tensors and tensors["edge_index"].numel() > 0:
             raise ValueError("GridSampling3D cannot merge edges; remove them first")
         settings = GridSettings(

@@ -117,12 +117,14 @@ class NeighborSampler(BaseSampler):
         return out.to_bidirectional() if self.subgraph_type == "bidirectional" else out
 
     def sample_from_nodes(self, index: Any, **_: Any) -> SamplerOutput:
+        """What `NodeLoader` calls for each batch."""
         _refuse(input_time=index.time is not None)
         out = self._sample(index.node)
         out.metadata = index.input_id, None
         return out
 
     def sample_from_edges(self, index: Any, neg_sampling: Any = None) -> SamplerOutput:
+        """What `LinkLoader` calls for each batch."""
         _refuse(edge_label_time=index.time is not None)
         ends, label, count = {"src": index.row, "dst": index.col}, index.label, len(index.row)
         is_triplet = neg_sampling is not None and neg_sampling.is_triplet()
