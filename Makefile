@@ -4,7 +4,8 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -q
 TRIALS ?= 1
 ARM := aarch64-linux-gnu
-ARM_PYTHON := qemu-aarch64 -L /usr/$(ARM) $(CURDIR)/build/arm/bin/python
+# Without SVE, with which NumPy's products of matrices are wrong in qemu 7.
+ARM_PYTHON := qemu-aarch64 -cpu neoverse-n1 -L /usr/$(ARM) $(CURDIR)/build/arm/bin/python
 C_FILES = $(shell git ls-files -co --exclude-standard '*.c' '*.h' '*.cpp' '*.cu' '*.cuh')
 
 # Compiling for CUDA takes minutes, and is of no use to these targets without a GPU.

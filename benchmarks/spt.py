@@ -20,6 +20,7 @@ import torch_nagsample as ns
 from torch_nagsample.spt import accelerate
 
 ROUNDS = 7
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def median_seconds(work: Callable[[], Any], rounds: int) -> tuple[float, Any]:
@@ -28,7 +29,7 @@ def median_seconds(work: Callable[[], Any], rounds: int) -> tuple[float, Any]:
         torch.manual_seed(seed)
         start = time.perf_counter()
         result = work()
-        if torch.cuda.is_available():
+        if DEVICE == "cuda":
             torch.cuda.synchronize()
         times.append(time.perf_counter() - start)
     return statistics.median(times), result
@@ -40,13 +41,16 @@ def settings_of(folder: Path) -> Any:
 
     OmegaConf.register_new_resolver("eval", eval)  # As SPT's own scripts do.
     with hydra.initialize_config_dir(str(folder.resolve() / "configs"), version_base="1.2"):
-        return hydra.compose("train.yaml", ["experiment=semantic/dales"]).datamodule
+        settings = hydra.compose("train.yaml", ["experiment=semantic/dales"]).datamodule
+    for step in settings.pre_transform:
+        if step.get("params", {}).get("device") == "cuda":
+            step.params.device = DEVICE
+    return settings
 
 
 def measure(src: Any, settings: Any, cloud: ns.Data, path: Path) -> dict[str, float]:
     """Batches are made of the first hierarchy that was saved in `path`."""
     lists = src.transforms.instantiate_datamodule_transforms(settings)
-    device = "cuda" if torch.cuda.is_available() else "cpu"
     classes = cloud.y.unique(return_inverse=True)[1].clamp(max=settings.num_classes)
     intensity = cloud.intensity / cloud.intensity.max()
     raw = src.data.Data(pos=cloud.pos.float().clone(), y=classes, intensity=intensity)
@@ -63,7 +67,7 @@ def measure(src: Any, settings: Any, cloud: ns.Data, path: Path) -> dict[str, fl
     def batch(stage: str) -> Any:
         keys = {"keys_low": settings.point_load_keys, "keys": settings.segment_load_keys}
         items = src.data.NAGBatch.from_nag_list([src.data.NAG.load(str(path), **keys)])
-        return lists[f"on_device_{stage}_transform"](items.to(device))
+        return lists[f"on_device_{stage}_transform"](items.to(DEVICE))
 
     for stage, name in [("train", "training"), ("val", "validation")]:
         seconds = median_seconds(lambda stage=stage: batch(stage), ROUNDS)[0]

@@ -243,7 +243,7 @@ def test_a_voxel_is_one_of_its_pulses(rng, a):
     voxels = T.GridSampling3D(20)(T.SaveNodeIndex("sub")(cloud))
     keys = set(cloud._keys_of("node")) - {"pos", "intensity"}
     for i, members in enumerate(voxels.sub.points.split(voxels.sub.sizes.tolist())):
-        is_it = torch.stack([cloud[key][members] == voxels[key][i] for key in keys]).all(0)
+        is_it = np.all([cloud[k].numpy()[members.numpy()] == voxels[k].numpy()[i] for k in keys], 0)
         assert is_it.any() and voxels.y[i] == cloud.y[members].bincount().argmax()
 
 

@@ -82,7 +82,9 @@ def test_malformed_input_is_an_error_or_has_one_answer(backend, name, trials):
     """The cross-check compares both with the C kernels', and the sanitizers watch the memory."""
     leaves, layout = tree_flatten(calls()[name])
     rng, refused = np.random.default_rng(1), 0
-    for _ in range(20 + 10 * trials):
+    for tried in range(120):
+        if refused and tried >= 20 + 10 * trials:
+            break
         spoilt, at = list(leaves), rng.integers(len(leaves))
         spoilt[at] = spoil(rng, leaves[at])
         try:

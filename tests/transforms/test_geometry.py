@@ -55,14 +55,10 @@ def test_each_step_moves_all_levels_by_one_matrix(backend, rng, dtype):
             assert_same(level, given)
 
 
-def seeds(trials):
-    return range(500 + 350 * trials)
-
-
 @pytest.mark.parametrize("legacy", [False, True])
-def test_the_draws_of_a_rotation(legacy, trials):
+def test_the_draws_of_a_rotation(legacy):
     step = T.RandomTiltAndRotate(9, 80, legacy=legacy)
-    matrices = torch.stack([matrix_of(step, seed) for seed in seeds(trials)])
+    matrices = torch.stack([matrix_of(step, seed) for seed in range(4000)])
     assert (matrices @ matrices.mT - torch.eye(3)).abs().max() < 1e-6
     axes = (matrices - matrices.mT)[:, [1, 2, 0], [2, 0, 1]] / 2
     angles = (axes.norm(dim=1).asin() * axes[:, 2].sign()).rad2deg()
@@ -72,14 +68,14 @@ def test_the_draws_of_a_rotation(legacy, trials):
     assert_fits(((leans * 4).long() @ t([4, 1])).tolist(), uniform(range(16)))
 
 
-def test_the_draws_of_scales_and_flips(trials):
+def test_the_draws_of_scales_and_flips():
     def cells(step):
-        factors = torch.stack([matrix_of(step, seed).diag() for seed in seeds(trials)])
+        factors = torch.stack([matrix_of(step, seed).diag() for seed in range(4000)])
         return (((factors - 0.7) / 0.2).long() @ t([9, 3, 1])).tolist()
 
     assert set(cells(T.RandomAnisotropicScale(0.3))) == {0, 13, 26}
     assert_fits(cells(T.RandomAnisotropicScale(0.3, legacy=False)), uniform(range(27)))
-    signs = [int(matrix_of(T.RandomAxisFlip(1, 0.1), seed)[1, 1]) for seed in seeds(trials)]
+    signs = [int(matrix_of(T.RandomAxisFlip(1, 0.1), seed)[1, 1]) for seed in range(4000)]
     assert_fits(signs, {-1: 0.1, 1: 0.9})
 
 
