@@ -101,10 +101,11 @@ build: .venv/requirements
 	@cmp -s pyproject.toml .venv/installed || { \
 		$(BIN)/pip install -q --no-build-isolation --no-deps -e . && cp pyproject.toml .venv/installed; }
 
+# pip would compile to bytecode on one core. A few files are for a newer Python, and fail.
 .venv/requirements: requirements-dev.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q --no-compile -r $<
-	-$(BIN)/python -m compileall -qq -j0 .venv/lib
+	$(BIN)/python -m compileall -qq -j0 .venv/lib || true
 	touch $@
 
 .venv/lint .venv/docs .venv/release: .venv/%: requirements-%.txt .venv/requirements
