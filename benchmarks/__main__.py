@@ -16,6 +16,8 @@ from .variants import VARIANTS
 from .workloads import SHAPES
 
 SIZES = [1e3, 1e4, 1e5, 1e6]
+# Its workers take 6 GB between them.
+FOR_SWEEPS = ["loader_8_batches"]
 
 
 def run(
@@ -69,7 +71,7 @@ def parse() -> argparse.Namespace:
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in known]:
         parser.error(f"there is no case {unknown[0]}")
-    options.names = options.names or known
+    options.names = options.names or [x for x in known if options.sweep or x not in FOR_SWEEPS]
     if options.budget is None:
         options.budget = 0.5 if options.sweep else 0.05
     return options

@@ -120,13 +120,15 @@ def laz_to_labelled_laz(n: int) -> Contest:
         return labels.sum()
 
     def by_laspy(laspy: Any) -> Tensor:
-        file = laspy.read(source)
+        backends = laspy.LazBackend
+        codec = backends.LazrsParallel if torch.get_num_threads() > 1 else backends.Lazrs
+        file = laspy.read(source, laz_backend=codec)
         pos = torch.tensor(file.xyz)
         cells = baseline.grid_cluster((pos / 0.3).round(), pos.new_ones(3))
         voxel = cells.unique(return_inverse=True)[1]
         labels = (baseline.reduce(pos[:, 2:], voxel, "mean")[:, 0] > 3).long()[voxel]
         file.classification = labels.numpy()
-        file.write(target)
+        file.write(target, laz_backend=codec)
         return labels.sum()
 
     return Contest(ours, None, peers("cpu", laspy=by_laspy), 2 * source.stat().st_size, 0.01)

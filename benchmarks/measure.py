@@ -6,6 +6,7 @@ import re
 import statistics
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,6 +64,21 @@ def _first_run(work: Work, device: str) -> tuple[torch.Tensor, int, float]:
     return torch.as_tensor(results[0]), peak - before, seconds
 
 
+def _take_turns(
+    works: dict[str, Work], seeds: list[int], device: str
+) -> Iterator[tuple[str, float]]:
+    if "pykdtree" not in works:
+        works["ours"]()
+        for seed, (name, work) in itertools.product(seeds, works.items()):
+            yield name, _seconds(work, device, seed)
+        return
+    # Its OpenMP threads and torch's spin for a while after a call, and would slow each other.
+    for name, work in works.items():
+        time.sleep(0.02)
+        work()
+        yield from ((name, _seconds(work, device, seed)) for seed in seeds)
+
+
 def measure(
     contest: Contest, device: str, threads: list[int], budget: float, times_all: bool = True
 ) -> Figures:
@@ -99,9 +115,8 @@ def measure(
     for seeds in torch.arange(rounds).tensor_split(3):
         for count in threads:
             torch.set_num_threads(count)
-            contest.ours()
-            for seed, (name, work) in itertools.product(seeds.tolist(), works.items()):
-                times[count][name].append(_seconds(work, device, seed))
+            for name, seconds in _take_turns(works, seeds.tolist(), device):
+                times[count][name].append(seconds)
     medians = {
         count: {name: statistics.median(runs) for name, runs in by_name.items()}
         for count, by_name in times.items()

@@ -102,3 +102,10 @@ def test_the_benchmarks_contenders_agree(tmp_path):
         return re.findall(r"^\| (\w+) \|", table, re.MULTILINE)
 
     assert names(table) == names((ROOT / "docs/benchmark.md").read_text())
+
+
+@pytest.mark.thorough
+def test_a_sweep():
+    command = [sys.executable, "-m", "benchmarks", "--sweep", "loader_8_batches", "--budget=0"]
+    table = subprocess.check_output([*command, "--sizes", "1e3", "1e4"], cwd=ROOT, text=True)
+    assert "| loader_8_batches | scan |" in table and "Tenfold" in table
