@@ -177,6 +177,17 @@ def test_a_second_run_on_files(run, suffix):
     assert "--force replaces them" in run("voxelize", "in", "out", "--size", 99)
 
 
+@pytest.mark.parametrize("line", [["voxelize"], ["build"], ["build", "--tile", 1000]])
+def test_an_older_survey_with_the_same_names_replaces_the_outputs(run, line):
+    for folder, count in [("first", 50), ("second", 60)]:
+        Path(folder).mkdir()
+        ns.write_cloud(f"{folder}/a.laz", ns.example_scene(count))
+    run(*line, "first", "out", "--size", 1)
+    run(*line, "second", "fresh", "--size", 1)
+    assert "are replaced" in run(*line, "second", "out", "--size", 1)
+    assert contents("out") == contents("fresh")
+
+
 def test_a_bad_file_or_another_crs_among_tiles(run, survey):
     run("build", "in", "out", *TILES)
     before = contents("out")

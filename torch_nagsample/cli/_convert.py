@@ -41,10 +41,19 @@ def _read(conversion: Conversion, source: Path, name: str) -> tuple[Data, dict[s
     return cloud, fingerprint.entry(name, first_id=0)
 
 
+def _recipe(conversion: Conversion, source: Path) -> dict[str, Any]:
+    """By content, as another survey may have older files of the same names."""
+    return dataclasses.asdict(conversion) | {"input": _recipes.checksum_of(source)}
+
+
 def _convert(
-    conversion: Conversion, source: Path, name: str, target: Path, is_alone: bool = False
+    conversion: Conversion,
+    source: Path,
+    name: str,
+    target: Path,
+    recipe: dict[str, Any],
+    is_alone: bool = False,
 ) -> str:
-    recipe = dataclasses.asdict(conversion) | {"input": _recipes.checksum_of(source)}
     cloud, entry = _read(conversion, source, name)
     points, result = cloud.num_nodes, conversion.voxels(cloud)
     del cloud
@@ -62,13 +71,10 @@ def _convert(
 
 
 def _update(conversion: Conversion, source: Path, name: str, target: Path, force: bool) -> Fate:
-    recipe = dataclasses.asdict(conversion)
-    # A source that has not been touched since need not be read.
-    if not force and target.exists() and source.stat().st_ctime_ns >= target.stat().st_mtime_ns:
-        recipe["input"] = _recipes.checksum_of(source)
+    recipe = _recipe(conversion, source)
     fate = _recipes.fate_of(target, recipe, force)
     if fate in (Fate.WRITTEN, Fate.REPLACED):
-        _convert(conversion, source, name, target)
+        _convert(conversion, source, name, target, recipe)
     return fate
 
 
@@ -111,9 +117,10 @@ def run(options: Namespace) -> int:
     source.stat()
     _files.check_suffix(target, conversion.makes_nags)
     _files.check_free(target, options.force)
+    recipe = _recipe(conversion, source)
     try:
         with Runner(1, options.ray) as runner:
-            job = partial(_convert, conversion, source, source.name, target, is_alone=True)
+            job = partial(_convert, conversion, source, source.name, target, recipe, is_alone=True)
             texts, errors = runner.run({source: job}, "file")
     finally:
         discard_partial_files([target])

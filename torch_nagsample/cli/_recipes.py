@@ -48,12 +48,11 @@ def checksum_of(path: Path) -> int:
 
 
 def fate_of(target: Path, recipe: dict[str, Any], force: bool, may_replace: bool = True) -> Fate:
-    """Only the entries of `recipe` are compared."""
     if force or not target.exists():
         return Fate.WRITTEN
     if (noted := recipe_of(target)) is None:
         return Fate.KEPT
-    if all(noted.get(key) == value for key, value in recipe.items()):
+    if noted == recipe:
         return Fate.DONE
     return Fate.REPLACED if may_replace else Fate.KEPT
 

@@ -50,8 +50,7 @@ NS_TASK(count_labels, histogram_job) {
     int64_t bins = job->bins, *counts = ns_table_of(&job->sweep, part, job->counts);
     int64_t cells[NS_SWEEP_BLOCK], cleared = begin;
     NS_FOR_BATCHES(members, &job->sweep, begin, end, part) {
-        /* Rows are cleared as they are reached, so a scan counts into lines that are still cached.
-         */
+        /* Rows are cleared as they are reached, so a scan counts into cached lines. */
         if (cleared < end) {
             int64_t reached = ns_bounds_of_block(members.groups, members.count).high + 1;
             if (reached > cleared)
