@@ -109,9 +109,9 @@ def _scatter(axes: Any, pos: Tensor, paint: _Paint, window: Window, density: int
         axes.figure.colorbar(drawn, ax=axes, label=paint.bar, shrink=0.6)
     patch = require("matplotlib.patches", "plot").Patch
     if handles := [patch(color=colour, label=label) for label, colour in paint.legend.items()]:
-        axes.legend(
-            handles=handles, loc="upper center", bbox_to_anchor=(0.5, -0.09), ncols=5, frameon=False
-        )
+        # The gap is in lines of text, so it clears the axis's labels under a flat panel too.
+        below = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 3.5}
+        axes.legend(handles=handles, ncols=5, frameon=False, **below)
 
 
 def _inside(pos: Tensor, window: Window) -> Tensor:
