@@ -100,7 +100,8 @@ def _add_build(command: Any) -> None:
         type=positive_number,
         nargs="+",
         metavar="SIZE",
-        help="the cells of the levels above the voxels (default: 4, 12 and 36 voxels)",
+        help="the cells of the levels above the voxels, in the file's units "
+        "(default: 4, 12 and 36 times --size)",
     )
     add("--layout", choices=["v2", "v3"], default="v3", help="of Superpoint Transformer's (v3)")
     add(

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import laspy
 import numpy as np
+import pyproj
 import pytest
 import torch
 from inputs import child_environment
-from surveys import absolute, geotiff_keys, make_las
+from surveys import Extra, absolute, geotiff_keys, make_las
 
 import torch_nagsample as ns
 from _nagsample_command import arguments
@@ -113,6 +114,50 @@ def test_a_remapping_is_undone(run, survey, tiles):
     assert set(laspy.read("raw.las")["class"].tolist()) == {-1, 0, 1}
 
 
+def test_floats_are_classes_only_in_the_labels_own_field(run, survey):
+    run("build", "in", "out", "--size", 1, "--remap", "2=0", "5=1", "6=2")
+    line = "label", "in/a.las", "out", "x.las", "--key", "prediction", "--force"
+    predict("out", lambda _, level: torch.full([level.num_nodes], 2.0))
+    for field, value in [([], 6), (["--field", "Classification"], 6), (["--field", "h"], 2)]:
+        run(*line, *field)
+        assert set(laspy.read("x.las")["h" if "h" in field else "classification"][7:]) == {value}
+    predict("out", lambda _, level: torch.full([level.num_nodes], 0.5))
+    assert "0.5 is no class" in run(*line, status=1)
+
+
+def test_each_file_of_a_tile_is_labelled_in_its_own_field(run, survey):
+    Path("in/a.las").unlink()
+    ns.write_cloud("in/a.ply", ns.Data(pos=torch.tensor(CORNER[None] + 1), y=torch.tensor([2])))
+    run("build", "in", "out", *TILES, "--tile", 100, "--remap", "2=0", "6=1")
+    predict("out", lambda _, level: torch.ones(level.num_nodes).long())
+    run("label", "in", "out", "done", "--key", "prediction")
+    assert set(laspy.read("done/east/b.laz").classification[7:]) == {6}
+    assert ns.read_cloud("done/a.ply", label="label").y.tolist() == [6]
+
+
+@pytest.mark.parametrize("tiles", [[], TILES])
+def test_fields_with_the_names_of_the_way_back(run, tiles):
+    Path("in").mkdir()
+    make_las([CORNER], 6, CORNER, extra=[Extra("core", "u1"), Extra("sub", "u1")], sub=[9]).write(
+        "in/a.las"
+    )
+    run("build", "in", "out", "--size", 1, *tiles)
+    assert "1 points are labelled" in run("label", "in", "out", "done", "--key", "y")
+    assert ns.NAG.load(next(Path("out").iterdir()))[0].sub_.tolist() == [9]
+
+
+def test_a_last_bin_that_passes_for_a_class_is_named(run, survey):
+    line, remap = ["in/a.las", "--force", "--size", 1], ["--remap", "2=0", "5=1", "6=2"]
+    for command, output, options, is_mixed in [
+        ("build", "a.h5", ["--classes", 3, *remap], True),
+        ("build", "tiles", ["--classes", 3, *remap, *TILES], True),
+        ("build", "a.h5", ["--classes", 4, *remap], False),
+        ("voxelize", "a.h5", ["--classes", 8], False),
+        ("voxelize", "a.las", ["--classes", 8], True),
+    ]:
+        assert ("labels outside" in run(command, line[0], output, *line[1:], *options)) == is_mixed
+
+
 def test_labels_from_the_librarys_own_tiles_of_a_ply_file(run):
     ns.write_cloud("a.ply", town := ns.example_scene(500))
     Path("out").mkdir()
@@ -186,6 +231,67 @@ def test_an_older_survey_with_the_same_names_replaces_the_outputs(run, line):
     run(*line, "second", "fresh", "--size", 1)
     assert "are replaced" in run(*line, "second", "out", "--size", 1)
     assert contents("out") == contents("fresh")
+
+
+@pytest.mark.parametrize("line", [["voxelize"], ["build"], ["build", "--tile", 10]])
+def test_outputs_of_other_files_are_kept_and_named(run, line):
+    for day, x in [("first", 1), ("second", 21)]:
+        Path(day).mkdir()
+        make_las([[x, 1, 0]]).write(f"{day}/tile_{x}_0.las")
+    assert "no part" not in run(*line, "first", "out", "--size", 1)
+    before = contents("out")
+    assert "1 earlier outputs are no part of this run" in run(*line, "second", "out", "--size", 2)
+    assert before.items() < contents("out").items()
+
+
+@pytest.mark.parametrize("tiles", [[], ["--tile", 100, "--workers", 1]])
+def test_a_file_without_points_harms_no_other(run, tiles):
+    Path("in").mkdir()
+    ns.write_cloud("in/a.laz", ns.example_scene(200))
+    make_las([]).write("in/empty.laz")
+    run("build", "in", "out", "--preset", "aerial", *tiles)
+    assert all("rgb" in ns.NAG.load(path)[0] for path in Path("out").iterdir())
+    assert "2 written" in run("label", "in", "out", "done", "--key", "y")
+
+
+def two_files(first, second):
+    """Side by side, with these options of `make_las` and these records."""
+    Path("in").mkdir()
+    for name, x, (options, records) in [("a", 9, first), ("b", 10.5, second)]:
+        las = make_las([[x, 5, 0], [x, 5, 0.1]], 1, **options)
+        las.vlrs.extend(records)
+        las.write(f"in/{name}.las")
+
+
+def utm(zone=26910, **keys):
+    return geotiff_keys(model=1, projected=zone, **keys)
+
+
+def test_a_tile_has_any_files_crs_and_averages_no_void(run):
+    voids = {"extra": [Extra("h", "f4", no_data=[-9999])], "h": [5, -9999]}
+    two_files(({"extra": [Extra("h", "f4")]}, []), (voids, [utm()]))
+    assert "no-data values for ['h'] differ" in run("build", "in", "out", *TILES)
+    voxels = ns.NAG.load("out/tile_10_0.h5")[0]
+    assert "h" not in voxels and voxels.las_header["crs_records"]
+
+
+@pytest.mark.parametrize("vertical", [5103, 32767, 4326])
+def test_unknown_heights_hide_no_crs(run, vertical):
+    two_files(({}, [utm(vertical=vertical)]), ({}, [utm(26911, vertical=vertical)]))
+    assert "EPSG:26910" in run("info", "in")
+    assert "tiles need one CRS" in run("build", "in", "out", *TILES, status=1)
+
+
+def test_one_crs_in_two_spellings(run):
+    wkt, datum = pyproj.CRS(26910).to_wkt("WKT1_GDAL"), 'AUTHORITY["EPSG","6269"]'
+    wkt = wkt.replace(datum, f"TOWGS84[0,0,0,0,0,0,0],{datum}").encode()
+    two_files(({}, [utm()]), ({}, [laspy.VLR("LASF_Projection", 2112, "", wkt)]))
+    assert "CRS" not in run("build", "in", "out", *TILES)
+
+
+def test_a_crs_that_cannot_be_compared_is_named(run):
+    two_files(({}, [utm()]), ({}, [utm(32767)]))
+    assert "b.las is not understood" in run("build", "in", "out", *TILES)
 
 
 def test_a_bad_file_or_another_crs_among_tiles(run, survey):

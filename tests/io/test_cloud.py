@@ -104,6 +104,14 @@ def test_colour_scales(tmp_path, kind, row):
     assert (rgb.dtype, rgb.tolist()) == (torch.uint8, [[255, 51, 0]])
 
 
+def test_16_bit_colours_of_a_ply_file_are_kept_or_named(tmp_path):
+    path = ply(tmp_path, f"{XYZ},ushort red,ushort green,ushort blue", "0 0 0 55746 1 300")
+    ns.write_cloud(tmp_path / "b.las", cloud := ns.read_cloud(path))
+    assert ns.read_cloud(tmp_path / "b.las").rgb_raw.tolist() == [[55746, 1, 300]]
+    with pytest.warns(UserWarning, match="low 8 bits"):
+        ns.write_cloud(tmp_path / "b.ply", cloud)
+
+
 def test_float64_where_float32_would_lose_the_scale(tmp_path):
     las = laspy.LasData(laspy.LasHeader())
     las.header.scales = np.full(3, 0.001)

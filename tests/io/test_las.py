@@ -48,11 +48,22 @@ def test_a_round_trip_gives_the_same_bytes(a, b, point_format, count):
     cloud_of(las, a).save(a.with_suffix(".h5"))
     ns.write_cloud(b, ns.Data.load(a.with_suffix(".h5")))
     assert a.read_bytes() == b.read_bytes()
-    # lazrs itself garbles random waveform fields.
-    if not las.point_format.has_waveform_packet:
-        ns.write_cloud(b.with_suffix(".laz"), ns.read_cloud(a))
-        ns.write_cloud(b, ns.read_cloud(b.with_suffix(".laz")))
-        assert a.read_bytes() == b.read_bytes()
+    if point_format in (9, 10):
+        las.scanner_channel[:] = 1
+        las.write(a)
+    ns.write_cloud(b.with_suffix(".laz"), ns.read_cloud(a))
+    ns.write_cloud(b, ns.read_cloud(b.with_suffix(".laz")))
+    assert a.read_bytes() == b.read_bytes()
+
+
+@pytest.mark.parametrize("point_format", [9, 10])
+def test_waveforms_that_lazrs_would_garble_are_refused(rng, a, point_format):
+    cloud = cloud_of(full_las(rng, point_format), a)
+    with pytest.raises(ValueError, match="waveform fields; write a .las"):
+        ns.write_cloud(a.with_suffix(".laz"), cloud)
+    with pytest.raises(ValueError, match="waveform fields; write a .las"):
+        ns.write_labels(a, a.with_suffix(".laz"), cloud.y)
+    assert list(a.parent.iterdir()) == [a]
 
 
 def test_texts_that_are_long_or_not_ascii_and_a_missing_date(a, b):
@@ -130,6 +141,7 @@ def test_colours(a, b):
         ({"model": 2, "geographic": 4326}, "4326"),
         ({"model": 1, "geographic": 4269, "projected": 32767}, None),
         ({"model": 1, "projected": 32632, "unit": 9002}, None),
+        ({"model": 1, "projected": 26910, "vertical": 5103}, None),
     ],
 )
 def test_the_crs_in_a_new_point_format(a, b, keys, code):

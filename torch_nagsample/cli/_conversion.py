@@ -98,9 +98,25 @@ class Conversion:
         reading = Reading(table, self.keys, self.label, self.remap, also=["withheld"])
         if self.makes_nags and self.keys is None:
             reading.fields.pop(RAW_COLORS, None)
+        for key in ("core", "sub"):  # These lead back to the file's points.
+            if self.makes_nags and key in reading.fields:
+                reading.fields[f"{key}_"] = reading.fields.pop(key)
         if self.classes and "y" not in reading.fields:
             raise ValueError("--classes is given, but there are no labels, or --keys leaves y out")
         return reading
+
+    def warn_of_last_bin(self, cloud: Data, is_for_a_cloud_file: bool = False) -> None:
+        """Where the other labels would pass for a class."""
+        if not self.classes or cloud.y is None:
+            return
+        last = self.classes - 1
+        is_class = (is_for_a_cloud_file and not self.remap) or (cloud.y == last).any()
+        if is_class and ((cloud.y < 0) | (cloud.y > last)).any():
+            warnings.warn(
+                f"with --classes {self.classes}, labels outside 0 to {last} count as {last}; it "
+                "needs a bin more than the classes",
+                stacklevel=1,
+            )
 
     def voxels(self, cloud: Data) -> Data:
         if self.preset:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import warnings
 from argparse import Namespace
 from collections.abc import Iterator
 from functools import partial
@@ -53,8 +54,14 @@ def _convert(
     target: Path,
     recipe: dict[str, Any],
     is_alone: bool = False,
-) -> str:
+) -> str | None:
+    """Says what it made. In a folder, a file without points is no failure."""
     cloud, entry = _read(conversion, source, name)
+    if conversion.preset and not cloud.num_nodes and not is_alone:
+        warnings.warn(f"{source} has no points, and so gets no NAG", stacklevel=1)
+        target.unlink(missing_ok=True)
+        return None
+    conversion.warn_of_last_bin(cloud, is_cloud_file(target))
     points, result = cloud.num_nodes, conversion.voxels(cloud)
     del cloud
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -73,9 +80,9 @@ def _convert(
 def _update(conversion: Conversion, source: Path, name: str, target: Path, force: bool) -> Fate:
     recipe = _recipe(conversion, source)
     fate = _recipes.fate_of(target, recipe, force)
-    if fate in (Fate.WRITTEN, Fate.REPLACED):
-        _convert(conversion, source, name, target, recipe)
-    return fate
+    if fate not in (Fate.WRITTEN, Fate.REPLACED):
+        return fate
+    return fate if _convert(conversion, source, name, target, recipe) else Fate.EMPTY
 
 
 def _largest_label(conversion: Conversion, source: Path) -> int:
@@ -104,8 +111,10 @@ def _convert_folder(conversion: Conversion, options: Namespace) -> int:
     finally:
         discard_partial_files(plan.values())
     failed |= errors
+    current, names = set(plan.values()), {str(source.relative_to(folder)) for source in plan}
     if conversion.makes_nags and not failed:
-        _recipes.remove_superseded(_recipes.tiles_in(output, "tile"), set(plan.values()))
+        _recipes.remove_superseded(_recipes.tiles_in(output, "tile"), current, names)
+    _recipes.warn_of_leftovers(folder, output, current, conversion.makes_nags)
     _recipes.report({plan[source]: fate for source, fate in fates.items()}, len(failed))
     return _folders.report_failures(failed)
 

@@ -13,10 +13,11 @@ from torch import Tensor
 from .._errors import naming
 from ..data.nag import NAG
 from ..io._codes import LABEL_CODES, Pairs, as_pairs, to_codes
-from ..io._columns import check_fit, to_array
-from ..io._fields import Reading, label_field
+from ..io._columns import check_fit, misfits, to_array
+from ..io._fields import Reading, find_field, label_field
 from ..io._files import discard_partial_files
 from ..io._provenance import PROVENANCE, Fingerprint
+from ..io._table import Table
 from ..io.cloud import _check_name, _copy_with_field, _opened
 from . import _files, _folders, _recipes
 from ._conversion import withheld_in
@@ -64,7 +65,18 @@ def _answers(path: Path, key: str, level: int | None) -> _Answers:
         border = record.get("border_ids", ids[:0])
         is_core ^= torch.from_numpy(np.isin(ids.numpy(), border.numpy()))
     origin = nag[0]._values.get(LABEL_CODES, {})
+    if "recipe" in record:
+        # The files that meet in a tile may each have another name for their labels.
+        origin = origin | {"field": record["recipe"]["label"]}
     return _Answers(ids.numpy(), to_array(values), is_core.numpy(), "files" in record, origin)
+
+
+def _as_classes(values: np.ndarray) -> np.ndarray:
+    """Of floats, where NaN is none."""
+    values = np.where(np.isnan(values), -1, values)
+    if len(stray := misfits(values, np.dtype(np.int32))):
+        raise ValueError(f"the prediction {stray[0]} is no class; give it a --field of its own")
+    return values.astype(np.int64)
 
 
 class _Labels:
@@ -97,19 +109,20 @@ class _Labels:
         self.values[ids], self.is_set[ids] = np.where(is_set, values, self.values[ids]), is_set
 
 
-def _scan(source: Path) -> tuple[Fingerprint, np.ndarray, str]:
+def _scan(source: Path) -> tuple[Fingerprint, np.ndarray, Table]:
     fingerprint, withheld = Fingerprint(), [np.zeros(0, bool)]
     with _opened(source) as table:
         chunks = fingerprint.of(table, Reading(table, [], also=["withheld"]).chunks())
         withheld += [withheld_in(table, records) for records in chunks]
-    return fingerprint, np.concatenate(withheld), label_field(table, None) or "classification"
+    return fingerprint, np.concatenate(withheld), table.decoder()
 
 
 def _label(
     options: Namespace, claims: Claims, unnamed: list[Path], source: Path, name: str, target: Path
 ) -> str:
     """`unnamed` are NAGs that do not say which file they are of."""
-    fingerprint, is_withheld, field = _scan(source)
+    fingerprint, is_withheld, table = _scan(source)
+    field = label_field(table, None) or "classification"
     # A file may have been renamed since, and two may have the same points.
     by_name = claims.get(fingerprint.entry(name, 0)["fingerprint"], {})
     nags = by_name.get(name) or next(iter(by_name.values()), [(path, 0) for path in unnamed])
@@ -119,8 +132,11 @@ def _label(
     for path, first_id in nags:
         answers = _answers(path, options.key, options.level)
         remap = None if options.raw else as_pairs(options.remap) or answers.origin.get("remap")
-        field = answers.origin.get("field", field)
+        field = answers.origin.get("field") or field
+        is_own_field = find_field(table, options.field or field) == find_field(table, field)
         with naming(str(path)):
+            if remap and is_own_field and answers.values.dtype.kind == "f":
+                answers = answers._replace(values=_as_classes(answers.values))
             labels.add(answers, first_id, remap)
     if missing := np.count_nonzero(labels.known == _NOTHING):
         raise ValueError(f"{missing:,} points of {source} are in no NAG's core; is a tile missing?")

@@ -13,7 +13,8 @@ from typing import Any
 from ..data.nag import NAG
 from ..io._provenance import PROVENANCE
 from ..io.cloud import _opened, is_cloud_file
-from ._files import USER_ERRORS
+from ._files import USER_ERRORS, is_hdf5
+from ._folders import files_in
 
 
 class Fate(Enum):
@@ -21,6 +22,7 @@ class Fate(Enum):
     REPLACED = "replaced"
     DONE = "done"
     KEPT = "kept"
+    EMPTY = "empty"
 
 
 def provenance_of(path: Path) -> dict[str, Any] | None:
@@ -62,13 +64,33 @@ def tiles_in(folder: Path, stem: str) -> list[Path]:
     return [path for path in folder.glob("*.h5") if name.fullmatch(path.name)]
 
 
-def remove_superseded(candidates: Iterable[Path], current: Collection[Path]) -> None:
-    """What a run with other tiles, or with none, made of the same input."""
-    stale = [path for path in candidates if path not in current and recipe_of(path)]
+def remove_superseded(
+    candidates: Iterable[Path], current: Collection[Path], sources: Collection[str]
+) -> None:
+    """What a run with other tiles, or with none, made of files with the names in `sources`."""
+
+    def is_theirs(path: Path) -> bool:
+        record = provenance_of(path) if recipe_of(path) else None
+        return record is not None and any(entry["name"] in sources for entry in record["files"])
+
+    stale = [path for path in candidates if path not in current and is_theirs(path)]
     for path in stale:
         path.unlink()
     if stale:
         print(f"{len(stale)} outputs of a run with other options are removed, such as {stale[0]}")
+
+
+def warn_of_leftovers(folder: Path, output: Path, current: Collection[Path], is_nag: bool) -> None:
+    """They may be of a file that has gone, or of another survey, so only the user can tell."""
+    found = (
+        files_in(output, is_hdf5 if is_nag else is_cloud_file, folder) if output.is_dir() else []
+    )
+    if left := [path for path in found if path not in current and recipe_of(path)]:
+        warnings.warn(
+            f"{len(left)} earlier outputs are no part of this run, such as {left[0]}; remove them "
+            "if they are stale",
+            stacklevel=1,
+        )
 
 
 def report(fates: dict[Path, Fate], failures: int) -> None:
@@ -81,5 +103,5 @@ def report(fates: dict[Path, Fate], failures: int) -> None:
             f"{kept[0]}; --force replaces them",
             stacklevel=1,
         )
-    done = counts[Fate.DONE] + len(kept)
-    print(f"{len(fates) - done} written, {done} already done, {failures} failed")
+    written, done = counts[Fate.WRITTEN] + counts[Fate.REPLACED], counts[Fate.DONE] + len(kept)
+    print(f"{written} written, {done} already done, {failures} failed")

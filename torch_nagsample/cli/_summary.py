@@ -3,11 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ..io._fields import Reading
+from ..io._las.crs import unbound
 from ..io._table import Table
 from ..io.cloud import _opened
 from ._conversion import withheld_in
@@ -58,9 +58,6 @@ class Summary:
 
 
 def _system(table: Table) -> tuple[str, str]:
-    def unbound(crs: Any) -> Any:
-        return crs.source_crs if crs.is_bound else crs
-
     if (crs := table.crs()) is None:
         return "stated, but by no known EPSG code or WKT" if table.has_crs else "none", "unknown"
     codes = [unbound(part).to_epsg() for part in unbound(crs).sub_crs_list or [crs]]

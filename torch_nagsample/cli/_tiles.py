@@ -2,7 +2,6 @@
 
 import dataclasses
 import shutil
-import warnings
 import zlib
 from argparse import Namespace
 from collections import defaultdict
@@ -21,6 +20,7 @@ from ..io._provenance import PROVENANCE
 from ..io.cloud import _opened
 from ..transforms import SampleMetricTiling
 from . import _folders, _recipes, _spill
+from ._alike import make_alike
 from ._conversion import Conversion, tell_of_withheld
 from ._recipes import Fate
 from ._runners import Runner
@@ -50,8 +50,9 @@ class _Share(NamedTuple):
 
 def _joined(clouds: list[Data]) -> Data:
     first, keys = clouds[0], clouds[0]._keys_of("node")
-    if HEADER in first:
-        first[HEADER] = frame_of(first[HEADER])
+    if headers := [cloud[HEADER] for cloud in clouds if HEADER in cloud]:
+        placed = next((header for header in headers if header["crs_records"]), headers[0])
+        first.set(HEADER, frame_of(placed), "global")
     for cloud in clouds[1:]:
         cloud.pos += cloud.pos_offset - first.pos_offset
     if len(clouds) == 1:
@@ -70,6 +71,7 @@ def _update(
     if fate not in (Fate.WRITTEN, Fate.REPLACED):
         return fate
     cloud = _joined([share.read() for share in shares])
+    conversion.warn_of_last_bin(cloud)
     ids, core, voxels = cloud.sub, cloud.core, conversion.voxels(cloud)
     del cloud
     # A voxel on the border has the `core` of one member, and these are the others.
@@ -90,23 +92,6 @@ def _plan(conversion: Conversion, source: Path) -> Reading:
     return reading
 
 
-def _make_alike(readings: dict[Path, Reading]) -> None:
-    """Any two files may meet in a tile, and any two tiles in a batch."""
-    systems = {source: crs for source, own in readings.items() if (crs := own.table.crs())}
-    for source, crs in systems.items():
-        first = next(iter(systems))
-        if not crs.to_2d().equals(systems[first].to_2d(), ignore_axis_order=True):
-            raise ValueError(
-                f"{first} is in {systems[first].name}, but {source} in {crs.name}; tiles need one "
-                "CRS"
-            )
-    keys = [set(reading.fields) for reading in readings.values()]
-    if keys and (uneven := set.union(*keys) - set.intersection(*keys)):
-        warnings.warn(f"only some files have {sorted(uneven)}, so no tile does", stacklevel=1)
-        for reading in readings.values():
-            reading.fields = {key: own for key, own in reading.fields.items() if key not in uneven}
-
-
 class _Survey:
     def __init__(self, options: Namespace) -> None:
         source, self.output = options.input, options.output
@@ -124,7 +109,7 @@ class _Survey:
     def spill(self, runner: Runner) -> dict[Path, tuple[Reading, Spilled]]:
         plans = {source: partial(_plan, self.conversion, source) for source in self.sources}
         readings, self.failed = runner.run(plans, "header")
-        _make_alike(readings)
+        make_alike(readings)
         parts = [
             (source, part) for source, own in readings.items() for part in _spill.parts_of(own)
         ]
@@ -204,6 +189,9 @@ def run(options: Namespace) -> int:
         shutil.rmtree(survey.work, ignore_errors=True)
         discard_partial_files(tiles)
     if not survey.failed:
-        _recipes.remove_superseded(survey.earlier_outputs(), tiles)
+        names = {str(source.relative_to(survey.folder)) for source in survey.sources}
+        _recipes.remove_superseded(survey.earlier_outputs(), tiles, names)
+        if options.input.is_dir():
+            _recipes.warn_of_leftovers(survey.folder, survey.output, tiles, is_nag=True)
     _recipes.report(fates, len(survey.failed | errors))
     return _folders.report_failures(survey.failed | errors)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-# The attribute with a LAS file's colours as they are stored, of which `rgb` has 8 bits.
+# The attribute with a file's 16-bit colours as they are stored, of which `rgb` has 8 bits.
 RAW_COLORS = "rgb_raw"
 
 

@@ -100,8 +100,10 @@ class Reading:
             fields["y"] = [self.label]
             # Remapping loses codes, so their field stays beside y.
             used |= set() if self.remap else {self.label}
-        if "rgb" in fields and HEADER in self.table.describe({}, {}, 16):
-            fields[RAW_COLORS] = fields["rgb"]
+        if "rgb" in fields:
+            red = self.table.column(np.empty(0, self.table.dtype), fields["rgb"][0])
+            if red.dtype.name == "uint16" or HEADER in self.table.describe({}, {}, 16):
+                fields[RAW_COLORS] = fields["rgb"]
         for key, name in names.items():
             # A field keeps its name unless that would displace an attribute or change its meaning.
             while key in fields or key in _RESERVED or kind_by_name(key) == "global":

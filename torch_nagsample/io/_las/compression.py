@@ -1,4 +1,4 @@
-"""What must hold of a LAZ file before lazrs reads it, as it aborts when an allocation fails."""
+"""How to call lazrs, and what must hold first: it aborts when an allocation fails."""
 
 import multiprocessing
 import os
@@ -6,6 +6,7 @@ import struct
 from collections.abc import Collection
 from typing import Any, BinaryIO
 
+import numpy as np
 import torch
 
 from .._files import require
@@ -49,6 +50,19 @@ def selection(names: Collection[str] | None, standard: Collection[str]) -> Any:
         others = layers.FLAGS | layers.WAVEPACKET if name in standard else layers.ALL_EXTRA_BYTES
         chosen |= layers[_LAYER_OF[name]] if name in _LAYER_OF else others
     return chosen | layers.RGB if "nir" in names else chosen
+
+
+def check_is_lossless(records: np.ndarray, layout: Any) -> None:
+    """lazrs 0.8 garbles some waveform fields, such as those of a scanner with several channels."""
+    if not layout.has_waveform_packet or not len(records):
+        return
+    lazrs, plain = require("lazrs", "files"), records.view(np.uint8)
+    vlr, back = lazrs.LazVlr.new_for_compression(layout.id, layout.num_extra_bytes), plain.copy()
+    lazrs.decompress_points(
+        lazrs.compress_points(vlr, plain, False), vlr.record_data(), back, False
+    )
+    if not np.array_equal(back, plain):
+        raise ValueError("lazrs would change its waveform fields; write a .las file")
 
 
 def _numbers(file: BinaryIO, place: int, form: str) -> tuple[int, ...]:

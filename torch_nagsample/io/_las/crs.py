@@ -1,5 +1,6 @@
 """The coordinate reference system, which LAS has as GeoTIFF keys or as WKT."""
 
+from contextlib import suppress
 from typing import Any
 
 from .._files import require
@@ -36,8 +37,8 @@ def _wkt(plain: Plain) -> str:
     return _content(plain, _WKT).rstrip(b"\0").decode(errors="replace")
 
 
-def _from_keys(plain: Plain) -> Any:
-    """None unless EPSG codes say all of it. laspy would take a custom projection for its datum."""
+def _from_keys(plain: Plain, needs_heights: bool) -> Any:
+    """None unless EPSG codes say it. laspy would take a custom projection for its datum."""
     if len(content := _content(plain, _GEOTIFF[0])) < 8:
         return None
     pyproj = require("pyproj", "files")
@@ -45,27 +46,41 @@ def _from_keys(plain: Plain) -> Any:
     directory.parse_record_data(content)
     keys = {key.id: key.value_offset for key in directory.geo_keys if not key.tiff_tag_location}
     is_projected = _PROJECTED in keys or keys.get(_MODEL) == 1
-    wanted = [(_PROJECTED, _UNIT) if is_projected else (_GEOGRAPHIC, None)]
-    wanted += [(_VERTICAL, _VERTICAL_UNIT)] if keys.get(_VERTICAL) else []
-    parts = []
-    for key, unit in wanted:
-        if keys.get(key) not in _EPSG_CODES:
-            return None
-        parts.append(pyproj.CRS.from_epsg(keys[key]))
-        if unit in keys and str(keys[unit]) != parts[-1].axis_info[0].unit_code:
-            return None
-    name = " + ".join(part.name for part in parts)
-    return parts[0] if len(parts) == 1 else pyproj.crs.CompoundCRS(name, parts)
+
+    def part(key: int, unit: int | None) -> Any:
+        with suppress(pyproj.exceptions.CRSError):
+            crs = pyproj.CRS.from_epsg(keys[key]) if keys.get(key) in _EPSG_CODES else None
+            if crs and (unit not in keys or str(keys[unit]) == crs.axis_info[0].unit_code):
+                return crs
+        return None
+
+    plane = part(_PROJECTED, _UNIT) if is_projected else part(_GEOGRAPHIC, None)
+    if plane is None or not keys.get(_VERTICAL):
+        return plane
+    # GeoTIFF 1.0 has codes of its own for heights, which EPSG gives to other things.
+    if (heights := part(_VERTICAL, _VERTICAL_UNIT)) is None or not heights.is_vertical:
+        return None if needs_heights else plane
+    return pyproj.crs.CompoundCRS(f"{plane.name} + {heights.name}", [plane, heights])
 
 
-def parsed(plain: Plain, is_wkt: bool) -> Any:
+def parsed(plain: Plain, is_wkt: bool, needs_heights: bool = False) -> Any:
     """A `pyproj.CRS`, or None where there is none or it is not understood."""
     pyproj, wkt = require("pyproj", "files"), _wkt(plain)
     try:
-        by_keys = None if wkt and is_wkt else _from_keys(plain)
+        by_keys = None if wkt and is_wkt else _from_keys(plain, needs_heights)
         return pyproj.CRS.from_wkt(wkt) if by_keys is None and wkt else by_keys
     except pyproj.exceptions.CRSError:
         return None
+
+
+def unbound(crs: Any) -> Any:
+    """Without the shift to WGS 84 that some writers add."""
+    return crs.source_crs if crs.is_bound else crs
+
+
+def share_a_plane(first: Any, second: Any) -> bool:
+    first, second = (unbound(unbound(crs).to_2d()) for crs in (first, second))
+    return first.equals(second, ignore_axis_order=True)
 
 
 def as_wkt(plain: Plain) -> Plain | None:
@@ -73,7 +88,7 @@ def as_wkt(plain: Plain) -> Plain | None:
     others = [record for record in plain if record[1] not in _GEOTIFF]
     if _wkt(plain) or others == plain:
         return plain
-    if (crs := parsed(plain, False)) is None:
+    if (crs := parsed(plain, False, needs_heights=True)) is None:
         return None
     text = crs.to_wkt("WKT1_GDAL").encode() + b"\0"
     return [["LASF_Projection", _WKT, text.hex()], *(r for r in others if r[1] != _WKT)]

@@ -72,6 +72,8 @@ def write_file(
     _warn_of_losses(header, own)
     with laspy.LasWriter(file, header, is_compressed, compression.backend(), False) as writer:
         for chunk in chunks:
+            if is_compressed:
+                compression.check_is_lossless(chunk, layout)
             writer.write_points(laspy.PackedPointRecord(chunk.view(layout.dtype()), layout))
 
     extended = [record for record in records if record.is_extended]
