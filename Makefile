@@ -101,11 +101,12 @@ build: .venv/requirements
 	@cmp -s pyproject.toml .venv/installed || { \
 		$(BIN)/pip install -q --no-build-isolation --no-deps -e . && cp pyproject.toml .venv/installed; }
 
-# pip would compile to bytecode on one core. A few files are for a newer Python, and fail.
+# pip would compile to bytecode on one core, and much that is never imported. A few files are for a
+# newer Python, and fail.
 .venv/requirements: requirements-dev.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q --no-compile -r $<
-	$(BIN)/python -m compileall -qq -j0 .venv/lib || true
+	$(BIN)/python -m compileall -qq -j0 -x '/(tests|ray/(data|llm|rllib|serve|train|tune))/' .venv/lib || true
 	touch $@
 
 .venv/lint .venv/docs .venv/release: .venv/%: requirements-%.txt .venv/requirements

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from checks import assert_same
-from inputs import FIXTURES, ROOT, child_environment, on_loopback_only
+from inputs import FIXTURES, ROOT, child_environment, mostly_thorough, on_loopback_only
 
 import torch_nagsample as ns
 from torch_nagsample import cli
@@ -31,8 +31,10 @@ def is_png(path):
     return path.read_bytes().startswith(b"\x89PNG") and path.stat().st_size > 10_000
 
 
-def test_demo(run, tmp_path):
-    assert "1,000,000" in run("demo") and is_png(tmp_path / "nagsample-demo.png")
+@pytest.mark.parametrize("file", mostly_thorough([[], ["town.laz"]], quick=[["town.laz"]]))
+def test_demo(run, tmp_path, file):
+    assert ("8,000" if file else "1,000,000") in run("demo", *file)
+    assert is_png(tmp_path / "nagsample-demo.png")
     assert "batch 5" in run("demo", FIXTURES / "from_level_1_v3.h5") and is_png(
         tmp_path / "nagsample-demo-2.png"
     )

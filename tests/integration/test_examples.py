@@ -63,6 +63,7 @@ def test_training_on_two_ranks():
     assert accuracy > majority + 0.2
 
 
+@pytest.mark.thorough
 def test_pointnet_learns(tmp_path, monkeypatch, capsys):
     ns.write_cloud(tmp_path / "scene.ply", ns.example_scene(20_000))
     monkeypatch.setattr(sys, "argv", ["", str(tmp_path / "scene.ply"), "--steps=30"])

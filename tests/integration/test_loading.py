@@ -35,7 +35,7 @@ def loader(context, seed):
     )
 
 
-@pytest.mark.parametrize("context", ["fork", "spawn"])
+@pytest.mark.parametrize("context", inputs.mostly_thorough(["fork", "spawn"], quick=["fork"]))
 def test_workers_and_epochs_differ_and_a_seeded_run_repeats(context):
     # A pool of threads in the parent is what hangs careless code after a fork.
     torch.set_num_threads(2)

@@ -70,7 +70,7 @@ PLANTED = {
 }
 
 
-@pytest.mark.parametrize("fault", mostly_thorough(PLANTED, quick=["a host read", "loop order"]))
+@pytest.mark.parametrize("fault", mostly_thorough(PLANTED, quick=["a host read"]))
 def test_a_planted_fault_fails_on_the_host(tmp_path, fault):
     right, wrong, symptom = PLANTED[fault]
     source = cuda_on_host.RANK.read_text()

@@ -6,7 +6,7 @@ import pytest
 import torch
 from calls import NAMES, POOLED, PUBLIC, RANDOM, calls, operator
 from checks import assert_equal, listed
-from inputs import INDEX_TYPES, device, ints, t
+from inputs import INDEX_TYPES, device, ints, mostly_thorough, t
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
 import torch_nagsample as ns
@@ -131,7 +131,7 @@ def test_presorted_scatters(backend, dtype, columns):
     assert_equal(ns.group_by(index)[1], index.argsort(stable=True))
 
 
-@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("threads", mostly_thorough([1, 2], quick=[2]))
 @pytest.mark.parametrize("name", PUBLIC)
 def test_scratch_stays_under_32_bytes_an_element(name, threads):
     count = 200_000
@@ -140,7 +140,7 @@ def test_scratch_stays_under_32_bytes_an_element(name, threads):
         assert hooks.peak_scratch < 32 * count
 
 
-@pytest.mark.parametrize("count", [300_000, 1_000_000])
+@pytest.mark.parametrize("count", mostly_thorough([300_000, 1_000_000], quick=[300_000]))
 @pytest.mark.parametrize("shape", ["one group", "groups of one", "sparse", "outlier"])
 def test_scratch_stays_under_32_bytes_for_any_shape(shape, count):
     ids = {

@@ -220,6 +220,7 @@ def test_the_launcher():
     assert output == "['a=b c', '--help'] torch_nagsample.spt._lists\n"
 
 
+@pytest.mark.thorough
 def test_the_launcher_reaches_spawned_processes():
     output = python("-m", "torch_nagsample.spt", "spawning.py", text=True)
     assert output == "torch_nagsample.spt._frnn\n"

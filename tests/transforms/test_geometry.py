@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 from checks import assert_fits, assert_same, uniform
-from inputs import FLOAT_TYPES, described_nag, t
+from inputs import FLOAT_TYPES, described_nag, mostly_thorough, t
 
 import torch_nagsample as ns
 from torch_nagsample import transforms as T
@@ -55,7 +55,7 @@ def test_each_step_moves_all_levels_by_one_matrix(backend, rng, dtype):
             assert_same(level, given)
 
 
-@pytest.mark.parametrize("legacy", [False, True])
+@pytest.mark.parametrize("legacy", mostly_thorough([False, True], quick=[True]))
 def test_the_draws_of_a_rotation(legacy):
     step = T.RandomTiltAndRotate(9, 80, legacy=legacy)
     matrices = torch.stack([matrix_of(step, seed) for seed in range(4000)])
@@ -68,6 +68,7 @@ def test_the_draws_of_a_rotation(legacy):
     assert_fits(((leans * 4).long() @ t([4, 1])).tolist(), uniform(range(16)))
 
 
+@pytest.mark.thorough
 def test_the_draws_of_scales_and_flips():
     def cells(step):
         factors = torch.stack([matrix_of(step, seed).diag() for seed in range(4000)])
