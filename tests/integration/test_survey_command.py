@@ -336,7 +336,7 @@ from torch_nagsample import cli
 
 def stall(descriptor, sync=os.fsync):
     if any(name.endswith(".h5") for name in os.listdir("out")):
-        print(os.getpid(), flush=True)
+        os.write(1, b"%d\\n" % os.getpid())  # At once, as two workers share the pipe.
         time.sleep(600)
 
 os.fsync = stall
