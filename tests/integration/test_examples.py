@@ -58,7 +58,7 @@ def test_training_on_two_ranks():
     )
     assert len(set(re.findall(r"step 0: batch (\w+)", output))) == 2
     accuracy, majority = map(
-        float, re.search(r"accuracy (.*), majority class (.*)", output).groups()
+        float, re.search(r"accuracy ([\d.]+), majority class ([\d.]+)", output).groups()
     )
     assert accuracy > majority + 0.2
 
@@ -70,7 +70,7 @@ def test_pointnet_learns(tmp_path, monkeypatch, capsys):
     runpy.run_path(ROOT / "examples/pointnet2.py")["main"]()
     output = capsys.readouterr().out
     accuracy, majority = map(
-        float, re.search(r"accuracy (.*), majority class (.*)", output).groups()
+        float, re.search(r"accuracy ([\d.]+), majority class ([\d.]+)", output).groups()
     )
     assert accuracy > majority + 0.1
 
