@@ -51,8 +51,12 @@ def instance_overlaps(index: Tensor, obj: Tensor) -> Tensor:
     return (index * (obj.max() + 1) + obj).unique(return_counts=True)[1]
 
 
+def voxelize(pos: Tensor, size: float) -> Tensor:
+    return grid_cluster((pos / size).round(), pos.new_ones(3)).unique(return_inverse=True)[1]
+
+
 def grid_sample(pos: Tensor, rgb: Tensor, size: float) -> tuple[Tensor, Tensor]:
-    index = grid_cluster((pos / size).round(), pos.new_ones(3)).unique(return_inverse=True)[1]
+    index = voxelize(pos, size)
     return reduce(pos, index, "mean"), reduce(rgb, index, "mean")
 
 

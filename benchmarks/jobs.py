@@ -45,8 +45,7 @@ def scan_to_superpoints(n: int) -> Contest:
     def as_spt_does(package: Any) -> int:
         import pgeof
 
-        cells = baseline.grid_cluster((cloud.pos / 0.1).round(), torch.ones(3))
-        pos = baseline.reduce(cloud.pos, cells.unique(return_inverse=True)[1], "mean")
+        pos = baseline.reduce(cloud.pos, baseline.voxelize(cloud.pos, 0.1), "mean")
         index, squares = pgeof.knn_search(pos.numpy(), pos.numpy(), 26)
         pointers = np.arange(0, index.size + 1, 26, dtype=np.uint32)
         shapes = torch.tensor(pgeof.compute_features(pos.numpy(), index.ravel(), pointers)[:, :4])
@@ -124,8 +123,7 @@ def laz_to_labelled_laz(n: int) -> Contest:
         codec = backends.LazrsParallel if torch.get_num_threads() > 1 else backends.Lazrs
         file = laspy.read(source, laz_backend=codec)
         pos = torch.tensor(file.xyz)
-        cells = baseline.grid_cluster((pos / 0.3).round(), pos.new_ones(3))
-        voxel = cells.unique(return_inverse=True)[1]
+        voxel = baseline.voxelize(pos, 0.3)
         labels = (baseline.reduce(pos[:, 2:], voxel, "mean")[:, 0] > 3).long()[voxel]
         file.classification = labels.numpy()
         file.write(target, laz_backend=codec)

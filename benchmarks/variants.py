@@ -4,7 +4,6 @@ import functools
 from typing import Any
 
 import torch
-from torch import Tensor
 
 import torch_nagsample as ns
 
@@ -20,12 +19,9 @@ variant = functools.partial(case, into=VARIANTS)
 @variant()
 def voxelize(n: int, shape: str, device: str) -> Contest:
     pos = workloads.cloud(n, shape, device).pos
-
-    def stock() -> Tensor:
-        cells = baseline.grid_cluster((pos / VOXEL).round(), pos.new_ones(3))
-        return cells.unique(return_inverse=True)[1]
-
-    return Contest(lambda: ns.voxelize(pos, VOXEL)[0], stock, {}, 26 * n)
+    return Contest(
+        lambda: ns.voxelize(pos, VOXEL)[0], lambda: baseline.voxelize(pos, VOXEL), {}, 26 * n
+    )
 
 
 @variant()

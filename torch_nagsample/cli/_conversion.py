@@ -105,7 +105,7 @@ class Conversion:
             raise ValueError("--classes is given, but there are no labels, or --keys leaves y out")
         return reading
 
-    def warn_of_last_bin(self, cloud: Data, is_for_a_cloud_file: bool = False) -> None:
+    def _warn_of_last_bin(self, cloud: Data, is_for_a_cloud_file: bool) -> None:
         """Where the other labels would pass for a class."""
         if not self.classes or cloud.y is None:
             return
@@ -118,7 +118,8 @@ class Conversion:
                 stacklevel=1,
             )
 
-    def voxels(self, cloud: Data) -> Data:
+    def voxels(self, cloud: Data, is_for_a_cloud_file: bool = False) -> Data:
+        self._warn_of_last_bin(cloud, is_for_a_cloud_file)
         if self.preset:
             is_few = self.largest is not None and self.largest < _MOST_CLASSES
             counted = max(self.largest or 0, 0) + 1 if is_few else None

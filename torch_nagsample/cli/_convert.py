@@ -61,8 +61,7 @@ def _convert(
         warnings.warn(f"{source} has no points, and so gets no NAG", stacklevel=1)
         target.unlink(missing_ok=True)
         return None
-    conversion.warn_of_last_bin(cloud, is_cloud_file(target))
-    points, result = cloud.num_nodes, conversion.voxels(cloud)
+    points, result = cloud.num_nodes, conversion.voxels(cloud, is_cloud_file(target))
     del cloud
     target.parent.mkdir(parents=True, exist_ok=True)
     if conversion.makes_nags:

@@ -70,8 +70,11 @@ def remove_superseded(
     """What a run with other tiles, or with none, made of files with the names in `sources`."""
 
     def is_theirs(path: Path) -> bool:
-        record = provenance_of(path) if recipe_of(path) else None
-        return record is not None and any(entry["name"] in sources for entry in record["files"])
+        try:
+            record = provenance_of(path) or {}
+        except USER_ERRORS:
+            return False
+        return bool(record.get("recipe")) and any(own["name"] in sources for own in record["files"])
 
     stale = [path for path in candidates if path not in current and is_theirs(path)]
     for path in stale:

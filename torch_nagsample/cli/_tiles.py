@@ -71,7 +71,6 @@ def _update(
     if fate not in (Fate.WRITTEN, Fate.REPLACED):
         return fate
     cloud = _joined([share.read() for share in shares])
-    conversion.warn_of_last_bin(cloud)
     ids, core, voxels = cloud.sub, cloud.core, conversion.voxels(cloud)
     del cloud
     # A voxel on the border has the `core` of one member, and these are the others.

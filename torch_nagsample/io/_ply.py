@@ -148,7 +148,7 @@ def _warn_of_losses(cloud: Columns) -> None:
     header = cloud.las_header
     lost = ["the CRS"] if header.get("crs_records") else []
     lost += ["the other records of the LAS header"] if header and not lost else []
-    if cloud.rgb is not None and header.get("color_bits", 16) == 16:
+    if cloud.rgb is not None and cloud.raw_rgb is not None and header.get("color_bits", 16) == 16:
         stored = as_stored(cloud.rgb, cloud.raw_rgb, 16)
         is_widened = (stored % 257 == 0).all() or (stored % 256 == 0).all()
         lost += [] if is_widened else ["the low 8 bits of the colours"]
