@@ -35,14 +35,14 @@ def median_seconds(work: Callable[[], Any], rounds: int) -> tuple[float, Any]:
     return statistics.median(times), result
 
 
-def settings_of(folder: Path) -> Any:
+def settings_of(folder: Path, overrides: list[str]) -> Any:
     import hydra
     from omegaconf import OmegaConf
 
-    OmegaConf.register_new_resolver("eval", eval)  # As SPT's own scripts do.
+    OmegaConf.register_new_resolver("eval", eval, replace=True)  # As SPT's own scripts do.
     with hydra.initialize_config_dir(str(folder.resolve() / "configs"), version_base="1.2"):
-        settings = hydra.compose("train.yaml", ["experiment=semantic/dales"]).datamodule
-    for step in settings.pre_transform:
+        settings = hydra.compose("train.yaml", overrides)
+    for step in settings.datamodule.pre_transform:
         if step.get("params", {}).get("device") == "cuda":
             step.params.device = DEVICE
     return settings
@@ -83,7 +83,8 @@ def main() -> None:
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
     sys.path.insert(0, str(options.folder))
-    src, settings = importlib.import_module("src"), settings_of(options.folder)
+    src = importlib.import_module("src")
+    settings = settings_of(options.folder, ["experiment=semantic/dales"]).datamodule
     cloud = ns.read_cloud(options.scan, ["y", "intensity"])
     with tempfile.TemporaryDirectory() as scratch:
         stock = measure(src, settings, cloud, Path(scratch, "nag.h5"))
