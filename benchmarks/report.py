@@ -57,14 +57,14 @@ def _cells(by_size: dict[int, Figures]) -> dict[str, str]:
     return cells
 
 
-def _markdown(rows: list[dict[str, str]]) -> str:
+def markdown(rows: list[dict[str, str]]) -> str:
     lines = [rows[0].keys(), ["---"] * len(rows[0]), *(row.values() for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def table(results: Results) -> str:
     """Of a sweep: a row for each case and shape."""
-    return _markdown(
+    return markdown(
         [
             {"Case": name, "Input": shape, **_cells(by_size)}
             for (name, shape), by_size in results.items()
@@ -126,7 +126,7 @@ def _summary_cells(row: _Row) -> dict[str, str]:
 
 def summary(results: Results) -> str:
     """A row for each job and case."""
-    return _markdown([_summary_cells(row) for row in _rows(results)])
+    return markdown([_summary_cells(row) for row in _rows(results)])
 
 
 def draw(results: Results, path: Path) -> None:

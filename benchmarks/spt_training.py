@@ -25,6 +25,7 @@ from src.train import train
 import torch_nagsample as ns
 from torch_nagsample.spt import accelerate
 
+from .report import markdown
 from .spt import DEVICE, settings_of
 
 # Each adds to the one before, as `accelerate` cannot be undone.
@@ -52,12 +53,11 @@ class Room(S3DIS):
         """The room is read where it lies."""
 
     def read_single_raw_cloud(self, path: str) -> Data:
-        points = ns.NAG.load(self.room)[0]
+        points = ns.NAG.load(self.room, rgb_to_float=True)[0]
         # The other end of SPT's demo room has its only wall, which training must see.
         is_unseen = points.pos[:, 0] < points.pos[:, 0].quantile(0.25)
         rows = is_unseen if Path(path).name == "unseen" else ~is_unseen
-        rgb = points.rgb if points.rgb.is_floating_point() else points.rgb / 255
-        return Data(pos=points.pos[rows], rgb=rgb[rows].float(), y=points.y[rows].argmax(1))
+        return Data(pos=points.pos[rows], rgb=points.rgb[rows], y=points.y[rows].argmax(1))
 
 
 class RoomModule(BaseDataModule):
@@ -124,9 +124,9 @@ def main() -> None:
         switch_on()
         run(options.room, 1, 5)  # Numba compiles on first use.
         runs = [run(options.room, seed + 1, options.epochs) for seed in range(options.seeds)]
-        rows.append([name, *(summary([one[key] for one in runs]) for key in runs[0])])
-    for row in [["Program", *runs[0]], ["---"] * len(rows[0]), *rows]:
-        print(f"| {' | '.join(row)} |")
+        cells = {key: summary([one[key] for one in runs]) for key in runs[0]}
+        rows.append({"Program": name, **cells})
+    print(markdown(rows))
 
 
 if __name__ == "__main__":
