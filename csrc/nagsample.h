@@ -442,6 +442,25 @@ typedef struct {
 typedef ns_status ns_subedge_offsets_fn(ns_context *, ns_segment_pairs, ns_ints anchors,
                                         ns_subedge_rules, ns_result *offsets);
 
+/* ---- Terrain ---- */
+
+/* Lengths are in metres. Ground may rise by `slope` under a window. A roof stands on walls of at
+ * least `wall_height`, and is at most `max_width` across. */
+typedef struct {
+    double slope, wall_height, max_width;
+} ns_terrain_rules;
+
+/* heights: [rows * columns] of F64, the ground at the centres of cells of 1 m, or NaN far from any
+ * point. corner: [2], the least x and y of the first cell. `columns` is in host memory. */
+typedef struct {
+    ns_result *heights, *corner;
+    int64_t *columns;
+} ns_raster;
+
+/* pos: [points, 3] of F32 or F64, with at least one point. The raster has the cells of their
+ * bounding box, and two more on each side. */
+typedef ns_status ns_terrain_fn(ns_context *, ns_matrix pos, ns_terrain_rules, ns_raster out);
+
 /* ---- Partition ---- */
 
 /* x is F32 or F64, with at most NS_MOST_POINTS rows. The weights are optional, with one column. */
@@ -525,6 +544,7 @@ typedef ns_status ns_segment_owners_fn(ns_context *, ns_ints pointers, int64_t v
     X(count_on_planes)                                                                             \
     X(segment_anchors)                                                                             \
     X(subedge_offsets)                                                                             \
+    X(terrain)                                                                                     \
     X(partition)                                                                                   \
     X(k_hop_subgraph)                                                                              \
     X(radius_nodes)                                                                                \

@@ -85,6 +85,7 @@ def calls(n=100):
             True,
             False,
         ),
+        "terrain": (pos * t([n**0.5 / 4, n**0.5 / 4, 4]), 0.2, 2.0, 50.0),
         "partition": (
             pos[: n // 8],
             edges[:, : n // 4] // 8 % (n // 8),

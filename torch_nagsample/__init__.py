@@ -41,6 +41,7 @@ from .ops.search import (
     radius_graph,
 )
 from .ops.select import gather_rows, nag_select
+from .ops.terrain import terrain
 from .ops.voxel import grid_cluster, voxel_grid, voxelize
 from .pyg import _conversion
 from .transforms import _presets
@@ -93,6 +94,7 @@ __all__ = [
     "random_subset",
     "read_cloud",
     "sparse_sample",
+    "terrain",
     "to_csc",
     "transforms",
     "voxel_grid",

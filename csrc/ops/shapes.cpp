@@ -1,4 +1,7 @@
 // The part of the geometry family that preprocessing uses.
+#include <ATen/ops/empty.h>
+#include <ATen/ops/zeros.h>
+
 #include "ops/call.h"
 #include "ops/checks.h"
 #include "ops/library.h"
@@ -96,6 +99,24 @@ Tensor subedge_offsets(const Tensor &axes, const Tensor &pointers, const Tensor 
     return call.take(offsets);
 }
 
+TensorPair terrain(const Tensor &pos, double slope, double wall_height, double max_width) {
+    Call call("pos", device_of(pos, "pos"));
+    ns_matrix points = call.matrix(as_coordinates(pos), "pos");
+    TORCH_CHECK_VALUE(pos.dim() == 2 && points.columns == 3,
+                      "pos must have the shape [points, 3], not ", pos.sizes());
+    TORCH_CHECK_VALUE(slope >= 0, "slope must not be negative, but is ", slope);
+    TORCH_CHECK_VALUE(wall_height > 0, "wall_height must be positive, but is ", wall_height);
+    TORCH_CHECK_VALUE(max_width >= 0, "max_width must not be negative, but is ", max_width);
+    if (points.rows == 0) {
+        return {at::empty({0, 0}, pos.options().dtype(at::kDouble)),
+                at::zeros({2}, pos.options().dtype(at::kLong))};
+    }
+    int64_t columns = 0;
+    ns_raster out{call.result({kRows}, at::kDouble), call.result(), &columns};
+    call.run(&ns_backend::terrain, points, ns_terrain_rules{slope, wall_height, max_width}, out);
+    return {call.take(out.heights).view({-1, columns}), call.take(out.corner)};
+}
+
 } // namespace
 
 void define_shape_operators(torch::Library &library) {
@@ -118,6 +139,10 @@ void define_shape_operators(torch::Library &library) {
            "float se_ratio, int se_min, float margin, bool halfspace_filter, bool bbox_filter, "
            "bool target_pc_flip, bool source_pc_sort) -> Tensor",
            &subedge_offsets);
+    define(library,
+           "terrain(Tensor pos, float slope=0.15, float wall_height=2.5, float max_width=150.) -> "
+           "(Tensor, Tensor)",
+           &terrain);
 }
 
 } // namespace nagsample
