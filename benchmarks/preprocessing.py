@@ -21,7 +21,7 @@ STEPS: list[tuple[str, dict[str, Any]]] = [
     ("GridSampling3D", {"size": 0.1, "hist_key": "y", "hist_size": 6}),
     ("KNN", {"k": 25, "r_max": 10}),
     ("PointFeatures", {"keys": [*SHAPES, "verticality"], "k_min": 1}),
-    ("GroundElevation", {"z_threshold": 5, "scale": 20}),
+    ("GroundElevation", {"z_threshold": 5, "model": "ransac", "scale": 20}),
     ("AdjacencyGraph", {"k": 10, "w": 1}),
     ("ConnectIsolated", {"k": 1}),
     ("AddKeysTo", {"keys": [*SHAPES, "elevation"], "delete_after": False}),

@@ -9,33 +9,39 @@
 
 /* What a back end allocates. The arrays of bytes and keys start at 0. */
 typedef struct {
-    ns_spot *spots;   /* For the cells of all levels. */
-    ns_plane *planes; /* For those above level 0. */
-    uint8_t *states;  /* Two for the cells of all levels. */
-    uint8_t *votes;   /* NS_DIRECTIONS_OF_LINES for each cell of level 1. */
-    uint64_t *keys;   /* NS_KEY_GRIDS for each cell of level 1. */
-    uint8_t *tiles;   /* Two for each tile. The back end sets the first where there is a point. */
-    double *heights;  /* The raster, which starts as NaN. */
+    ns_spot *spots;    /* For the cells of all levels. */
+    ns_plane *planes;  /* For those above level 0. */
+    uint8_t *states;   /* Two for the cells of all levels. */
+    ns_stretch *votes; /* NS_LINES_OF_A_CELL for each cell of level 1. */
+    uint64_t *keys;    /* NS_KEY_GRIDS for each cell of level 1. */
+    uint8_t *tiles;  /* NS_TILE_FLAGS grids. The back end sets the first where there is a point. */
+    double *heights; /* The raster, which starts as NaN. */
 } ns_terrain_memory;
 
-enum { NS_KEY_GRIDS = 4 };
+enum { NS_KEY_GRIDS = 4, NS_TILE_FLAGS = 3 };
 
-typedef enum {
-    NS_MARK_TILES,
-    NS_DROP_PITS,
-    NS_TAKE_LOWEST,
-    NS_START_EROSION,
-    NS_WIDEN,
-    NS_START_DILATION,
-    NS_DROP_BUMPS,
-    NS_FIND_WALLS,
-    NS_DROP_ROOFS,
-    NS_DROP_OUTLIERS,
-    NS_TAKE_MEANS,
-    NS_FIT_PLANES,
-    NS_CHOOSE_GROUND,
-    NS_WRITE_RASTER
-} ns_terrain_step;
+#define NS_TERRAIN_STEPS(X)                                                                        \
+    X(NS_MARK_TILES)                                                                               \
+    X(NS_DROP_PITS)                                                                                \
+    X(NS_TAKE_LOWEST)                                                                              \
+    X(NS_START_EROSION)                                                                            \
+    X(NS_WIDEN)                                                                                    \
+    X(NS_START_DILATION)                                                                           \
+    X(NS_DROP_BUMPS)                                                                               \
+    X(NS_FIND_WALLS)                                                                               \
+    X(NS_DROP_HOLLOWS)                                                                             \
+    X(NS_DROP_ROOFS)                                                                               \
+    X(NS_RESTORE_YARDS)                                                                            \
+    X(NS_DROP_OUTLIERS)                                                                            \
+    X(NS_TAKE_MEANS)                                                                               \
+    X(NS_FIT_PLANES)                                                                               \
+    X(NS_INHERIT_PLANES)                                                                           \
+    X(NS_CHOOSE_GROUND)                                                                            \
+    X(NS_WRITE_RASTER)
+
+#define NS_LISTED(step) step,
+typedef enum { NS_TERRAIN_STEPS(NS_LISTED) } ns_terrain_step;
+#undef NS_LISTED
 
 /* A pass has a turn for each cell of `cells` that is worked on, or in NS_FIND_WALLS for each line.
  */
@@ -46,7 +52,10 @@ typedef struct {
     ns_terrain_rules rules;
     ns_terrain_memory memory;
     ns_window raster; /* From the grid's corner. */
+    uint8_t *noisy_tiles;
+    int round;
     double lowest;
+    bool has_trend; /* Openings then take heights above the planes, and spare open ground. */
     int64_t radius; /* In cells. */
     uint64_t *from, *to, *eroded, *eroded_twice;
 } ns_terrain_pass;
@@ -71,6 +80,12 @@ NS_INLINE bool ns_is_ground(const ns_cells *fine, const ns_cells *coarse, int64_
     return false;
 }
 
+NS_INLINE double ns_height_to_open(const ns_terrain_pass *pass, int64_t cell) {
+    ns_spot spot = pass->cells.spots[cell];
+    if (!pass->has_trend) return spot.z;
+    return spot.z - ns_height_on(pass->cells.planes[cell], spot.x - 1.0, spot.y - 1.0);
+}
+
 NS_INLINE void ns_terrain_turn(const ns_terrain_pass *pass, ns_terrain_step step, int64_t x,
                                int64_t y) {
     const ns_cells *cells = &pass->cells, *other = &pass->other;
@@ -85,16 +100,22 @@ NS_INLINE void ns_terrain_turn(const ns_terrain_pass *pass, ns_terrain_step step
             pass->tiles.flags[cell] |= pass->memory.tiles[j * cells->columns + i];
         }
         break;
-    case NS_DROP_PITS:
-        cells->next_states[cell] = is_kept ? ns_judge_pit(cells, x, y) : *state;
+    case NS_DROP_PITS: {
+        /* Later rounds look only at the tiles where the first found noise. */
+        uint8_t *is_noisy =
+            &pass->noisy_tiles[(y >> NS_TILE_LEVEL) * pass->tiles.columns + (x >> NS_TILE_LEVEL)];
+        bool is_asked = is_kept && (pass->round == 0 || *is_noisy);
+        cells->next_states[cell] = is_asked ? ns_judge_pit(cells, x, y) : *state;
+        if (pass->round == 0 && cells->next_states[cell] == NS_NOISE) *is_noisy = 1;
         break;
+    }
     case NS_DROP_OUTLIERS:
         cells->next_states[cell] = is_kept ? ns_judge_outlier(cells, x, y) : *state;
         break;
     case NS_TAKE_LOWEST:
     case NS_TAKE_MEANS: ns_merge_cells(cells, other, x, y, step == NS_TAKE_LOWEST); break;
     case NS_START_EROSION:
-        pass->to[cell] = is_kept ? ~ns_key_of_real(cells->spots[cell].z) : 0;
+        pass->to[cell] = is_kept ? ~ns_key_of_real(ns_height_to_open(pass, cell)) : 0;
         break;
     case NS_WIDEN: pass->to[cell] = ns_widen_window(cells, pass->from, x, y, pass->radius); break;
     case NS_START_DILATION:
@@ -102,18 +123,27 @@ NS_INLINE void ns_terrain_turn(const ns_terrain_pass *pass, ns_terrain_step step
         pass->to[cell] = *state != NS_EMPTY && pass->eroded[cell] ? ~pass->eroded[cell] : 0;
         break;
     case NS_DROP_BUMPS:
-        if (is_kept) {
+        if (is_kept && (!pass->has_trend || ns_is_on_a_patch(cells, pass->memory.votes, cell))) {
             double fall =
                 ns_real_of_key(~pass->eroded[cell]) - ns_real_of_key(~pass->eroded_twice[cell]);
             double radius = (double)pass->radius * ns_cell_size(cells);
-            if (ns_stands_out(cells->spots[cell].z, ns_real_of_key(pass->from[cell]), fall, radius,
-                              pass->rules.slope))
+            if (ns_stands_out(ns_height_to_open(pass, cell), ns_real_of_key(pass->from[cell]), fall,
+                              radius, pass->rules.slope))
                 *state = NS_OBJECT;
         }
         break;
     case NS_FIND_WALLS: break;
+    case NS_DROP_HOLLOWS:
+        if (is_kept) *state = ns_judge_hollow(cells, pass->memory.votes, cell);
+        break;
     case NS_DROP_ROOFS:
-        if (is_kept) *state = ns_judge_votes(cells, pass->memory.votes, cell);
+        if (is_kept)
+            *state = ns_judge_hollow(cells, pass->memory.votes, cell) == NS_NOISE
+                         ? NS_NOISE
+                         : ns_judge_roof(cells, pass->memory.votes, cell);
+        break;
+    case NS_RESTORE_YARDS:
+        if (*state == NS_YARD) *state = NS_KEPT;
         break;
     case NS_FIT_PLANES:
         if (cells->columns * cells->rows == 1) {
@@ -123,6 +153,9 @@ NS_INLINE void ns_terrain_turn(const ns_terrain_pass *pass, ns_terrain_step step
             ns_plane inherited = ns_inherited_plane(pass->tiles, other, x, y);
             cells->planes[cell] = ns_corrected_plane(cells, x, y, inherited);
         }
+        break;
+    case NS_INHERIT_PLANES:
+        cells->planes[cell] = ns_inherited_plane(pass->tiles, other, x, y);
         break;
     case NS_CHOOSE_GROUND:
         if (*state != NS_EMPTY) *state = ns_is_ground(cells, other, x, y) ? NS_KEPT : NS_OBJECT;
@@ -192,15 +225,21 @@ static inline void ns_run_openings(ns_terrain_job *job, int64_t least, int64_t m
     }
 }
 
+/* Each round takes one more storey, as a roof shows as one when the higher roof beside it has gone.
+ */
 static inline void ns_run_walls(ns_terrain_job *job) {
-    ns_run_step(job, NS_FIND_WALLS, 1, 1);
-    ns_run_step(job, NS_DROP_ROOFS, 1, 1);
+    for (int round = 0; round < 4; round++) {
+        ns_run_step(job, NS_FIND_WALLS, 1, 1);
+        ns_run_step(job, round ? NS_DROP_ROOFS : NS_DROP_HOLLOWS, 1, 1);
+    }
+    ns_run_step(job, NS_RESTORE_YARDS, 1, 1);
 }
 
 /* Gives planes to the levels from 1, through the kept points of the level `first`. */
-static inline void ns_run_surface(ns_terrain_job *job, int first) {
+static inline void ns_run_surface(ns_terrain_job *job, int first, int finest) {
     for (int k = first + 1; k <= job->top; k++) ns_run_step(job, NS_TAKE_MEANS, k, k - 1);
-    for (int k = job->top; k >= 1; k--) ns_run_step(job, NS_FIT_PLANES, k, k + (k < job->top));
+    for (int k = job->top; k >= 1; k--)
+        ns_run_step(job, k >= finest ? NS_FIT_PLANES : NS_INHERIT_PLANES, k, k + (k < job->top));
 }
 
 /* Level 0 of `memory` holds the lowest points, as NS_KEPT. `lowest` is the least of their heights.
@@ -232,23 +271,28 @@ static inline void ns_run_terrain(const ns_terrain_layout *layout, ns_terrain_me
 
     /* An opening would take scattered low noise for the ground, so that goes first. Each round
      * uncovers the surface a little more. */
-    for (int round = 0; round < 3; round++) ns_run_step(&job, NS_DROP_PITS, 0, 0);
+    job.pass.noisy_tiles = memory.tiles + 2 * columns * rows;
+    for (job.pass.round = 0; job.pass.round < 3; job.pass.round++)
+        ns_run_step(&job, NS_DROP_PITS, 0, 0);
     /* The filter works on cells of 2 m, which are fewer, and more of which hold ground. */
     ns_run_step(&job, NS_TAKE_LOWEST, 1, 0);
     /* Small windows clear the trees from around the walls, and from above the noise in a forest. */
     ns_run_openings(&job, 1, 2);
-    ns_run_step(&job, NS_DROP_PITS, 1, 1);
-    /* A lower roof shows as one when the higher roof beside it has gone. */
+    ns_run_step(&job, NS_DROP_OUTLIERS, 1, 1);
+    ns_run_step(&job, NS_DROP_OUTLIERS, 1, 1);
     ns_run_walls(&job);
-    ns_run_walls(&job);
+    job.pass.rules.wall_height = 0.75, job.pass.rules.max_width = INFINITY;
+    ns_run_step(&job, NS_FIND_WALLS, 1, 1);
+    ns_run_surface(&job, 1, 4);
+    job.pass.has_trend = true;
     /* Large windows take dense canopies, and what is left of the buildings. */
     ns_run_openings(&job, 2, 8);
     ns_run_step(&job, NS_DROP_OUTLIERS, 1, 1);
     ns_run_step(&job, NS_DROP_OUTLIERS, 1, 1);
 
-    ns_run_surface(&job, 1);
+    ns_run_surface(&job, 1, 1);
     ns_run_step(&job, NS_CHOOSE_GROUND, 0, 1);
-    ns_run_surface(&job, 0);
+    ns_run_surface(&job, 0, 1);
     ns_run_step(&job, NS_WRITE_RASTER, 0, 1);
 }
 

@@ -15,7 +15,7 @@ enum {
 };
 
 /* What is known of a cell's point. Those that are NS_KEPT may still be ground. */
-enum { NS_EMPTY, NS_KEPT, NS_OBJECT, NS_ROOF, NS_NOISE };
+enum { NS_EMPTY, NS_KEPT, NS_OBJECT, NS_NOISE, NS_ROOF, NS_YARD };
 
 /* A cell's point. x and y are in metres from the cell's corner, so that no result depends on where
  * the grid begins. */
@@ -88,6 +88,23 @@ NS_INLINE uint8_t ns_state_at(const ns_cells *cells, int64_t x, int64_t y) {
     bool inside = ns_within(x, cells->columns) && ns_within(y, cells->rows);
     return inside ? cells->states[y * cells->columns + x] : (uint8_t)NS_EMPTY;
 }
+
+/* Bit 3 (j + 1) + i + 1 says whether the cell (x + i, y + j) is kept. A loop over the set bits has
+ * one branch that cannot be foreseen, where a test of each cell has nine. */
+NS_INLINE uint32_t ns_kept_around(const ns_cells *cells, int64_t x, int64_t y) {
+    uint32_t bits = 0;
+    if (x > 0 && y > 0 && x + 1 < cells->columns && y + 1 < cells->rows) {
+        const uint8_t *centre = cells->states + y * cells->columns + x;
+        for (int k = 0; k < 9; k++)
+            bits |= (uint32_t)(centre[(k / 3 - 1) * cells->columns + k % 3 - 1] == NS_KEPT) << k;
+    } else {
+        for (int k = 0; k < 9; k++)
+            bits |= (uint32_t)(ns_state_at(cells, x + k % 3 - 1, y + k / 3 - 1) == NS_KEPT) << k;
+    }
+    return bits;
+}
+
+NS_INLINE int ns_lowest_bit(uint32_t bits) { return ns_bit_width(bits & (0 - bits)) - 1; }
 
 /* A height and where it is, from some origin. */
 typedef struct {

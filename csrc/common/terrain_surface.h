@@ -62,21 +62,20 @@ NS_INLINE ns_plane ns_inherited_plane(ns_tiles tiles, const ns_cells *coarser, i
 
 /* `plane`, corrected by the kept points of the nine cells around (x, y). */
 NS_INLINE ns_plane ns_corrected_plane(const ns_cells *cells, int64_t x, int64_t y, ns_plane plane) {
+    uint32_t kept = ns_kept_around(cells, x, y);
+    if (!kept) return plane;
     double size = ns_cell_size(cells), per_size = 1 / size;
     /* The inherited plane counts as a light sample at the centre, which needs no correction. */
     ns_plane_sums sums = {0.01, 0, 0, 0, 0, 0, 0, 0, 0};
-    for (int j = -1; j <= 1; j++) {
-        for (int i = -1; i <= 1; i++) {
-            if (ns_state_at(cells, x + i, y + j) != NS_KEPT) continue;
-            ns_sample p = ns_sample_at(cells, x, y, i, j);
-            double u = p.x - 0.5 * size, v = p.y - 0.5 * size;
-            ns_sample miss = {u * per_size, v * per_size, p.z - ns_height_on(plane, u, v)};
-            double near = 1 - 0.2 * (miss.x * miss.x + miss.y * miss.y);
-            ns_add_sample(&sums, miss, (near * near) * (near * near));
-        }
+    for (; kept; kept &= kept - 1) {
+        int k = ns_lowest_bit(kept);
+        ns_sample p = ns_sample_at(cells, x, y, k % 3 - 1, k / 3 - 1);
+        double u = p.x - 0.5 * size, v = p.y - 0.5 * size;
+        ns_sample miss = {u * per_size, v * per_size, p.z - ns_height_on(plane, u, v)};
+        double near = 1 - 0.2 * (miss.x * miss.x + miss.y * miss.y);
+        ns_add_sample(&sums, miss, (near * near) * (near * near));
     }
-    if (sums.w == 0.01) return plane;
-    ns_plane change = ns_fit_plane(&sums, 0.03);
+    ns_plane change = ns_fit_plane(&sums, cells->level < 5 ? 0.03 : 0.003);
     plane.z += change.z;
     plane.dx += change.dx * per_size;
     plane.dy += change.dy * per_size;

@@ -9,6 +9,7 @@ import torch
 from .. import transforms as ours
 from ..data._attributes import without
 from ..data.nag import NAG
+from ..transforms.ground import spt_ground_elevation
 from ._containers import Containers
 from ._frnn import staying_on_the_cpu
 from ._steps import LEFT_TO_SPT, translate
@@ -39,7 +40,7 @@ def _makers(version: int, partition: bool) -> dict[str, Callable[..., Any]]:
         "NAGTo": _move(ours.NAGTo),
         "GridSampling3D": _voxels,
         "KNN": _neighbors,
-        "GroundElevation": lambda kwargs, **settings: ours.GroundElevation(**settings, **kwargs),
+        "GroundElevation": lambda kwargs, **settings: spt_ground_elevation(**settings, **kwargs),
         "SegmentFeatures": lambda **s: ours.SegmentFeatures(**s, double_verticality=version == 3),
         **({"CutPursuitPartition": ours.SuperpointPartition} if partition else {}),
     }

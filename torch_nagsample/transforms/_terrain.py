@@ -33,7 +33,7 @@ class Terrain(NamedTuple):
 
 
 def _check_range(pos: Tensor) -> None:
-    if len(pos) and not all(bound.abs() <= _FARTHEST for bound in pos.aminmax()):
+    if len(pos) and not all(bound.abs() <= _FARTHEST for bound in (pos.amin(), pos.amax())):
         row = int((~(pos.abs() <= _FARTHEST)).nonzero()[0, 0])
         raise ValueError(
             f"pos must be finite and within 1e12, but row {row} is {pos[row].tolist()}"
@@ -42,7 +42,9 @@ def _check_range(pos: Tensor) -> None:
 
 def _least_in_groups(values: Tensor, groups: Tensor, count: int) -> Tensor:
     """The rows that hold their group's least value, ties included."""
-    return (values == aggregate(values, groups, "min", count)[groups]).nonzero()[:, 0]
+    return (values == aggregate(values, groups, "min", count).index_select(0, groups)).nonzero()[
+        :, 0
+    ]
 
 
 def lowest_in_cells(pos: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from .base import Pending, Sampler, Transform
 from .cast import NAGCast
 from .edges import NAGAddSelfLoops, OnTheFlyHorizontalEdgeFeatures
 from .geometry import RandomMove, apply_moves
+from .ground import spt_ground_elevation
 from .keys import AddKeysTo, NAGAddKeysTo
 
 # The package enters its transforms, by name.
@@ -151,13 +152,14 @@ class Compose(Transform):
         entries: Iterable[Mapping[str, Any]], extra: Mapping[str, Callable[..., Any]] | None = None
     ) -> "Compose":
         """From `[{"transform": name, "params": {...}, "lparams": [...]}, ...]`, as Superpoint
-        Transformer's configurations have it. A name is looked up in `extra` first.
+        Transformer's configurations have it. A name is looked up in `extra` first. As there,
+        a `GroundElevation` that names no model is the plane of "ransac".
 
         >>> entries = [{"transform": "RestrictSize", "params": {"num_nodes": 10}}]
         >>> T.Compose.from_config(entries)(ns.example_scene(100)).num_nodes
         10
         """
-        known = {**_BUILT_IN, **(extra or {})}
+        known = {**_BUILT_IN, "GroundElevation": spt_ground_elevation, **(extra or {})}
         if isinstance(entries, (str, Mapping)) or not isinstance(entries, Iterable):
             raise TypeError(f"entries must be a list of transforms, not {entries!r}")
         entries = list(entries)

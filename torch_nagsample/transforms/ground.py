@@ -1,22 +1,32 @@
 """The height of each point above the ground."""
 
 import copy
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from .._errors import naming
+from ..data._survey import absolute_positions
 from ..data.data import Data
-from ..ops.group import aggregate
+from ..ops.group import aggregate, consecutive_cluster, group_by
 from ..ops.sample import random_bits
 from ..ops.search import nearest_neighbors
 from ..ops.shapes import count_on_planes
 from ..ops.voxel import voxelize
 from . import _check
 from ._clouds import dots, mean_of_all, needed, positions
+from ._floor import floor_under
+from ._terrain import MARGIN, terrain_under
 from .base import Transform
 
-_OPTIONS = {"ransac": {"random_state": 0, "residual_threshold": 1e-3}, "knn": {"k": 3, "r_max": 1}}
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "terrain": {"slope": 0.15, "wall_height": 2.5, "max_width": 150.0},
+    "floor": {},
+    "ransac": {"random_state": 0, "residual_threshold": 1e-3},
+    "knn": {"k": 3, "r_max": 1},
+}
 _PLANES = 100
 
 
@@ -56,30 +66,59 @@ def _plane_by_ransac(
     return centre[:, 2] + dots(pos[:, :2] - centre[:, :2], fitted)
 
 
-def _mean_of_nearest(data: Data, pos: Tensor, is_ground: Tensor, k: int, r_max: float) -> Tensor:
-    ground, batch = pos[is_ground], data.batch
-    items = None if batch is None else batch[is_ground]
-    index, squares = nearest_neighbors(
-        ground[:, :2], min(k, len(ground)), pos[:, :2], None, items, batch
-    )
-    if len(stranded := (index[:, 0] < 0).nonzero()):
-        raise ValueError(f"batch item {int(batch[stranded[0, 0]])} has no ground points")
+def _mean_of_nearest(ground: Tensor, pos: Tensor, k: int, r_max: float) -> Tensor:
+    index, squares = nearest_neighbors(ground[:, :2], min(k, len(ground)), pos[:, :2])
     is_near = squares <= r_max**2
-    weights = (1 / (squares.double() + 1e-3)).where((is_near | ~is_near[:, :1]) & (index >= 0), 0)
+    weights = (1 / (squares.double() + 1e-3)).where(is_near | ~is_near[:, :1], 0)
     return dots(weights, ground[:, 2][index]) / dots(weights, weights.new_ones(()))
 
 
+def _checked_option(name: str, value: Any) -> float:
+    if name in ("k", "random_state"):
+        return _check.integer(name, value, int(name == "k"))
+    if name == "wall_height":
+        return _check.positive(name, value)
+    return _check.number(name, value, 0, MARGIN if name == "max_width" else math.inf)
+
+
+def with_elevation(data: Data, ground: Tensor, scale: float, model: str) -> Data:
+    """`data` with `elevation`, from the `[points]` heights of the ground in the frame of `pos`.
+
+    "terrain" and "floor" leave their name in `ground_model`. The other models leave none, like the
+    releases that had only those.
+    """
+    out = copy.copy(data)
+    heights = needed(data, "pos").detach()[:, 2].double() - ground
+    out.set("elevation", (heights * (1 / scale)).float()[:, None], "node")
+    # Removed first, as a batch may hold a name for each item.
+    out.set("ground_model", None)
+    if model in ("terrain", "floor"):
+        out.set("ground_model", model, "global")
+    return out
+
+
 class GroundElevation(Transform):
-    """Stores `elevation`, the height above the ground over `scale`.
+    """Stores `elevation`, the height above the ground over `scale`, as `[points, 1]` of float32.
 
-    Ground points pass each filter that is given: within `z_threshold` of the lowest point, under
-    `verticality_threshold`, and lowest in their cell of `xy_grid`. The `model` through them is a
-    plane by "ransac" (`random_state`, `residual_threshold`), or a mean by "knn" (`k`, `r_max`).
+    Each batch item has its own ground. `model` says how it is found, and `kwargs` are its options:
 
-    A cloud with no ground point is an error.
+    - "terrain" follows hills, passes under buildings and forest, and ignores low outliers. Its
+      options are those of `terrain`: `slope`, `wall_height` and `max_width`, which is at most 160.
+    - "floor" is the plane of the lowest floor of an indoor scan, whatever is reflected below it.
+    - "ransac" is Superpoint Transformer's plane (`random_state`, `residual_threshold`).
+    - "knn" is its mean of the nearest ground points (`k`, `r_max`).
 
-    >>> cloud = ns.Data(pos=torch.tensor([[0.0, 0, 5], [1, 0, 5], [0, 1, 5], [1, 1, 11]]))
-    >>> T.GroundElevation(z_threshold=1.5, scale=3)(cloud).elevation[3]
+    "terrain" and "floor" read only the positions, which must be in metres, and store their name as
+    `ground_model`. The three filters belong to "ransac" and "knn" alone. Their ground points pass
+    each that is given: within `z_threshold` of the lowest point, under `verticality_threshold`,
+    and lowest in their cell of `xy_grid`. A cloud with no such point is an error.
+
+    With a `scale` of 0 or less, nothing is stored.
+
+    >>> xy = torch.cartesian_prod(torch.arange(20.0), torch.arange(20.0))
+    >>> hillside = torch.cat([xy, 0.5 * xy[:, :1]], 1)
+    >>> cloud = ns.Data(pos=torch.cat([hillside, torch.tensor([[10.0, 10, 11]])]))
+    >>> T.GroundElevation(scale=3)(cloud).elevation[-1].round(decimals=2)
     tensor([2.])
     """
 
@@ -88,7 +127,7 @@ class GroundElevation(Transform):
         z_threshold: float | None = 1.5,
         verticality_threshold: float | None = None,
         xy_grid: float | None = None,
-        model: str = "ransac",
+        model: str = "terrain",
         scale: float = 3.0,
         **kwargs: Any,
     ) -> None:
@@ -100,37 +139,61 @@ class GroundElevation(Transform):
         self.xy_grid = optional("xy_grid", xy_grid)
         self.model = _check.choice("model", model, list(_OPTIONS))
         self.scale = _check.number("scale", scale)
-        self.kwargs: dict[str, Any] = dict(_OPTIONS[model])  # type: ignore[call-overload]
+        self.kwargs = dict(_OPTIONS[model])
         for name, value in kwargs.items():
-            _check.choice(f"an option of {model!r}", name, list(self.kwargs))
-            is_whole = name in ("k", "random_state")
-            self.kwargs[name] = (_check.integer if is_whole else _check.number)(
-                name, value, int(name == "k")
-            )
+            if name not in self.kwargs:
+                owners = [f"; it is one of {key!r}" for key in _OPTIONS if name in _OPTIONS[key]]
+                hint = owners[0] if owners else f"; its options are {list(self.kwargs)}"
+                raise ValueError(f"{name!r} is not an option of {model!r}{hint}")
+            self.kwargs[name] = _checked_option(name, value)
 
-    def _find_ground(self, data: Data, pos: Tensor) -> Tensor:
+    def _filtered(self, data: Data, pos: Tensor, rows: Tensor | slice) -> Tensor:
+        """The ground points among `pos`, which are these rows of `data`."""
         is_ground = pos.new_ones(len(pos), dtype=torch.bool)
         if self.z_threshold is not None and len(pos):
             is_ground &= pos[:, 2] - pos[:, 2].min() < self.z_threshold
         if self.verticality_threshold is not None:
-            is_ground &= needed(data, "verticality").flatten() < self.verticality_threshold
+            is_ground &= needed(data, "verticality").flatten()[rows] < self.verticality_threshold
         if self.xy_grid is not None:
             is_ground &= _lowest_in_cells(pos, self.xy_grid)
         if not is_ground.any():
             raise ValueError(f"none of the {len(pos)} points passes the filters for the ground")
-        return is_ground
+        return pos[is_ground]
+
+    def _ground(self, data: Data, pos: Tensor, rows: Tensor | slice) -> Tensor:
+        if self.model == "terrain":
+            return terrain_under(pos, **self.kwargs)
+        if self.model == "floor":
+            return floor_under(pos) if len(pos) else pos.new_empty(0)
+        if self.model == "ransac":
+            return _plane_by_ransac(self._filtered(data, pos, rows), pos, **self.kwargs)
+        return _mean_of_nearest(self._filtered(data, pos, rows), pos, **self.kwargs)
+
+    def _ground_of_each_item(self, data: Data, pos: Tensor) -> Tensor:
+        if data.batch is None or len(pos) == 0:
+            return self._ground(data, pos, slice(None))
+        ground = pos.new_empty(len(pos), dtype=torch.float64)
+        pointers, order = group_by(consecutive_cluster(data.batch)[0])
+        for rows in order.split(pointers.diff().tolist()):
+            with naming(f"batch item {int(data.batch[rows[0]])}"):
+                ground[rows] = self._ground(data, pos[rows], rows)
+        return ground
 
     def _process(self, data: Data) -> Data:
-        out = copy.copy(data)
         if self.scale <= 0:
-            return out
+            return copy.copy(data)
         pos = positions(data)
-        is_ground = self._find_ground(data, pos)
-        if self.model == "ransac":
-            ground = _plane_by_ransac(pos[is_ground], pos, **self.kwargs)
-        else:
-            ground = _mean_of_nearest(data, pos, is_ground, **self.kwargs)
-        out.set(
-            "elevation", ((pos[:, 2].double() - ground) * (1 / self.scale)).float()[:, None], "node"
-        )
-        return out
+        if self.model != "terrain":
+            return with_elevation(
+                data, self._ground_of_each_item(data, pos), self.scale, self.model
+            )
+        # The cells lie on the map, so that tiles with different offsets share them.
+        absolute = absolute_positions(data)
+        heights = absolute[:, 2] - self._ground_of_each_item(data, absolute)
+        return with_elevation(data, pos[:, 2] - heights, self.scale, self.model)
+
+
+def spt_ground_elevation(*args: Any, **kwargs: Any) -> GroundElevation:
+    """`GroundElevation` as Superpoint Transformer has it, where the default model is the plane."""
+    names_a_model = len(args) > 3 or "model" in kwargs
+    return GroundElevation(*args, **kwargs, **({} if names_a_model else {"model": "ransac"}))

@@ -50,11 +50,12 @@ NS_TASK(visit_tiles, const ns_terrain_pass) {
     for (int64_t tile = begin; tile < end; tile++) {
         int64_t x = tile % across * side, y = tile / across * side;
         if (!ns_is_worked_on(pass.tiles, &pass.cells, x, y)) continue;
-        /* Most passes are of this light step, which so gets a loop of its own. */
-        if (pass.step == NS_WIDEN) {
-            visit_tile(&pass, NS_WIDEN, x, y);
-        } else {
-            visit_tile(&pass, pass.step, x, y);
+        /* A loop for each step, so that no turn has to choose. */
+        switch (pass.step) {
+#define VISIT(step)                                                                                \
+    case step: visit_tile(&pass, step, x, y); break;
+            NS_TERRAIN_STEPS(VISIT)
+#undef VISIT
         }
     }
 }
@@ -80,12 +81,12 @@ static ns_status allocate(ns_context *context, const ns_terrain_layout *layout,
     NS_SCRATCH(context, memory->spots, all);
     NS_SCRATCH(context, memory->planes, all - layout->starts[1]);
     NS_SCRATCH(context, memory->states, 2 * all);
-    NS_SCRATCH(context, memory->votes, NS_DIRECTIONS_OF_LINES * coarse);
+    NS_SCRATCH(context, memory->votes, NS_LINES_OF_A_CELL * coarse);
     NS_SCRATCH(context, memory->keys, NS_KEY_GRIDS * coarse);
-    NS_SCRATCH(context, memory->tiles, 2 * tiles);
+    NS_SCRATCH(context, memory->tiles, NS_TILE_FLAGS * tiles);
     memset(memory->states, 0, (size_t)(2 * all));
     memset(memory->keys, 0, (size_t)(NS_KEY_GRIDS * coarse) * sizeof *memory->keys);
-    memset(memory->tiles, 0, (size_t)(2 * tiles));
+    memset(memory->tiles, 0, (size_t)(NS_TILE_FLAGS * tiles));
     return NS_OK;
 }
 

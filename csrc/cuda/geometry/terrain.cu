@@ -85,13 +85,14 @@ void terrain(Device &device, ns_matrix given, ns_terrain_rules rules, ns_raster 
     });
 
     int64_t all = layout.starts[layout.levels], coarse = ns_count_cells(&layout, 1);
-    ns_terrain_memory memory{device.scratch<ns_spot>(all).data,
-                             device.scratch<ns_plane>(all - layout.starts[1]).data,
-                             device.zeros<uint8_t>(2 * all).data,
-                             device.scratch<uint8_t>(NS_DIRECTIONS_OF_LINES * coarse).data,
-                             device.zeros<uint64_t>(NS_KEY_GRIDS * coarse).data,
-                             device.zeros<uint8_t>(2 * ns_count_cells(&layout, NS_TILE_LEVEL)).data,
-                             heights.data};
+    ns_terrain_memory memory{
+        device.scratch<ns_spot>(all).data,
+        device.scratch<ns_plane>(all - layout.starts[1]).data,
+        device.zeros<uint8_t>(2 * all).data,
+        device.scratch<ns_stretch>(NS_LINES_OF_A_CELL * coarse).data,
+        device.zeros<uint64_t>(NS_KEY_GRIDS * coarse).data,
+        device.zeros<uint8_t>(NS_TILE_FLAGS * ns_count_cells(&layout, NS_TILE_LEVEL)).data,
+        heights.data};
     find_lowest_points(device, pos, layout.grid, memory);
     ns_run_terrain(&layout, memory, rules, lowest, launch_terrain_pass, &device);
 }
