@@ -71,9 +71,10 @@ def _add_runner(command: Any, default: str = "1") -> None:
 
 def _add_conversion(command: Any, output: str, needs_size: bool) -> None:
     add = command.add_argument
-    add("input", type=Path, help="a LAS, LAZ or PLY file, or a folder of them")
+    add("source", type=Path, help="a LAS, LAZ or PLY file, or a folder of them")
     add("output", type=Path, help=output)
-    add("--size", type=positive_number, required=needs_size, help="of a voxel, in the file's units")
+    unit = "the file's units" + ", or in metres with --preset" * (not needs_size)
+    add("--size", type=positive_number, required=needs_size, help=f"of a voxel, in {unit}")
     add(
         "--keys", nargs="+", metavar="KEY", help="the attributes to keep besides pos (default: all)"
     )
@@ -93,7 +94,7 @@ def _add_build(command: Any) -> None:
     kinds.add_argument(
         "--preset",
         choices=PRESETS,
-        help="make superpoints of a scan in metres, as for S3DIS or for DALES",
+        help="make superpoints as for S3DIS or for DALES, in metres whatever unit the files state",
     )
     kinds.add_argument(
         "--levels",
@@ -121,7 +122,11 @@ def _add_label(command: Any) -> None:
     add("destination", type=Path, help="the labelled copy, or a folder for a folder")
     add("--key", required=True, help="the attribute with a label, or scores, for each node")
     add("--level", type=int, help="whose nodes have it (default: the lowest that does)")
-    add("--field", help="to change or add (default: the one that the labels were read from)")
+    add(
+        "--field",
+        help="to change or add; any but the labels' own gets the values as they are "
+        "(default: the one that the labels were read from)",
+    )
     kinds = command.add_mutually_exclusive_group()
     _add_remap(kinds, "the remapping to undo (default: the one that the NAGs were built with)")
     kinds.add_argument("--raw", action="store_true", help="write the values, and undo no remapping")
@@ -162,13 +167,23 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = _Parser(
         prog="nagsample", description="From point clouds to NAGs, and from predictions back."
     )
-    parser.add_argument("--version", action=_Version, nargs=0, help="print the version and exit")
+    parser.add_argument(
+        "--version",
+        action=_Version,
+        nargs=0,
+        default=argparse.SUPPRESS,
+        help="print the version and exit",
+    )
     commands = parser.add_subparsers(dest="command", required=True)
 
     def add(name: str, summary: str, writes: bool = True) -> Any:
         command = commands.add_parser(name, help=summary, description=summary)
         if writes:
-            command.add_argument("--force", action="store_true", help="replace existing output")
+            command.add_argument(
+                "--force",
+                action="store_true",
+                help="replace earlier outputs, with whatever was saved in them",
+            )
         return command
 
     demo = add("demo", "voxelise a cloud, build superpoints, sample batches and draw one")

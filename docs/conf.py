@@ -7,7 +7,8 @@ import torch
 import torch_nagsample
 
 project, release = "torch_nagsample", torch_nagsample.__version__
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
+napoleon_use_ivar = True
 exclude_patterns = ["_templates"]
 templates_path = ["_templates"]
 default_role = "code"
@@ -25,12 +26,13 @@ autodoc_default_options = {
     "members": True,
     "undoc-members": True,
     "member-order": "groupwise",
-    "inherited-members": "Module, NodeLoader, DataLoader, BaseSampler, tuple, object",
+    "inherited-members": "Module, NodeLoader, DataLoader, BaseSampler, BaseException, tuple, object",
 }
 
 
 def add_schema(app: Any, kind: str, name: str, value: Any, options: Any, lines: list[str]) -> None:
-    if kind == "function" and (operator := getattr(torch.ops.nagsample, value.__name__, None)):
+    is_operator = kind == "function" and ".ops." in value.__module__
+    if is_operator and (operator := getattr(torch.ops.nagsample, value.__name__, None)):
         lines += ["", f"Its operator in `torch.ops` is `{operator.default._schema}`."]
 
 

@@ -2,12 +2,17 @@
 
 import struct
 import uuid
+from pathlib import Path
 
 import laspy
 import numpy as np
 import pyproj
 from laspy.vlrs.vlrlist import VLRList
 
+import torch_nagsample as ns
+
+CORNER = np.array([5e5, 6e6, 0])
+TILES = "--size", 0.7, "--tile", 10, "--overlap", 2, "--workers", 1
 Extra = laspy.ExtraBytesParams
 EXTRAS = [
     Extra("echo", "i2", "width in ns", offsets=[5], scales=[0.1], no_data=[-1]),
@@ -32,6 +37,7 @@ def make_las(xyz, point_format=6, offsets=(0, 0, 0), scale=0.01, extra=(), **fie
 
 def geotiff_keys(**keys):
     ids = {"model": 1024, "geographic": 2048, "projected": 3072, "unit": 3076, "vertical": 4096}
+    ids |= {"height_unit": 4099}
     numbers = [1, 1, 0, len(keys)] + [n for key in keys for n in (ids[key], 0, 1, keys[key])]
     return laspy.VLR("LASF_Projection", 34735, "", struct.pack(f"<{len(numbers)}H", *numbers))
 
@@ -68,3 +74,43 @@ def patch(path, place, form, *values):
 
 def absolute(data):
     return (data.pos.double() + data.pos_offset).numpy()
+
+
+def wkt(crs, dialect="WKT1_GDAL"):
+    return laspy.VLR("LASF_Projection", 2112, "", pyproj.CRS(crs).to_wkt(dialect).encode() + b"\0")
+
+
+def save_las(path, xyz, *records, point_format=6, **options):
+    """With its offset at its first point."""
+    las = make_las(xyz, point_format, **{"offsets": np.round(xyz[0])} | options)
+    las.vlrs.extend(records)
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    las.write(path)
+    return path
+
+
+def save_ply(path, properties, *rows):
+    lines = ["ply", "format ascii 1.0", f"element vertex {len(rows)}"]
+    lines += [*(f"property {own}" for own in properties.split(", ")), "end_header"]
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text("\n".join([*lines, *(" ".join(map(str, row)) for row in rows), ""]))
+    return path
+
+
+def square(side, step=0.3):
+    """Level ground near `CORNER`."""
+    x, y = np.mgrid[:side, :side].reshape(2, -1) * step + 0.12
+    return np.c_[x, y, 0 * x] + CORNER
+
+
+def contents(folder):
+    """Of every file in it, hidden ones too."""
+    paths = sorted(path for path in Path(folder).rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
+
+
+def predict(folder, answer, level=1):
+    for path in Path(folder).rglob("*.h5"):
+        nag = ns.NAG.load(path)
+        nag[level].prediction = answer(path, nag[level])
+        nag.save(path)

@@ -13,12 +13,12 @@ LAYERS = [
     ["__main__"],
     ["cli"],
     ["__init__"],
-    ["spt", "pyg"],
+    ["spt", "pyg", "survey"],
     ["io", "transforms", "nn", "graph"],
     ["data"],
     ["ops"],
     ["_library"],
-    ["_build", "_C", "_errors", "_torch_private"],
+    ["_build", "_C", "_errors", "_optional", "_torch_private"],
 ]
 BESIDE = {("nn", "transforms")}
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}

@@ -12,7 +12,7 @@ if _sys.argv[:1] == ["-m"] and _sys.orig_argv[-len(_sys.argv)] == __name__:
 # system's older one would break other packages.
 import torch as _torch
 
-from . import _C, nn, transforms
+from . import _C, nn, survey, transforms
 from ._library import library_path
 from .data import _movable, _transfer
 from .data._providers import Providers as _Providers
@@ -94,6 +94,7 @@ __all__ = [
     "random_subset",
     "read_cloud",
     "sparse_sample",
+    "survey",
     "terrain",
     "to_csc",
     "transforms",

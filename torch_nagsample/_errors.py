@@ -4,6 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 BAD_INPUT = (IndexError, TypeError, ValueError)
+# What a command reports in one line. PyTorch raises RuntimeError when memory runs out.
+USER_ERRORS = (*BAD_INPUT, ImportError, MemoryError, OSError, OverflowError, RuntimeError)
+
+
+def one_line(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return " ".join(str(error).split()) or type(error).__name__
 
 
 def named(place: str, error: Exception) -> Exception:

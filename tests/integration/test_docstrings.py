@@ -34,7 +34,7 @@ def test_examples(name, tmp_path, monkeypatch):
 
 
 def public_names():
-    for package in ("", ".transforms", ".nn", ".pyg", ".spt"):
+    for package in ("", ".transforms", ".survey", ".nn", ".pyg", ".spt"):
         module = importlib.import_module(f"torch_nagsample{package}")
         for name in module.__all__:
             if callable(value := getattr(module, name)):

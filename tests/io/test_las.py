@@ -142,6 +142,7 @@ def test_colours(a, b):
         ({"model": 1, "geographic": 4269, "projected": 32767}, None),
         ({"model": 1, "projected": 32632, "unit": 9002}, None),
         ({"model": 1, "projected": 26910, "vertical": 5103}, None),
+        ({"model": 1, "projected": 26910, "vertical": 32767, "height_unit": 9003}, None),
     ],
 )
 def test_the_crs_in_a_new_point_format(a, b, keys, code):

@@ -8,21 +8,16 @@ from typing import Any
 
 from _nagsample_command.arguments import parse
 
-from . import _convert, _demo, _info, _label, _sample, _tiles
-from ._files import USER_ERRORS, one_line
-from ._signals import ending_cleanly
-
-
-def _build(options: Namespace) -> int:
-    return _tiles.run(options) if options.tile else _convert.run(options)
-
+from .._errors import USER_ERRORS, one_line
+from ..survey._signals import ending_cleanly
+from . import _demo, _info, _sample, _survey
 
 _COMMANDS: dict[str, Callable[[Namespace], int | None]] = {
     "demo": _demo.run,
     "info": _info.run,
-    "voxelize": _convert.run,
-    "build": _build,
-    "label": _label.run,
+    "voxelize": _survey.run,
+    "build": _survey.run,
+    "label": _survey.run,
     "sample": _sample.run,
     "show": _sample.show,
     "build-ext": _info.build_binding,

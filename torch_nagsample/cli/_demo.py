@@ -12,10 +12,12 @@ import torch
 
 from .. import transforms as T
 from ..data._attributes import without
+from ..data._survey import in_metres
 from ..data.data import Data
 from ..data.nag import NAG
 from ..io.scene import example_scene
 from ..ops.voxel import voxelize
+from ..survey._report import sizes
 from ..transforms._presets import PRESETS
 from . import _files, _picture
 
@@ -29,7 +31,7 @@ def _stage(name: str, work: Callable[[], Any]) -> Any:
     result = work()
     elapsed = time.perf_counter() - start
     result.validate()
-    print(f"{name:28}{elapsed * 1e3:9.1f} ms   {_files.sizes(result)}", flush=True)
+    print(f"{name:28}{elapsed * 1e3:9.1f} ms   {sizes(result)}", flush=True)
     return result
 
 
@@ -43,16 +45,17 @@ def _voxel_size(cloud: Data) -> float:
     """The smallest of 1, 2, 5, 10 and so on that halves the points, whatever the file's units."""
     voxelize(cloud.pos, math.inf)  # Names a coordinate that is not finite.
     power = math.floor(math.log10(_widest_extent(cloud)))
-    sizes = [float(f"{digit}e{p}") for p in range(power - 4, power) for digit in (1, 2, 5)]
+    steps = [float(f"{digit}e{p}") for p in range(power - 4, power) for digit in (1, 2, 5)]
     halves = (
-        size for size in sizes if 2 * len(voxelize(cloud.pos.double(), size)[1]) <= cloud.num_nodes
+        size for size in steps if 2 * len(voxelize(cloud.pos.double(), size)[1]) <= cloud.num_nodes
     )
-    return next(halves, sizes[-1])
+    return next(halves, steps[-1])
 
 
 def _hierarchy(cloud: Data) -> NAG:
     """The aerial preset, with its lengths scaled to the cloud's spacing."""
     _widest_extent(cloud)
+    cloud = in_metres(cloud)
     size, preset = _voxel_size(cloud), PRESETS["aerial"]
     scale = size / preset["voxel"] / _SPACING_IN_VOXELS
     lengths = "knn_r", "ground_threshold", "ground_scale", "graph_margin"

@@ -1,8 +1,6 @@
 """`nagsample info` and `nagsample build-ext`."""
 
 from argparse import Namespace
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,9 +10,9 @@ from .. import _C
 from .._library import library_path, why_no_cuda
 from ..data.data import Data
 from ..io.cloud import is_cloud_file, read_cloud
-from . import _files, _folders
-from ._runners import Runner
-from ._summary import Summary, summarise
+from ..survey import summarize
+from ..survey._report import sizes
+from . import _files
 
 _MOST_POINTS_TO_LOAD = 10_000_000
 
@@ -42,9 +40,10 @@ def _describe_build() -> None:
 
 
 def _describe_value(key: str, value: Any) -> str:
-    if key == "las_header" and isinstance(value, dict):
+    if key == "las_header" and isinstance(value, dict) and "version" in value:
         crs = "with" if value["crs_records"] else "without"
-        return "LAS {version} format {point_format}, scale {scales}, {0} CRS".format(crs, **value)
+        units = ", pos converted from the file's units" * ("pos_factors" in value)
+        return f"LAS {value['version']} format {value['point_format']}, {crs} CRS{units}"
     if not isinstance(value, Tensor):
         return repr(value)[:70]
     text = f"{str(value.dtype).removeprefix('torch.')} {list(value.shape)}"
@@ -65,33 +64,24 @@ def _describe_level(title: str, data: Data) -> None:
         print(f"  {key:21} {data.kind(key):7}{_describe_value(key, value)}")
 
 
-def _describe_folder(folder: Path) -> int:
-    with Runner(1, None) as runner:
-        jobs = {path: partial(summarise, path) for path in _folders.clouds_in(folder)}
-        summaries, failed = runner.run(jobs, "file")
-    total = Summary()
-    for summary in summaries.values():
-        total.add(summary)
-    print(f"{folder}: {len(summaries)} files", *total.lines(), sep="\n")
-    return _folders.report_failures(failed)
-
-
 def run(options: Namespace) -> int:
     path = options.input
     if path is None:
         _describe_build()
         return 0
     if path.is_dir():
-        return _describe_folder(path)
+        summary = summarize(path)
+        print(f"{path}: {summary.files} files", summary, sep="\n")
+        return _files.report_failures(summary.failed)
     if is_cloud_file(path):
-        summary = summarise(path)
-        print(path, *summary.lines(), sep="\n")
+        summary = summarize(path)
+        print(path, summary, sep="\n")
         if summary.points <= _MOST_POINTS_TO_LOAD:
             _describe_level("as a Data", read_cloud(path))
     elif isinstance(content := _files.read(path), Data):
         _describe_level(str(path), content)
     else:
-        print(f"{path}: a {type(content).__name__} of {_files.sizes(content)} nodes")
+        print(f"{path}: a {type(content).__name__} of {sizes(content)} nodes")
         for i in content.level_range:
             _describe_level(f"level {i}", content[i])
     return 0

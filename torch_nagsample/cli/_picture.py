@@ -8,16 +8,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._optional import require
+from ..data._crs import frame_in
 from ..data._roles import is_histogram
-from ..data._survey import HEADER, absolute_positions
+from ..data._survey import absolute_positions, header_of
 from ..data.data import Data
 from ..data.nag import NAG
 from ..io._colors import as_colours
 from ..io._columns import to_array
-from ..io._files import require, writing
-from ..io._las.crs import parsed
+from ..io._files import writing
 from ..ops.sample import random_subset
-from . import _files
+from ..survey._report import sizes
+from ..survey._workplace import claim_file
 
 _MOST_POINTS = 400_000
 _MOST_LEGEND_ENTRIES = 20
@@ -35,7 +37,7 @@ Window = list[float] | None  # The least x and y, and the greatest.
 def check_output(path: Path, force: bool) -> None:
     if path.suffix.lower() != ".png":
         raise ValueError(f"{path} must end in .png")
-    _files.check_free(path, force)
+    claim_file(path, force)
     require("matplotlib", "plot")
 
 
@@ -44,6 +46,12 @@ def _lowest(content: Data | NAG) -> Data:
     if data.pos is None or data.pos.dim() != 2 or data.pos.shape[1] < 2:
         raise ValueError("there is nothing to draw without x and y in pos")
     return data
+
+
+def _in_the_file(data: Data) -> Tensor:
+    """The file's coordinates, also where a preset has converted them to metres."""
+    pos = absolute_positions(data)
+    return pos / pos.new_tensor(header_of(data).get("pos_factors", 1))
 
 
 class _Paint(NamedTuple):
@@ -73,7 +81,7 @@ def _by_class(values: np.ndarray, name: str) -> _Paint:
 def _paint(content: Data | NAG, by: str, level: int) -> _Paint:
     data = _lowest(content)
     if by == "height":
-        return _Paint(absolute_positions(data)[:, -1].numpy(), bar="height")
+        return _Paint(_in_the_file(data)[:, -1].numpy(), bar="height")
     if by == "segment":
         if not isinstance(content, NAG):
             raise ValueError("a cloud has no segments; `nagsample build` makes a NAG of it")
@@ -140,10 +148,7 @@ def _add_scale(axes: Any, unit: str) -> None:
 
 
 def _unit(data: Data) -> str:
-    header = data._values.get(HEADER)
-    header = header[0] if isinstance(header, list) else header
-    system = header and parsed(header["crs_records"], header["is_wkt"])
-    return system.axis_info[0].unit_name if system else ""
+    return str(frame_in(header_of(data)).unit or "")
 
 
 def _panel_height(pos: Tensor, window: Window) -> float:
@@ -165,7 +170,7 @@ def draw(
     window: Window = None,
 ) -> None:
     points = _lowest(scene)
-    pos = absolute_positions(points)
+    pos = _in_the_file(points)
     density = len(_inside(pos, window))
     if window and not density:
         low, high = (", ".join(f"{x:.10g}" for x in end[:2].tolist()) for end in pos.aminmax(dim=0))
@@ -181,14 +186,14 @@ def draw(
     figure.suptitle(title.encode(errors="replace").decode(), parse_math=False)
 
     _scatter(panels[0], pos, _paint(scene, by, level), window, density)
-    panels[0].set_title(f"{_files.sizes(scene)} nodes, by {by}")
+    panels[0].set_title(f"{sizes(scene)} nodes, by {by}")
     if sample is not None:
         kept = _lowest(sample)
         items = torch.zeros(kept.num_nodes, dtype=torch.long) if kept.batch is None else kept.batch
         _scatter(panels[1], pos, _Paint("0.87"), window, density)
         paint = _by_class(items.numpy(), "item")
-        _scatter(panels[1], absolute_positions(kept), paint, window, density)
-        panels[1].set_title(f"the sample: {_files.sizes(sample)} nodes")
+        _scatter(panels[1], _in_the_file(kept), paint, window, density)
+        panels[1].set_title(f"the sample: {sizes(sample)} nodes")
     for panel in panels:
         panel.set(aspect="equal", xlabel="x", ylabel="y")
         panel.ticklabel_format(useOffset=False, style="plain")

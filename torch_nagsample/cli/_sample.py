@@ -8,7 +8,11 @@ from typing import Any
 import torch
 
 from .._errors import naming
-from ..io._files import reading, require
+from .._optional import require
+from ..io._files import reading
+from ..survey._inputs import note_copy
+from ..survey._report import sizes
+from ..survey._workplace import check_suffix, claim_file
 from ..transforms import Compose
 from . import _files, _picture
 
@@ -40,16 +44,17 @@ def _lists(content: Any, prefix: str = "") -> list[str]:
 def run(options: Namespace) -> None:
     transforms = read_transforms(options.transforms, options.key)
     if options.output:
-        _files.check_suffix(options.output, is_nag=False)
-        _files.check_free(options.output, options.force)
+        check_suffix(options.output, is_nag=False)
+        claim_file(options.output, options.force)
     content = _files.read(options.input)
     torch.manual_seed(options.seed % 2**64)
     start = time.perf_counter()
     result = transforms(content)
     elapsed = time.perf_counter() - start
     if options.output:
-        _files.write(options.output, result)
-    print(f"{_files.sizes(content)} -> {_files.sizes(result)} nodes in {elapsed * 1e3:.1f} ms")
+        _files.write_copy(options.output, result)
+        note_copy(options.input.parent, options.input, options.output)
+    print(f"{sizes(content)} -> {sizes(result)} nodes in {elapsed * 1e3:.1f} ms")
 
 
 def show(options: Namespace) -> None:

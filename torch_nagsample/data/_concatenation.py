@@ -13,6 +13,7 @@ from ..ops.group import group_by
 from ..ops.memory import concatenated
 from ..ops.select import gather_rows
 from . import _ragged
+from ._alike import made_alike
 from ._items import Grouped, _Item, make_batch, object_ids, stack
 from ._references import anchors, shifted
 from ._roles import public_role
@@ -110,6 +111,7 @@ def concatenate(items: Sequence[Store], below: list[int] | None, above: list[int
     """`below` and `above` are where the items begin in the levels that the links lead to."""
     if not items:
         raise ValueError("a batch needs at least one item")
+    items = made_alike(items)
     kinds, starts = _common_kinds(items), starts_of(items)
     data, object_shifts, roles = items[0]._new_data(), {}, _common_roles(items)
     data._roles.update(roles)

@@ -16,7 +16,7 @@ from . import _ragged
 from ._index import as_selector
 from ._items import with_items_of
 from ._roles import is_histogram
-from ._survey import HEADER, absolute_positions, frame_of, in_cells
+from ._survey import HEADER, absolute_positions, aggregate_valid, frame_of, in_cells, no_data_masks
 from .csr import Cluster, InstanceData
 from .data import Batch, Data
 
@@ -37,11 +37,11 @@ def _lift_edges(edge_index: Tensor, parents: Tensor) -> Tensor:
     return ends[:, _rank_rows(ends.unbind())[1]]
 
 
-def summed_labels(y: Tensor, parents: Tensor, count: int) -> Tensor:
+def summed_labels(y: Tensor, parents: Tensor, count: int, is_void: Tensor | None = None) -> Tensor:
     if is_histogram(y):
         return aggregate(y, parents, "sum", count)
     if y.is_floating_point():
-        return aggregate(y, parents, "mean", count)
+        return aggregate_valid(y, parents, "mean", count, is_void)
     # The labels have no histogram yet, so there is a bin up to the largest; negative ones are void.
     bins = max(int(y.long().max()) + 1 if y.numel() else 0, 2)
     if bins > max(2**16, len(y)):
@@ -56,7 +56,7 @@ def level_above(below: Data, parents: Tensor, count: int, values: Mapping[str, T
     for key, value in values.items():
         above._put(key, value, "node", below._roles.get(key))
     if below.y is not None:
-        above.y = summed_labels(below.y, parents, count)
+        above.y = summed_labels(below.y, parents, count, no_data_masks(below).get("y"))
     for key, instances in below.items():
         if isinstance(instances, InstanceData):
             above.set(key, instances.merge(parents, count), "node")
@@ -73,11 +73,11 @@ def level_above(below: Data, parents: Tensor, count: int, values: Mapping[str, T
 
 def _add_level(levels: list[Data], parents: Tensor, count: int, ancestors: Tensor) -> None:
     """`parents` links the top level to the new one, and `ancestors` the points."""
-    points, values = levels[0], {}
+    points, values, masks = levels[0], {}, no_data_masks(levels[0])
     for key in points._keys_of("node"):
         reduction = {"position": "mean", "color": "mean", "count": "sum"}.get(points.role(key))
         if reduction and key != "y":
-            values[key] = aggregate(points[key], ancestors, reduction, count)
+            values[key] = aggregate_valid(points[key], ancestors, reduction, count, masks.get(key))
     levels.append(level_above(levels[-1], parents, count, values))
 
 

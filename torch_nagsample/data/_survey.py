@@ -3,15 +3,28 @@
 `las_header` holds plain values, so that it goes through batches, pickles and HDF5 files.
 """
 
+import copy
 import math
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
+from ..ops.group import aggregate
+from ._crs import frame_in
 from ._store import Store
 
 HEADER = "las_header"
+# The global attribute that says which field `y` is from, how it was remapped, and which bin of its
+# histograms counts the labels outside the classes.
+LABEL_CODES = "label_codes"
+# The global attribute that names the model behind `elevation`.
+GROUND_MODEL = "ground_model"
+# The attribute with a file's 16-bit colours as they are stored, of which `rgb` has 8 bits.
+RAW_COLORS = "rgb_raw"
+
+Cloud = TypeVar("Cloud", bound=Store)
 
 
 def frame_of(header: Any) -> Any:
@@ -21,29 +34,107 @@ def frame_of(header: Any) -> Any:
     return {k: v for k, v in header.items() if k != "file"} if isinstance(header, dict) else header
 
 
-def _headers(data: Store) -> list[dict[str, Any]]:
-    """A batch has one for each item."""
+def headers_of(data: Store) -> list[dict[str, Any]]:
+    """One for each item of a batch, or one for all the points. Where there is none, it is empty."""
     header = data._values.get(HEADER)
-    return [h for h in (header if isinstance(header, list) else [header]) if isinstance(h, dict)]
+    listed = header if isinstance(header, list) and header else [header]
+    return [own if isinstance(own, dict) else {} for own in listed]
 
 
-def no_data_values(data: Store) -> dict[str, Tensor]:
-    """By attribute, the row that stands for no value."""
-    stated = {key: row for h in _headers(data) for key, row in h.get("no_data", {}).items()}
-    rows = {}
-    for key, row in stated.items():
-        values = data._values.get(key)
-        if not isinstance(values, Tensor) or math.prod(values.shape[1:]) != len(row):
-            continue
-        # None stands for NaN, which would make equal headers differ.
+def header_of(data: Store) -> dict[str, Any]:
+    return headers_of(data)[0]
+
+
+def with_header(cloud: Cloud, **changes: Any) -> Cloud:
+    out = copy.copy(cloud)
+    out._put(HEADER, header_of(cloud) | changes, "global")
+    return out
+
+
+def metres_in_a_unit(header: Mapping[str, Any]) -> list[float]:
+    """Of `pos` as it is now, on each axis. A cloud that states no unit is in metres."""
+    factors = header.get("pos_factors", [1.0] * 3)
+    return [metres / factor for metres, factor in zip(frame_in(header).metres, factors)]
+
+
+def rescaled(cloud: Cloud, factors: Sequence[float]) -> Cloud:
+    """In other units. The header notes the factors, so that a file gets its own units back."""
+    if list(factors) == [1, 1, 1]:
+        return cloud
+    before = header_of(cloud).get("pos_factors", [1.0] * 3)
+    out = with_header(cloud, pos_factors=[old * new for old, new in zip(before, factors)])
+    for key in ("pos", "pos_offset"):
+        if key in cloud:
+            values = torch.as_tensor(cloud[key])
+            scaled = values.double() * values.new_tensor(factors, dtype=torch.float64)
+            out._values[key] = scaled.float() if key == "pos" and values.itemsize < 8 else scaled
+    return out
+
+
+def check_is_projected(header: Mapping[str, Any]) -> None:
+    if obstacle := frame_in(header).obstacle:
+        raise ValueError(
+            f"its coordinates {obstacle}; reproject it to a CRS in metres or feet, such as UTM"
+        )
+
+
+def in_metres(cloud: Cloud) -> Cloud:
+    check_is_projected(header_of(cloud))
+    return rescaled(cloud, metres_in_a_unit(header_of(cloud)))
+
+
+def _holds(values: Tensor, row: list[float | None]) -> Tensor:
+    """Which rows of `values` are `row`. NaN is never a value, and None stands for it."""
+    rows = values.reshape(len(values), len(row))
+    if values.is_floating_point():
         numbers = [math.nan if number is None else number for number in row]
-        if values.is_floating_point():
-            rows[key] = values.new_tensor(numbers, dtype=torch.float64).to(values.dtype)
-        elif values.dtype != torch.bool:
-            limits = torch.iinfo(values.dtype)
-            if all(limits.min <= number <= limits.max for number in numbers):
-                rows[key] = values.new_tensor(numbers)
-    return rows
+        void = rows.new_tensor(numbers, dtype=torch.float64).to(rows.dtype)
+        return (rows == void).all(1) | rows.isnan().any(1)
+    limits = torch.iinfo(values.dtype)
+    if all(number is not None and limits.min <= number <= limits.max for number in row):
+        return (rows == rows.new_tensor(row)).all(1)
+    return torch.zeros(len(rows), dtype=torch.bool, device=rows.device)
+
+
+def no_data_masks(data: Store) -> dict[str, Tensor]:
+    """By attribute, the rows that hold their file's no-data value."""
+    headers, masks = headers_of(data), {}
+    for i, header in enumerate(headers):
+        for key, row in header.get("no_data", {}).items():
+            values = data._values.get(key)
+            is_field = isinstance(values, Tensor) and data.kind(key) == "node"
+            if not is_field or data[key].dtype == torch.bool:
+                continue
+            if math.prod(data[key].shape[1:]) == len(row):
+                rows = slice(*data.ptr[i : i + 2].tolist()) if len(headers) > 1 else slice(None)
+                if key not in masks:
+                    masks[key] = torch.zeros(data.num_nodes, dtype=torch.bool, device=data.device)
+                masks[key][rows] = _holds(data[key][rows], row)
+    return masks
+
+
+def unused_value(values: Tensor) -> float:
+    """One that can stand for no-data among these: NaN, or else -1 or what lies below them all."""
+    if values.is_floating_point():
+        return math.nan
+    return int(values.min()) - 1 if bool((values == -1).any()) else -1
+
+
+def valid_groups(groups: Tensor, count: int, is_void: Tensor) -> Tensor:
+    """Moves the void rows to the group `count`, after the last. A group with no other rows keeps
+    one of them, and so gets that no-data value from any reduction."""
+    rows = torch.arange(groups.size(0), device=groups.device)
+    last = aggregate(torch.where(is_void, rows, groups.size(0)), groups, "max", count)
+    return torch.where(is_void & (last.index_select(0, groups) != rows), count, groups)
+
+
+def aggregate_valid(
+    values: Tensor, groups: Tensor, reduce: str, count: int, is_void: Tensor | None
+) -> Tensor:
+    """`aggregate`, in which no-data takes no part."""
+    if is_void is None:
+        return aggregate(values, groups, reduce, count)
+    return aggregate(values, valid_groups(groups, count, is_void), reduce, count + 1)[:count]
 
 
 def shifted_by_offset(pos: Tensor, offset: Tensor | None, batch: Tensor | None) -> Tensor:
@@ -64,14 +155,16 @@ def absolute_positions(data: Store, rows: slice = slice(None)) -> Tensor:
     """
     if data.pos is None:
         raise ValueError("there is no pos")
-    offset, headers = data._values.get("pos_offset"), _headers(data)
+    offset, headers = data._values.get("pos_offset"), headers_of(data)
     offset = None if offset is None else torch.as_tensor(offset, dtype=torch.float64)
     own, batch = data.pos.detach()[rows], None if data.batch is None else data.batch[rows].long()
     pos = shifted_by_offset(own, offset, batch)
     is_one_each = len(headers) == (len(data.ptr) - 1 if "ptr" in data else 1)
-    if data.pos.dtype != torch.float32 or pos.shape[1:] != (3,) or not is_one_each:
+    has_grids = is_one_each and all("scales" in header for header in headers)
+    if data.pos.dtype != torch.float32 or pos.shape[1:] != (3,) or not has_grids:
         return pos
     grids = pos.new_tensor([[header["scales"], header["offsets"]] for header in headers])
+    grids *= pos.new_tensor([[header.get("pos_factors", [1.0] * 3)] for header in headers])
     scales, origins = (grids[batch] if len(headers) > 1 else grids).unbind(1)
     exact = (pos - origins).div_(scales).round_().mul_(scales).add_(origins)
     rounding = own.abs() * torch.finfo(torch.float32).eps + 1e-8

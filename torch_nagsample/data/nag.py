@@ -322,7 +322,9 @@ class NAG(Movable):
         progress: Callable[[list[Any]], Iterable[Any]] | None = None,
         **overrides: Any,
     ) -> "NAG":
-        """Superpoints, their features and their graphs, from a raw cloud in metres.
+        """Superpoints, their features and their graphs, from a raw cloud.
+
+        The NAG is in metres: the units that a LAS file states are converted, and degrees refused.
 
         `preset` is "indoor" or "aerial", and `overrides` are its settings, under the names of
         Superpoint Transformer's configurations. `progress` wraps the list of steps, as `tqdm` does.

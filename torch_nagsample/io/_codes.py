@@ -5,9 +5,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-# The global attribute that says which field `y` is from, and how it was remapped.
-LABEL_CODES = "label_codes"
-
 Pairs = list[list[int]]
 
 
@@ -45,3 +42,10 @@ def to_codes(classes: np.ndarray, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]
     if len(stray := classes[~is_class & (classes >= 0) & (classes != void)]):
         raise ValueError(f"the remapping has no code for the class {stray[0]}")
     return codes, is_class
+
+
+def best_classes(scores: np.ndarray) -> np.ndarray:
+    """Each row's largest column, or -1 where it has a NaN, or nothing that speaks for any class."""
+    floor = -np.inf if scores.dtype.kind == "f" else 0
+    is_void = (scores != scores).any(1) | (scores == floor).all(1)
+    return np.where(is_void, -1, scores.argmax(1))

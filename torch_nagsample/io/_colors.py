@@ -2,9 +2,6 @@
 
 import numpy as np
 
-# The attribute with a file's 16-bit colours as they are stored, of which `rgb` has 8 bits.
-RAW_COLORS = "rgb_raw"
-
 
 def as_colours(rgb: np.ndarray, largest: float | None = None) -> np.ndarray:
     """uint8. `largest` is the whole file's, where these are a part of it."""

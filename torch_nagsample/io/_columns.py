@@ -1,7 +1,7 @@
 """From a Data to the named columns of a point-cloud file."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,12 +9,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..data._alike import check_one_datum, check_one_plane, time_key, under_one_header
+from ..data._crs import same_length
 from ..data._roles import full_scale, is_frame
-from ..data._survey import HEADER, frame_of
+from ..data._survey import (
+    GROUND_MODEL,
+    HEADER,
+    LABEL_CODES,
+    RAW_COLORS,
+    header_of,
+    headers_of,
+    metres_in_a_unit,
+    no_data_masks,
+)
 from ..data.data import Data
-from ._codes import LABEL_CODES, to_classes, to_codes
-from ._colors import RAW_COLORS, as_colours
+from ._codes import best_classes, to_classes, to_codes
+from ._colors import as_colours
 from ._provenance import PROVENANCE
+
+_SAMPLE = 4096  # Points that tell where most of a cloud lies.
 
 
 @dataclass
@@ -26,6 +39,7 @@ class Columns:
     label_field: str | None  # Where they were read from, if the user chose it.
     arrays: dict[str, np.ndarray]  # The other attributes.
     las_header: dict[str, Any]  # Empty if there is none.
+    no_data: dict[str, np.ndarray]  # By attribute, the rows that have no value. Labels are "y".
 
 
 def misfits(values: np.ndarray, dtype: np.dtype, bits: int | None = None) -> np.ndarray:
@@ -57,6 +71,16 @@ def check_fit(
         )
 
 
+def bulk_of(
+    pos: np.ndarray, scaled: Callable[[np.ndarray], np.ndarray] = np.asarray
+) -> tuple[np.ndarray, float]:
+    """The median of the points, and how far from it most of them reach along any axis."""
+    pos = scaled(pos[:: len(pos) // _SAMPLE + 1])
+    pos = np.where(np.isfinite(pos), pos, 0)
+    middle = np.quantile(pos, 0.5, axis=0, method="higher")
+    return middle, float(np.quantile(np.abs(pos - middle).max(1), 0.75, method="lower"))
+
+
 def spread(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """A field for each column."""
     fields: dict[str, np.ndarray] = {}
@@ -84,13 +108,12 @@ def _coordinates(data: Data) -> np.ndarray:
         raise ValueError(
             f"pos must have the shape [N, 3], not {data.pos is not None and list(data.pos.shape)}"
         )
-    pos = to_array(data.pos)
-    if "pos_offset" not in data:
-        return pos if pos.dtype == np.float32 else pos.astype(np.float64)
-    offset = np.asarray(torch.as_tensor(data.pos_offset, dtype=torch.float64).cpu())
+    pos, offset = to_array(data.pos), data._values.get("pos_offset", 0)
+    offset = np.asarray(torch.as_tensor(offset, dtype=torch.float64).cpu())
     if offset.ndim == 2 and data.batch is not None:
         offset = offset[to_array(data.batch)]
-    exact = pos + offset
+    exact = pos.astype(np.float64) + offset
+    exact /= header_of(data).get("pos_factors", 1)
     return (
         exact.astype(np.float32)
         if pos.dtype == np.float32
@@ -99,29 +122,29 @@ def _coordinates(data: Data) -> np.ndarray:
     )
 
 
-def _las_header(data: Data) -> dict[str, Any]:
-    """Of a batch, what its items' headers share."""
-    header = data._values.get(HEADER)
-    headers = header if isinstance(header, list) and header else [header]
-    first, *others = [own if isinstance(own, dict) else {} for own in headers]
-
-    def differ(*keys: str) -> bool:
-        return any(other.get(key) != first.get(key) for other in others for key in keys)
-
-    if all(other == first for other in others):
-        return first
-    if differ("crs_records"):
-        warnings.warn("the items' LAS headers differ, so no scale or CRS is kept", stacklevel=5)
-        return {}
-    unlike = ["scales", "offsets"] if differ("scales", "offsets") else []
-    return {key: value for key, value in frame_of(first).items() if key not in unlike}
+def _as_one_file(data: Data) -> Data:
+    """A batch gets one header, if its items' headers say the same of their points."""
+    headers = headers_of(data)
+    if all(header == headers[0] for header in headers):
+        return data
+    named = {f"item {i}": header for i, header in enumerate(headers)}
+    check_one_plane(named, "a file has one CRS")
+    check_one_datum(named)
+    placed = [metres_in_a_unit(header) for header in headers if header.get("crs_records")]
+    if not all(all(map(same_length, own, placed[0])) for own in placed):
+        raise ValueError("the items have several units, but a file has one")
+    if len(times := sorted({key for key in map(time_key, headers) if key in data})) > 1:
+        raise ValueError(
+            f"a file has one kind of GPS time, but the items have {' and '.join(times)}; remove one"
+        )
+    return under_one_header(data, no_data_masks(data), list(headers))
 
 
 def _arrays(data: Data) -> dict[str, np.ndarray]:
     """Whatever has a row for each point. The rest is named in a warning."""
     arrays, left_out = {}, []
     for key, value in data.items():
-        if key in ("pos", "ptr", HEADER, LABEL_CODES, PROVENANCE) or is_frame(key):
+        if key in ("pos", "ptr", HEADER, LABEL_CODES, GROUND_MODEL, PROVENANCE) or is_frame(key):
             continue
         is_numbers = isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
         if is_numbers and value.shape[:1] == (data.num_nodes,):
@@ -139,6 +162,14 @@ def _arrays(data: Data) -> dict[str, np.ndarray]:
     return arrays
 
 
+def _origin_of_labels(data: Data) -> dict[str, Any]:
+    origin = data._values.get(LABEL_CODES)
+    first, *others = [own or {} for own in (origin if isinstance(origin, list) else [origin])]
+    if any(own.get("remap") != first.get("remap") for own in others):
+        raise ValueError("the items' labels were remapped differently, so a class has no one code")
+    return first
+
+
 def _as_codes(labels: np.ndarray, arrays: dict[str, np.ndarray], origin: dict) -> np.ndarray:
     """A point keeps the code that it was read with, unless its class has changed."""
     codes, is_class = to_codes(labels, origin["remap"])
@@ -154,7 +185,9 @@ def to_columns(data: Data) -> Columns:
             f"data must be a Data, such as one level of a NAG, not {type(data).__name__}"
         )
     data._check_lengths()
-    pos, arrays, header = _coordinates(data), _arrays(data), _las_header(data)
+    data = _as_one_file(data)
+    pos, arrays, header = _coordinates(data), _arrays(data), header_of(data)
+    no_data = {key: mask.numpy(force=True) for key, mask in no_data_masks(data).items()}
     rgb = as_colours(arrays.pop("rgb")) if np.shape(arrays.get("rgb", ()))[1:] == (3,) else None
     raw_rgb = arrays.pop(RAW_COLORS, None) if rgb is not None else None
     if header and "nir" in arrays and arrays["nir"].dtype.kind == "f":
@@ -162,12 +195,20 @@ def to_columns(data: Data) -> Columns:
         white = 2 ** header.get("color_bits", 16) - 1
         arrays["nir"] = np.rint(arrays["nir"].clip(0, 1) * white if is_unit else arrays["nir"])
 
-    labels = arrays.pop("y", None)
+    labels, origin = arrays.pop("y", None), _origin_of_labels(data)
     if labels is not None and labels.ndim > 1 and labels.shape[1:] != (1,):
-        arrays["y"], labels = labels, labels.argmax(1) if labels.ndim == 2 else None
-    origin = data._values.get(LABEL_CODES)
-    origin = (origin[0] if isinstance(origin, list) else origin) or {}
+        arrays["y"], labels = labels, best_classes(labels) if labels.ndim == 2 else None
     if labels is not None:
         labels = labels.reshape(-1)
-        labels = _as_codes(labels, arrays, origin) if origin.get("remap") else labels
-    return Columns(pos, rgb, raw_rgb, labels, origin.get("field"), arrays, header)
+        if origin.get("other") is not None:
+            labels = np.where(
+                labels == origin["other"], -1, labels.astype(np.result_type(labels, "i1"))
+            )
+        if origin.get("remap"):
+            has_codes = origin["key"] != "y" and origin["key"] in arrays
+            labels = _as_codes(labels, arrays, origin)
+            if has_codes and origin["key"] in no_data:
+                no_data["y"] = no_data[origin["key"]] & (to_classes(labels, origin["remap"]) < 0)
+        elif header.get("no_data", {}).get("y") == [-1]:
+            no_data["y"] = labels == -1
+    return Columns(pos, rgb, raw_rgb, labels, origin.get("field"), arrays, header, no_data)

@@ -1,18 +1,19 @@
 """From the fields of a point-cloud file to a Data."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..data._roles import role_of_field
 from ..data._store import default_role, kind_by_name
-from ..data._survey import HEADER
+from ..data._survey import GROUND_MODEL, HEADER, LABEL_CODES, RAW_COLORS
 from ..data.data import Data, assemble
 from ._buffers import Buffer, blocks
-from ._codes import LABEL_CODES, Pairs, to_classes
-from ._colors import RAW_COLORS, as_colours
+from ._codes import Pairs, to_classes
+from ._colors import as_colours
+from ._columns import bulk_of
 from ._files import to_tensor
 from ._provenance import PROVENANCE
 from ._table import Table
@@ -29,8 +30,13 @@ _JOINED = {
         ("normalx", "normaly", "normalz"),
     ],
 }
+# The attributes whose depth shows only in their largest value.
+BANDS = ("rgb", "nir")
 _LABEL_NAMES = ["classification", "label", "class"]
-_RESERVED = ["pos", "pos_offset", "num_nodes", "edge_index", "x", HEADER, LABEL_CODES, PROVENANCE]
+_RESERVED = ["pos", "pos_offset", "num_nodes", "edge_index", "x", "rgb"]
+_RESERVED += [HEADER, LABEL_CODES, GROUND_MODEL, PROVENANCE]
+# Stands for no label while integer labels are read.
+_NO_LABEL = np.iinfo(np.int64).min
 # LAZ files are compressed in chunks of this many points, which threads decode side by side.
 _LEAST_STEP, _MOST_STEPS = 50_000, 16
 
@@ -102,7 +108,7 @@ class Reading:
             used |= set() if self.remap else {self.label}
         if "rgb" in fields:
             red = self.table.column(np.empty(0, self.table.dtype), fields["rgb"][0])
-            if red.dtype.name == "uint16" or HEADER in self.table.describe({}, {}, 16):
+            if red.dtype.name == "uint16" or self.table.header():
                 fields[RAW_COLORS] = fields["rgb"]
         for key, name in names.items():
             # A field keeps its name unless that would displace an attribute or change its meaning.
@@ -119,11 +125,22 @@ class Reading:
         if key == "y":
             if self.remap:
                 return to_classes(column, self.remap)
-            return column if column.dtype.kind == "f" else column.astype(np.int64)
+            is_float, is_void = column.dtype.kind == "f", self._lacks_label(records)
+            column = column if is_float else column.astype(np.int64)
+            void = np.array(np.nan if is_float else _NO_LABEL, column.dtype)
+            return column if is_void is None else np.where(is_void, void, column)
         # torch can hardly compute with unsigned types beyond 8 bits.
         if key != "rgb" and column.dtype.kind == "u" and column.itemsize in (2, 4):
             return column.astype(f"i{2 * column.itemsize}")
         return column
+
+    def _lacks_label(self, records: np.ndarray) -> np.ndarray | None:
+        return self.table.is_no_data(records, self.fields["y"][0])
+
+    def labels(self, records: np.ndarray) -> np.ndarray:
+        """The rows of `y`, with -1 for no label."""
+        labels = self.column(records, "y")
+        return np.where(_is_no_label(labels), -1, labels)
 
     def chunks(
         self, start: int = 0, stop: int | None = None, step: int = _MOST_STEPS * _LEAST_STEP
@@ -141,11 +158,11 @@ class Reading:
         self,
         chunks: Iterable[np.ndarray] | None = None,
         count: int | None = None,
-        brightest: float | None = None,
+        brightest: Mapping[str, float] | None = None,
         exact: bool = False,
     ) -> Data:
-        """The whole file, or `count` of its records. `brightest` is then the file's largest
-        colour. With `exact`, `pos` is float64."""
+        """The whole file, or `count` of its records. `brightest` then has the file's largest
+        value of each band. With `exact`, `pos` is float64."""
         table, none = self.table, np.empty(0, self.table.dtype)
         count, row = table.count if count is None else count, 0
         pos = Buffer(count, table.stored_positions(none))
@@ -159,24 +176,41 @@ class Reading:
         if row != count:
             raise ValueError(f"it is cut short: {row} of {count} points are there")
 
-        bits = 16
+        if brightest is None:
+            brightest = {key: buffers[key].array.max(initial=0) for key in BANDS if key in buffers}
         if "rgb" in buffers:
-            largest = buffers["rgb"].array.max(initial=0) if brightest is None else brightest
-            buffers["rgb"].convert(np.uint8, lambda rgb: as_colours(rgb, largest))
-            bits = 8 if 0 < largest <= 255 else 16
-        if "y" in buffers and _holds_whole_floats(buffers["y"].array):
-            buffers["y"].convert(np.int64, lambda y: np.where(np.isnan(y), -1, y))
-        offset = _split_offset(table, pos, exact)
+            buffers["rgb"].convert(np.uint8, lambda rgb: as_colours(rgb, brightest["rgb"]))
+        no_data = {"y": self._settle_labels(buffers["y"])} if "y" in buffers else {}
+        offset, extent = _split_offset(table, pos, exact)
         arrays = {"pos": pos.array} | {key: _signed(own.array) for key, own in buffers.items()}
-        return self._assemble(arrays, offset, bits)
+        cloud = self._assemble(arrays, offset, brightest)
+        _complete_header(cloud, arrays, no_data, extent)
+        return cloud
 
-    def _assemble(self, arrays: dict[str, np.ndarray], offset: np.ndarray, bits: int) -> Data:
+    def _settle_labels(self, labels: Buffer) -> list[int | None] | None:
+        """Makes whole floats integers, and no label -1. Gives that no-data value, if it has one."""
+        is_stated = self._lacks_label(np.empty(0, self.table.dtype)) is not None
+        if self.remap:
+            return [-1] if is_stated else None
+        is_float = labels.array.dtype.kind == "f"
+        if not (is_float or is_stated) or (is_float and not _holds_whole_floats(labels.array)):
+            return None
+        is_void, void = _is_no_label(labels.array), -1
+        if is_stated and (labels.array == -1).any():
+            void = int(labels.array[~is_void].min()) - 1
+        labels.convert(np.int64, lambda y: np.where(_is_no_label(y), void, y))
+        return [void] if is_stated or is_void.any() else None
+
+    def _assemble(
+        self, arrays: dict[str, np.ndarray], offset: np.ndarray, brightest: Mapping[str, float]
+    ) -> Data:
         nodes, roles = {key: to_tensor(array) for key, array in arrays.items()}, {}
         origins: dict[str, tuple[str, int | None]] = {}
+        bits = 8 if 0 < (brightest.get("rgb") or brightest.get("nir", 0)) <= 255 else 16
         for key, names in self.fields.items():
             width = self.table.column(np.empty(0, self.table.dtype), names[0]).itemsize
             # Near infrared is on the scale of the other colours.
-            is_narrow = key == "rgb" or (bits == 8 and arrays[key].max(initial=0) <= 255)
+            is_narrow = key == "rgb" or (bits == 8 and brightest.get(key, 0) <= 255)
             role = role_of_field(key, nodes[key], 1 if is_narrow else width)
             if role != default_role(key, nodes[key]):
                 roles[key] = role
@@ -191,11 +225,31 @@ class Reading:
         return assemble(nodes | whole, kinds, roles)
 
 
+def _complete_header(
+    cloud: Data, arrays: Mapping[str, np.ndarray], labels: Mapping[str, Any], extent: list[float]
+) -> None:
+    """With what only the points can tell. `labels` has the no-data value of y, as it was read."""
+    header = cloud._values.get(HEADER, {})
+    no_data = {key: row for key, row in header.get("no_data", {}).items() if key != "y"}
+    no_data |= {key: row for key, row in labels.items() if row}
+    for key, array in arrays.items():
+        if key != "pos" and array.dtype.kind == "f" and np.isnan(array.min(initial=0)):
+            no_data.setdefault(key, [None] * int(np.prod(array.shape[1:])))
+    if header or no_data:
+        cloud._put(
+            HEADER, header | {"no_data": no_data} | ({"extent": extent} if header else {}), "global"
+        )
+
+
+def _is_no_label(labels: np.ndarray) -> np.ndarray:
+    return np.isnan(labels) if labels.dtype.kind == "f" else labels == _NO_LABEL
+
+
 def _holds_whole_floats(labels: np.ndarray) -> bool:
     """CloudCompare stores labels as floats, with NaN for none."""
     parts = map(labels.__getitem__, blocks(len(labels)))
-    return labels.dtype.kind == "f" and not any(
-        (np.isinf(part) | (np.abs(part - np.rint(part)) > 0)).any() for part in parts
+    return not any(
+        ((np.abs(part) >= 2.0**63) | (np.abs(part - np.rint(part)) > 0)).any() for part in parts
     )
 
 
@@ -205,9 +259,9 @@ def _signed(column: np.ndarray) -> np.ndarray:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _split_offset(table: Table, pos: Buffer, exact: bool) -> np.ndarray:
-    """Makes `pos` relative to the offset that it gives. That is in whole units, and is 0 on an
-    axis that spans 0."""
+def _split_offset(table: Table, pos: Buffer, exact: bool) -> tuple[np.ndarray, list[float]]:
+    """Makes `pos` relative to an offset, and gives that and the cloud's extent. The offset is in
+    whole units, and is 0 on an axis that spans 0."""
 
     def parts() -> Iterator[np.ndarray]:
         return (table.scaled(pos.array[rows]) for rows in blocks(len(pos.array)))
@@ -217,7 +271,12 @@ def _split_offset(table: Table, pos: Buffer, exact: bool) -> np.ndarray:
         axes = np.where(np.isfinite(part), part, np.nan).T.copy()
         low, high = np.fmin(low, np.fmin.reduce(axes, 1)), np.fmax(high, np.fmax.reduce(axes, 1))
     nearest = np.where(low > 0, low, np.minimum(high, 0))
-    offset = np.trunc(np.where(low <= high, nearest, 0))
+    offset = np.where(low <= high, nearest, 0)
+    if len(pos.array):
+        # A point far from the others, as at the origin, must not draw the offset away from them.
+        middle, spread = bulk_of(pos.array, table.scaled)
+        offset = np.where(np.abs(middle - offset) > 1000 + 100 * spread, middle, offset)
+    offset = np.trunc(offset)
 
     def loses(part: np.ndarray) -> bool:
         single = (part - offset).astype(np.float32)
@@ -226,4 +285,4 @@ def _split_offset(table: Table, pos: Buffer, exact: bool) -> np.ndarray:
     is_roomy = (np.maximum(high - offset, offset - low) * 2.0**-23 < table.tolerance).all()
     is_double = exact or (not is_roomy and any(map(loses, parts())))
     pos.convert(np.float64 if is_double else np.float32, lambda part: table.scaled(part) - offset)
-    return offset
+    return offset, np.maximum(high - low, 0).tolist()

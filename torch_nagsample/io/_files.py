@@ -1,30 +1,21 @@
-"""What all readers share: optional packages, and errors that name the file."""
+"""Errors that name the file, and files that appear whole or not at all."""
 
-import importlib
+import fcntl
+import io
 import os
+import re
 import secrets
 import shutil
-import sys
-import zlib
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 import numpy as np
 import torch
 from torch import Tensor
 
-
-def require(module: str, extra: str) -> Any:
-    try:
-        return sys.modules.get(module) or importlib.import_module(module)
-    except ModuleNotFoundError:
-        raise ImportError(
-            f"this needs the package {module.partition('.')[0]}; install torch_nagsample with its "
-            f"{extra!r} extra: pip install '.[{extra}]' in its source folder"
-        ) from None
+_PARTIAL_NAME = re.compile(r"(\.[0-9a-f]{8}){2}\.partial")
 
 
 @contextmanager
@@ -50,37 +41,79 @@ def to_tensor(array: Any) -> Tensor:
     return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W", "A"]))
 
 
-def _partial_prefix(target: Path) -> str:
-    """Short, as the target's own name may be the longest that the file system takes."""
-    return f".{zlib.crc32(os.fsencode(target.name)):08x}."
+def hold(file: IO[bytes]) -> None:
+    """Marks the file as in use until it is closed, or its process dies."""
+    with suppress(OSError):  # Some network file systems have no locks.
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
-def discard_partial_files(paths: Iterable[Path]) -> None:
-    """What processes that were killed while they wrote these paths have left."""
-    prefixes: dict[Path, set[str]] = defaultdict(set)
-    for target in map(Path.resolve, paths):
-        prefixes[target.parent].add(_partial_prefix(target))
-    for folder, own in prefixes.items():
+def is_held(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def discard_partial_files(folders: Iterable[Path]) -> None:
+    """What processes that were killed while they wrote have left in these folders."""
+    for folder in set(folders):
         for path in folder.glob(".*.partial"):
-            if path.name.startswith(tuple(own)):
-                path.unlink(missing_ok=True)
+            if _PARTIAL_NAME.fullmatch(path.name) and not is_held(path):
+                with suppress(OSError):  # It may be another user's.
+                    path.unlink()
+
+
+class _Output(io.FileIO):
+    """Remembers why a write failed, as lazrs reports that without its cause."""
+
+    failure: OSError | None = None
+
+    def write(self, content: Any) -> int:
+        try:
+            return super().write(content)
+        except OSError as error:
+            self.failure = error
+            raise
+
+
+@contextmanager
+def naming_output(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
+
+
+@contextmanager
+def partial_file(folder: Path) -> Iterator[tuple[Path, _Output]]:
+    """A new hidden file. It is removed at the end, or by the next run if this one is killed."""
+    path = folder / f".{secrets.token_hex(4)}.{secrets.token_hex(4)}.partial"
+    try:
+        with _Output(path, "x+") as raw:
+            hold(raw)
+            yield path, raw
+    finally:
+        with suppress(OSError):
+            path.unlink()
 
 
 @contextmanager
 def writing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` whole, or not at all."""
     target = path.resolve()
-    partial = target.with_name(f"{_partial_prefix(target)}{secrets.token_hex(4)}.partial")
-    try:
-        with partial.open("x+b") as file:
+    with (
+        naming_output(path),
+        partial_file(target.parent) as (partial, raw),
+        io.BufferedRandom(raw) as file,
+    ):
+        try:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+        except Exception as error:
+            raise (raw.failure or error) from None
+        file.flush()
+        os.fsync(file.fileno())
         if target.exists():
             shutil.copymode(target, partial)
         partial.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
-    finally:
-        with suppress(OSError):
-            partial.unlink()

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from .._errors import naming
+from .._optional import require
 from ..data import _ragged
 from ..data._concatenation import cut_links
 from ..data._index import check_indices, holds_integers
@@ -22,13 +23,14 @@ from ..data._items import _Item, from_pyg_layout, with_records
 from ..data._movable import same
 from ..data._roles import ROLES, public_role, role_by_name
 from ..data._store import Kind, kind_by_name
+from ..data._survey import GROUND_MODEL
 from ..data._types import cast_colors
 from ..data.csr import Cluster, InstanceData
 from ..data.data import Batch, Data, assemble
 from ..data.nag import NAG, wrap_levels
 from ..ops.memory import converted, zeros_like_of_shape
 from . import _hdf5_notes as notes
-from ._files import reading, require, to_tensor
+from ._files import reading, to_tensor
 from ._table import LARGEST_EXPANSION
 
 _BOOKKEEPING = ("_not_indexable_", "_num_graphs", "_slice_dict", "_inc_dict")
@@ -206,6 +208,7 @@ def _read_level(group: Any, keys: Sequence[str] | None, widen: bool, rgb_to_floa
     is_batch, readers = "_num_graphs" in group, _readers(group, widen)
     # What was asked for makes no sense without these.
     needed = ["batch", "ptr"] if is_batch else []
+    needed += [GROUND_MODEL] if "elevation" in (keys or []) else []
     edge_keys = {note["key"] for note in level.get("attributes", []) if note["kind"] == "edge"}
     if any(key in edge_keys or kind_by_name(key) == "edge" for key in keys or []):
         needed.append("edge_index")

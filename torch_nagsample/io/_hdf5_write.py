@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from .._errors import naming
+from .._optional import require
 from ..data import _ragged
 from ..data._concatenation import rows_by_item
 from ..data._roles import full_scale, keeps_its_type, public_role
@@ -22,7 +23,7 @@ from ..data.csr import _CSR, Cluster
 from ..data.data import Batch, Data
 from ..data.nag import NAG
 from . import _hdf5_notes as notes
-from ._files import require, writing
+from ._files import writing
 from ._hdf5_read import fits_sparse
 
 

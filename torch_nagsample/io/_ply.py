@@ -1,8 +1,6 @@
 """PLY files."""
 
 import copy
-import io
-import math
 import re
 import warnings
 from collections.abc import Collection, Iterator
@@ -12,38 +10,16 @@ from urllib.parse import quote, unquote, unquote_to_bytes
 
 import numpy as np
 
+from .._optional import require
+from ._buffers import blocks
 from ._colors import as_stored
 from ._columns import Columns, check_fit, spread
-from ._files import require
-from ._table import Table
+from ._ply_header import PLAIN_BYTES, fits_float32, last_digits, parse
+from ._table import NewValues, Table
 
-_PLAIN_BYTES = bytes(range(128)).replace(b"%", b"")
 _RECIPE = "torch_nagsample "
-
-
-class _QuotedHeader(io.BufferedReader):
-    """Comments and field names are in the writer's language, but plyfile takes only ASCII."""
-
-    header_end = math.inf
-
-    def read(self, size: int | None = -1) -> bytes:
-        data = super().read(size)
-        return quote(data, _PLAIN_BYTES).encode() if self.tell() <= self.header_end else data
-
-
-def _parse(path: Path) -> Any:
-    """Binary rows of one length are mapped, and not read."""
-    plyfile = require("plyfile", "files")
-    with _QuotedHeader(io.FileIO(path)) as file:
-        # plyfile would allocate what the header claims before it reads a row.
-        for element in plyfile.PlyData._parse_header(file):
-            if element.count > path.stat().st_size:
-                raise ValueError(
-                    f"it is too short for the {element.count} {element.name!r} rows that it claims"
-                )
-        file.header_end = file.tell()
-        file.seek(0)
-        return plyfile.PlyData.read(file, mmap="r")
+# A colour in one integer, as PCL packs it, has blue in the lowest byte.
+_PACKED_COLOURS, _SHIFTS = ("rgb", "rgba", "argb"), {"red": 16, "green": 8, "blue": 0, "alpha": 24}
 
 
 def _axes(element: Any) -> list[str]:
@@ -67,14 +43,42 @@ def _points(ply: Any) -> Any:
 
 class File(Table):
     def __init__(self, path: Path) -> None:
-        self.path, self._ply = path, _parse(path)
+        self.path, self._ply = path, parse(path)
         self._element = _points(self._ply)
         rows, self._axes = self._element.data, _axes(self._element)
         plain = [name for name in rows.dtype.names if rows.dtype[name].kind != "O"]
         self._stored = {unquote(name, errors="backslashreplace"): name for name in plain}
         self.names = [name for name in self._stored if name not in self._axes]
-        self.count, self.dtype = len(rows), np.dtype([(name, rows.dtype[name]) for name in plain])
-        self.can_seek = isinstance(rows, np.memmap)
+        self.count, self.can_seek = len(rows), isinstance(rows, np.memmap)
+        types = {name: rows.dtype[name] for name in plain}
+        self._declared = {own.name: np.dtype(own.val_dtype) for own in self._element.properties}
+        if self._ply.text:
+            types |= self._types_of_text(plain)
+        self.dtype = np.dtype(list(types.items()))
+        self._packed = None
+        if not set(_SHIFTS) & {name.lower() for name in self.names}:
+            self._unpack_colours()
+
+    def _types_of_text(self, names: list[str]) -> dict[str, np.dtype]:
+        """Numbers that are declared as float32 become that, unless they have more digits."""
+        rows = self._element.data
+        narrow = [n for n in names if self._declared[n] == np.float32 and fits_float32(rows[n])]
+        if any(self._declared[axis] == np.float32 for axis in set(self._axes) - set(narrow)):
+            narrow = [name for name in narrow if name not in self._axes]
+            steps = np.concatenate(
+                [last_digits(rows[axis][rows[axis] != 0]) for axis in self._axes]
+            )
+            self.tolerance = float(steps.min(initial=1)) / 4
+        return dict.fromkeys(narrow, np.dtype(np.float32))
+
+    def _unpack_colours(self) -> None:
+        for name in self.names:
+            dtype = self.dtype[self._stored[name]]
+            if name.lower() in _PACKED_COLOURS and dtype.kind in "iu" and dtype.itemsize == 4:
+                self._packed = self._stored[name]
+                self.names.remove(name)
+                self.names += list(_SHIFTS)[: len(name)]
+                return
 
     def chunks(
         self,
@@ -95,7 +99,13 @@ class File(Table):
     def stored_positions(self, records: np.ndarray) -> np.ndarray:
         return np.stack([records[axis] for axis in self._axes], axis=1)
 
+    def as_declared(self, positions: np.ndarray) -> np.ndarray:
+        axes = [own.astype(self._declared[axis]) for own, axis in zip(positions.T, self._axes)]
+        return self.scaled(np.stack(axes, axis=1))
+
     def column(self, records: np.ndarray, name: str) -> np.ndarray:
+        if name not in self._stored:
+            return (records[self._packed] >> _SHIFTS[name]).astype(np.uint8)
         return records[self._stored[name]]
 
     def decoder(self) -> Table:
@@ -107,15 +117,16 @@ class File(Table):
         own = (line for line in self._ply.comments if line.startswith(_RECIPE))
         return next((unquote(line.removeprefix(_RECIPE)) for line in own), None)
 
-    def copy_with_field(
-        self, file: BinaryIO, suffix: str, name: str, values: np.ndarray, is_set: np.ndarray | None
-    ) -> None:
+    def copy_with_field(self, file: BinaryIO, suffix: str, name: str, new: NewValues) -> None:
         plyfile, element = require("plyfile", "files"), self._element
-        rows, stored = element.data, self._stored.get(name, quote(name, _PLAIN_BYTES))
+        rows, stored = element.data, self._stored.get(name, quote(name, PLAIN_BYTES))
         layout = [(own, rows.dtype[own]) for own in rows.dtype.names]
-        chosen = slice(None) if is_set is None else is_set
-        if name in self.names:
-            check_fit("labels", values[chosen], name, rows.dtype[stored])
+        values = new.values
+        if name in self._stored:
+            chosen = new.chosen(slice(None), rows[stored])
+            check_fit("labels", values[chosen], name, self._declared[stored])
+        elif name in self.names:
+            raise ValueError(f"the field {name!r} is a part of a packed colour")
         else:
             values = _in_a_ply_type("labels", values)
             layout.append((stored, values.dtype))
@@ -124,13 +135,28 @@ class File(Table):
         changed[list(rows.dtype.names)] = rows
         changed[stored][chosen] = values[chosen]
         element.data = changed
-        if name not in self.names:
+        if name not in self._stored:
             element.properties += (plyfile.PlyProperty(stored, values.dtype.str[1:]),)
-        image = io.BytesIO()
-        self._ply.write(image)
-        end = len(self._ply.header)
-        file.write(unquote_to_bytes(bytes(image.getbuffer()[:end])))
-        file.write(image.getbuffer()[end:])
+        self._ply.comments = [line for line in self._ply.comments if not line.startswith(_RECIPE)]
+        file.write(unquote_to_bytes(self._ply.header + "\n"))
+        for each in self._ply:
+            if self._ply.text:
+                _write_text(file, each)
+            else:
+                each._write(file, False, self._ply.byte_order)
+
+
+def _write_text(file: BinaryIO, element: Any) -> None:
+    """With the fewest digits that give each number back. plyfile would round them to float32."""
+
+    def words(value: Any) -> str:
+        if isinstance(value, np.ndarray):
+            return " ".join(map(words, [len(value), *value.tolist()]))
+        return repr(value).removesuffix(".0")
+
+    for rows in blocks(len(element.data)):
+        lines = (" ".join(map(words, row)) + "\n" for row in element.data[rows].tolist())
+        file.write("".join(lines).encode())
 
 
 def _in_a_ply_type(name: str, column: np.ndarray) -> np.ndarray:
@@ -147,7 +173,7 @@ def _in_a_ply_type(name: str, column: np.ndarray) -> np.ndarray:
 def _warn_of_losses(cloud: Columns) -> None:
     header = cloud.las_header
     lost = ["the CRS"] if header.get("crs_records") else []
-    lost += ["the other records of the LAS header"] if header and not lost else []
+    lost += ["the other records of the LAS header"] if "version" in header and not lost else []
     if cloud.rgb is not None and cloud.raw_rgb is not None and header.get("color_bits", 16) == 16:
         stored = as_stored(cloud.rgb, cloud.raw_rgb, 16)
         is_widened = (stored % 257 == 0).all() or (stored % 256 == 0).all()
@@ -159,7 +185,13 @@ def _warn_of_losses(cloud: Columns) -> None:
 def write(file: BinaryIO, cloud: Columns, suffix: str, recipe: str | None) -> None:
     plyfile = require("plyfile", "files")
     _warn_of_losses(cloud)
-    columns, others = dict(zip("xyz", cloud.pos.T)), spread(cloud.arrays)
+    # PLY states no no-data value, but NaN is understood as one.
+    nans = {
+        key: np.where(cloud.no_data[key].reshape(-1, *[1] * (values.ndim - 1)), np.nan, values)
+        for key, values in cloud.arrays.items()
+        if key in cloud.no_data and key != "nir" and cloud.no_data[key].any()
+    }
+    columns, others = dict(zip("xyz", cloud.pos.T)), spread(cloud.arrays | nans)
     if cloud.rgb is not None:
         columns |= dict(zip(("red", "green", "blue"), cloud.rgb.T))
     if cloud.labels is not None:
@@ -179,5 +211,5 @@ def write(file: BinaryIO, cloud: Columns, suffix: str, recipe: str | None) -> No
     for name, array in zip(columns, arrays):
         vertices[name] = array
     elements = [plyfile.PlyElement.describe(vertices, "vertex")]
-    comments = [_RECIPE + quote(recipe, _PLAIN_BYTES)] if recipe else []
+    comments = [_RECIPE + quote(recipe, PLAIN_BYTES)] if recipe else []
     plyfile.PlyData(elements, byte_order="<", comments=comments).write(file)

@@ -32,13 +32,16 @@ class Fingerprint:
     def extend(self, later: "Fingerprint") -> None:
         self.next_id, self.value = later.next_id, (self.value + later.value) % 2**64
 
+    @property
+    def text(self) -> str:
+        return f"{self.next_id}-{self.value:016x}"
+
     def entry(self, name: str, first_id: int) -> dict[str, Any]:
         """Of a whole file, whose point i has the id `first_id + i` in a NAG."""
-        text = f"{self.next_id}-{self.value:016x}"
-        return {"name": name, "count": self.next_id, "fingerprint": text, "first_id": first_id}
+        return {"name": name, "count": self.next_id, "fingerprint": self.text, "first_id": first_id}
 
     def of(self, table: Table, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """Passes the chunks on."""
         for records in chunks:
-            self.add(table.positions(records))
+            self.add(table.as_declared(table.positions(records)))
             yield records

@@ -1,16 +1,35 @@
 """A point-cloud file as rows of records, which are read in chunks."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
+
+from ..data._survey import HEADER
 
 # By a field's name: its attribute, and its column there if the attribute joins several fields.
 Origins = Mapping[str, tuple[str, int | None]]
 
 # No compressor shrinks data much more than a thousand times.
 LARGEST_EXPANSION = 2000
+
+
+class NewValues(NamedTuple):
+    """For a field of each point. A new field gets them all, and those not set are its no-data."""
+
+    values: np.ndarray
+    is_set: np.ndarray | None = None
+    # From the old values and the new, the points that change. By default all that are set.
+    differs: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+
+    def chosen(self, rows: slice, old: np.ndarray) -> Any:
+        """Which of these rows change, as an index."""
+        is_set = None if self.is_set is None else self.is_set[rows]
+        if self.differs is None:
+            return slice(None) if is_set is None else is_set
+        differs = self.differs(old, self.values[rows])
+        return differs if is_set is None else differs & is_set
 
 
 class Table:
@@ -20,7 +39,6 @@ class Table:
     names: list[str]  # Of the fields beside the coordinates.
     tolerance: np.ndarray | float = 0.0  # How far a coordinate may move and still be the file's.
     can_seek = True
-    has_crs = False
 
     def chunks(
         self,
@@ -42,8 +60,20 @@ class Table:
     def positions(self, records: np.ndarray) -> np.ndarray:
         return self.scaled(self.stored_positions(records))
 
+    def as_declared(self, positions: np.ndarray) -> np.ndarray:
+        """Rounded to the type that the file declares. Stored fingerprints are of these."""
+        return positions
+
     def column(self, records: np.ndarray, name: str) -> np.ndarray:
         raise NotImplementedError
+
+    def is_no_data(self, records: np.ndarray, name: str) -> np.ndarray | None:
+        """None unless the file states a no-data value for the field."""
+        return None
+
+    def header(self) -> dict[str, Any]:
+        """Its `las_header`, but for what depends on the points."""
+        return self.describe({}, {}, 16).get(HEADER, {})
 
     def describe(
         self, origins: Origins, arrays: Mapping[str, np.ndarray], color_bits: int
@@ -55,15 +85,10 @@ class Table:
         """A copy that is small to send. It decodes records, but reads none."""
         raise NotImplementedError
 
-    def crs(self) -> Any:
-        """A `pyproj.CRS`, or None."""
-        return None
-
     def recipe(self) -> str | None:
         """What the command noted of how it made the file."""
         raise NotImplementedError
 
-    def copy_with_field(
-        self, file: BinaryIO, suffix: str, name: str, values: np.ndarray, is_set: np.ndarray | None
-    ) -> None:
+    def copy_with_field(self, file: BinaryIO, suffix: str, name: str, new: NewValues) -> None:
+        """The copy has no `recipe`, as it was not made by that."""
         raise NotImplementedError

@@ -18,7 +18,7 @@ from ._codes import as_pairs
 from ._columns import to_array, to_columns
 from ._fields import Reading, find_field
 from ._files import reading, writing
-from ._table import Table
+from ._table import NewValues, Table
 
 _FORMATS: dict[str, Any] = {".las": _las, ".laz": _las, ".ply": _ply}
 
@@ -104,10 +104,7 @@ def write_cloud(path: str | PathLike[str], data: Data) -> None:
     _write(Path(path), data, None)
 
 
-def _copy_with_field(
-    source: Path, destination: Path, field: str, values: np.ndarray, is_set: np.ndarray | None
-) -> None:
-    """Points that are not set keep their values, unless the field is new."""
+def _copy_with_field(source: Path, destination: Path, field: str, new: NewValues) -> None:
     if _format_of(source) is not _format_of(destination):
         raise ValueError(f"{destination} cannot be a copy of {source}, as its format is another")
     _check_name(destination)
@@ -116,11 +113,11 @@ def _copy_with_field(
     with naming(f"cannot label {source}"), writing(destination) as file:
         if name.lower() in ("", "x", "y", "z"):
             raise ValueError(f"field must name a field that is no axis, not {field!r}")
-        if values.shape != (table.count,):
+        if new.values.shape != (table.count,):
             raise ValueError(
-                f"it has {table.count} points, but the labels are {list(values.shape)}"
+                f"it has {table.count} points, but the labels are {list(new.values.shape)}"
             )
-        table.copy_with_field(file, destination.suffix.lower(), name, values, is_set)
+        table.copy_with_field(file, destination.suffix.lower(), name, new)
 
 
 def write_labels(
@@ -131,8 +128,8 @@ def write_labels(
 ) -> None:
     """Copies a LAS, LAZ or PLY file with one field changed, or added, and nothing else.
 
-    `labels` has a number for each point, in the file's order. One that the field cannot hold is an
-    error. A LAS or LAZ file is never held in memory whole.
+    `labels` has a number for each point, in the file's order. A NaN leaves its point as it was, and
+    a label that the field cannot hold is an error. A LAS or LAZ file is never held in memory whole.
 
     >>> ns.write_cloud("scan.laz", ns.Data(pos=torch.eye(3)))
     >>> ns.write_labels("scan.laz", "labelled.laz", torch.tensor([2, 6, 6]))
@@ -143,4 +140,6 @@ def write_labels(
         labels = torch.from_numpy(np.array(labels))
     values = to_array(labels)
     values = values[:, 0] if values.shape[1:] == (1,) else values
-    _copy_with_field(Path(source), Path(destination), field, values, None)
+    is_set = values == values
+    new = NewValues(values, None if is_set.all() else is_set)
+    _copy_with_field(Path(source), Path(destination), field, new)

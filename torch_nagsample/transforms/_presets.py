@@ -7,7 +7,8 @@ from types import SimpleNamespace
 from typing import Any
 
 from ..data._attributes import without
-from ..data.data import Data
+from ..data._survey import LABEL_CODES, headers_of, in_metres
+from ..data.data import Batch, Data
 from ..data.nag import NAG, wrap_levels
 from . import _check
 from ._clouds import positions
@@ -28,7 +29,6 @@ _SHARED: dict[str, Any] = {
     "absolute": False,
     "point_hf": ["rgb", *_SHAPES, "verticality"],
     "knn_step": -1,
-    "ground_model": "ransac",
     "ground_xy_grid": None,
     "pcp_k_adjacency": 10,
     "pcp_w_adjacency": 1,
@@ -45,6 +45,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "knn": 45,
         "knn_r": 2,
         "knn_min_search": 25,
+        "ground_model": "floor",
         "ground_threshold": 1.5,
         "ground_scale": 4,
         "partition_hf": ["rgb", *_SHAPES, "verticality", "elevation"],
@@ -60,6 +61,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "knn": 25,
         "knn_r": 10,
         "knn_min_search": 10,
+        "ground_model": "terrain",
         "ground_threshold": 5,
         "ground_scale": 20,
         "partition_hf": [*_SHAPES, "elevation"],
@@ -146,13 +148,29 @@ def from_cloud(cloud: Data, preset: str, progress: Progress, overrides: dict[str
     s = _settings(preset, overrides)
     steps: list[Transform] = [] if "sub" in cloud else [SaveNodeIndex("sub")]
     steps += [voxel_step(cloud, s.voxel, s.num_classes, s.absolute), *_steps(cloud, s)]
-    return _run(steps, cloud, progress)
+    nag = _run(steps, _each_in_metres(cloud), progress)
+    counts = nag[0].y
+    is_counted = counts is not None and counts.shape[1:].numel() > cloud.y.shape[1:].numel()
+    if is_counted and not isinstance(cloud, Batch) and (s.num_classes or counts[:, -1].any()):
+        origin = cloud._values.get(LABEL_CODES, {}) | {"other": counts.shape[1] - 1}
+        nag[0].set(LABEL_CODES, origin, "global")
+    return nag
 
 
-def with_every_level(voxels: Data, preset: str, progress: Progress) -> NAG:
-    """Also above a single segment, so that a tile of a few points can be batched with any other."""
+def _each_in_metres(cloud: Data) -> Data:
+    if not isinstance(cloud, Batch) or not any(headers_of(cloud)):
+        return in_metres(cloud)
+    return Batch.from_data_list(list(map(in_metres, cloud.to_data_list())))
+
+
+def with_every_level(
+    voxels: Data, preset: str, progress: Progress, ground: Transform | None = None
+) -> NAG:
+    """Also above a single segment, so that a tile of a few points can be batched with any other.
+    `ground` takes the place of the preset's own step."""
     _check_points(voxels)
     steps = _steps(voxels, _settings(preset, {}))
+    steps = [ground if ground and isinstance(own, GroundElevation) else own for own in steps]
     for step in steps:
         if isinstance(step, SuperpointPartition):
             step._ends_early = False

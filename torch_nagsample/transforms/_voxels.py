@@ -91,18 +91,15 @@ class Voxels:
         distinct, ranks = torch.unique(values, return_inverse=True)
         return distinct[self.reduce(ranks, "vote")]
 
-    def reduce_valid(self, values: Tensor, reduction: str, no_data: Tensor) -> Tensor:
-        """Without the values that stand for none. A voxel that has no other keeps that."""
-        rows, count = values.reshape(values.size(0), no_data.size(0)), self.cells.size(0)
-        is_void = ((rows == no_data) | ((rows != rows) & (no_data != no_data))).all(1)
-        # They go to a group after the last.
-        result = aggregate(values, torch.where(is_void, count, self.inverse), reduction, count + 1)
-        is_empty = self.reduce(is_void.long(), "min").view([-1] + [1] * (values.dim() - 1)) == 1
-        return torch.where(is_empty, self.reduce(values, "last"), result[:count])
-
-    def typical_members(self, codes: list[Tensor]) -> Tensor:
-        """Each code in turn keeps the members that have its commonest value. Gives the last."""
+    def typical_members(self, codes: list[Tensor], voids: list[Tensor]) -> Tensor:
+        """Each code in turn keeps the members that have its commonest value. Gives the last.
+        Before that, each of `voids` leaves out the members that it marks, unless it marks all."""
         group, count = self.inverse, self.cells.size(0)
+        for is_void in voids:
+            has_only_void = aggregate(is_void.long(), group, "min", count + 1)
+            group = torch.where(
+                is_void.long() == has_only_void.index_select(0, group), group, count
+            )
         for values in codes:
             winners = aggregate(values, group, "vote", count + 1)
             group = torch.where(values == winners.index_select(0, group), group, count)
@@ -112,6 +109,30 @@ class Voxels:
     def directions(self, normals: Tensor) -> Tensor:
         mean, last = self.reduce(normals, "mean"), self.reduce(normals, "last")
         return torch.ops.nagsample._unit_rows(mean, last)
+
+    def by_rule(self, key: str, values: Tensor, rule: str) -> Tensor:
+        if rule == "LABEL":
+            return self.vote(key, values)
+        if rule == "FLOAT_VOTE":
+            return self.vote_among_floats(values)
+        return self.directions(values) if rule == "DIRECTION" else self.reduce(values, rule)
+
+
+def _by_rule_without(
+    voxels: Voxels, key: str, values: Tensor, rule: str, is_void: Tensor
+) -> Tensor:
+    """The rows that hold no-data go to one more voxel, which is then cut off. A voxel that has no
+    others gets its last."""
+    count, shape = voxels.cells.size(0), [-1] + [1] * (values.dim() - 1)
+    valid = Voxels(
+        torch.where(is_void, count, voxels.inverse), voxels.cells.new_zeros([count + 1, 0])
+    )
+    # The largest value of a type would overflow there.
+    tame = torch.where(is_void.view(shape), torch.zeros_like(values), values)
+    result = valid.by_rule(key, tame, rule)[:count]
+    last = voxels.reduce(torch.arange(values.size(0), device=values.device), "last")
+    is_empty = voxels.reduce(is_void.long(), "min").view(shape) == 1
+    return torch.where(is_empty, gather_rows([values], last)[0].to(result.dtype), result)
 
 
 class GridSettings(NamedTuple):
@@ -201,7 +222,7 @@ def sample_grid(
 ) -> tuple[Table, Tensor]:
     """The voxels' attributes, and `grid_size`. `stated` has the roles that are not left to the
     table, and `tuples` the globals that the caller drops, as they name points. The cells are laid
-    on `absolute` if it is given."""
+    on `absolute` if it is given. `no_data` marks the rows of an attribute that have no value."""
     dense = points.dense
     if "pos" not in dense:
         raise ValueError("GridSampling3D needs pos")
@@ -238,14 +259,16 @@ def sample_grid(
     voxels, grid_size, reduced = Voxels(results[0], results[1]), results[2], results[3:]
     if absolute is not None:
         grid_size = torch.tensor(settings.size, dtype=torch.float32, device=pos.device)
-    members = voxels.typical_members(codes) if len(pulse) > 0 else voxels.inverse
+    voids: list[Tensor] = []
+    for key in ["y"] + pulse:
+        if key in no_data:
+            voids.append(no_data[key])
+    members = voxels.typical_members(codes, voids) if len(pulse) > 0 else voxels.inverse
     out = empty_table()
     drawn: list[str] = []
     for key, rule in rules.items():
         if key in plain:
             out.dense[key] = reduced[plain.index(key)]
-        elif rule.islower():
-            out.dense[key] = voxels.reduce_valid(dense[key], rule, no_data[key])
         elif rule == "MEMBER":
             out.dense[key] = gather_rows([dense[key]], members)[0]
         elif rule == "MEMBERS":
@@ -255,14 +278,20 @@ def sample_grid(
         elif rule == "DRAW":
             drawn.append(key)
         elif rule == "COUNT":
-            bins = settings.bins[key]
-            out.dense[key] = voxels.count_labels(key, dense[key], bins, settings.out_of_range)
-        elif rule == "LABEL":
-            out.dense[key] = voxels.vote(key, dense[key])
-        elif rule == "FLOAT_VOTE":
-            out.dense[key] = voxels.vote_among_floats(dense[key])
-        elif rule == "DIRECTION":
-            out.dense[key] = voxels.directions(dense[key])
+            labels, out_of_range = dense[key], settings.out_of_range
+            if key in no_data:
+                is_void = no_data[key].view_as(labels)
+                if out_of_range == "error":  # No-data is no mistake, so the rest is checked alone.
+                    voxels.count_labels(key, labels * ~is_void, settings.bins[key], out_of_range)
+                    out_of_range = "ignore"
+                labels = labels.long().masked_fill(is_void, -1)
+            out.dense[key] = voxels.count_labels(key, labels, settings.bins[key], out_of_range)
+        elif rule in ["FORGET", "DROP"]:
+            continue
+        elif key in no_data:
+            out.dense[key] = _by_rule_without(voxels, key, dense[key], rule, no_data[key])
+        else:
+            out.dense[key] = voxels.by_rule(key, dense[key], rule)
     for key, ragged in points.ragged.items():
         if len(ragged) == 2:
             out.ragged[key] = voxels.members(ragged)

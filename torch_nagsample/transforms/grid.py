@@ -8,7 +8,7 @@ import torch
 from ..data._items import regroup
 from ..data._lazy import table_of, values_of
 from ..data._selection import Selection
-from ..data._survey import absolute_positions, no_data_values
+from ..data._survey import absolute_positions, no_data_masks
 from ..data.data import Batch, Data
 from ..data.nag import NAG
 from ..ops.group import aggregate, group_by
@@ -103,7 +103,7 @@ class GridSampling3D(Transform):
             )
         absolute = absolute_positions(data) if self.absolute else None
         voxels, grid_size = sample_grid(
-            points, data._roles, tuples, self._settings(), absolute, no_data_values(data)
+            points, data._roles, tuples, self._settings(), absolute, no_data_masks(data)
         )
         out = data._with_nodes(values_of(voxels))
         for key in tuples:

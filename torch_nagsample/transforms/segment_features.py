@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..data._attributes import present_keys, tensor_of
+from ..data._survey import no_data_masks, valid_groups
 from ..data._types import cast_colors
 from ..data.data import Data
 from ..data.nag import NAG, wrap_levels
@@ -52,6 +53,21 @@ def _deviation(values: Tensor, parents: Tensor, sizes: Tensor) -> Tensor:
         (values - gather_rows([means], parents)[0]).square(), parents, "sum", len(sizes)
     )
     return (squares / (sizes - 1).clamp(min=1).view(-1, *[1] * (values.dim() - 1))).sqrt().float()
+
+
+def _summary(
+    name: str, key: str, values: Tensor, parents: Tensor, sizes: Tensor, is_void: Tensor | None
+) -> Tensor:
+    """The "mean" or the "std" of each segment, without the rows that hold no-data."""
+    count = len(sizes)
+    if is_void is not None:
+        parents = valid_groups(parents, count, is_void)
+        sizes = aggregate(torch.ones_like(parents), parents, "sum", count + 1)
+    if name == "std":
+        return _deviation(values, parents, sizes)[:count]
+    if key == "normal":
+        return _mean_normal(values, parents, len(sizes))[:count]
+    return aggregate(values, parents, "mean", len(sizes))[:count]
 
 
 class SegmentFeatures(Transform):
@@ -103,17 +119,15 @@ class SegmentFeatures(Transform):
             {key: _floats(points, key) for key in present_keys(points, keys, self.strict)}
             for keys in (self.mean_keys, self.std_keys)
         )
-        pos = positions(points)
+        pos, masks = positions(points), no_data_masks(points)
         for i, level in enumerate(levels[1:], 1):
             parents, sizes = nag.get_super_index(i), nag.get_sub_size(i)
             found = self._shapes(pos, parents, sizes) if self.keys else {}
-            for key, values in means.items():
-                found[f"mean_{key}"] = (
-                    _mean_normal(values, parents, len(sizes))
-                    if key == "normal"
-                    else aggregate(values, parents, "mean", len(sizes))
-                )
-            found |= {f"std_{key}": _deviation(v, parents, sizes) for key, v in deviations.items()}
+            for name, columns in (("mean", means), ("std", deviations)):
+                for key, values in columns.items():
+                    found[f"{name}_{key}"] = _summary(
+                        name, key, values, parents, sizes, masks.get(key)
+                    )
             for key, values in found.items():
                 level.set(key, values, "node")
         return wrap_levels(levels, 0)

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import torch
 
-from .._files import require
+from ..._optional import require
 from .._table import LARGEST_EXPANSION
 
 _UNCHUNKED = 1

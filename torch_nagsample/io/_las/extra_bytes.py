@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ..._optional import require
 from .._columns import misfits
-from .._files import require
 from .records import EXTRA_BYTES, Record, new_record, replaced
 
 _UNDESCRIBED = "ExtraBytes"
@@ -25,8 +25,9 @@ class ExtraField:
         # Plain bytes have their count where the others have their options.
         self._is_typed = parsed.data_type != 0
         scale, offset = (parsed.scale, parsed.offset) if self._is_typed else (None, None)
-        self._is_scaled = scale is not None or offset is not None
-        self._scale, self._offset = np.squeeze(scale or 1.0), np.squeeze(offset or 0.0)
+        self._scale = np.squeeze(1.0 if scale is None else np.where(scale == 0, 1.0, scale))
+        self._offset = np.squeeze(0.0 if offset is None else offset)
+        self._is_scaled = bool((self._scale != 1).any() or (self._offset != 0).any())
         with np.errstate(all="ignore"):
             no_data = parsed.no_data if self._is_typed else None
         self.no_data = None if no_data is None else self.decode(no_data)

@@ -11,10 +11,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from ..._optional import require
 from ...data._survey import HEADER
 from .._columns import check_fit
-from .._files import require
-from .._table import Origins, Table
+from .._table import NewValues, Origins, Table
 from . import compression, crs, output
 from .extra_bytes import ExtraField, describing, extra_fields, field_in
 from .records import HEAD_BYTES, INDEXES, LASZIP, RECIPE, Record, split_records
@@ -49,12 +49,11 @@ class File(Table):
             self.tolerance = np.abs(header.scales) / 4
             end = self._size
             if extended := self._read_extended_records(file):
-                end, records = self._extended_start(), records + extended
+                end, records = min(extended), records + list(extended.values())
             self._laszip = next((r.content for r in records if r.kind == LASZIP), None)
             self._check_points(file, end)
         self._indexes = sorted({INDEXES[r.user_id] for r in records if r.is_index})
         self.records = [r for r in records if r.kind != LASZIP and not r.is_index]
-        self.has_crs = any(record.is_crs for record in records)
         self._standard = list(layout.standard_dimension_names)[3:]
         self._extras: dict[str, tuple[ExtraField, int]] = {}
         place = layout.num_standard_bytes
@@ -96,20 +95,39 @@ class File(Table):
         return header.start_of_first_evlr if has_list else self._waveform_start()
 
     def _waveform_start(self) -> int:
-        is_inside = self._header.global_encoding.waveform_data_packets_internal
-        return self._header.start_of_waveform_data_packet_record if is_inside else 0
+        """LAS 1.4 needs no flag to say that the waveforms are inside the file."""
+        header, encoding = self._header, self._header.global_encoding
+        is_inside = encoding.waveform_data_packets_internal or (
+            header.version.minor >= 4
+            and header.point_format.has_waveform_packet
+            and not encoding.waveform_data_packets_external
+        )
+        return header.start_of_waveform_data_packet_record if is_inside else 0
 
-    def _read_extended_records(self, file: BinaryIO) -> list[Record]:
-        header, start = self._header, self._extended_start()
-        claimed, records = header.number_of_evlrs or int(start > 0), []
+    def _records_from(self, file: BinaryIO, start: int, count: int) -> dict[int, Record]:
+        """Extended records, by their places in the file."""
+        header = self._header
+        points = 0 if header.are_points_compressed else self.count * self.dtype.itemsize
+        if not (count and header.offset_to_point_data + points <= start < self._size):
+            return {}
+        file.seek(start)
+        records = split_records(file.read(), count, True)
+        return dict(
+            zip(itertools.accumulate((len(r.raw) for r in records), initial=start), records)
+        )
+
+    def _read_extended_records(self, file: BinaryIO) -> dict[int, Record]:
+        start, waveforms = self._extended_start(), self._waveform_start()
+        claimed = self._header.number_of_evlrs or int(start > 0)
         if claimed * HEAD_BYTES[True] > self._size:
             raise ValueError("it is too short for the extended records that its header claims")
-        points = 0 if header.are_points_compressed else self.count * self.dtype.itemsize
-        if claimed and header.offset_to_point_data + points <= start < self._size:
-            file.seek(start)
-            records = split_records(file.read(), claimed, True)
+        records = self._records_from(file, start, claimed)
         if len(records) < claimed:
             self._warn(f"only {len(records)} of its {claimed} extended records are there")
+        # The header's pointer counts, whatever the record is called and whether it is listed.
+        if waveforms not in records:
+            records |= self._records_from(file, waveforms, 1)
+        self._waveforms = list(records[waveforms].kind) if waveforms in records else None
         return records
 
     def _check_points(self, file: BinaryIO, end: int) -> None:
@@ -166,6 +184,13 @@ class File(Table):
         points = require("laspy", "files").PackedPointRecord(records, self._header.point_format)
         return np.asarray(points[name])
 
+    def is_no_data(self, records: np.ndarray, name: str) -> np.ndarray | None:
+        void = self._extras[name][0].no_data if name in self._extras else None
+        if void is None:
+            return None
+        values = self.column(records, name)
+        return (values == void) | (values != values)
+
     def describe(
         self, origins: Origins, arrays: Mapping[str, np.ndarray], color_bits: int
     ) -> dict[str, Any]:
@@ -195,6 +220,7 @@ class File(Table):
             "before_points": self._padding.hex(),
             "records": [record.to_plain() for record in self.records if record.kind != RECIPE],
             "indexes": self._indexes,
+            "waveforms": self._waveforms,
         }
         described = {
             "version": str(header.version),
@@ -221,43 +247,38 @@ class File(Table):
         twin.records = [record for record in self.records if record.is_crs]
         return twin
 
-    def crs(self) -> Any:
-        return crs.parsed(crs.to_plain(self.records), self._header.global_encoding.wkt)
-
     def recipe(self) -> str | None:
         return next((r.content.decode() for r in self.records if r.kind == RECIPE), None)
 
-    def copy_with_field(
-        self, file: BinaryIO, suffix: str, name: str, values: np.ndarray, is_set: np.ndarray | None
-    ) -> None:
+    def copy_with_field(self, file: BinaryIO, suffix: str, name: str, new: NewValues) -> None:
         extras, layout = dict(self._extras), self._header.point_format
+        values, is_set = new.values, new.is_set
         if name in extras:
             extras[name] = extras[name][0].without_bounds(), extras[name][1]
         elif name not in self.names:
             no_data = None if is_set is None else values[~is_set][:1].tolist() or None
             extras[name] = ExtraField.new(name, values.dtype, no_data=no_data), layout.size
             layout = output.point_layout(layout.id, layout.num_extra_bytes + values.itemsize)
-            is_set = None
 
         def changed(records: np.ndarray, first: int) -> np.ndarray:
             rows, out = slice(first, first + len(records)), np.zeros(len(records), layout.dtype())
             whole = np.dtype(f"V{records.itemsize}")
             field_in(out, 0, whole)[:] = records.view(whole)
-            chosen = slice(None) if is_set is None else is_set[rows]
-            part, new = out[chosen], values[rows][chosen]
+            chosen = new.chosen(rows, self.column(records, name)) if name in self.names else ...
+            part, own = out[chosen], values[rows][chosen]
             if name in extras:
                 field, place = extras[name]
-                field_in(part, place, field.dtype)[:] = _exactly(field, new)
+                field_in(part, place, field.dtype)[:] = _exactly(field, own)
             else:
-                set_standard(part, layout, "labels", name, new)
+                set_standard(part, layout, "labels", name, own)
             out[chosen] = part
             return out
 
         chunks = map(changed, self.chunks(_COPY_STEP), itertools.count(0, _COPY_STEP))
-        records = self.records
+        records = [record for record in self.records if record.kind != RECIPE]
         if name in extras:
             records = describing(records, [field for field, _ in extras.values()])
-        output.write_file(file, self.describe({}, {}, 16)[HEADER], layout, records, chunks, suffix)
+        output.write_file(file, self.header(), layout, records, chunks, suffix)
 
 
 def _exactly(field: ExtraField, labels: np.ndarray) -> np.ndarray:

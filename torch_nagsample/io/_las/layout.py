@@ -5,34 +5,67 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from ..._optional import require
 from .._colors import as_stored
-from .._columns import Columns, misfits, spread
-from .._files import require
+from .._columns import Columns, bulk_of, misfits, spread
 from . import crs, output
 from .extra_bytes import ExtraField, describing, field_in
 from .file import checksum, set_standard
 from .records import RECIPE, Record, new_record
 
 _DEGREES_PER_SCAN_ANGLE = 0.006
+# The coarsest scale that is chosen for a cloud, as a part of the room that most points take.
+_LEAST_DETAIL = 0.01
 # By point format, the nearest that has colours, and the nearest that has more than 32 classes.
 _WITH_COLOURS = {0: 2, 1: 3, 4: 5, 6: 7, 9: 10}
 _WITH_CLASSES = {0: 6, 1: 6, 2: 7, 3: 7, 4: 9, 5: 10}
 _NEW_FILE = {"version": "1.4", "point_format": 6, "is_wkt": True, "gps_time_type": 0}
 
 
-def _fit_scale(pos: np.ndarray) -> dict[str, Any]:
-    """For a cloud that no LAS file gave a scale: the finest power of ten that spans it."""
+def _fit_scales(pos: np.ndarray) -> dict[str, np.ndarray]:
+    """For each axis, the finest power of ten that spans the cloud in 32 bits."""
     low, high = (pos.min(0), pos.max(0)) if len(pos) else (np.zeros(3), np.zeros(3))
-    offsets = np.floor(low).astype(np.float64)
-    scale = 10.0 ** np.ceil(np.log10(max(float((high - offsets).max()), 1) / 2**31 * 1.001))
-    return {"scales": [scale] * 3, "offsets": offsets.tolist()}
+    low, high = np.floor(low).astype(np.float64), high.astype(np.float64)
+    offsets = np.floor((low + high) / 2)
+    reach = np.maximum(np.maximum(high - offsets, offsets - low), 1)
+    return {"scales": 10.0 ** np.ceil(np.log10(reach / 2**31 * 1.001)), "offsets": offsets}
+
+
+def _rounding(pos: np.ndarray, scales: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """By axis, the largest part of a step that a point would move."""
+    steps = (pos - offsets) / scales
+    return np.abs(steps - np.rint(steps)).max(0)
+
+
+def _scales(pos: np.ndarray, header: dict[str, Any]) -> dict[str, list[float]]:
+    """The source's, but finer by as much as the cloud has shrunk since it was read."""
+    grid, extent = _fit_scales(pos), np.ptp(pos, axis=0) if len(pos) else np.zeros(3)
+    if "scales" in header:
+        scales, offsets = np.array(header["scales"]), np.array(header["offsets"])
+        with np.errstate(all="ignore"):
+            shrinking = np.array(header.get("extent", extent)) / extent
+        has_shrunk = (shrinking > 2) & (extent > 0)
+        if has_shrunk.any():
+            # A crop has not: its points are as they were read, to a quarter of a step.
+            has_shrunk &= (_rounding(pos, scales, offsets) > 0.26) | (extent < np.abs(scales))
+        finer = np.abs(scales) / 10.0 ** np.ceil(np.log10(np.where(has_shrunk, shrinking, 1)))
+        grid["scales"] = np.where(has_shrunk, np.maximum(finer, grid["scales"]), scales)
+        grid["offsets"] = np.where(has_shrunk, grid["offsets"], offsets)
+    elif len(pos):
+        spread, scale = bulk_of(pos)[1], grid["scales"].max()
+        is_coarse = 0 < spread * _LEAST_DETAIL < scale and extent.max() > 1000 * spread
+        if is_coarse and (_rounding(pos, **grid) * grid["scales"]).max() > spread * _LEAST_DETAIL:
+            raise ValueError(
+                f"most points lie within {spread:.3g}, but a few are {extent.max():.3g} away, so "
+                f"LAS would round them all to a scale of {scale:g}; remove those few"
+            )
+    return {key: values.tolist() for key, values in grid.items()}
 
 
 def _described(cloud: Columns, classes: np.ndarray | None) -> dict[str, Any]:
     """The cloud's `las_header`, in a point format that holds it."""
     described: dict[str, Any] = _NEW_FILE | {"crs_records": []} | cloud.las_header
-    if "scales" not in described:
-        described |= _fit_scale(cloud.pos)
+    described |= _scales(cloud.pos, cloud.las_header)
     point_format = described["point_format"]
     if cloud.rgb is not None:
         point_format = _WITH_COLOURS.get(point_format, point_format)
@@ -49,6 +82,11 @@ def _described(cloud: Columns, classes: np.ndarray | None) -> dict[str, Any]:
     return described | {"point_format": point_format}
 
 
+def _stated_void(cloud: Columns, key: str) -> list[float] | None:
+    row = cloud.las_header.get("no_data", {}).get(key) if key in cloud.no_data else None
+    return row and [np.nan if number is None else number for number in row]
+
+
 def _described_extras(cloud: Columns, arrays: dict[str, Any]) -> list[tuple[ExtraField, Any]]:
     """The source's extra fields that are still there. Takes their attributes out of `arrays`."""
     extras, taken = [], set()
@@ -63,12 +101,24 @@ def _described_extras(cloud: Columns, arrays: dict[str, Any]) -> list[tuple[Extr
         values = whole if note["column"] is None else whole[:, note["column"]]
         if checksum(whole) != note["checksum"]:
             field = field.without_bounds()
-        stored = field.encode(values)
+        is_void = cloud.no_data.get(key or "y")
+        if is_void is not None and field.no_data is not None:
+            stored = field.encode(values[~is_void])
+            if stored is not None:
+                stored, valid = np.empty(values.shape, stored.dtype), stored
+                stored[~is_void] = valid
+                # A NaN that a float field was read with stays one.
+                is_nan = (values != values) & (stored.dtype.kind == "f") & bool(key)
+                stored[is_void] = field.encode(field.no_data)
+                stored[is_nan] = values[is_nan]
+        else:
+            stored = field.encode(values)
         if stored is None:
             dtype = (
                 np.dtype((values.dtype, values.shape[1:])) if field.dtype.shape else values.dtype
             )
-            field, stored = ExtraField.new(field.name, dtype, field.description), values
+            void = _stated_void(cloud, key or "y")
+            field, stored = ExtraField.new(field.name, dtype, field.description, void), values
         extras.append((field, stored))
         taken.add(key)
     for key in taken:
@@ -139,6 +189,11 @@ def write(file: BinaryIO, cloud: Columns, suffix: str, recipe: str | None) -> No
         fields[label_field] = labels
     described = _described(cloud, fields.get("classification"))
     layout = require("laspy", "files").PointFormat(described["point_format"])
+    keys = {name: "y" if labels is not None and name == label_field else name for name in fields}
+    # LAS's own fields have no no-data value but 0.
+    for name, key in keys.items():
+        if key in cloud.no_data and name in layout.standard_dimension_names:
+            fields[name] = np.where(cloud.no_data[key], 0, fields[name])
     standard = _standard_fields(layout, fields)
     if cloud.rgb is not None:
         stored = as_stored(cloud.rgb, cloud.raw_rgb, described.get("color_bits", 16))
@@ -148,15 +203,16 @@ def write(file: BinaryIO, cloud: Columns, suffix: str, recipe: str | None) -> No
     standard.setdefault("number_of_returns", returns)
     for name, values in fields.items():
         dtype = _field_type(name, values, described.get("unsigned_fields", {}))
-        extras.append((ExtraField.new(name, dtype), values))
+        extras.append(
+            (ExtraField.new(name, dtype, no_data=_stated_void(cloud, keys[name])), values)
+        )
 
     place = layout.size
     layout = output.point_layout(layout.id, sum(field.dtype.itemsize for field, _ in extras))
     points = np.zeros(len(cloud.pos), layout.dtype())
     field_in(points, 0, np.dtype("3<i4"))[:] = _steps(cloud.pos, described)
     for name, values in standard.items():
-        key = "y" if labels is not None and name == label_field else name
-        set_standard(points, layout, key, name, values)
+        set_standard(points, layout, keys.get(name, name), name, values)
     for field, values in extras:
         field_in(points, place, field.dtype)[:] = values
         place += field.dtype.itemsize

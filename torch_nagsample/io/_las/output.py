@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from .._files import require
+from ..._optional import require
 from . import compression
 from .records import WAVEFORMS, Record
 
@@ -80,7 +80,7 @@ def write_file(
     patches = {RECORD_COUNT: struct.pack("<I", len(records) - len(extended) + is_compressed)}
     first = file.seek(0, 2)
     for record in extended:
-        if record.kind == WAVEFORMS:
+        if record.kind == tuple(own.get("waveforms") or WAVEFORMS):
             patches[WAVEFORM_START] = struct.pack("<Q", file.tell())
         file.write(record.raw)
     if extended and header.version.minor >= 4:

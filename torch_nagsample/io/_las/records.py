@@ -3,7 +3,7 @@
 import io
 from typing import NamedTuple
 
-from .._files import require
+from ..._optional import require
 
 HEAD_BYTES = {False: 54, True: 60}
 EXTRA_BYTES = "LASF_Spec", 4

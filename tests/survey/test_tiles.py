@@ -1,4 +1,4 @@
-"""From files to tiles and back, and what a run does when it is stopped or repeated."""
+"""From files to tiles and back."""
 
 import os
 import signal
@@ -12,51 +12,12 @@ import pyproj
 import pytest
 import torch
 from inputs import child_environment
-from surveys import Extra, absolute, geotiff_keys, make_las
+from surveys import CORNER, TILES, Extra, absolute, contents, geotiff_keys, make_las, predict
 
 import torch_nagsample as ns
 from _nagsample_command import arguments
-from torch_nagsample import cli
-from torch_nagsample.cli import _spill
+from torch_nagsample.survey import _spill
 from torch_nagsample.transforms._presets import PRESETS
-
-CORNER = np.array([5e5, 6e6, 0])
-TILES = "--size", 0.7, "--tile", 10, "--overlap", 2, "--workers", 1
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*words, status=0):
-        assert cli.main(list(map(str, words))) == status, capsys.readouterr()
-        return "".join(capsys.readouterr())
-
-    return run
-
-
-@pytest.fixture
-def survey(run):
-    """Two files that meet inside a tile, with other offsets and formats, and withheld points."""
-    rng, files = np.random.default_rng(0), {}
-    Path("in/east").mkdir(parents=True)
-    for name, west, form in [("a.las", 0, 1), ("east/b.laz", 14, 6)]:
-        xyz = rng.uniform(0, [14, 15, 2], (900, 3)) + CORNER + [west, 0, 0]
-        codes, withheld = rng.choice([2, 5, 6, 9], 900), np.arange(900) < 7
-        files[name] = make_las(xyz, form, CORNER + west, classification=codes, withheld=withheld)
-        files[name].write(f"in/{name}")
-    return files
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in sorted(Path(folder).iterdir())}
-
-
-def predict(folder, answer, level=1):
-    for path in Path(folder).rglob("*.h5"):
-        nag = ns.NAG.load(path)
-        nag[level].prediction = answer(path, nag[level])
-        nag.save(path)
 
 
 def corner_of(path):
@@ -92,7 +53,8 @@ def test_each_point_takes_the_answer_of_its_own_tile(run, survey, overlap):
         out = laspy.read(f"done/{name}")
         las.classification[7:] = number(las.xyz[7:, :2])
         assert out.points.array.tobytes() == las.points.array.tobytes()
-    assert "--force" in run("label", "in", "out", "done", "--key", "prediction", status=1)
+    assert "2 already done" in run("label", "in", "out", "done", "--key", "prediction")
+    assert "--force" in run("label", "in", "out", "done", "--key", "y", status=1)
     Path("done/a.las").rename("moved.las")
     run("label", "moved.las", "out", "new.laz", "--key", "prediction", "--field", "tile")
     assert laspy.read("new.laz").tile.tolist() == [-1] * 7 + list(
@@ -107,11 +69,9 @@ def test_a_remapping_is_undone(run, survey, tiles):
     run("build", "in", "out", "--size", 0.001, "--remap", "6=0,2=1", "5=1", "--workers", 1, *tiles)
     predict("out", lambda _, level: torch.eye(3)[level.y], level=0)
     run("label", "in", "out", "done", "--key", "prediction")
-    codes = np.array(survey["a.las"].classification)
-    codes[7:][codes[7:] == 5] = 2
-    assert np.array_equal(laspy.read("done/a.las").classification, codes)
+    assert Path("done/a.las").read_bytes() == Path("in/a.las").read_bytes()
     run("label", "in/a.las", "out", "raw.las", "--key", "y", "--raw", "--field", "class")
-    assert set(laspy.read("raw.las")["class"].tolist()) == {-1, 0, 1}
+    assert set(laspy.read("raw.las")["class"][7:].tolist()) == {-1, 0, 1}
 
 
 def test_floats_are_classes_only_in_the_labels_own_field(run, survey):
@@ -146,18 +106,6 @@ def test_fields_with_the_names_of_the_way_back(run, tiles):
     assert ns.NAG.load(next(Path("out").iterdir()))[0].sub_.tolist() == [9]
 
 
-def test_a_last_bin_that_passes_for_a_class_is_named(run, survey):
-    line, remap = ["in/a.las", "--force", "--size", 1], ["--remap", "2=0", "5=1", "6=2"]
-    for command, output, options, is_mixed in [
-        ("build", "a.h5", ["--classes", 3, *remap], True),
-        ("build", "tiles", ["--classes", 3, *remap, *TILES], True),
-        ("build", "a.h5", ["--classes", 4, *remap], False),
-        ("voxelize", "a.h5", ["--classes", 8], False),
-        ("voxelize", "a.las", ["--classes", 8], True),
-    ]:
-        assert ("labels outside" in run(command, line[0], output, *line[1:], *options)) == is_mixed
-
-
 def test_labels_from_the_librarys_own_tiles_of_a_ply_file(run):
     ns.write_cloud("a.ply", town := ns.example_scene(500))
     Path("out").mkdir()
@@ -184,7 +132,6 @@ def test_workers_and_parts_change_no_byte(run, survey, monkeypatch):
     run("build", "in", "parts", *TILES)
     for name in contents("one"):
         one, parts = (ns.NAG.load(f"{folder}/{name}") for folder in ("one", "parts"))
-        parts[0].survey["recipe"] = one[0].survey["recipe"]
         assert one.equal(parts)
 
 
@@ -194,54 +141,6 @@ def test_superpoints_of_any_two_files_can_be_batched(run, survey, tiles):
     run("build", "in", "out", "--preset", "aerial", "--workers", 1, *tiles)
     batch = ns.collate([ns.NAG.load(path) for path in Path("out").rglob("*.h5")])
     assert batch.num_graphs > 1 and batch[1].y.shape[1] == 22
-
-
-def test_a_second_run_keeps_nothing_stale(run, survey):
-    run("build", "in", "out", *TILES)
-    predict("out", lambda _, level: level.y)
-    Path("out/tile_500000_6000000.h5").unlink()
-    assert "1 written, 5 already done" in run("build", "in", "out", *TILES)
-    survey["east/b.laz"].intensity += 1
-    survey["east/b.laz"].write("in/east/b.laz")
-    assert "4 written, 2 already done" in run("build", "in", "out", *TILES)
-    ns.NAG.load("out/tile_500000_6000000.h5").save("out/mine.h5")
-    assert "4 outputs of a run with other" in run("build", "in", "out", *TILES, "--tile", 20)
-    run("build", "in", "out", "--size", 1)
-    assert sorted(path.name for path in Path("out").rglob("*.h5")) == ["a.h5", "b.h5", "mine.h5"]
-
-
-@pytest.mark.parametrize("suffix", [".laz", ".ply"])
-def test_a_second_run_on_files(run, suffix):
-    Path("in").mkdir()
-    ns.write_cloud(f"in/a{suffix}", ns.example_scene(50))
-    for size, words in [(1, "1 written"), (1, "1 already done"), (99, "are replaced")]:
-        assert words in run("voxelize", "in", "out", "--size", size)
-    ns.write_cloud(f"in/a{suffix}", ns.example_scene(60))
-    assert "are replaced" in run("voxelize", "in", "out", "--size", 99)
-    ns.write_cloud(f"out/a{suffix}", ns.example_scene(5))
-    assert "--force replaces them" in run("voxelize", "in", "out", "--size", 99)
-
-
-@pytest.mark.parametrize("line", [["voxelize"], ["build"], ["build", "--tile", 1000]])
-def test_an_older_survey_with_the_same_names_replaces_the_outputs(run, line):
-    for folder, count in [("first", 50), ("second", 60)]:
-        Path(folder).mkdir()
-        ns.write_cloud(f"{folder}/a.laz", ns.example_scene(count))
-    run(*line, "first", "out", "--size", 1)
-    run(*line, "second", "fresh", "--size", 1)
-    assert "are replaced" in run(*line, "second", "out", "--size", 1)
-    assert contents("out") == contents("fresh")
-
-
-@pytest.mark.parametrize("line", [["voxelize"], ["build"], ["build", "--tile", 10]])
-def test_outputs_of_other_files_are_kept_and_named(run, line):
-    for day, x in [("first", 1), ("second", 21)]:
-        Path(day).mkdir()
-        make_las([[x, 1, 0]]).write(f"{day}/tile_{x}_0.las")
-    assert "no part" not in run(*line, "first", "out", "--size", 1)
-    before = contents("out")
-    assert "1 earlier outputs are no part of this run" in run(*line, "second", "out", "--size", 2)
-    assert before.items() < contents("out").items()
 
 
 @pytest.mark.parametrize("tiles", [[], ["--tile", 100, "--workers", 1]])
@@ -270,9 +169,9 @@ def utm(zone=26910, **keys):
 def test_a_tile_has_any_files_crs_and_averages_no_void(run):
     voids = {"extra": [Extra("h", "f4", no_data=[-9999])], "h": [5, -9999]}
     two_files(({"extra": [Extra("h", "f4")]}, []), (voids, [utm()]))
-    assert "no-data values for ['h'] differ" in run("build", "in", "out", *TILES)
+    run("build", "in", "out", *TILES)
     voxels = ns.NAG.load("out/tile_10_0.h5")[0]
-    assert "h" not in voxels and voxels.las_header["crs_records"]
+    assert voxels.h.tolist() == [0, 5] and voxels.las_header["crs_records"]
 
 
 @pytest.mark.parametrize("vertical", [5103, 32767, 4326])

@@ -6,17 +6,25 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Callable, Generator, Mapping
-from contextlib import ExitStack, closing
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import torch
 
-from ..io._files import require
-from ._files import USER_ERRORS, one_line
+from .._errors import USER_ERRORS, one_line
+from .._optional import require
+from ..io._files import partial_file
+from ..transforms import _check
+from ._memory import ADVICE
 from ._signals import ENDING, end_if_signalled
+
+# Ray would try a task that runs out of memory for ever, unless it is allowed no second try at all.
+_TRIES_ON_RAY = 3
 
 Job = Callable[[], Any]
 Name = TypeVar("Name")
@@ -24,11 +32,19 @@ Name = TypeVar("Name")
 
 class _Outcome(NamedTuple):
     value: Any
-    error: str | None
+    error: Exception | None
     warnings: list[str]
 
 
 _Outcomes = Generator[tuple[Any, _Outcome], None, None]
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def _is_plain(kind: type) -> bool:
+    return kind in USER_ERRORS or kind.__module__.startswith(__package__)
 
 
 def _attempt(job: Job) -> _Outcome:
@@ -39,7 +55,9 @@ def _attempt(job: Job) -> _Outcome:
         try:
             value = job()
         except USER_ERRORS as raised:
-            error = one_line(raised)
+            # As a plain error, which can be sent and keeps no frames with their tensors alive.
+            kind = next(kind for kind in type(raised).__mro__ if _is_plain(kind))
+            error = kind(one_line(raised))
     return _Outcome(value, error, [str(warning.message) for warning in caught])
 
 
@@ -72,7 +90,8 @@ def _in_processes(jobs: Mapping[Any, Job], workers: int) -> _Outcomes:
                 except EOFError:
                     process.join()
                     text = f"its worker died with status {process.exitcode}"
-                    outcome = _Outcome(None, f"{text}; if for memory, use fewer --workers", [])
+                    advice = f"if for memory, use fewer --workers, or {ADVICE}"
+                    outcome = _Outcome(None, RuntimeError(f"{text}; {advice}"), [])
                 process.join()
                 del running[receiver]
                 yield name, outcome
@@ -83,32 +102,55 @@ def _in_processes(jobs: Mapping[Any, Job], workers: int) -> _Outcomes:
                 process.join()
 
 
-def _in_folder(folder: Path, job: Job) -> _Outcome:
+def _on_a_worker(folder: Path, probe: Path, job: Job) -> _Outcome:
+    """`probe` is a file that the run has just made beside its outputs."""
+    if not (folder.is_dir() and probe.exists()):
+        unseen = probe.parent if folder.is_dir() else folder
+        text = f"Ray's worker on {os.uname().nodename} does not see {unseen}"
+        return _Outcome(None, Unshared(f"{text}; all nodes need the same shared paths"), [])
     os.chdir(folder)
     return _attempt(job)
 
 
-def _on_ray(jobs: Mapping[Any, Job], ray: Any) -> _Outcomes:
-    task = ray.remote(_in_folder)
-    names = {task.remote(Path.cwd(), job): name for name, job in jobs.items()}
+class Unshared(OSError):
+    """What a worker wrote would be lost on its own disk, so this ends the whole run."""
+
+
+def _on_ray(jobs: Mapping[Any, Job], ray: Any, probe: Path) -> _Outcomes:
+    submit = partial(ray.remote(max_retries=0)(_on_a_worker).remote, Path.cwd(), probe)
+    names, tries = {submit(job): name for name, job in jobs.items()}, Counter(jobs.keys())
     while names:
         [done], _ = ray.wait(list(names))
+        name = names.pop(done)
         try:
-            outcome = ray.get(done)
+            yield name, ray.get(done)
         except ray.exceptions.RayError as error:
-            outcome = _Outcome(None, str(error).strip().splitlines()[-1], [])
-        yield names.pop(done), outcome
+            if tries[name] < _TRIES_ON_RAY and not isinstance(error, ray.exceptions.RayTaskError):
+                tries[name] += 1
+                names[submit(jobs[name])] = name
+            else:
+                text = f"it failed on Ray in try {tries[name]}: {one_line(error)}"
+                yield name, _Outcome(None, RuntimeError(text), [])
 
 
-class Runner(ExitStack):
-    """When it closes, no worker is left."""
-
+class Runner:
     def __init__(self, workers: int | None, ray_address: str | None, by_default: int = 1) -> None:
-        super().__init__()
-        self._workers, self._by_default, self._ray_address = workers, by_default, ray_address
+        self._workers = None if workers is None else _check.integer("workers", workers, 1)
+        self._by_default, self._ray_address = by_default, ray_address
         self._ray: Any = None
+        self._probe = Path()
 
-    def _start_ray(self) -> Any:
+    @contextmanager
+    def writing_to(self, folder: Path) -> Iterator[None]:
+        """Jobs that write below `folder` run inside this. At its end no worker is left."""
+        with ExitStack() as stack:
+            if self._ray_address:
+                self._probe = stack.enter_context(partial_file(folder.resolve()))[0]
+                self._ray = self._start_ray(stack)
+            yield
+
+    def _start_ray(self, stack: ExitStack) -> Any:
+        """A Ray that the caller has started is used as it is, and left running."""
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         options: dict[str, Any] = {}
         if self._ray_address == "local":
@@ -116,25 +158,28 @@ class Runner(ExitStack):
             os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
             options = {"include_dashboard": False, "num_cpus": self._workers}
         ray = require("ray", "ray")
-        self.callback(ray.shutdown)
-        ray.init(self._ray_address, logging_level=logging.ERROR, **options)
+        if not ray.is_initialized():
+            stack.callback(ray.shutdown)
+            ray.init(self._ray_address, logging_level=logging.ERROR, **options)
         return ray
 
     def _outcomes(self, jobs: Mapping[Any, Job]) -> _Outcomes:
         workers = min(self._workers or self._by_default, len(jobs))
-        if self._ray_address and jobs:
-            self._ray = self._ray or self._start_ray()
-            return _on_ray(jobs, self._ray)
+        if self._ray:
+            return _on_ray(jobs, self._ray, self._probe)
         if workers > 1:
             return _in_processes(jobs, workers)
         return ((name, _attempt(job)) for name, job in jobs.items())
 
-    def run(self, jobs: Mapping[Name, Job], unit: str) -> tuple[dict[Name, Any], dict[Name, str]]:
-        """The results and the errors, each in the order of the jobs."""
+    def run(
+        self, jobs: Mapping[Name, Job], unit: str, ends_all: tuple[type[Exception], ...] = ()
+    ) -> tuple[dict[Name, Any], dict[Name, str]]:
+        """The results and the errors, each in the order of the jobs. An error of a type in
+        `ends_all` is raised at once."""
         # A log gets a line a minute.
         pace = {} if sys.stderr.isatty() else {"delay": 60, "mininterval": 60, "maxinterval": 60}
         bar = require("tqdm", "files").tqdm(
-            total=len(jobs), unit=unit, disable=len(jobs) < 2, **pace
+            total=len(jobs), unit=unit, disable=len(jobs) < 2, leave=False, **pace
         )
         done = {}
         with bar, closing(self._outcomes(jobs)) as outcomes:
@@ -142,7 +187,12 @@ class Runner(ExitStack):
                 end_if_signalled()
                 for text in outcome.warnings:
                     warnings.warn(text, stacklevel=1)
+                if outcome.error and isinstance(outcome.error, (Unshared, *ends_all)):
+                    raise outcome.error
                 done[name] = outcome
                 bar.update()
-        errors = {name: error for name in jobs if (error := done[name].error) is not None}
+        errors = {name: str(done[name].error) for name in jobs if done[name].error is not None}
         return {name: done[name].value for name in jobs if name not in errors}, errors
+
+    def run_one(self, job: Job) -> Any:
+        return self.run({0: job}, "file", (Exception,))[0][0] if self._ray else job()

@@ -1,0 +1,25 @@
+"""`nagsample build`, `voxelize` and `label`, which call their functions in `survey`."""
+
+from argparse import Namespace
+
+from .. import survey
+from ._files import report_failures
+
+
+def run(options: Namespace) -> int:
+    arguments = dict(vars(options))
+    function = getattr(survey, arguments.pop("command"))
+    try:
+        report = function(**arguments)
+    except survey.SurveyError as error:
+        report = error.report
+    is_one_file = not (options.source.is_dir() or arguments.get("tile"))
+    if is_one_file or function is survey.label:
+        for path, text in report.written.items():
+            print(f"{path}: {text}")
+    if report.removed:
+        print(f"{len(report.removed)} earlier outputs are removed, such as {report.removed[0]}")
+    if not is_one_file and (report.written or report.done or not report.failed):
+        counts = map(len, (report.written, report.done, report.failed))
+        print("{} written, {} already done, {} failed".format(*counts))
+    return report_failures(report.failed)

@@ -1,0 +1,123 @@
+"""Finding the clouds of a survey, which are known by their content and not by their names."""
+
+import json
+import warnings
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from .._errors import USER_ERRORS
+from ..io.cloud import _opened, _without_copc, is_cloud_file
+
+# In a folder of sources: a line for each copy that was written below it. A labelled copy must
+# equal its source but for the labels, so it cannot hold that note itself.
+_COPIES = ".nagsample-copies"
+
+
+def checksum_of(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 22):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
+
+
+def files_in(
+    folder: Path, is_wanted: Callable[[Path], bool], but: Path | None = None
+) -> list[Path]:
+    """Also in subfolders and through links, but in each folder once, and not in `but`."""
+    seen = {folder.resolve(), *([but.resolve()] if but else [])}
+    links: list[Path] = []
+
+    def walk(parent: Path) -> Iterator[Path]:
+        # Hidden files include the "._" twins that macOS leaves on shared drives.
+        for path in sorted(path for path in parent.iterdir() if not path.name.startswith(".")):
+            if not path.is_dir():
+                yield path
+            elif path.is_symlink():
+                links.append(path)
+            elif path.resolve() not in seen:
+                seen.add(path.resolve())
+                yield from walk(path)
+
+    found = list(walk(folder))
+    # Last, so that a folder that is also linked to keeps its own name.
+    for link in links:
+        if link.resolve() not in seen and not folder.resolve().is_relative_to(link.resolve()):
+            seen.add(link.resolve())
+            found += walk(link)
+    return sorted(path for path in found if is_wanted(path))
+
+
+def note_copy(folder: Path, source: Path, copy: Path) -> None:
+    """So that a later search of `folder`, which holds `source`, does not take both."""
+    folder, copy = folder.resolve(), copy.resolve()
+    if not (is_cloud_file(copy) and copy.is_relative_to(folder)) or copy == source.resolve():
+        return
+    with _opened(copy) as table:
+        note = {"copy": str(copy.relative_to(folder)), "count": table.count}
+    note["input"] = checksum_of(source)
+    # Only the subfolder of the copy may be writable.
+    with suppress(OSError), (folder / _COPIES).open("a") as file:
+        file.write(json.dumps(note) + "\n")
+
+
+def _noted_copies(folders: set[Path]) -> dict[Path, dict[str, Any]]:
+    notes = {}
+    for folder in folders:
+        with suppress(OSError, ValueError):
+            for note in map(json.loads, (folder / _COPIES).read_text().splitlines()):
+                notes[(folder / note["copy"]).resolve()] = note
+    return notes
+
+
+def _made_of_the_others(folder: Path, clouds: list[Path]) -> list[Path]:
+    """Our own outputs, where their sources are among the clouds too."""
+    below = {folder / parent for path in clouds for parent in path.relative_to(folder).parents}
+    notes, origins = _noted_copies(below), {}
+    for path in clouds:
+        # A damaged file is reported when it is read.
+        with suppress(*USER_ERRORS), warnings.catch_warnings(), _opened(path) as table:
+            warnings.simplefilter("ignore")
+            note = notes.get(path.resolve(), {})
+            is_noted = note.get("count") == table.count
+            if origin := note if is_noted else json.loads(table.recipe() or "null"):
+                origins[path] = origin
+    if not origins:
+        return []
+    checksums = {path: checksum_of(path) for path in clouds if path.is_file()}
+    counts = Counter(checksums.values())
+    names = {str(path.relative_to(folder)) for path in clouds if path not in origins}
+    return [
+        path
+        for path, origin in origins.items()
+        if counts[origin["input"]] > (checksums[path] == origin["input"])
+        or origin.get("source") in names
+    ]
+
+
+def clouds_in(folder: Path, output: Path | None = None) -> list[Path]:
+    if not (clouds := files_in(folder, is_cloud_file, output)):
+        raise ValueError(f"{folder} has no LAS, LAZ or PLY file")
+    if made := _made_of_the_others(folder, clouds):
+        warnings.warn(
+            f"{len(made)} files are left out that nagsample made of the others, such as {made[0]}",
+            stacklevel=1,
+        )
+    return sorted(set(clouds) - set(made))
+
+
+def mirrored(folder: Path, output: Path, is_nag: bool) -> tuple[dict[Path, Path], dict[Path, str]]:
+    """Each cloud's output, in the same place under `output`, and why the others have none."""
+    names = {path: output / path.relative_to(folder) for path in clouds_in(folder, output)}
+    plan = {
+        path: to.with_suffix(".h5") if is_nag else _without_copc(to) for path, to in names.items()
+    }
+    if {path.resolve() for path in plan} & {to.resolve() for to in plan.values()}:
+        raise ValueError(f"the output would replace the clouds in {folder}; name another folder")
+    claims = Counter(plan.values())
+    failed = {p: f"another file would become {to} too" for p, to in plan.items() if claims[to] > 1}
+    return {path: to for path, to in plan.items() if path not in failed}, failed
