@@ -1,5 +1,6 @@
 """The build, and the binding that is built on import."""
 
+import importlib.metadata
 import os
 import shutil
 import signal
@@ -160,3 +161,25 @@ def test_installing_in_a_new_environment(tmp_path, route):
     assert "passed validate" in call(tmp_path / "env/bin/nagsample", "demo")
     assert (tmp_path / "cache").exists() == (route != "no-isolation")
     assert list(tmp_path.glob("env/lib/*/site-packages/torch_nagsample/py.typed"))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="the oldest versions have no wheels for it")
+def test_the_oldest_version_of_each_dependency(tmp_path):
+    def call(*command):
+        environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+        subprocess.run(command, cwd=tmp_path, env=environment | {"NAGSAMPLE_CUDA": "0"}, check=True)
+
+    wanted = [own.partition(";")[0] for own in importlib.metadata.requires("torch_nagsample")]
+    assert all(">=" in own for own in wanted)
+    python = tmp_path / ".venv/bin/python"
+    call("git", "clone", "-q", ROOT, ".")
+    call(sys.executable, "-m", "venv", ".venv")
+    install = [python, "-m", "pip", "install", "-q"]
+    oldest = [own.replace(">=", "==") for own in wanted]
+    call(*install, *oldest, "setuptools>=77", "pybind11", "pytest")
+    call(*install, "--no-build-isolation", "--no-deps", "-e", ".")
+    tests = ["io", "survey", "integration/test_command.py", "ops/test_every_operator.py"]
+    call(
+        python, "-m", "pytest", "-q", "--trials=1", "-k", "not cuda", *(f"tests/{t}" for t in tests)
+    )
