@@ -2,13 +2,11 @@
 
     python examples/label_survey.py SURVEY LABELLED
 
-SURVEY is a LAS or LAZ file in metres, or a folder of them, with ground, vegetation and buildings
+SURVEY is a LAS or LAZ file, or a folder of them, with ground, vegetation and buildings
 under their LAS codes. Every third tile is held out of the training.
 """
 
 import argparse
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -18,21 +16,15 @@ from torch import Tensor, nn
 import torch_nagsample as ns
 
 CLASSES = ["ground", "vegetation", "building"]
-# Vegetation is written back as its first code here.
-REMAP = ["2=0", "5=1", "4=1", "3=1", "6=2"]
-
-
-def nagsample(*arguments: object) -> None:
-    subprocess.run([sys.executable, "-m", "torch_nagsample", *map(str, arguments)], check=True)
+# A point that becomes vegetation gets its first code here.
+REMAP = {2: 0, 5: 1, 4: 1, 3: 1, 6: 2}
 
 
 def describe(nag: ns.NAG) -> tuple[Tensor, Tensor]:
     """Of each superpoint: its voxels' mean features, and the classes of its points in the core."""
     voxels, count = nag[0], nag[1].num_nodes
     shapes = voxels.linearity, voxels.planarity, voxels.scattering, voxels.verticality
-    columns = ns.voxelize(voxels.pos[:, :2], 10.0)[0]
-    height = voxels.pos[:, 2] - ns.aggregate(voxels.pos[:, 2], columns, "min")[columns]
-    features = torch.column_stack([*shapes, height.log1p()])
+    features = torch.column_stack([*shapes, (20 * voxels.elevation).clamp(min=0).log1p()])
     counts = voxels.y[:, : len(CLASSES)] * voxels.core[:, None]
     return (
         ns.aggregate(features, voxels.super_index, "mean", count),
@@ -67,17 +59,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("survey")
     parser.add_argument("labelled")
-    parser.add_argument("--tile", default="50", help="in metres")
+    parser.add_argument("--tile", type=float, default=50, help="in the files' units")
     parser.add_argument("--steps", type=int, default=300)
     options = parser.parse_args()
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as nags:
-        tiles = "--tile", options.tile, "--overlap", 3
-        nagsample("build", options.survey, nags, "--preset", "aerial", *tiles, "--remap", *REMAP)
+        tiles = {"tile": options.tile, "overlap": 3}
+        ns.survey.build(options.survey, nags, preset="aerial", remap=REMAP, **tiles)
         paths = sorted(Path(nags).glob("*.h5"))
         model = train([path for i, path in enumerate(paths) if i % 3 != 2], options.steps)
         confusions = [predict(model, path) for path in paths]
-        nagsample("label", options.survey, nags, options.labelled, "--key", "prediction")
+        ns.survey.label(options.survey, nags, options.labelled, "prediction")
     held_out = sum(confusions[2::3], torch.zeros_like(confusions[0]))
     for i, name in enumerate(CLASSES):
         right, points = held_out[i, i], held_out[:, i].sum()

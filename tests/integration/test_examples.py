@@ -3,8 +3,10 @@
 import re
 import runpy
 import shlex
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -31,17 +33,34 @@ def test_the_manuals_code(page, tmp_path, monkeypatch):
     runpy.run_path("page.py")
 
 
-def test_the_commands_of_the_survey_guide(tmp_path, monkeypatch):
-    """Its blocks of shell and of Python, in their order."""
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    for language, block in re.findall(r"```(sh|python)\n(.*?)```", SURVEY.read_text(), re.DOTALL):
+def follow_the_survey_guide(first_block=0):
+    """Its blocks of shell and of Python, in their order. Gives the share of unchanged labels."""
+    names, blocks = {}, re.findall(r"```(sh|python)\n(.*?)```", SURVEY.read_text(), re.DOTALL)
+    for language, block in blocks[first_block:]:
         if language == "python":
             exec(block, names)
         for line in block.splitlines() if language == "sh" else []:
             command, *arguments = shlex.split(line, comments=True)
             assert command == "nagsample" and cli.main(arguments) == 0
-    assert (tmp_path / "labelled/town.laz").exists()
+    before, after = (
+        torch.cat([ns.read_cloud(path, ["y"]).y for path in sorted(Path(folder).glob("*.laz"))])
+        for folder in ("survey", "labelled")
+    )
+    return float((before == after).float().mean())
+
+
+def test_the_survey_guide(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert follow_the_survey_guide() > 0.9
+
+
+@pytest.mark.parametrize("files", ["ign_town/*.laz", "autzen*.laz"])
+def test_the_survey_guide_on_real_files(tmp_path, monkeypatch, real, files):
+    monkeypatch.chdir(tmp_path)
+    Path("survey").mkdir()
+    for path in real.glob(files):
+        shutil.copy(path, "survey")
+    assert follow_the_survey_guide(first_block=1) > 0.7
 
 
 def test_training_on_two_ranks():
