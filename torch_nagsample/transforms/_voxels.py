@@ -123,16 +123,20 @@ def _by_rule_without(
 ) -> Tensor:
     """The rows that hold no-data go to one more voxel, which is then cut off. A voxel that has no
     others gets its last."""
-    count, shape = voxels.cells.size(0), [-1] + [1] * (values.dim() - 1)
+    count = voxels.cells.size(0)
     valid = Voxels(
         torch.where(is_void, count, voxels.inverse), voxels.cells.new_zeros([count + 1, 0])
     )
-    # The largest value of a type would overflow there.
-    tame = torch.where(is_void.view(shape), torch.zeros_like(values), values)
+    # Rows are gathered, as torch.where takes no uint64 in torch 2.4. A void row reads a zero,
+    # since the largest value of a type would overflow.
+    rows = torch.arange(values.size(0), device=values.device)
+    padded = torch.cat([values, values.new_zeros([1] + list(values.shape[1:]))])
+    tame = gather_rows([padded], torch.where(is_void, values.size(0), rows))[0]
     result = valid.by_rule(key, tame, rule)[:count]
-    last = voxels.reduce(torch.arange(values.size(0), device=values.device), "last")
-    is_empty = voxels.reduce(is_void.long(), "min").view(shape) == 1
-    return torch.where(is_empty, gather_rows([values], last)[0].to(result.dtype), result)
+    last = gather_rows([values], voxels.reduce(rows, "last"))[0].to(result.dtype)
+    is_empty = voxels.reduce(is_void.long(), "min")
+    chosen = torch.arange(count, device=values.device) + count * is_empty
+    return gather_rows([torch.cat([result, last])], chosen)[0]
 
 
 class GridSettings(NamedTuple):
