@@ -26,7 +26,7 @@ autodoc_default_options = {
     "members": True,
     "undoc-members": True,
     "member-order": "groupwise",
-    "inherited-members": "Module, NodeLoader, DataLoader, BaseSampler, BaseException, tuple, object",
+    "inherited-members": "Module,NodeLoader,DataLoader,BaseSampler,BaseException,tuple,object",
 }
 
 

@@ -81,7 +81,14 @@ def test_spaces_and_line_ends_in_a_ply_header(end):
 
 
 @pytest.mark.parametrize(
-    ("field", "packed"), [("uint rgb", 0xFF3300), ("uint rgba", 0x80FF3300), ("int RGBA", -0xCD00)]
+    ("field", "packed"),
+    [
+        ("uint rgb", 0xFF3300),
+        ("uint rgba", 0x80FF3300),
+        ("int RGBA", -0xCD00),
+        ("float rgb", 0xFF3300),
+        ("float rgb", float(np.uint32(0xFF3300).view("f4"))),
+    ],
 )
 def test_a_colour_in_one_integer(field, packed):
     cloud = ns.read_cloud(save_ply("a.ply", f"{XYZ}, {field}", [0, 0, 0, packed]))

@@ -136,11 +136,11 @@ def test_colours(a, b):
 @pytest.mark.parametrize(
     ("keys", "code"),
     [
-        ({"model": 1, "projected": 32632}, "32632"),
-        ({"model": 1, "projected": 2154, "vertical": 5720}, "5720"),
-        ({"model": 2, "geographic": 4326}, "4326"),
+        ({"model": 1, "projected": 32632}, '"EPSG","32632"'),
+        ({"model": 1, "projected": 2154, "vertical": 5720}, '"EPSG","5720"'),
+        ({"model": 2, "geographic": 4326}, '"EPSG","4326"'),
         ({"model": 1, "geographic": 4269, "projected": 32767}, None),
-        ({"model": 1, "projected": 32632, "unit": 9002}, None),
+        ({"model": 1, "projected": 32632, "unit": 9002}, 'UNIT["foot",0.3048'),
         ({"model": 1, "projected": 26910, "vertical": 5103}, None),
         ({"model": 1, "projected": 26910, "vertical": 32767, "height_unit": 9003}, None),
     ],
@@ -158,7 +158,7 @@ def test_the_crs_in_a_new_point_format(a, b, keys, code):
             assert written(cloud, b).vlrs[0].record_id == 34735
     else:
         out = written(cloud, b)
-        assert out.header.global_encoding.wkt and f'"EPSG","{code}"' in out.vlrs[0].string
+        assert out.header.global_encoding.wkt and code in out.vlrs[0].string
 
 
 def test_every_level_and_a_batch_have_the_crs(a, b):

@@ -34,7 +34,7 @@ def test_in_any_type(dtype, end, label):
     assert laspy.read("b.las").treeID.tolist() == [7, void]
     if label:
         assert voxels.y.tolist() == [7, -1]
-        assert ns.NAG.from_cloud(cloud, "aerial")[0].y[:, 7:].tolist() == [[1, 2], [0, 2]]
+        assert ns.NAG.from_cloud(cloud, "aerial")[0].y[:, 7:].tolist() == [[1, 0], [0, 2]]
         assert T.GridSampling3D(1, hist_key="y", hist_size=8)(cloud).y.sum(1).tolist() == [1, 0]
 
 
@@ -83,3 +83,12 @@ def test_a_scale_of_one_is_no_scale(dtype, codes):
     cloud = ns.read_cloud(save_las("a.las", XYZ[:3], extra=extra, species=codes))
     assert not torch.is_floating_point(cloud.species)
     assert T.GridSampling3D(1)(cloud).species.tolist() == codes[:1]
+
+
+def test_beside_histograms_and_where_only_some_keys_are_loaded():
+    extra = [Extra("tree", "u1", no_data=[255])]
+    save_las("a.las", XYZ, extra=extra, tree=[3, 255, 255, 255, 255])
+    ns.survey.voxelize("a.las", "b.las", 1, label="tree", classes=5)
+    assert laspy.read("b.las").tree.tolist() == [3, 255]
+    ns.read_cloud("a.las").save("a.h5")
+    assert T.GridSampling3D(1)(ns.Data.load("a.h5", ["pos", "tree"])).tree.tolist() == [3, 255]

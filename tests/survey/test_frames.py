@@ -7,7 +7,7 @@ import laspy
 import numpy as np
 import pytest
 import torch
-from surveys import CORNER, Extra, absolute, geotiff_keys, save_las, save_ply, square, wkt
+from surveys import CORNER, Extra, absolute, geotiff_keys, make_las, save_las, save_ply, square, wkt
 
 import torch_nagsample as ns
 from torch_nagsample import transforms as T
@@ -22,6 +22,11 @@ def utm(**keys):
     return geotiff_keys(**{"model": 1, "projected": 26910} | keys)
 
 
+def nested_heights():
+    plane, heights = (wkt(code, "WKT1_ESRI").record_data.rstrip(b"\0") for code in (26910, 6360))
+    return laspy.VLR("LASF_Projection", 2112, "", plane[:-1] + b"," + heights + b"]")
+
+
 UNITS = {
     "US feet": ([wkt(2263)], [US_FOOT] * 3),
     "feet, as ESRI has them": ([wkt(2994, "WKT1_ESRI")], [FOOT] * 3),
@@ -30,6 +35,7 @@ UNITS = {
     "heights in feet": ([wkt("EPSG:26910+6360", "WKT2_2019")], [1, 1, US_FOOT]),
     "heights in feet, by keys": ([utm(vertical=5703, height_unit=9002)], [1, 1, FOOT]),
     "heights in feet, beside WKT": ([wkt(26910), utm(height_unit=9002)], [1, 1, FOOT]),
+    "heights in feet, inside the projection": ([nested_heights()], [1, 1, US_FOOT]),
     "heights in metres": ([wkt("EPSG:2263+5703")], [US_FOOT, US_FOOT, 1]),
 }
 
@@ -141,10 +147,12 @@ def test_heights_in_feet_and_in_metres(met):
     assert float(heights[0]) == pytest.approx(float(heights[1]), abs=0.02)
 
 
-@pytest.mark.parametrize("other", [wkt("EPSG:26910+5702"), utm(vertical=5102)])
+@pytest.mark.parametrize(
+    "other", [wkt("EPSG:26910+5702"), *(utm(vertical=code) for code in (5102, 5030, 4979))]
+)
 def test_two_height_datums_are_refused(met, other):
     two_files({"records": [wkt("EPSG:26910+5703")]}, {"records": [other]})
-    with pytest.raises(ValueError, match="Datum 1988, but .* 1929"):
+    with pytest.raises(ValueError, match="Datum 1988, but .* (1929|ellipsoid)"):
         met()
 
 
@@ -250,3 +258,33 @@ def test_tiles_share_one_ground_even_on_a_roof(run):
         )
     assert np.abs(heights[0] - heights[1]).max() < 1e-4
     assert np.abs(heights[0] - np.where(is_roof, 12 - ground, 0)).max() < 0.3
+
+
+def test_two_zones_in_a_unit_of_their_own_are_two_crss(run):
+    two_files({"records": [utm(unit=9003)]}, {"records": [utm(projected=26911, unit=9003)]})
+    assert "tiles need one CRS" in run("build", "in", "out", *TILE, status=1)
+
+
+def test_a_file_without_times_splits_no_others(run):
+    las = make_las(HUDDLE, 6, CORNER, gps_time=[3e8] * 3)
+    las.header.global_encoding.gps_time_type = laspy.header.GpsTimeType.STANDARD
+    save_las("in/b.las", HUDDLE + 9, point_format=2)
+    las.write("in/a.las")
+    save_ply("in/c.ply", "double x, double y, double z", HUDDLE[0] + 2000)
+    run("build", "in", "out", *TILE)
+    tiles = [ns.NAG.load(path)[0] for path in sorted(Path("out").iterdir())]
+    assert ns.collate(tiles).gps_time.nan_to_num().tolist() == [3e8, 0, 0]
+    ns.write_cloud("tile.las", tiles[0])
+    assert laspy.read("tile.las").header.global_encoding.gps_time_type == 1
+
+
+def test_8_bit_infrared_beside_16_bit_colours(met):
+    two_files({"nir": [51] * 3}, {"nir": [51 * 257] * 3}, point_format=8, red=[9000] * 3)
+    assert T.Cast()(met()).nir.tolist() == pytest.approx([0.2, 0.2])
+
+
+def test_the_largest_uint64_as_no_data_in_one_file(met):
+    void = np.array([2**64 - 1], "u8")
+    values = ({"h": np.array(own, "u8")} for own in ([void[0], void[0], 7], [4, 4, 4]))
+    two_files(*values, extra=[Extra("h", "u8", no_data=void)])
+    assert met().h.tolist() == [7, 4]

@@ -68,8 +68,10 @@ def test_a_new_field_takes_any_integer_and_keeps_no_data_apart(labelled):
         [[0, 0]] * 6,
         [math.nan] * 6,
         [-1] * 6,
+        [-1.0] * 6,
+        [[0.0, 0.0]] * 6,
     ],
-    ids=["NaN scores", "no chance", "no votes", "NaN", "negative"],
+    ids=["NaN scores", "no chance", "no votes", "NaN", "negative", "negative floats", "zeros"],
 )
 def test_what_is_no_class_changes_no_label(labelled, prediction, remap):
     assert labelled(prediction, [*FINE, *remap]) == CODES
@@ -85,8 +87,10 @@ def test_what_is_no_class_changes_no_label(labelled, prediction, remap):
         (["--preset", "aerial"], [0.0] * 12 + [1], CODES),
         # No label is outside these bins, so the last is a class.
         ([*FINE, "--classes", 12], 11, [11] * 6),
-        # Nor does the bin that a preset adds hide a code that the survey lacks.
-        (["--preset", "aerial"], 12, [12] * 6),
+        ([*FINE, "--classes", 8], 7.0, CODES),
+        (["--preset", "aerial"], 12, CODES),
+        # These are not the scores of its bins.
+        (["--preset", "aerial"], [0.0] * 12 + [1, 0], [12] * 6),
     ],
 )
 def test_the_bin_for_other_labels(labelled, options, prediction, codes):
@@ -130,3 +134,36 @@ def test_a_file_without_labels_costs_the_others_nothing_and_gets_its_own(run, ti
     assert ns.read_cloud("out/b.ply").y.tolist() == [6] * 6
     Path("in/a.las").unlink()
     assert "no labels" in run("build", "in", "none", "--size", 1, *REMAP, *tiles, status=1)
+
+
+def test_the_codes_of_a_model_from_elsewhere_are_no_bins(labelled):
+    aerial = ["--preset", "aerial", "--tile", 50]
+    assert labelled([12] * 5 + [17], aerial) == [12] * 5 + [17]
+    assert labelled([12] * 6, aerial, "--remap", "64=12") == [64] * 6
+    save_las("in/a.las", LINE, classification=[1] * 6)
+    assert labelled([2] * 6, aerial) == [2] * 6
+    assert labelled([[0.0, 0, 1]] * 6, aerial, "--remap", "2=0", "5=1", "6=2") == [6] * 6
+
+
+@pytest.mark.filterwarnings("ignore:.*no place for")
+@pytest.mark.parametrize(
+    ("options", "written"), [(["--remap", "2=0", "6=1"], {2, 6, 0}), (["--classes", 8], {2, 6, 0})]
+)
+def test_every_level_is_written_with_codes(run, options, written):
+    save_las("a.las", square(2, 50)[:3], classification=[2, 6, 64])
+    run("build", "a.las", "a.h5", *FINE, "--levels", 1, "--classes", 3, *options, "--keys", "y")
+    for level in ns.NAG.load("a.h5"):
+        ns.write_cloud("b.las", level)
+        assert set(laspy.read("b.las").classification) == written
+
+
+def test_a_field_that_is_asked_for_may_be_in_some_files_only(run):
+    save_las("in/a.las", LINE, extra=[Extra("truth", "u1")], truth=CODES, point_format=7)
+    save_las("in/b.las", LINE + [3, 0, 0], classification=[9] * 6)
+    run("build", "in", "nags", *TILES, "--tile", 50, *FINE, "--label", "truth", "--keys", "rgb")
+    voxels = ns.NAG.load("nags/tile_500000_6000000.h5")[0]
+    assert sorted(voxels.y.tolist()) == [-1] * 6 + sorted(CODES) and "rgb" in voxels
+    for wrong in (["--label", "trut"], ["--keys", "trut"]):
+        assert (
+            "no" in (line := run("build", "in", "new", *FINE, *wrong, status=1)) and "truth" in line
+        )

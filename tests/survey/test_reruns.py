@@ -263,13 +263,37 @@ def test_our_own_outputs_are_not_more_survey(run):
     run("label", "in", "nags", "in/labelled", "--key", "prediction")
     run("label", "in/a.laz", "nags", "in/a_labelled.laz", "--key", "y")
     Path("in/a.laz").rename("in/b.laz")
+    Path("in/labelled").rename("in/first_try")
     printed = run("build", "in", "nags", *TILES)
     assert "4 files are left out" in printed and "0 written, 1 already done" in printed
     # Named by themselves, or without their source, they are a survey like any other.
-    assert ns.survey.summarize("in/labelled").classes == {6: 100}
+    assert ns.survey.summarize("in/first_try").classes == {6: 100}
     for path in ("in/b.laz", "in/a_labelled.laz"):
         Path(path).unlink()
     assert ns.survey.summarize("in").files == 3
+
+
+def test_an_output_is_known_by_content_and_its_source_also_by_place(run):
+    save_las("elsewhere/a.las", square(3) + 900)
+    save_las("in/a.las", square(4))
+    run("voxelize", "elsewhere/a.las", "in/thin_of_elsewhere.las", "--size", 0.1)
+    run("voxelize", "in", "in/thin", "--size", 0.1)
+    ns.write_labels("in/a.las", "in/a.las", [6] * 16)
+    with pytest.warns(UserWarning, match="2 files are left out"):
+        assert ns.survey.summarize("in").points == 9 + 16
+
+
+@pytest.mark.parametrize(
+    ("shift", "options", "is_stale"),
+    [(60, {}, True), (900, {"point_format": 7}, True), (900, {}, False)],
+    ids=["its terrain", "its fields", "neither"],
+)
+def test_a_new_file_may_change_a_tile_that_it_does_not_reach(run, shift, options, is_stale):
+    line = "build", "in", "out", "--preset", "aerial", "--tile", 20, "--workers", 1
+    save_las("in/a.las", square(4))
+    run(*line)
+    save_las("in/b.las", square(4) + [shift, 0, 0], **options)
+    assert ("--force" if is_stale else "1 written, 1 already") in run(*line, status=is_stale)
 
 
 def test_an_output_never_replaces_a_source(run):

@@ -62,6 +62,8 @@ def _hierarchy(cloud: Data) -> NAG:
     settings = {name: preset[name] * scale for name in lengths}
     settings["graph_gap"] = [gap * scale for gap in preset["graph_gap"]]
     settings["pcp_spatial_weight"] = [weight / scale**2 for weight in preset["pcp_spatial_weight"]]
+    # The terrain's lengths are metres, and a file that states no unit may have any.
+    settings["ground_model"] = "ransac"
     # The demo uses no labels, and a survey's codes would make wide histograms.
     cloud = without(cloud, ["y"])
     return _stage(

@@ -27,6 +27,8 @@ from ._survey import (
 
 Cloud = TypeVar("Cloud", bound=Store)
 Header = Mapping[str, Any]
+# What a header says of the kind of its GPS times.
+TIME_KEYS = "gps_time_type", "gps_time_offset"
 
 
 def _frames(headers: Mapping[Any, Header]) -> dict[Frame, Any]:
@@ -154,7 +156,7 @@ def with_fields(cloud: Cloud, models: Mapping[str, Tensor]) -> Cloud:
 
 def time_key(header: Header) -> str:
     """Where GPS times go that must be kept from those of another kind."""
-    offset = header.get("file", {}).get("gps_time_offset")
+    offset = header.get("gps_time_offset")
     kind = {0: "week", 1: "standard"}.get(header.get("gps_time_type", -1), "unstated")
     return f"gps_{kind}_time" + (f"_{offset}" if offset else "")
 
@@ -223,11 +225,11 @@ def under_one_header(cloud: Cloud, masks: Mapping[str, Tensor], headers: list[He
             cloud._values[key] = values.masked_fill(rows, void)
             no_data[key] = [None if math.isnan(void) else void] * len(no_data[key])
 
-    of_las = [header for header in headers if "crs_records" in header]
+    of_las = [header for header in headers if header.keys() - {"no_data"}]
     merged: dict[str, Any] = {}
     if of_las:
         # The one that says the most of its CRS speaks for all.
-        merged = frame_of(max(of_las, key=lambda own: len(str(own["crs_records"]))))
+        merged = frame_of(max(of_las, key=lambda own: len(str(own.get("crs_records")))))
         encodings = [list(map(_encoding, own.get("extra_fields", []))) for own in of_las]
         merged["extra_fields"] = [
             note

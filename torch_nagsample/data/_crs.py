@@ -17,7 +17,7 @@ _MODEL, _GEOGRAPHIC, _PROJECTED, _UNIT, _UNIT_SIZE = 1024, 2048, 3072, 3076, 307
 _VERTICAL, _VERTICAL_DATUM, _VERTICAL_UNIT = 4096, 4098, 4099
 _GEOGRAPHIC_MODEL, _GEOCENTRIC_MODEL = 2, 3
 _EPSG_CODES = range(1024, 32767)
-_ELLIPSOID = "the ellipsoid"
+_ELLIPSOID, _ELLIPSOID_CODES = "the ellipsoid", range(5001, 5034)
 
 
 class Unit(NamedTuple):
@@ -112,6 +112,16 @@ def same_length(first: float | None, second: float | None) -> bool:
     return first == second or bool(first and second and math.isclose(first, second, rel_tol=3e-7))
 
 
+def _in_unit(crs: Any, unit: Unit) -> Any:
+    """The same projection, which EPSG has no code for in this unit."""
+    described = crs.to_2d().to_json_dict()
+    described.pop("id", None)
+    described["name"] += f" ({unit.name})"
+    for axis in described["coordinate_system"]["axis"]:
+        axis["unit"] = {"type": "LinearUnit", "name": unit.name, "conversion_factor": unit.metres}
+    return _pyproj().CRS.from_json_dict(described)
+
+
 def _plane_by_keys(keys: Mapping[int, float]) -> dict[str, Any]:
     """laspy would take a custom projection for its datum."""
     if keys.get(_MODEL) == _GEOCENTRIC_MODEL:
@@ -125,14 +135,20 @@ def _plane_by_keys(keys: Mapping[int, float]) -> dict[str, Any]:
     plane, unit = _by_code(_pyproj().CRS, keys.get(_PROJECTED)), _unit_by_code(keys.get(_UNIT))
     if unit is None and keys.get(_UNIT_SIZE, 0) > 0:
         unit = Unit(f"{keys[_UNIT_SIZE]:g} metres", keys[_UNIT_SIZE])
-    if plane is None or (unit and not same_length(unit.metres, _unit_of(plane).metres)):
+    if plane is None or not plane.is_projected:
         return {"unit": unit}
+    if unit and not same_length(unit.metres, _unit_of(plane).metres):
+        plane = _in_unit(plane, unit)
     return _parts_of(plane)
 
 
 def _heights_by_keys(keys: Mapping[int, float]) -> dict[str, Any]:
     pyproj, code = _pyproj(), keys.get(_VERTICAL)
     listed, unit = _by_code(pyproj.CRS, code), _unit_by_code(keys.get(_VERTICAL_UNIT))
+    if code in _ELLIPSOID_CODES or (
+        listed is not None and len(listed.axis_info) == 3 and not listed.is_vertical
+    ):
+        return {"height_unit": unit, "datum": _ELLIPSOID}
     if listed is not None and listed.is_vertical:
         if unit is None or same_length(unit.metres, _unit_of(listed).metres):
             return _parts_of(listed)
@@ -169,8 +185,11 @@ def _parts_of(crs: Any) -> dict[str, Any]:
 def _frame(records: tuple[tuple, ...], prefers_wkt: bool) -> Frame:
     pyproj, wkt, keys = _pyproj(), wkt_of(records), geotiff_keys(records)
     by_wkt: dict[str, Any] = {}
-    with suppress(pyproj.exceptions.CRSError):
-        by_wkt = _parts_of(pyproj.CRS.from_wkt(wkt)) if wkt else {}
+    # PROJ passes over heights that a writer has put inside the projection, or straight after it.
+    heights = re.search(r"VERT_?CS\[.*", wkt, re.DOTALL)
+    for text in filter(None, [heights and heights[0], wkt]):
+        with suppress(pyproj.exceptions.CRSError):
+            by_wkt |= _parts_of(pyproj.CRS.from_wkt(text))
     by_keys = _heights_by_keys(keys) | _plane_by_keys(keys)
     # The header says which of the two counts. The other fills its gaps.
     sources = (by_keys, by_wkt) if prefers_wkt else (by_wkt, by_keys)

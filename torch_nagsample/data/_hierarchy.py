@@ -16,7 +16,15 @@ from . import _ragged
 from ._index import as_selector
 from ._items import with_items_of
 from ._roles import is_histogram
-from ._survey import HEADER, absolute_positions, aggregate_valid, frame_of, in_cells, no_data_masks
+from ._survey import (
+    HEADER,
+    LABEL_CODES,
+    absolute_positions,
+    aggregate_valid,
+    frame_of,
+    in_cells,
+    no_data_masks,
+)
 from .csr import Cluster, InstanceData
 from .data import Batch, Data
 
@@ -62,6 +70,8 @@ def level_above(below: Data, parents: Tensor, count: int, values: Mapping[str, T
             above.set(key, instances.merge(parents, count), "node")
     if "pos_offset" in below:
         above.pos_offset = below.pos_offset
+    if LABEL_CODES in below and below.y is not None:
+        above.set(LABEL_CODES, below[LABEL_CODES], "global")
     if HEADER in below:
         above.set(HEADER, frame_of(below[HEADER]), "global")
     if below.batch is not None:

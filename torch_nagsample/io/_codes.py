@@ -46,6 +46,5 @@ def to_codes(classes: np.ndarray, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]
 
 def best_classes(scores: np.ndarray) -> np.ndarray:
     """Each row's largest column, or -1 where it has a NaN, or nothing that speaks for any class."""
-    floor = -np.inf if scores.dtype.kind == "f" else 0
-    is_void = (scores != scores).any(1) | (scores == floor).all(1)
+    is_void = (scores != scores).any(1) | (scores == 0).all(1) | (scores == -np.inf).all(1)
     return np.where(is_void, -1, scores.argmax(1))

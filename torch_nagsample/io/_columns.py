@@ -197,6 +197,7 @@ def to_columns(data: Data) -> Columns:
 
     labels, origin = arrays.pop("y", None), _origin_of_labels(data)
     if labels is not None and labels.ndim > 1 and labels.shape[1:] != (1,):
+        no_data.pop("y", None)
         arrays["y"], labels = labels, best_classes(labels) if labels.ndim == 2 else None
     if labels is not None:
         labels = labels.reshape(-1)
@@ -204,11 +205,13 @@ def to_columns(data: Data) -> Columns:
             labels = np.where(
                 labels == origin["other"], -1, labels.astype(np.result_type(labels, "i1"))
             )
+        has_codes = bool(origin.get("remap")) and origin["key"] != "y" and origin["key"] in arrays
         if origin.get("remap"):
-            has_codes = origin["key"] != "y" and origin["key"] in arrays
             labels = _as_codes(labels, arrays, origin)
-            if has_codes and origin["key"] in no_data:
-                no_data["y"] = no_data[origin["key"]] & (to_classes(labels, origin["remap"]) < 0)
-        elif header.get("no_data", {}).get("y") == [-1]:
+        if has_codes and origin["key"] in no_data:
+            no_data["y"] = no_data[origin["key"]] & (to_classes(labels, origin["remap"]) < 0)
+        elif not has_codes and (
+            origin.get("remap") or "y" in arrays or header.get("no_data", {}).get("y") == [-1]
+        ):
             no_data["y"] = labels == -1
     return Columns(pos, rgb, raw_rgb, labels, origin.get("field"), arrays, header, no_data)

@@ -135,7 +135,9 @@ class Reading:
         return column
 
     def _lacks_label(self, records: np.ndarray) -> np.ndarray | None:
-        return self.table.is_no_data(records, self.fields["y"][0])
+        name = self.fields["y"][0]
+        void = self.table.no_data_value(name)
+        return None if void is None else self.table.column(records, name) == void
 
     def labels(self, records: np.ndarray) -> np.ndarray:
         """The rows of `y`, with -1 for no label."""
@@ -182,7 +184,9 @@ class Reading:
             buffers["rgb"].convert(np.uint8, lambda rgb: as_colours(rgb, brightest["rgb"]))
         no_data = {"y": self._settle_labels(buffers["y"])} if "y" in buffers else {}
         offset, extent = _split_offset(table, pos, exact)
-        arrays = {"pos": pos.array} | {key: _signed(own.array) for key, own in buffers.items()}
+        arrays = {"pos": pos.array} | {key: own.array for key, own in buffers.items()}
+        for key in [key for key in buffers if arrays[key].dtype == np.uint64]:
+            arrays[key] = _signed(arrays[key], table.no_data_value(self.fields[key][0]))
         cloud = self._assemble(arrays, offset, brightest)
         _complete_header(cloud, arrays, no_data, extent)
         return cloud
@@ -209,8 +213,8 @@ class Reading:
         bits = 8 if 0 < (brightest.get("rgb") or brightest.get("nir", 0)) <= 255 else 16
         for key, names in self.fields.items():
             width = self.table.column(np.empty(0, self.table.dtype), names[0]).itemsize
-            # Near infrared is on the scale of the other colours.
-            is_narrow = key == "rgb" or (bits == 8 and brightest.get(key, 0) <= 255)
+            # A band that is black has the depth of the others.
+            is_narrow = key == "rgb" or (brightest.get(key) or 2**bits - 1) <= 255
             role = role_of_field(key, nodes[key], 1 if is_narrow else width)
             if role != default_role(key, nodes[key]):
                 roles[key] = role
@@ -233,6 +237,8 @@ def _complete_header(
     no_data = {key: row for key, row in header.get("no_data", {}).items() if key != "y"}
     no_data |= {key: row for key, row in labels.items() if row}
     for key, array in arrays.items():
+        if array.dtype == np.int64 and key in no_data:
+            no_data[key] = [void - 2**64 * (void >= 2**63) for void in no_data[key]]
         if key != "pos" and array.dtype.kind == "f" and np.isnan(array.min(initial=0)):
             no_data.setdefault(key, [None] * int(np.prod(array.shape[1:])))
     if header or no_data:
@@ -253,9 +259,10 @@ def _holds_whole_floats(labels: np.ndarray) -> bool:
     )
 
 
-def _signed(column: np.ndarray) -> np.ndarray:
-    fits = column.dtype == np.uint64 and column.max(initial=0) < 2**63
-    return column.view(np.int64) if fits else column
+def _signed(column: np.ndarray, void: np.ndarray | None) -> np.ndarray:
+    """Of uint64, as int64 if every value fits. A no-data value that does not becomes negative."""
+    is_value = True if void is None else column != void
+    return column.view(np.int64) if column.max(initial=0, where=is_value) < 2**63 else column
 
 
 @np.errstate(over="ignore", invalid="ignore")

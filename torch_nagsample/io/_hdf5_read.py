@@ -23,7 +23,7 @@ from ..data._items import _Item, from_pyg_layout, with_records
 from ..data._movable import same
 from ..data._roles import ROLES, public_role, role_by_name
 from ..data._store import Kind, kind_by_name
-from ..data._survey import GROUND_MODEL
+from ..data._survey import GROUND_MODEL, HEADER
 from ..data._types import cast_colors
 from ..data.csr import Cluster, InstanceData
 from ..data.data import Batch, Data, assemble
@@ -203,12 +203,21 @@ def _as_batch(group: Any, data: Data, record: dict[str, Any] | None) -> Data:
     return batch
 
 
+def _with_no_data(level: dict[str, Any]) -> set[str]:
+    """The attributes that have a no-data value."""
+    found = (own.get("value") for own in level.get("attributes", []) if own["key"] == HEADER)
+    header = notes.decode(next(found, None))
+    headers = header if isinstance(header, list) else [header]
+    return {key for own in headers if isinstance(own, dict) for key in own.get("no_data", {})}
+
+
 def _read_level(group: Any, keys: Sequence[str] | None, widen: bool, rgb_to_float: bool) -> Data:
     level = json.loads(group.attrs.get(notes.NOTES_ATTRIBUTE, "{}"))
     is_batch, readers = "_num_graphs" in group, _readers(group, widen)
     # What was asked for makes no sense without these.
     needed = ["batch", "ptr"] if is_batch else []
     needed += [GROUND_MODEL] if "elevation" in (keys or []) else []
+    needed += [HEADER] if keys and not _with_no_data(level).isdisjoint(keys) else []
     edge_keys = {note["key"] for note in level.get("attributes", []) if note["kind"] == "edge"}
     if any(key in edge_keys or kind_by_name(key) == "edge" for key in keys or []):
         needed.append("edge_index")

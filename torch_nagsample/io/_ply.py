@@ -13,7 +13,7 @@ import numpy as np
 from .._optional import require
 from ._buffers import blocks
 from ._colors import as_stored
-from ._columns import Columns, check_fit, spread
+from ._columns import Columns, check_fit, misfits, spread
 from ._ply_header import PLAIN_BYTES, fits_float32, last_digits, parse
 from ._table import NewValues, Table
 
@@ -56,7 +56,7 @@ class File(Table):
             types |= self._types_of_text(plain)
         self.dtype = np.dtype(list(types.items()))
         self._packed = None
-        if not set(_SHIFTS) & {name.lower() for name in self.names}:
+        if "red" not in map(str.lower, self.names):
             self._unpack_colours()
 
     def _types_of_text(self, names: list[str]) -> dict[str, np.dtype]:
@@ -74,10 +74,14 @@ class File(Table):
     def _unpack_colours(self) -> None:
         for name in self.names:
             dtype = self.dtype[self._stored[name]]
-            if name.lower() in _PACKED_COLOURS and dtype.kind in "iu" and dtype.itemsize == 4:
-                self._packed = self._stored[name]
+            if name.lower() in _PACKED_COLOURS and dtype.itemsize == 4:
+                self._packed, values = self._stored[name], self._element.data[self._stored[name]]
+                # PCL declares it a float, and means its bits. Others mean the number.
+                self._is_in_bits = dtype.kind == "f" and len(misfits(values, np.dtype("u4"))) > 0
                 self.names.remove(name)
-                self.names += list(_SHIFTS)[: len(name)]
+                self.names += [
+                    band for band in list(_SHIFTS)[: len(name)] if band not in self.names
+                ]
                 return
 
     def chunks(
@@ -105,7 +109,9 @@ class File(Table):
 
     def column(self, records: np.ndarray, name: str) -> np.ndarray:
         if name not in self._stored:
-            return (records[self._packed] >> _SHIFTS[name]).astype(np.uint8)
+            packed = records[self._packed]
+            packed = packed.astype("f4").view("u4") if self._is_in_bits else packed.astype(np.int64)
+            return (packed >> _SHIFTS[name]).astype(np.uint8)
         return records[self._stored[name]]
 
     def decoder(self) -> Table:
@@ -189,7 +195,7 @@ def write(file: BinaryIO, cloud: Columns, suffix: str, recipe: str | None) -> No
     nans = {
         key: np.where(cloud.no_data[key].reshape(-1, *[1] * (values.ndim - 1)), np.nan, values)
         for key, values in cloud.arrays.items()
-        if key in cloud.no_data and key != "nir" and cloud.no_data[key].any()
+        if key in cloud.no_data and key not in ("nir", "y") and cloud.no_data[key].any()
     }
     columns, others = dict(zip("xyz", cloud.pos.T)), spread(cloud.arrays | nans)
     if cloud.rgb is not None:

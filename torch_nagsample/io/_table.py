@@ -67,8 +67,8 @@ class Table:
     def column(self, records: np.ndarray, name: str) -> np.ndarray:
         raise NotImplementedError
 
-    def is_no_data(self, records: np.ndarray, name: str) -> np.ndarray | None:
-        """None unless the file states a no-data value for the field."""
+    def no_data_value(self, name: str) -> np.ndarray | None:
+        """The one that the file states for the field."""
         return None
 
     def header(self) -> dict[str, Any]:

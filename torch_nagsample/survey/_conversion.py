@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -116,11 +116,17 @@ class Conversion:
             check_is_projected(header)
 
     def reading(self, table: Table) -> Reading:
-        """A file without labels is no mistake, as long as `check_labels` finds one with them."""
-        has_labels = label_field(table, self.label) is not None
-        keys = self.keys and [key for key in self.keys if has_labels or key != "y"]
-        remap = self.remap if has_labels else None
-        reading = Reading(table, keys, self.label, remap, also=["withheld"])
+        """A file may lack what is asked for, as long as `check_fields` finds one that has it."""
+        has_labels = (
+            find_field(table, self.label) if self.label else label_field(table, None)
+        ) is not None
+        chosen = (self.label, self.remap) if has_labels else (None, None)
+        reading = Reading(table, None, *chosen, also=["withheld"])
+        if not has_labels and "y" in reading.fields:  # Its classification is not what was chosen.
+            reading.fields[str(reading.label)] = reading.fields.pop("y")
+        if self.keys is not None:
+            keys = self.keys + ["y"] * bool(self.label or self.remap)
+            reading.fields = {key: own for key, own in reading.fields.items() if key in keys}
         if self.makes_nags and self.keys is None:
             reading.fields.pop(RAW_COLORS, None)
         for key in ("core", "sub"):  # These lead back to the file's points.
@@ -128,15 +134,20 @@ class Conversion:
                 reading.fields[f"{key}_"] = reading.fields.pop(key)
         return reading
 
-    def check_labels(self, readings: Iterable[Reading]) -> None:
-        asking = [name for name in ("remap", "classes") if getattr(self, name)]
-        asking += ["keys y"] * ("y" in (self.keys or []))
-        if asking and not any("y" in reading.fields for reading in readings):
-            raise ValueError(
-                f"--{asking[0]} is given, but there are no labels, or --keys leaves y out"
-            )
+    def check_fields(self, readings: Sequence[Reading]) -> None:
+        found = {"pos", "pos_offset", HEADER}.union(*(reading.fields for reading in readings))
+        found |= {key.removesuffix("_") for key in found & {"core_", "sub_"}}
+        table = readings[0].table
+        if self.label and "y" not in found:
+            raise ValueError(f"there is no field {self.label!r}, only {', '.join(table.names)}")
+        if missing := [key for key in self.keys or [] if key not in found]:
+            known = ", ".join(dataclasses.replace(self, keys=None).reading(table).fields)
+            raise ValueError(f"there is no {missing[0]!r} for --keys, only {known}")
+        for name in ("remap", "classes"):
+            if getattr(self, name) and "y" not in found:
+                raise ValueError(f"--{name} is given, but there are no labels, or --keys has no y")
 
-    def last_bin_holds(self, cloud: Data) -> str | None:
+    def _last_bin_holds(self, cloud: Data) -> str | None:
         """ "other" where some labels lie outside the histograms, else "class" where some are the
         last bin's own number. `label` needs to know, as it may be given that number."""
         if cloud.y is None or not (self.classes or self.largest is not None):
@@ -158,11 +169,18 @@ class Conversion:
             )
         return "other"
 
-    def voxels(self, cloud: Data) -> Data:
-        """With a preset, in metres."""
+    def voxels(self, cloud: Data) -> tuple[Data, str | None]:
+        """With a preset, in metres. Also gives what their last bin holds."""
+        last_bin, step = self._last_bin_holds(cloud), self._voxel_step(cloud)
+        voxels = step(in_metres(cloud) if self.preset else cloud)
+        if last_bin == "other" and voxels.y.dim() == 2:
+            _presets.mark_last_bin(voxels)
+        return voxels, last_bin
+
+    def _voxel_step(self, cloud: Data) -> Transform:
         if self.preset:
             classes = self.classes - 1 if self.classes else max(self.largest or 0, 0) + 1
-            return _presets.voxel_step(cloud, self.size, classes, absolute=True)(in_metres(cloud))
+            return _presets.voxel_step(cloud, self.size, classes, absolute=True)
         return GridSampling3D(
             self.size,
             hist_key="y" if self.classes and cloud.y is not None else None,
@@ -170,7 +188,7 @@ class Conversion:
             hist_out_of_range="last",
             reduce={"y": "mean"} if cloud.y is not None and cloud.y.is_floating_point() else {},
             absolute=True,
-        )(cloud)
+        )
 
     def for_a_cloud_file(self, cloud: Data) -> Data:
         """The file keeps its source's scale, and a voxel outside the classes its commonest code."""
@@ -178,6 +196,8 @@ class Conversion:
             del cloud[HEADER]["extent"]
         if self.classes and cloud.y is not None and not self.remap:
             cloud.set("y_", cloud.y, "node", "category")
+            if void := header_of(cloud).get("no_data", {}).get("y"):
+                cloud[HEADER]["no_data"]["y_"] = void
             kept = [[code, code] for code in range(self.classes - 1)]
             origin = cloud._values.get(LABEL_CODES, {}) | {"key": "y_", "remap": kept}
             cloud.set(LABEL_CODES, origin, "global")

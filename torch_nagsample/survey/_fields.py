@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..data._alike import (
+    TIME_KEYS,
     check_one_datum,
     check_one_plane,
     joined,
@@ -76,35 +77,42 @@ class Fields:
 
     def __init__(self, empty_clouds: Mapping[Path, Data], frame: Mapping[str, object]) -> None:
         """The clouds have no points, but each file's fields, types and header."""
-        self._frame, kinds = frame, {}
+        self._frame, self._clouds, kinds = frame, empty_clouds, {}
+        timed = [header_of(own) for own in empty_clouds.values() if "gps_time" in own]
+        self._times = {time_key(own): {k: own[k] for k in TIME_KEYS if k in own} for own in timed}
         for cloud in map(self._placed, empty_clouds.values()):
             header, keys = header_of(cloud), cloud._keys_of("node")
             stated = [header.get(key) for key in ("crs_records", "color_bits")] + [time_key(header)]
             kinds[str([[(k, cloud[k].dtype, cloud._role(k)) for k in keys], stated])] = cloud
         self._models = [kinds[kind] for kind in sorted(kinds)]
-        self._tell_of_gaps(empty_clouds)
+        self._keys = {key for model in self._models for key in model._keys_of("node")}
+        self.names = sorted([*self._keys, *self._times])
 
     def _placed(self, cloud: Data) -> Data:
-        is_placed = header_of(cloud).get("crs_records") or not self._frame
-        return cloud if is_placed else with_header(cloud, **self._frame)
+        """A file without a CRS, or without times, has those of the others."""
+        lacking = {} if header_of(cloud).get("crs_records") else dict(self._frame)
+        if "gps_time" not in cloud and len(self._times) == 1:
+            (kind,) = self._times.values()
+            lacking |= dict.fromkeys(TIME_KEYS) | kind
+        return with_header(cloud, **lacking) if lacking else cloud
 
-    def _tell_of_gaps(self, clouds: Mapping[Path, Data]) -> None:
-        keys = {key for model in self._models for key in model._keys_of("node")}
-        lacking = {
-            source: gaps for source, own in clouds.items() if (gaps := keys - set(own.keys()))
-        }
-        if lacking:
+    def tell_of_gaps(self) -> None:
+        gaps = {source: self._keys - set(own.keys()) for source, own in self._clouds.items()}
+        if lacking := set().union(*gaps.values()):
             warnings.warn(
-                f"only some files have {sorted(set().union(*lacking.values()))}; the points of the "
-                f"others, such as {next(iter(lacking))}, get no-data there",
+                f"only some files have {sorted(lacking)}; the points of the others, such as "
+                f"{next(source for source in gaps if gaps[source])}, get no-data there",
                 stacklevel=1,
             )
-        times = {time_key(header_of(own)) for own in self._models if "gps_time" in own}
-        if len(times) > 1:
+        if len(self._times) > 1:
             warnings.warn(
-                f"the files have several kinds of GPS time, so the tiles have {sorted(times)}",
+                f"the files have several kinds of GPS time, so tiles have {sorted(self._times)}",
                 stacklevel=1,
             )
+
+    def __getstate__(self) -> dict[str, object]:
+        """Each tile's job gets a copy, which must not grow with the count of files."""
+        return vars(self) | {"_clouds": {}}
 
     def join(self, clouds: list[Data]) -> Data:
         """One cloud of the points that several files have in a tile."""

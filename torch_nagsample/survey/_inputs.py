@@ -54,49 +54,50 @@ def files_in(
 
 def note_copy(folder: Path, source: Path, copy: Path) -> None:
     """So that a later search of `folder`, which holds `source`, does not take both."""
-    folder, copy = folder.resolve(), copy.resolve()
-    if not (is_cloud_file(copy) and copy.is_relative_to(folder)) or copy == source.resolve():
-        return
-    with _opened(copy) as table:
-        note = {"copy": str(copy.relative_to(folder)), "count": table.count}
-    note["input"] = checksum_of(source)
-    # Only the subfolder of the copy may be writable.
-    with suppress(OSError), (folder / _COPIES).open("a") as file:
-        file.write(json.dumps(note) + "\n")
+    place = copy.resolve()
+    if is_cloud_file(copy) and place.is_relative_to(folder.resolve()) and place != source.resolve():
+        note = {"checksum": checksum_of(copy), "input": checksum_of(source)}
+        line = json.dumps(note | {"source": str(source.relative_to(folder))})
+        # Only the subfolder of the copy may be writable.
+        with suppress(OSError), (folder / _COPIES).open("a") as file:
+            file.write(line + "\n")
 
 
-def _noted_copies(folders: set[Path]) -> dict[Path, dict[str, Any]]:
-    notes = {}
-    for folder in folders:
-        with suppress(OSError, ValueError):
-            for note in map(json.loads, (folder / _COPIES).read_text().splitlines()):
-                notes[(folder / note["copy"]).resolve()] = note
-    return notes
+def _notes_in(folder: Path) -> list[dict[str, Any]]:
+    with suppress(OSError, ValueError):
+        notes = map(json.loads, (folder / _COPIES).read_text().splitlines())
+        return [note | {"source": folder / note["source"]} for note in notes]
+    return []
+
+
+def _recipe_of(path: Path) -> dict[str, Any] | None:
+    # A damaged file is reported when it is read.
+    with suppress(*USER_ERRORS), warnings.catch_warnings(), _opened(path) as table:
+        warnings.simplefilter("ignore")
+        return json.loads(table.recipe() or "null")
+    return None
 
 
 def _made_of_the_others(folder: Path, clouds: list[Path]) -> list[Path]:
     """Our own outputs, where their sources are among the clouds too."""
     below = {folder / parent for path in clouds for parent in path.relative_to(folder).parents}
-    notes, origins = _noted_copies(below), {}
-    for path in clouds:
-        # A damaged file is reported when it is read.
-        with suppress(*USER_ERRORS), warnings.catch_warnings(), _opened(path) as table:
-            warnings.simplefilter("ignore")
-            note = notes.get(path.resolve(), {})
-            is_noted = note.get("count") == table.count
-            if origin := note if is_noted else json.loads(table.recipe() or "null"):
-                origins[path] = origin
-    if not origins:
+    notes = {note["checksum"]: note for own in sorted(below) for note in _notes_in(own)}
+    recipes = {path: recipe for path in clouds if (recipe := _recipe_of(path))}
+    if not (notes or recipes):
         return []
     checksums = {path: checksum_of(path) for path in clouds if path.is_file()}
-    counts = Counter(checksums.values())
-    names = {str(path.relative_to(folder)) for path in clouds if path not in origins}
-    return [
-        path
-        for path, origin in origins.items()
-        if counts[origin["input"]] > (checksums[path] == origin["input"])
-        or origin.get("source") in names
-    ]
+    # Of files with the same bytes, the source is the one that was noted, or else the uppermost.
+    sources = {note["source"] for note in notes.values()}
+    ranked = sorted(checksums, key=lambda path: (path in sources, -len(path.parts)))
+    holders = {checksums[path]: path for path in ranked}
+
+    def source_of(path: Path) -> Path:
+        note = notes.get(checksums[path], {})
+        # A source that has been edited since is still known by its place.
+        noted = note["source"] if note.get("source") in checksums else path
+        return holders.get((note or recipes.get(path, {})).get("input", -1), noted)
+
+    return [path for path in checksums if source_of(path) != path]
 
 
 def clouds_in(folder: Path, output: Path | None = None) -> list[Path]:

@@ -30,15 +30,16 @@ _NOTHING, _WITHHELD, _OVERLAP, _CORE = range(4)
 
 def _as_codes(answers: Answers, remap: Pairs | None) -> Answers:
     """For the labels' own field, where what is no class leaves a point as it was."""
-    values, is_void = answers.values, answers.is_void
-    if values.dtype.kind == "f" and not remap:
-        return answers
-    values = np.where(is_void, 0, values)
-    if values.dtype.kind == "f" and len(stray := misfits(values, np.dtype(np.int32))):
+    values, is_void = np.where(answers.is_void, 0, answers.values), answers.is_void
+    if values.dtype.kind == "f" and len(stray := misfits(values, np.dtype(np.int64))):
+        if not remap:  # The labels are measures.
+            return answers
         raise ValueError(f"the prediction {stray[0]} is no class; give it a --field of its own")
     values = values.astype(np.int64)
-    is_void = is_void | (values < 0) | (values == answers.other)
+    is_void = is_void | (values < 0)
     if remap:
+        if all(new != answers.other for _, new in remap):
+            is_void |= values == answers.other
         values, is_class = to_codes(np.where(is_void, -1, values), remap)
         is_void = ~is_class
     return answers._replace(values=values, is_void=is_void)
@@ -74,6 +75,16 @@ class _Labels:
             self.values = np.zeros(len(self.known), dtype)
         self.values = self.values.astype(np.result_type(self.values, dtype), copy=False)
         self.values[ids] = values
+
+    def leave_out(self, others: set[int | None]) -> int:
+        """The points that got the bin for other labels, which it counts. Where a prediction lies
+        beyond that bin, the predictions are codes and not bins."""
+        (other, *rest), values = others, self.values
+        if other is None or rest or values.dtype.kind == "f" or values.max(initial=0) > other:
+            return 0
+        is_other = self.is_set & (values == other)
+        self.is_set &= ~is_other
+        return int(np.count_nonzero(is_other))
 
     def with_no_data(self) -> np.ndarray:
         """For a new field, in which the points without an answer get a value that no other has."""
@@ -116,12 +127,14 @@ class _Labelling:
             raise ValueError(f"no NAG in {self.claims.nags} was built from the points of {source}")
         labels, own_field = _Labels(is_withheld), label_field(table, None) or "classification"
         remaps: list[Pairs | None] = [None]
+        others: set[int | None] = set()
         for claim in claims:
             answers = answers_of(claim.path, self.key, self.level, self.claims.last_bin)
             own_field = answers.field or own_field
             with naming(str(claim.path)):
                 if not self.raw and _is_same_field(table, self.field or own_field, own_field):
                     remaps.append(self.remap or answers.remap)
+                    others.add(None if remaps[-1] else answers.other)
                     answers = _as_codes(answers, remaps[-1])
                     if remaps[-1] != remaps[1]:
                         raise ValueError("it was built with another --remap than the other NAGs")
@@ -130,6 +143,7 @@ class _Labelling:
             raise ValueError(
                 f"{missing:,} points of {source} are in no NAG's core; is a tile missing?"
             )
+        in_last_bin = labels.leave_out(others or {None})
         count, labelled = len(labels.known), int(np.count_nonzero(labels.is_set))
         target.parent.mkdir(parents=True, exist_ok=True)
         is_set = None if labelled == count else labels.is_set
@@ -137,6 +151,8 @@ class _Labelling:
         new = NewValues(labels.with_no_data(), is_set, differs)
         _copy_with_field(source, target, self.field or own_field, new)
         rest = f"; {count - labelled:,} that are withheld or have no class are left as they were"
+        if in_last_bin:
+            rest += f", of which {in_last_bin:,} got the bin for other labels (--raw writes it)"
         return f"{labelled:,} points are labelled{rest * (labelled < count)}"
 
 

@@ -108,7 +108,7 @@ def _difference(old: Recipe | None, new: Recipe) -> str:
         return f"counts labels up to {old.get('largest')}, but this input has {new['largest']}"
     if old.get("tile") and "output" not in old:
         return "is a tile of version 0.2, whose input cannot be compared"
-    return "was made of another input: a file has changed, or another has its name or its place"
+    return "was made of another input, or the files around it have changed"
 
 
 @dataclass

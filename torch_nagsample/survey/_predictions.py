@@ -18,6 +18,8 @@ from ._inputs import files_in
 from ._outputs import record_of
 from ._workplace import is_hdf5
 
+_LAS_UNCLASSIFIED = 1
+
 
 class Claim(NamedTuple):
     """A NAG that has points of a file."""
@@ -47,7 +49,7 @@ class Claims:
             for own in record["files"]:
                 claim = Claim(path, own["first_id"], own["name"], own.get("checksum"), cell)
                 self._by_fingerprint[own["fingerprint"]].append(claim)
-        # What the last bin of their histograms holds, as in `Conversion.last_bin_holds`.
+        # What the last bin of their histograms holds, as in `Conversion.voxels`.
         self.last_bin = next((own for own in ("other", "class") if own in last_bins), None)
 
     def of(self, fingerprint: str, name: str, checksum: int) -> list[Claim]:
@@ -86,17 +88,17 @@ def _prediction(nag: NAG, key: str, level: int | None) -> tuple[Tensor, int]:
     return values, level
 
 
-def _other_class(recipe: dict[str, Any], last_bin: str | None, width: int) -> int | None:
+def _other_class(recipe: dict[str, Any], last_bin: str | None, key: str, width: int) -> int | None:
     """`width` is that of the predicted scores, or 1."""
-    if classes := recipe.get("classes"):
-        is_class = last_bin == "class" or classes - 1 in dict(recipe["remap"] or []).values()
-        return None if is_class else classes - 1
+    if bins := recipe.get("classes"):
+        return None if last_bin == "class" else bins - 1
     if recipe.get("largest") is None:
         return None
-    # A preset adds this bin unasked. While it is empty, its number is more likely the code of a
-    # class that this survey lacks.
+    # A preset adds this bin unasked. Scores of another width, and any prediction for a survey that
+    # is not classified, are of a model that was trained on other bins.
     other = max(recipe["largest"], 0) + 1
-    return other if last_bin == "other" or width == other + 1 else None
+    is_trained_here = other > _LAS_UNCLASSIFIED + 1 and width in (1, other + 1)
+    return other if key == "y" or is_trained_here else None
 
 
 def answers_of(path: Path, key: str, level: int | None, last_bin: str | None) -> Answers:
@@ -121,7 +123,7 @@ def answers_of(path: Path, key: str, level: int | None, last_bin: str | None) ->
     meaning = origin.get("field"), origin.get("remap"), origin.get("other")
     if recipe := record.get("recipe"):
         # The files that meet in a tile may each have another name for their labels.
-        meaning = recipe["label"], recipe["remap"], _other_class(recipe, last_bin, width)
+        meaning = recipe["label"], recipe["remap"], _other_class(recipe, last_bin, key, width)
     rows = nodes.numpy()
     return Answers(
         ids.numpy(), values[rows], is_void[rows], is_core.numpy(), "files" in record, *meaning

@@ -21,7 +21,7 @@ from .._optional import require
 from ..io._files import partial_file
 from ..transforms import _check
 from ._memory import ADVICE
-from ._signals import ENDING, end_if_signalled
+from ._signals import ENDING, end_if_signalled, postponed
 
 # Ray would try a task that runs out of memory for ever, unless it is allowed no second try at all.
 _TRIES_ON_RAY = 3
@@ -58,13 +58,16 @@ def _attempt(job: Job) -> _Outcome:
             # As a plain error, which can be sent and keeps no frames with their tensors alive.
             kind = next(kind for kind in type(raised).__mro__ if _is_plain(kind))
             error = kind(one_line(raised))
-    return _Outcome(value, error, [str(warning.message) for warning in caught])
+    return _Outcome(
+        value, error, [str(own.message) for own in caught if own.category is UserWarning]
+    )
 
 
 def _in_a_child(job: Job, sender: Any) -> None:
     # The parent decides when the work ends.
     for number in ENDING:
         signal.signal(number, signal.SIG_DFL if number == signal.SIGTERM else signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, ENDING)
     torch.set_num_threads(1)
     sender.send(_attempt(job))
 
@@ -81,7 +84,7 @@ def _in_processes(jobs: Mapping[Any, Job], workers: int) -> _Outcomes:
                 (receiver, sender), name = context.Pipe(duplex=False), waiting.pop()
                 process = context.Process(target=_in_a_child, args=(jobs[name], sender))
                 running[receiver] = name, process
-                with sender:
+                with sender, postponed():
                     process.start()
             for receiver in wait(list(running)):  # type: ignore[assignment]
                 name, process = running[receiver]

@@ -8,6 +8,7 @@ from typing import Any
 
 ENDING = signal.SIGTERM, signal.SIGHUP, signal.SIGINT
 _received: list[int] = []
+_is_postponed = threading.Event()
 
 
 def end_if_signalled() -> None:
@@ -20,7 +21,22 @@ def _receive(number: int, _: Any) -> None:
     # A second signal must not cut the cleaning short.
     if not _received:
         _received.append(number)
-        end_if_signalled()
+        if not _is_postponed.is_set():
+            end_if_signalled()
+
+
+@contextmanager
+def postponed() -> Iterator[None]:
+    """For a fork: Python would print an exit from its hooks as an error, and go on. The child
+    starts with the signals blocked."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, ENDING)
+    _is_postponed.set()
+    try:
+        yield
+    finally:
+        _is_postponed.clear()
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    end_if_signalled()
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """`build` with tiles: a NAG for each square of a survey, whichever files hold its points."""
 
 import dataclasses
+import math
+import warnings
 import zlib
 from collections import defaultdict
 from collections.abc import Callable
@@ -17,6 +19,7 @@ from ..io._fields import Reading
 from ..io._provenance import PROVENANCE
 from ..transforms import SampleMetricTiling, Transform
 from ..transforms._presets import PRESETS
+from ..transforms._terrain import MARGIN
 from ._conversion import Conversion, tell_of_withheld
 from ._fields import Fields, common_frame, plan_reading
 from ._ground import Block, LowPoints, SavedGround, save_terrain
@@ -67,8 +70,8 @@ def _build_tile(
     target: Path,
 ) -> str:
     cloud = fields.join([share.read() for share in shares])
-    files, last_bin = [share.entry for share in shares], conversion.last_bin_holds(cloud)
-    ids, core, voxels = cloud.sub, cloud.core, conversion.voxels(cloud)
+    files, ids, core = [share.entry for share in shares], cloud.sub, cloud.core
+    voxels, last_bin = conversion.voxels(cloud)
     del cloud
     # A voxel on the border has the `core` of one member, and these are the others.
     members = voxels.sub.points
@@ -119,7 +122,7 @@ class _Survey:
         examined, self.failed = runner.run(plans, "file")
         readings = {source: own for source, (own, _) in examined.items() if own.table.count}
         if readings:
-            self.conversion.check_labels(readings.values())
+            self.conversion.check_fields(list(readings.values()))
         self.frame = common_frame(readings)
         points = sum(reading.table.count for reading in readings.values())
         spilling = Spilling(self.conversion, self.tiling, points)
@@ -139,8 +142,11 @@ class _Survey:
             elif source not in self.failed:
                 name = str(source.relative_to(self.folder))
                 files[source] = _File(name, examined[source][1], readings[source], spilled)
+        twins: dict[str, Path] = {}
         for source, file in files.items():
             tell_of_withheld(source, file.spilled.withheld)
+            if (twin := twins.setdefault(file.spilled.fingerprint.text, source)) != source:
+                warnings.warn(f"{twin} and {source} have the same points; both count", stacklevel=1)
         runs = (own for file in files.values() for own in file.spilled.runs.items())
         spilling.check_count(len({cell for cell, own in runs if any(r.has_core for r in own)}))
         return files
@@ -160,9 +166,24 @@ class _Survey:
         )
         return self.output / f"{self.stem}_{x}_{y}.h5"
 
-    def recipe(self, cell: Cell, shares: list[_Share]) -> Recipe:
-        checksum = zlib.crc32(str([share.entry["checksum"] for share in shares]).encode())
-        return self.options() | {"input": checksum, "cell": cell, "output": self.path(cell).name}
+    def recipes(
+        self, tiles: dict[Cell, list[_Share]], files: list[_File], fields: Fields
+    ) -> dict[Path, Recipe]:
+        """A tile's input is its files, those that shape its terrain, and the fields of all."""
+        files = [file for file in files if file.spilled.runs]
+        cells = [np.array(list(file.spilled.runs)) for file in files]
+        low, high = (np.array([end(own, 0) for own in cells]) for end in (np.min, np.max))
+        checksums = np.array([file.checksum for file in files])
+        reach = math.ceil(MARGIN / (self.tiling.size * metres_in_a_unit(self.frame)[0]))
+        recipes = {}
+        for cell, shares in tiles.items():
+            inputs: list[Any] = [[share.entry["checksum"] for share in shares], fields.names]
+            if self.conversion.ground == "terrain":
+                is_near = ((low - reach <= cell) & (cell <= high + reach)).all(1)
+                inputs.append(sorted(checksums[is_near].tolist()))
+            path, checksum = self.path(cell), zlib.crc32(ascii(inputs).encode())
+            recipes[path] = self.options() | {"input": checksum, "cell": cell, "output": path.name}
+        return recipes
 
     def ground(self, files: list[_File], runner: Runner, work: Path) -> Transform | None:
         """None where each tile can find its own."""
@@ -197,19 +218,19 @@ def build_tiles(
             earlier = 0 if force else outputs.largest_label(survey.options())
             largest = max(earlier, *(file.spilled.largest_label for file in files))
             survey.conversion = dataclasses.replace(conversion, largest=largest)
-        tiles = {survey.path(cell): (cell, own) for cell, own in _shares_by_tile(files).items()}
-        recipes = {path: survey.recipe(*tile) for path, tile in tiles.items()}
+        empty = {s: f.reading.read([], 0, f.spilled.brightest, True) for s, f in by_source.items()}
+        fields, tiles = Fields(empty, survey.frame), _shares_by_tile(files)
+        recipes = survey.recipes(tiles, files, fields)
         marks = [mark for f in files for mark in (f.checksum, f.spilled.fingerprint.text)]
         changes = outputs.compare(recipes, marks, force)
         if survey.failed and changes.conflicts:  # A tile that lacks a file replaces none.
             return Report(failed=survey.failed)
         changes.check(force)
-        empty = {s: f.reading.read([], 0, f.spilled.brightest, True) for s, f in by_source.items()}
-        fields = Fields(empty, survey.frame)
+        fields.tell_of_gaps()
         ground = survey.ground(files, runner, work) if changes.missing else None
 
         def job(path: Path) -> Callable[[Path], str]:
-            shares = tiles[path][1]
+            shares = tiles[recipes[path]["cell"]]
             return partial(_build_tile, survey.conversion, fields, ground, shares, recipes[path])
 
         report = outputs.make(changes, job, runner, "tile", together=True)

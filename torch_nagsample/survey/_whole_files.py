@@ -17,7 +17,7 @@ from ..io._provenance import PROVENANCE, Fingerprint
 from ..io.cloud import _opened, _write, is_cloud_file
 from ._conversion import Conversion, largest_label, tell_of_withheld, withheld_in
 from ._fields import plan_reading
-from ._inputs import checksum_of, mirrored
+from ._inputs import checksum_of, mirrored, note_copy
 from ._memory import advising_tiles, check_room
 from ._outputs import Outputs, Recipe
 from ._report import Report, sizes
@@ -60,8 +60,9 @@ def _convert(conversion: Conversion, source: Path, recipe: Recipe, target: Path)
     if conversion.lacks_largest and cloud.y is not None:
         conversion = dataclasses.replace(conversion, largest=largest_label(cloud.y.numpy()))
         recipe = recipe | conversion.options()
-    points, last_bin = cloud.num_nodes, conversion.last_bin_holds(cloud)
-    result: Any = conversion.voxels(
+    points = cloud.num_nodes
+    result: Any
+    result, last_bin = conversion.voxels(
         conversion.for_a_cloud_file(cloud) if is_cloud_file(target) else cloud
     )
     del cloud
@@ -101,7 +102,7 @@ def convert_folder(
         if not facts:
             return Report(failed=failed | errors)
         readings, checksums, labels = zip(*facts.values())
-        conversion.check_labels(readings)
+        conversion.check_fields(readings)
         if conversion.lacks_largest:
             earlier = 0 if force else outputs.largest_label(conversion.options())
             conversion = dataclasses.replace(conversion, largest=max(earlier, *labels))
@@ -121,6 +122,8 @@ def convert_folder(
             return partial(_convert, conversion, sources[target], recipes[target])
 
         report = outputs.make(changes, job, runner, "file", together=False)
+    for target in report.written:
+        note_copy(folder, sources[target], target)
     report.failed = failed | errors | {sources[to]: why for to, why in report.failed.items()}
     return report
 
@@ -132,7 +135,7 @@ def convert_file(
     claim_file(target, force)
     reading = plan_reading(conversion, source)
     with naming(str(source)):
-        conversion.check_labels([reading])
+        conversion.check_fields([reading])
     # The user has named it, so it is never taken for one of a folder's outputs.
     recipe = conversion.options() | {"input": checksum_of(source), "source": source.name}
     job = partial(_convert, conversion, source, recipe | {"output": None}, target)

@@ -152,9 +152,15 @@ def from_cloud(cloud: Data, preset: str, progress: Progress, overrides: dict[str
     counts = nag[0].y
     is_counted = counts is not None and counts.shape[1:].numel() > cloud.y.shape[1:].numel()
     if is_counted and not isinstance(cloud, Batch) and (s.num_classes or counts[:, -1].any()):
-        origin = cloud._values.get(LABEL_CODES, {}) | {"other": counts.shape[1] - 1}
-        nag[0].set(LABEL_CODES, origin, "global")
+        for level in nag:
+            mark_last_bin(level)
     return nag
+
+
+def mark_last_bin(data: Data) -> None:
+    """As that of the labels outside the classes, so that it is written as no code."""
+    origin = data._values.get(LABEL_CODES, {}) | {"other": data.y.shape[1] - 1}
+    data.set(LABEL_CODES, origin, "global")
 
 
 def _each_in_metres(cloud: Data) -> Data:

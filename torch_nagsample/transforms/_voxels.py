@@ -118,15 +118,31 @@ class Voxels:
         return self.directions(values) if rule == "DIRECTION" else self.reduce(values, rule)
 
 
+def _without(voxels: Voxels, is_void: Tensor) -> Voxels:
+    """The rows that hold no-data go to one more voxel, which the caller cuts off."""
+    count = voxels.cells.size(0)
+    return Voxels(
+        torch.where(is_void, count, voxels.inverse), voxels.cells.new_zeros([count + 1, 0])
+    )
+
+
+def _count_without(
+    voxels: Voxels, key: str, labels: Tensor, bins: int, out_of_range: str, is_void: Tensor
+) -> Tensor:
+    """A voxel that has only no-data counts that in the bin for other labels, if there is one."""
+    tame = labels.long().masked_fill(is_void.view_as(labels), 0)
+    counts = _without(voxels, is_void).count_labels(key, tame, bins, out_of_range)[:-1]
+    if out_of_range == "last":
+        voids = is_void.long()
+        counts[:, -1] += voxels.reduce(voids, "sum") * voxels.reduce(voids, "min")
+    return counts
+
+
 def _by_rule_without(
     voxels: Voxels, key: str, values: Tensor, rule: str, is_void: Tensor
 ) -> Tensor:
-    """The rows that hold no-data go to one more voxel, which is then cut off. A voxel that has no
-    others gets its last."""
-    count = voxels.cells.size(0)
-    valid = Voxels(
-        torch.where(is_void, count, voxels.inverse), voxels.cells.new_zeros([count + 1, 0])
-    )
+    """A voxel that has only no-data gets its last row."""
+    count, valid = voxels.cells.size(0), _without(voxels, is_void)
     # Rows are gathered, as torch.where takes no uint64 in torch 2.4. A void row reads a zero,
     # since the largest value of a type would overflow.
     rows = torch.arange(values.size(0), device=values.device)
@@ -282,14 +298,13 @@ def sample_grid(
         elif rule == "DRAW":
             drawn.append(key)
         elif rule == "COUNT":
-            labels, out_of_range = dense[key], settings.out_of_range
+            bins, out_of_range = settings.bins[key], settings.out_of_range
             if key in no_data:
-                is_void = no_data[key].view_as(labels)
-                if out_of_range == "error":  # No-data is no mistake, so the rest is checked alone.
-                    voxels.count_labels(key, labels * ~is_void, settings.bins[key], out_of_range)
-                    out_of_range = "ignore"
-                labels = labels.long().masked_fill(is_void, -1)
-            out.dense[key] = voxels.count_labels(key, labels, settings.bins[key], out_of_range)
+                out.dense[key] = _count_without(
+                    voxels, key, dense[key], bins, out_of_range, no_data[key]
+                )
+            else:
+                out.dense[key] = voxels.count_labels(key, dense[key], bins, out_of_range)
         elif rule in ["FORGET", "DROP"]:
             continue
         elif key in no_data:

@@ -184,12 +184,8 @@ class File(Table):
         points = require("laspy", "files").PackedPointRecord(records, self._header.point_format)
         return np.asarray(points[name])
 
-    def is_no_data(self, records: np.ndarray, name: str) -> np.ndarray | None:
-        void = self._extras[name][0].no_data if name in self._extras else None
-        if void is None:
-            return None
-        values = self.column(records, name)
-        return (values == void) | (values != values)
+    def no_data_value(self, name: str) -> np.ndarray | None:
+        return self._extras[name][0].no_data if name in self._extras else None
 
     def describe(
         self, origins: Origins, arrays: Mapping[str, np.ndarray], color_bits: int
@@ -229,6 +225,7 @@ class File(Table):
             "offsets": header.offsets.tolist(),
             "is_wkt": bool(header.global_encoding.wkt),
             "gps_time_type": int(header.global_encoding.gps_time_type),
+            "gps_time_offset": header.gps_time_offset,
             "unsigned_fields": {
                 name: stored.dtype.name
                 for name in self._extras

@@ -42,7 +42,7 @@ def _new_header(described: dict[str, Any], layout: Any, records: list[Record]) -
     header.generating_software = "torch_nagsample"
     encoding = header.global_encoding
     encoding.value = own.get("global_encoding", 0) & ~0b10001
-    encoding.value |= described["gps_time_type"] | described["is_wkt"] << 4
+    encoding.value |= (described["gps_time_type"] or 0) | described["is_wkt"] << 4
     header.gps_time_offset = own.get("gps_time_offset", 0)
     if str(header.version) == described["version"]:
         header.extra_header_bytes = bytes.fromhex(own.get("after_header", ""))
