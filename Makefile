@@ -14,7 +14,7 @@ export NAGSAMPLE_CUDA ?= 0
 endif
 
 .PHONY: demo test test-slow test-peers test-portable test-arm lint format sanitize docs wheels \
-	bench bench-survey gpu-check build clean
+	bench bench-survey bench-terrain gpu-check build clean
 
 demo: build
 	$(BIN)/nagsample demo $(FILE) --picture build/demo.png --force
@@ -79,6 +79,12 @@ bench: build/bench/ready
 
 bench-survey: build
 	$(BIN)/python -m benchmarks.survey $(ARGS)
+
+bench-terrain: build build/pdal
+	$(BIN)/python -m benchmarks.terrain --pdal build/pdal/bin/pdal $(ARGS)
+
+build/pdal:
+	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge libpdal-core
 
 # Several peers are built only by conda-forge, and for an older torch.
 build/bench/ready: requirements-bench.txt

@@ -65,6 +65,13 @@ def point_shapes(n: int, shape: str, device: str) -> Contest:
     return Contest(lambda: describe(data).length.sum(), stock, {}, 256 * data.num_nodes)
 
 
+@case()
+def terrain(n: int, shape: str, device: str) -> Contest:
+    """`python -m benchmarks.terrain` times it beside PDAL."""
+    pos = town(n, device).pos
+    return Contest(lambda: ns.terrain(pos)[0], None, {}, pos.nbytes + ns.terrain(pos)[0].nbytes)
+
+
 def cut_pursuit(package: Any, x: Tensor, edges: Tensor, weights: Tensor) -> Tensor:
     """With Superpoint Transformer's settings. The edges are sorted by source."""
     solve = importlib.import_module(f"{package.__name__}.cp_d0_dist").cp_d0_dist

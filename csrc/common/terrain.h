@@ -4,10 +4,11 @@
 #ifndef NS_COMMON_TERRAIN_H
 #define NS_COMMON_TERRAIN_H
 
-#include "common/terrain_filter.h"
+#include "common/terrain_outliers.h"
 #include "common/terrain_surface.h"
+#include "common/terrain_walls.h"
 
-/* What a back end allocates. The arrays of bytes and keys start at 0. */
+/* What a back end allocates. States, keys and tiles start at 0. */
 typedef struct {
     ns_spot *spots;    /* For the cells of all levels. */
     ns_plane *planes;  /* For those above level 0. */
@@ -18,7 +19,7 @@ typedef struct {
     double *heights; /* The raster, which starts as NaN. */
 } ns_terrain_memory;
 
-enum { NS_KEY_GRIDS = 4, NS_TILE_FLAGS = 3 };
+enum { NS_KEY_GRIDS = 4, NS_TILE_FLAGS = 3, NS_TREND_LEVEL = 4 };
 
 #define NS_TERRAIN_STEPS(X)                                                                        \
     X(NS_MARK_TILES)                                                                               \
@@ -29,13 +30,12 @@ enum { NS_KEY_GRIDS = 4, NS_TILE_FLAGS = 3 };
     X(NS_START_DILATION)                                                                           \
     X(NS_DROP_BUMPS)                                                                               \
     X(NS_FIND_WALLS)                                                                               \
-    X(NS_DROP_HOLLOWS)                                                                             \
     X(NS_DROP_ROOFS)                                                                               \
+    X(NS_DROP_REMNANTS)                                                                            \
     X(NS_RESTORE_YARDS)                                                                            \
     X(NS_DROP_OUTLIERS)                                                                            \
     X(NS_TAKE_MEANS)                                                                               \
     X(NS_FIT_PLANES)                                                                               \
-    X(NS_INHERIT_PLANES)                                                                           \
     X(NS_CHOOSE_GROUND)                                                                            \
     X(NS_WRITE_RASTER)
 
@@ -43,41 +43,64 @@ enum { NS_KEY_GRIDS = 4, NS_TILE_FLAGS = 3 };
 typedef enum { NS_TERRAIN_STEPS(NS_LISTED) } ns_terrain_step;
 #undef NS_LISTED
 
-/* A pass has a turn for each cell of `cells` that is worked on, or in NS_FIND_WALLS for each line.
- */
+/* A pass has a turn for each cell that is worked on, or in NS_FIND_WALLS for each line. */
 typedef struct {
     ns_terrain_step step;
     ns_cells cells, other; /* The second is the level above or below, where the step needs it. */
-    ns_tiles tiles;
+    int round;             /* Of a step that is repeated. */
     ns_terrain_rules rules;
     ns_terrain_memory memory;
-    ns_window raster; /* From the grid's corner. */
+    ns_tiles tiles;
     uint8_t *noisy_tiles;
-    int round;
-    double lowest;
-    bool has_trend; /* Openings then take heights above the planes, and spare open ground. */
+    ns_window raster; /* From the grid's corner. */
+    double lowest;    /* Of all points. It is the ground if the filter keeps none. */
+
+    /* For the openings. With a trend, they take heights above the planes, and only patches. */
+    bool has_trend;
     int64_t radius; /* In cells. */
     uint64_t *from, *to, *eroded, *eroded_twice;
 } ns_terrain_pass;
 
-/* Whether the point of a fine cell lies on the surface, or on the way that the surface would go on
- * from kept cells nearby. The second gives back the crests and edges that the filter took. */
-NS_INLINE bool ns_is_ground(const ns_cells *fine, const ns_cells *coarse, int64_t x, int64_t y) {
-    ns_sample p = ns_sample_at(fine, x & ~1, y & ~1, x & 1, y & 1);
-    x >>= 1, y >>= 1;
-    int64_t cell = y * coarse->columns + x;
-    if (coarse->states[cell] == NS_KEPT && coarse->spots[cell].z == p.z) return true;
-    if (fabs(p.z - ns_height_on(coarse->planes[cell], p.x - 1, p.y - 1)) <= NS_ROUGHNESS)
-        return true;
-    for (int j = -2; j <= 2; j += 2) {
-        for (int i = -2; i <= 2; i += 2) {
-            if (ns_state_at(coarse, x + i, y + j) != NS_KEPT) continue;
-            ns_plane plane = coarse->planes[cell + j * coarse->columns + i];
-            double miss = p.z - ns_height_on(plane, p.x - 1 - 2 * i, p.y - 1 - 2 * j);
-            if (fabs(miss) <= NS_ROUGHNESS / 2) return true;
+NS_INLINE void ns_mark_tile(const ns_terrain_pass *pass, int64_t x, int64_t y) {
+    ns_tiles tiles = pass->tiles;
+    uint8_t is_near_points = 0;
+    for (int64_t j = ns_max(y - 1, 0); j < ns_min(y + 2, tiles.rows); j++) {
+        for (int64_t i = ns_max(x - 1, 0); i < ns_min(x + 2, tiles.columns); i++) {
+            is_near_points |= pass->memory.tiles[j * tiles.columns + i];
         }
     }
-    return false;
+    tiles.flags[y * tiles.columns + x] = is_near_points;
+}
+
+/* Later rounds look only at the tiles where the first found noise. Turns that meet at a tile's flag
+ * all store the same byte. */
+NS_INLINE uint8_t ns_after_pits(const ns_terrain_pass *pass, int64_t x, int64_t y) {
+    int64_t tile = (y >> NS_TILE_LEVEL) * pass->tiles.columns + (x >> NS_TILE_LEVEL);
+    if (pass->round > 0 && !pass->noisy_tiles[tile]) return NS_KEPT;
+    uint8_t state = ns_judge_pit(&pass->cells, x, y);
+    if (pass->round == 0 && state == NS_NOISE) pass->noisy_tiles[tile] = 1;
+    return state;
+}
+
+/* Heights are held as keys whose maximum is wanted, and where 0 stands for none. An erosion
+ * spreads the complements of the keys, and a dilation the keys themselves.
+ *
+ * If `keys` holds maxima over windows of the radius `step`, this is that over twice the radius. For
+ * the step 0 it is that over the radius 1. */
+NS_INLINE uint64_t ns_widen_window(const ns_cells *cells, const uint64_t *keys, int64_t x,
+                                   int64_t y, int64_t step) {
+    int64_t reach = ns_max(step, 1);
+    int64_t xs[3] = {ns_max(x - reach, 0), ns_min(x + reach, cells->columns - 1), x};
+    int64_t ys[3] = {ns_max(y - reach, 0), ns_min(y + reach, cells->rows - 1), y};
+    uint64_t most = 0;
+    for (int j = 0; j < 3; j++) {
+        for (int i = 0; i < 3; i++) {
+            if (step && (i == 2 || j == 2)) continue;
+            uint64_t key = keys[ys[j] * cells->columns + xs[i]];
+            most = key > most ? key : most;
+        }
+    }
+    return most;
 }
 
 NS_INLINE double ns_height_to_open(const ns_terrain_pass *pass, int64_t cell) {
@@ -86,32 +109,55 @@ NS_INLINE double ns_height_to_open(const ns_terrain_pass *pass, int64_t cell) {
     return spot.z - ns_height_on(pass->cells.planes[cell], spot.x - 1.0, spot.y - 1.0);
 }
 
+/* An opening also cuts into hilltops, and into slopes at the cloud's edge. But there the ground
+ * goes on falling as the window doubles, which it does not around a tree. So that fall is allowed.
+ */
+NS_INLINE bool ns_is_bump(const ns_terrain_pass *pass, int64_t cell) {
+    if (pass->has_trend && !ns_is_on_a_patch(&pass->cells, pass->memory.votes, cell)) return false;
+    double rise = ns_height_to_open(pass, cell) - ns_real_of_key(pass->from[cell]);
+    double fall = ns_real_of_key(~pass->eroded[cell]) - ns_real_of_key(~pass->eroded_twice[cell]);
+    double radius = (double)pass->radius * ns_cell_size(&pass->cells);
+    return rise > NS_ROUGHNESS + pass->rules.slope * radius + fall;
+}
+
+/* The first round only takes the hollows, whose walls would mislead the others. */
+NS_INLINE uint8_t ns_after_walls(const ns_terrain_pass *pass, int64_t cell) {
+    uint8_t state = ns_judge_hollow(&pass->cells, pass->memory.votes, cell);
+    if (pass->round == 0 || state == NS_NOISE) return state;
+    return ns_judge_roof(&pass->cells, pass->memory.votes, cell);
+}
+
+NS_INLINE ns_plane ns_plane_of(const ns_terrain_pass *pass, int64_t x, int64_t y) {
+    const ns_cells *cells = &pass->cells;
+    if (cells->columns * cells->rows == 1) {
+        ns_plane level = {cells->states[0] == NS_KEPT ? cells->spots[0].z : pass->lowest, 0, 0};
+        return level;
+    }
+    ns_plane inherited = ns_inherited_plane(pass->tiles, &pass->other, x, y);
+    /* A trend is only corrected by cells so large that no tree shows in it. */
+    if (pass->has_trend && cells->level < NS_TREND_LEVEL) return inherited;
+    return ns_corrected_plane(cells, x, y, inherited);
+}
+
+NS_INLINE void ns_write_height(const ns_terrain_pass *pass, int64_t x, int64_t y) {
+    ns_window raster = pass->raster;
+    if (!ns_within(x - raster.x, raster.columns) || !ns_within(y - raster.y, raster.rows)) return;
+    ns_plane inherited = ns_inherited_plane(pass->tiles, &pass->other, x, y);
+    pass->memory.heights[(y - raster.y) * raster.columns + x - raster.x] =
+        ns_corrected_height(&pass->cells, x, y, inherited);
+}
+
 NS_INLINE void ns_terrain_turn(const ns_terrain_pass *pass, ns_terrain_step step, int64_t x,
                                int64_t y) {
     const ns_cells *cells = &pass->cells, *other = &pass->other;
     int64_t cell = y * cells->columns + x;
-    uint8_t *state = &cells->states[cell];
+    uint8_t *state = &cells->states[cell], *next = &cells->next_states[cell];
     bool is_kept = *state == NS_KEPT;
     switch (step) {
-    case NS_MARK_TILES:
-        for (int k = 0; k < 9; k++) {
-            int64_t i = x + k % 3 - 1, j = y + k / 3 - 1;
-            if (!ns_within(i, cells->columns) || !ns_within(j, cells->rows)) continue;
-            pass->tiles.flags[cell] |= pass->memory.tiles[j * cells->columns + i];
-        }
-        break;
-    case NS_DROP_PITS: {
-        /* Later rounds look only at the tiles where the first found noise. */
-        uint8_t *is_noisy =
-            &pass->noisy_tiles[(y >> NS_TILE_LEVEL) * pass->tiles.columns + (x >> NS_TILE_LEVEL)];
-        bool is_asked = is_kept && (pass->round == 0 || *is_noisy);
-        cells->next_states[cell] = is_asked ? ns_judge_pit(cells, x, y) : *state;
-        if (pass->round == 0 && cells->next_states[cell] == NS_NOISE) *is_noisy = 1;
-        break;
-    }
-    case NS_DROP_OUTLIERS:
-        cells->next_states[cell] = is_kept ? ns_judge_outlier(cells, x, y) : *state;
-        break;
+    case NS_MARK_TILES: ns_mark_tile(pass, x, y); break;
+    case NS_DROP_PITS: *next = is_kept ? ns_after_pits(pass, x, y) : *state; break;
+    case NS_DROP_OUTLIERS: *next = is_kept ? ns_judge_outlier(cells, x, y) : *state; break;
+    case NS_DROP_REMNANTS: *next = is_kept ? ns_judge_remnant(cells, x, y) : *state; break;
     case NS_TAKE_LOWEST:
     case NS_TAKE_MEANS: ns_merge_cells(cells, other, x, y, step == NS_TAKE_LOWEST); break;
     case NS_START_EROSION:
@@ -123,50 +169,20 @@ NS_INLINE void ns_terrain_turn(const ns_terrain_pass *pass, ns_terrain_step step
         pass->to[cell] = *state != NS_EMPTY && pass->eroded[cell] ? ~pass->eroded[cell] : 0;
         break;
     case NS_DROP_BUMPS:
-        if (is_kept && (!pass->has_trend || ns_is_on_a_patch(cells, pass->memory.votes, cell))) {
-            double fall =
-                ns_real_of_key(~pass->eroded[cell]) - ns_real_of_key(~pass->eroded_twice[cell]);
-            double radius = (double)pass->radius * ns_cell_size(cells);
-            if (ns_stands_out(ns_height_to_open(pass, cell), ns_real_of_key(pass->from[cell]), fall,
-                              radius, pass->rules.slope))
-                *state = NS_OBJECT;
-        }
+        if (is_kept && ns_is_bump(pass, cell)) *state = NS_OBJECT;
         break;
-    case NS_FIND_WALLS: break;
-    case NS_DROP_HOLLOWS:
-        if (is_kept) *state = ns_judge_hollow(cells, pass->memory.votes, cell);
-        break;
+    case NS_FIND_WALLS: break; /* Its turns are ns_find_walls. */
     case NS_DROP_ROOFS:
-        if (is_kept)
-            *state = ns_judge_hollow(cells, pass->memory.votes, cell) == NS_NOISE
-                         ? NS_NOISE
-                         : ns_judge_roof(cells, pass->memory.votes, cell);
+        if (is_kept) *state = ns_after_walls(pass, cell);
         break;
     case NS_RESTORE_YARDS:
         if (*state == NS_YARD) *state = NS_KEPT;
         break;
-    case NS_FIT_PLANES:
-        if (cells->columns * cells->rows == 1) {
-            ns_plane level = {is_kept ? cells->spots[0].z : pass->lowest, 0, 0};
-            cells->planes[0] = level;
-        } else {
-            ns_plane inherited = ns_inherited_plane(pass->tiles, other, x, y);
-            cells->planes[cell] = ns_corrected_plane(cells, x, y, inherited);
-        }
-        break;
-    case NS_INHERIT_PLANES:
-        cells->planes[cell] = ns_inherited_plane(pass->tiles, other, x, y);
-        break;
+    case NS_FIT_PLANES: cells->planes[cell] = ns_plane_of(pass, x, y); break;
     case NS_CHOOSE_GROUND:
         if (*state != NS_EMPTY) *state = ns_is_ground(cells, other, x, y) ? NS_KEPT : NS_OBJECT;
         break;
-    case NS_WRITE_RASTER: {
-        int64_t column = x - pass->raster.x, row = y - pass->raster.y;
-        if (!ns_within(column, pass->raster.columns) || !ns_within(row, pass->raster.rows)) break;
-        ns_plane inherited = ns_inherited_plane(pass->tiles, other, x, y);
-        pass->memory.heights[row * pass->raster.columns + column] =
-            ns_corrected_plane(cells, x, y, inherited).z;
-    }
+    case NS_WRITE_RASTER: ns_write_height(pass, x, y); break;
     }
 }
 
@@ -188,7 +204,7 @@ static inline void ns_run_step(ns_terrain_job *job, ns_terrain_step step, int le
     job->pass.cells = *cells;
     job->pass.other = job->levels[other];
     job->run(job->backend, &job->pass);
-    if (step != NS_DROP_PITS && step != NS_DROP_OUTLIERS) return;
+    if (step != NS_DROP_PITS && step != NS_DROP_OUTLIERS && step != NS_DROP_REMNANTS) return;
     cells->states = job->pass.cells.next_states;
     cells->next_states = job->pass.cells.states;
 }
@@ -225,31 +241,56 @@ static inline void ns_run_openings(ns_terrain_job *job, int64_t least, int64_t m
     }
 }
 
-/* Each round takes one more storey, as a roof shows as one when the higher roof beside it has gone.
- */
-static inline void ns_run_walls(ns_terrain_job *job) {
-    for (int round = 0; round < 4; round++) {
+/* Gives planes to the levels from 1, through the kept points of the level `first`. */
+static inline void ns_run_surface(ns_terrain_job *job, int first) {
+    for (int k = first + 1; k <= job->top; k++) ns_run_step(job, NS_TAKE_MEANS, k, k - 1);
+    for (int k = job->top; k >= 1; k--) ns_run_step(job, NS_FIT_PLANES, k, k + (k < job->top));
+}
+
+/* Leaves the ground as the kept cells of level 1. Cells of 2 m are fewer than those of 1 m, and
+ * more of them hold ground. */
+static inline void ns_run_filter(ns_terrain_job *job) {
+    ns_terrain_pass *pass = &job->pass;
+    /* An opening would take scattered low noise for the ground, so that goes first. Each round
+     * uncovers the surface a little more. */
+    for (pass->round = 0; pass->round < 3; pass->round++) ns_run_step(job, NS_DROP_PITS, 0, 0);
+    ns_run_step(job, NS_TAKE_LOWEST, 1, 0);
+
+    /* Small windows clear the trees from around the walls, and from above the noise in a forest. */
+    ns_run_openings(job, 1, 2);
+    for (int round = 0; round < 2; round++) ns_run_step(job, NS_DROP_OUTLIERS, 1, 1);
+
+    /* No slope tells a wide, low building from a hill, but its walls do. A roof shows as one when
+     * the higher roof beside it has gone, so there are several rounds. */
+    for (pass->round = 0; pass->round < 4; pass->round++) {
         ns_run_step(job, NS_FIND_WALLS, 1, 1);
-        ns_run_step(job, round ? NS_DROP_ROOFS : NS_DROP_HOLLOWS, 1, 1);
+        ns_run_step(job, NS_DROP_ROOFS, 1, 1);
     }
     ns_run_step(job, NS_RESTORE_YARDS, 1, 1);
+    for (int round = 0; round < 2; round++) ns_run_step(job, NS_DROP_REMNANTS, 1, 1);
+
+    /* Large windows take dense canopies, and what is left of the buildings. They would also take
+     * small hills, so they keep to the patches that low steps bound. And a level window sees little
+     * on a hillside, so the trend is subtracted. */
+    pass->rules.wall_height = 0.75;
+    pass->rules.max_width = INFINITY;
+    ns_run_step(job, NS_FIND_WALLS, 1, 1);
+    pass->has_trend = true;
+    ns_run_surface(job, 1);
+    ns_run_openings(job, 2, 8);
+    pass->has_trend = false;
+    for (int round = 0; round < 2; round++) ns_run_step(job, NS_DROP_OUTLIERS, 1, 1);
 }
 
-/* Gives planes to the levels from 1, through the kept points of the level `first`. */
-static inline void ns_run_surface(ns_terrain_job *job, int first, int finest) {
-    for (int k = first + 1; k <= job->top; k++) ns_run_step(job, NS_TAKE_MEANS, k, k - 1);
-    for (int k = job->top; k >= 1; k--)
-        ns_run_step(job, k >= finest ? NS_FIT_PLANES : NS_INHERIT_PLANES, k, k + (k < job->top));
-}
-
-/* Level 0 of `memory` holds the lowest points, as NS_KEPT. `lowest` is the least of their heights.
- */
+/* Level 0 of `memory` holds the lowest points as NS_KEPT, and `lowest` is their least height. */
 static inline void ns_run_terrain(const ns_terrain_layout *layout, ns_terrain_memory memory,
                                   ns_terrain_rules rules, double lowest, ns_pass_runner *run,
                                   void *backend) {
     ns_terrain_job job;
     memset(&job, 0, sizeof job);
-    job.top = layout->levels - 1, job.run = run, job.backend = backend;
+    job.top = layout->levels - 1;
+    job.run = run;
+    job.backend = backend;
     for (int k = 0; k <= job.top; k++) {
         int64_t start = layout->starts[k];
         ns_cells cells = {memory.spots + start,
@@ -263,36 +304,21 @@ static inline void ns_run_terrain(const ns_terrain_layout *layout, ns_terrain_me
     }
     int64_t columns = job.levels[NS_TILE_LEVEL].columns, rows = job.levels[NS_TILE_LEVEL].rows;
     ns_tiles tiles = {memory.tiles + columns * rows, columns, rows};
-    job.pass.tiles = tiles, job.pass.rules = rules, job.pass.memory = memory,
+    ns_window raster = {layout->raster.x - layout->grid.x, layout->raster.y - layout->grid.y,
+                        layout->raster.columns, layout->raster.rows};
+    job.pass.rules = rules;
+    job.pass.memory = memory;
+    job.pass.tiles = tiles;
+    job.pass.noisy_tiles = tiles.flags + columns * rows;
+    job.pass.raster = raster;
     job.pass.lowest = lowest;
-    job.pass.raster = layout->raster;
-    job.pass.raster.x -= layout->grid.x, job.pass.raster.y -= layout->grid.y;
+
     ns_run_step(&job, NS_MARK_TILES, NS_TILE_LEVEL, NS_TILE_LEVEL);
-
-    /* An opening would take scattered low noise for the ground, so that goes first. Each round
-     * uncovers the surface a little more. */
-    job.pass.noisy_tiles = memory.tiles + 2 * columns * rows;
-    for (job.pass.round = 0; job.pass.round < 3; job.pass.round++)
-        ns_run_step(&job, NS_DROP_PITS, 0, 0);
-    /* The filter works on cells of 2 m, which are fewer, and more of which hold ground. */
-    ns_run_step(&job, NS_TAKE_LOWEST, 1, 0);
-    /* Small windows clear the trees from around the walls, and from above the noise in a forest. */
-    ns_run_openings(&job, 1, 2);
-    ns_run_step(&job, NS_DROP_OUTLIERS, 1, 1);
-    ns_run_step(&job, NS_DROP_OUTLIERS, 1, 1);
-    ns_run_walls(&job);
-    job.pass.rules.wall_height = 0.75, job.pass.rules.max_width = INFINITY;
-    ns_run_step(&job, NS_FIND_WALLS, 1, 1);
-    ns_run_surface(&job, 1, 4);
-    job.pass.has_trend = true;
-    /* Large windows take dense canopies, and what is left of the buildings. */
-    ns_run_openings(&job, 2, 8);
-    ns_run_step(&job, NS_DROP_OUTLIERS, 1, 1);
-    ns_run_step(&job, NS_DROP_OUTLIERS, 1, 1);
-
-    ns_run_surface(&job, 1, 1);
+    ns_run_filter(&job);
+    /* The filter errs towards taking too much. Whatever lies on its surface is ground after all. */
+    ns_run_surface(&job, 1);
     ns_run_step(&job, NS_CHOOSE_GROUND, 0, 1);
-    ns_run_surface(&job, 0, 1);
+    ns_run_surface(&job, 0);
     ns_run_step(&job, NS_WRITE_RASTER, 0, 1);
 }
 

@@ -14,7 +14,11 @@ enum {
     NS_MOST_LEVELS = 27
 };
 
-/* What is known of a cell's point. Those that are NS_KEPT may still be ground. */
+#define NS_ROUGHNESS 0.3 /* What bare ground may stray from a plane, in metres. */
+#define NS_STEEPEST 1.0  /* The slope beyond which a rise is a step, and no hillside. */
+
+/* What is known of a cell's point. Those that are NS_KEPT may still be ground, and those in an
+ * NS_YARD are set aside for a while. */
 enum { NS_EMPTY, NS_KEPT, NS_OBJECT, NS_NOISE, NS_ROOF, NS_YARD };
 
 /* A cell's point. x and y are in metres from the cell's corner, so that no result depends on where

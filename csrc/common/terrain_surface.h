@@ -60,26 +60,72 @@ NS_INLINE ns_plane ns_inherited_plane(ns_tiles tiles, const ns_cells *coarser, i
     return plane;
 }
 
+/* The inherited plane counts as a sample of this weight, which needs no correction. */
+#define NS_INHERITED_WEIGHT 0.01
+
+/* The point of bit k of ns_kept_around: where it is from the centre of (x, y), in cells, and how
+ * far above `plane`. */
+NS_INLINE ns_sample ns_miss_of(const ns_cells *cells, int64_t x, int64_t y, int k, ns_plane plane) {
+    ns_sample p = ns_sample_at(cells, x, y, k % 3 - 1, k / 3 - 1);
+    double size = ns_cell_size(cells), per_size = ns_power_of_two(-cells->level);
+    double u = p.x - 0.5 * size, v = p.y - 0.5 * size;
+    ns_sample miss = {u * per_size, v * per_size, p.z - ns_height_on(plane, u, v)};
+    return miss;
+}
+
+/* A bell that has all but ended at the corners of the nine cells. */
+NS_INLINE double ns_weight_of(ns_sample miss) {
+    double near = 1 - 0.2 * (miss.x * miss.x + miss.y * miss.y);
+    return (near * near) * (near * near);
+}
+
 /* `plane`, corrected by the kept points of the nine cells around (x, y). */
 NS_INLINE ns_plane ns_corrected_plane(const ns_cells *cells, int64_t x, int64_t y, ns_plane plane) {
     uint32_t kept = ns_kept_around(cells, x, y);
     if (!kept) return plane;
-    double size = ns_cell_size(cells), per_size = 1 / size;
-    /* The inherited plane counts as a light sample at the centre, which needs no correction. */
-    ns_plane_sums sums = {0.01, 0, 0, 0, 0, 0, 0, 0, 0};
+    ns_plane_sums sums = {NS_INHERITED_WEIGHT, 0, 0, 0, 0, 0, 0, 0, 0};
     for (; kept; kept &= kept - 1) {
-        int k = ns_lowest_bit(kept);
-        ns_sample p = ns_sample_at(cells, x, y, k % 3 - 1, k / 3 - 1);
-        double u = p.x - 0.5 * size, v = p.y - 0.5 * size;
-        ns_sample miss = {u * per_size, v * per_size, p.z - ns_height_on(plane, u, v)};
-        double near = 1 - 0.2 * (miss.x * miss.x + miss.y * miss.y);
-        ns_add_sample(&sums, miss, (near * near) * (near * near));
+        ns_sample miss = ns_miss_of(cells, x, y, ns_lowest_bit(kept), plane);
+        ns_add_sample(&sums, miss, ns_weight_of(miss));
     }
+    /* The top levels inherit no slope worth holding on to. */
     ns_plane change = ns_fit_plane(&sums, cells->level < 5 ? 0.03 : 0.003);
+    double per_size = ns_power_of_two(-cells->level);
     plane.z += change.z;
     plane.dx += change.dx * per_size;
     plane.dy += change.dy * per_size;
     return plane;
+}
+
+/* The same for the height alone, which is all that the finest level needs. */
+NS_INLINE double ns_corrected_height(const ns_cells *cells, int64_t x, int64_t y, ns_plane plane) {
+    double weights = NS_INHERITED_WEIGHT, sum = 0;
+    for (uint32_t kept = ns_kept_around(cells, x, y); kept; kept &= kept - 1) {
+        ns_sample miss = ns_miss_of(cells, x, y, ns_lowest_bit(kept), plane);
+        weights += ns_weight_of(miss);
+        sum += ns_weight_of(miss) * miss.z;
+    }
+    return plane.z + sum / weights;
+}
+
+/* Whether the point of a fine cell lies on the surface, or on the way that the surface would go on
+ * from kept cells nearby. The second gives back the crests and edges that the filter took. */
+NS_INLINE bool ns_is_ground(const ns_cells *fine, const ns_cells *coarse, int64_t x, int64_t y) {
+    ns_sample p = ns_sample_at(fine, x & ~1, y & ~1, x & 1, y & 1);
+    x >>= 1, y >>= 1;
+    int64_t cell = y * coarse->columns + x;
+    if (coarse->states[cell] == NS_KEPT && coarse->spots[cell].z == p.z) return true;
+    if (fabs(p.z - ns_height_on(coarse->planes[cell], p.x - 1, p.y - 1)) <= NS_ROUGHNESS)
+        return true;
+    for (int j = -2; j <= 2; j += 2) {
+        for (int i = -2; i <= 2; i += 2) {
+            if (ns_state_at(coarse, x + i, y + j) != NS_KEPT) continue;
+            ns_plane plane = coarse->planes[cell + j * coarse->columns + i];
+            double miss = p.z - ns_height_on(plane, p.x - 1 - 2 * i, p.y - 1 - 2 * j);
+            if (fabs(miss) <= NS_ROUGHNESS / 2) return true;
+        }
+    }
+    return false;
 }
 
 #endif

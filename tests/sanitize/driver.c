@@ -101,7 +101,7 @@ static bool goes_on(ns_status status, const char *kernel, int line) {
 
 static int64_t groups[N], few[N], wide[N], nodes[N], all[N], parents[N], clumps[N];
 static int64_t pointers[GROUPS + 1];
-static float pos[3 * N];
+static float pos[3 * N], land[3 * N];
 static double far[3 * N];
 static uint8_t flags[N];
 
@@ -117,6 +117,12 @@ static void make_inputs(void) {
         flags[i] = few[i] > 1;
     }
     for (int64_t i = 0; i < 3 * N; i++) far[i] = (pos[i] = (float)ns_draw_unit(6, i)) * 1e12;
+    /* A hillside with a roof, some trees and low noise. */
+    for (int64_t i = 0; i < N; i++) {
+        float x = 90 * pos[3 * i] - 20, y = 50 * pos[3 * i + 1];
+        float lift = groups[i] < 3 ? -9 : x > 30 && y > 20 ? 6 : few[i] ? 0 : 15 * pos[3 * i + 2];
+        memcpy(land + 3 * i, (float[]){x, y, x / 4 + lift}, 3 * sizeof(float));
+    }
     for (int64_t g = 0; g <= GROUPS; g++) pointers[g] = g * (N / GROUPS);
 }
 
@@ -191,6 +197,8 @@ static void *call_kernels(void *pooled) {
     CHECK(segment_anchors, pairs, means, 3, two);
     CHECK(subedge_offsets, pairs, (ns_ints){all, N, ""},
           (ns_subedge_rules){0.5, 0.3, 4, true, true, true, false}, row);
+    CHECK(terrain, (ns_matrix){land, NS_F32, N, 3}, (ns_terrain_rules){0.15, 2.5, 150},
+          (ns_raster){one, one, &(int64_t){0}});
     CHECK(partition,
           (ns_partition_inputs){means, {half, {groups, GROUPS / 2, ""}}, {0}, {0}, 0.1, 3}, one);
     ns_subgraph subgraph = {one, two, one, one};

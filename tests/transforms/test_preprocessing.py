@@ -51,7 +51,9 @@ def test_colour_spaces(backend):
     assert out.rgb is rgb
 
 
-@pytest.mark.parametrize("options", [{}, {"xy_grid": 2.0}, {"model": "knn", "k": 1}])
+@pytest.mark.parametrize(
+    "options", [{"model": "ransac"}, {"model": "ransac", "xy_grid": 2.0}, {"model": "knn", "k": 1}]
+)
 def test_elevation_over_a_slope(backend, options):
     xy = torch.cartesian_prod(torch.arange(12.0), torch.arange(12.0)).double()
     ground = torch.cat([xy, 0.125 * xy[:, :1]], 1) + 5e6
@@ -62,9 +64,11 @@ def test_elevation_over_a_slope(backend, options):
 
 def test_ground_without_a_plane_and_no_ground(backend):
     cloud = ns.Data(pos=t([[0.0, 0, 0], [0, 0, 1], [0, 0, 5]]), verticality=torch.ones(3, 1))
-    assert_equal(T.GroundElevation(scale=1)(cloud).elevation, [[-0.5], [0.5], [4.5]])
+    assert_equal(
+        T.GroundElevation(model="ransac", scale=1)(cloud).elevation, [[-0.5], [0.5], [4.5]]
+    )
     with pytest.raises(ValueError, match="GroundElevation: none of the 3 points passes"):
-        T.GroundElevation(verticality_threshold=0.5)(cloud)
+        T.GroundElevation(verticality_threshold=0.5, model="ransac")(cloud)
 
 
 def test_room_position(backend):

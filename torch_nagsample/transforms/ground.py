@@ -1,7 +1,6 @@
 """The height of each point above the ground."""
 
 import copy
-import math
 from typing import Any
 
 import torch
@@ -78,7 +77,7 @@ def _checked_option(name: str, value: Any) -> float:
         return _check.integer(name, value, int(name == "k"))
     if name == "wall_height":
         return _check.positive(name, value)
-    return _check.number(name, value, 0, MARGIN if name == "max_width" else math.inf)
+    return _check.number(name, value, *{"slope": [0], "max_width": [0, MARGIN]}.get(name, []))
 
 
 def with_elevation(data: Data, ground: Tensor, scale: float, model: str) -> Data:

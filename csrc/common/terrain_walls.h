@@ -1,185 +1,10 @@
-/* The rules that tell which cells hold no ground. Each decides one cell, or one line of cells. */
-#ifndef NS_COMMON_TERRAIN_FILTER_H
-#define NS_COMMON_TERRAIN_FILTER_H
+/* Finding roofs by their walls. Rows, columns and diagonals are cut into stretches at each wall,
+ * and a cell is judged by how its four stretches end. One ramp or tree beside a roof misleads only
+ * the lines through it. Lengths are in metres. */
+#ifndef NS_COMMON_TERRAIN_WALLS_H
+#define NS_COMMON_TERRAIN_WALLS_H
 
 #include "common/terrain_grid.h"
-
-#define NS_ROUGHNESS 0.3 /* What bare ground may stray from a plane, in metres. */
-#define NS_STEEPEST 1.0  /* The slope beyond which a rise is a step, and no hillside. */
-
-/* ---- Outliers: points off the plane of their neighbours ---- */
-
-enum { NS_MOST_NEIGHBORS = 24, NS_FEWEST_NEIGHBORS = 6, NS_LAST_RING = 12 };
-
-/* The kept points around a cell's own, and as seen from it, ring by ring. */
-typedef struct {
-    ns_sample points[NS_MOST_NEIGHBORS];
-    int count, rings;
-} ns_surroundings;
-
-NS_INLINE void ns_gather_rings(const ns_cells *cells, int64_t x, int64_t y, int wanted,
-                               ns_surroundings *around) {
-    int is[NS_MOST_NEIGHBORS + 1], js[NS_MOST_NEIGHBORS + 1];
-    int count = around->count, ring = around->rings;
-    while (count < wanted && ring < NS_LAST_RING) {
-        ring++;
-        /* A cell of each side in turn, so that a ring that is cut short is still all round. */
-        for (int along = -ring; along < ring; along++) {
-            for (int side = 0, i = along, j = -ring; side < 4; side++) {
-                is[count] = i, js[count] = j;
-                count +=
-                    (ns_state_at(cells, x + i, y + j) == NS_KEPT) & (count < NS_MOST_NEIGHBORS);
-                int turned = -j;
-                j = i, i = turned;
-            }
-        }
-    }
-    ns_sample own = ns_sample_at(cells, x, y, 0, 0);
-    for (int k = around->count; k < count; k++) {
-        ns_sample p = ns_sample_at(cells, x, y, is[k], js[k]);
-        ns_sample seen = {p.x - own.x, p.y - own.y, p.z - own.z};
-        around->points[k] = seen;
-    }
-    around->count = count;
-    around->rings = ring;
-}
-
-/* The one of median height among the nearest few. */
-NS_INLINE ns_sample ns_middle_point(const ns_surroundings *around) {
-    int count = (int)ns_min(around->count, 9), middle = 0, most = -1;
-    for (int i = 0; i < count; i++) {
-        int lower = 0;
-        for (int j = 0; j < count; j++) lower += around->points[j].z < around->points[i].z;
-        if (lower <= count / 2 && lower > most) middle = i, most = lower;
-    }
-    return around->points[middle];
-}
-
-/* The plane that most of the points lie on. `spread` gets their mean distance from it, or infinity
- * if there is no such plane. */
-NS_INLINE ns_plane ns_common_plane(const ns_surroundings *around, double *spread) {
-    ns_sample middle = ns_middle_point(around);
-    ns_plane plane = {middle.z, 0, 0};
-    double tolerance = 0;
-    for (int round = 0; round < 3; round++) {
-        ns_plane_sums sums = {0, 0, 0, 0, 0, 0, 0, 0, 0};
-        uint32_t members = 0;
-        for (int i = 0; i < around->count; i++) {
-            ns_sample p = around->points[i];
-            /* The first round knows no slope yet, and allows any that ground may have. */
-            double u = fabs(p.x - middle.x), v = fabs(p.y - middle.y), apart = u > v ? u : v;
-            double allowed = round ? tolerance : NS_ROUGHNESS + NS_STEEPEST * apart;
-            members |= (uint32_t)(fabs(p.z - ns_height_on(plane, p.x, p.y)) <= allowed) << i;
-        }
-        int count = ns_popcount(members);
-        *spread = INFINITY;
-        if (count < NS_FEWEST_NEIGHBORS || 2 * count < around->count) break;
-        for (uint32_t rest = members; rest; rest &= rest - 1)
-            ns_add_sample(&sums, around->points[ns_lowest_bit(rest)], 1);
-        plane = ns_fit_plane(&sums, 0.1);
-        double total = 0;
-        for (uint32_t rest = members; rest; rest &= rest - 1) {
-            ns_sample p = around->points[ns_lowest_bit(rest)];
-            total += fabs(p.z - ns_height_on(plane, p.x, p.y));
-        }
-        *spread = total / (sums.w - 3);
-        tolerance = 0.1 + 2 * *spread;
-    }
-    return plane;
-}
-
-/* Whether the nearest points that lie under the plane are mostly as deep as the cell's own. */
-NS_INLINE bool ns_is_in_a_layer(const ns_cells *cells, int64_t x, int64_t y, ns_plane plane) {
-    ns_sample own = ns_sample_at(cells, x, y, 0, 0);
-    int under = 0, alike = 0;
-    for (int ring = 1; ring <= NS_LAST_RING && under < 6; ring++) {
-        for (int j = -ring; j <= ring; j++) {
-            for (int i = -ring; i <= ring; i += j == -ring || j == ring ? 1 : 2 * ring) {
-                if (ns_state_at(cells, x + i, y + j) != NS_KEPT) continue;
-                ns_sample p = ns_sample_at(cells, x, y, i, j);
-                double depth = ns_height_on(plane, p.x - own.x, p.y - own.y) - (p.z - own.z);
-                double error = 0.5 + 0.15 * ring * ns_cell_size(cells);
-                under += depth > 1 + error;
-                alike += depth > 1 + error && fabs(depth - plane.z) < error;
-            }
-        }
-    }
-    return alike >= 3 && 2 * alike > under;
-}
-
-/* Ground under a canopy is as far below its neighbours as noise is. But a canopy is rough, so a
- * point is noise only under a smooth surface. Where that is in doubt, ground shows as a layer. */
-NS_INLINE uint8_t ns_judge_pit(const ns_cells *cells, int64_t x, int64_t y) {
-    uint32_t kept = ns_kept_around(cells, x, y);
-    double brim = ns_sample_at(cells, x, y, 0, 0).z + 0.75;
-    int higher = 0, others = ns_popcount(kept) - 1;
-    for (; kept; kept &= kept - 1) {
-        int k = ns_lowest_bit(kept);
-        higher += ns_sample_at(cells, x, y, k % 3 - 1, k / 3 - 1).z > brim;
-    }
-    if (2 * higher < others) return NS_KEPT;
-    ns_surroundings around;
-    around.count = around.rings = 0;
-    ns_gather_rings(cells, x, y, 4, &around);
-    if (!around.count || ns_middle_point(&around).z <= 0.75) return NS_KEPT;
-    ns_gather_rings(cells, x, y, 16, &around);
-    if (around.count < NS_FEWEST_NEIGHBORS) return NS_KEPT;
-    double spread;
-    ns_plane plane = ns_common_plane(&around, &spread);
-    if (spread > 0.25 || plane.z <= 1) return NS_KEPT;
-    return spread > 0.07 && ns_is_in_a_layer(cells, x, y, plane) ? NS_KEPT : NS_NOISE;
-}
-
-/* Once the canopy is gone, any point far off its neighbours' plane is wrong. Their own spread
- * allows for ridges and ditches. */
-NS_INLINE uint8_t ns_judge_outlier(const ns_cells *cells, int64_t x, int64_t y) {
-    ns_surroundings around;
-    around.count = around.rings = 0;
-    ns_gather_rings(cells, x, y, NS_FEWEST_NEIGHBORS, &around);
-    if (around.count < NS_FEWEST_NEIGHBORS) return NS_KEPT;
-    ns_plane_sums sums = {0, 0, 0, 0, 0, 0, 0, 0, 0};
-    for (int i = 0; i < around.count; i++) ns_add_sample(&sums, around.points[i], 1);
-    if (fabs(ns_fit_plane(&sums, 0.1).z) < NS_ROUGHNESS) return NS_KEPT;
-    ns_gather_rings(cells, x, y, 16, &around);
-    double spread;
-    ns_plane plane = ns_common_plane(&around, &spread);
-    double allowed = NS_ROUGHNESS + 3 * spread;
-    if (plane.z <= allowed + 1) return -plane.z > allowed ? NS_OBJECT : NS_KEPT;
-    return ns_is_in_a_layer(cells, x, y, plane) ? NS_KEPT : NS_NOISE;
-}
-
-/* ---- Openings ---- */
-
-/* Heights are held as keys whose maximum is wanted, and where 0 stands for none. An erosion
- * spreads the complements of the keys, and a dilation the keys themselves.
- *
- * If `keys` holds maxima over windows of the radius `step`, this is that over twice the radius. For
- * the step 0 it is that over the radius 1. */
-NS_INLINE uint64_t ns_widen_window(const ns_cells *cells, const uint64_t *keys, int64_t x,
-                                   int64_t y, int64_t step) {
-    int64_t reach = ns_max(step, 1);
-    int64_t xs[3] = {ns_max(x - reach, 0), ns_min(x + reach, cells->columns - 1), x};
-    int64_t ys[3] = {ns_max(y - reach, 0), ns_min(y + reach, cells->rows - 1), y};
-    uint64_t most = 0;
-    for (int j = 0; j < 3; j++) {
-        for (int i = 0; i < 3; i++) {
-            if (step && (i == 2 || j == 2)) continue;
-            uint64_t key = keys[ys[j] * cells->columns + xs[i]];
-            most = key > most ? key : most;
-        }
-    }
-    return most;
-}
-
-/* An opening also cuts into hilltops, and into slopes at the cloud's edge. But there the ground
- * goes on falling as the window doubles, which it does not around a tree. So that fall is allowed.
- */
-NS_INLINE bool ns_stands_out(double z, double opened, double further_fall, double radius,
-                             double slope) {
-    return z - opened > NS_ROUGHNESS + slope * radius + further_fall;
-}
-
-/* ---- Roofs: what lies between walls ---- */
 
 /* How a stretch of a line ends. */
 enum {
@@ -276,8 +101,8 @@ NS_INLINE double ns_slope_to(ns_stop stop) {
 NS_INLINE double ns_wall_at(ns_stop before, ns_stop stop, ns_stop after, double wall_height) {
     /* Nearly all ways are short and level, and are spared the roots. */
     if (fabs(stop.rise) < 0.5 * wall_height && stop.run_squared < 20) return 0;
-    double run = sqrt(stop.run_squared), a = ns_slope_to(before) * run,
-           b = ns_slope_to(after) * run;
+    double run = sqrt(stop.run_squared);
+    double a = ns_slope_to(before) * run, b = ns_slope_to(after) * run;
     double step = stop.rise - (a < b ? ns_clamp(stop.rise, a, b) : ns_clamp(stop.rise, b, a));
     return fabs(step) >= wall_height + 0.05 * run ? step : 0;
 }
@@ -291,7 +116,8 @@ NS_INLINE void ns_cast_votes(const ns_cells *cells, const ns_line *line, ns_span
                              double max_width) {
     double stride = ns_cell_size(cells) * (line->i && line->j ? 1.4142 : 1);
     double width = (double)(span.last - span.first) * stride;
-    /* What crosses the whole cloud is more likely the top of a cliff, so it gets no diagonal. */
+    /* A stretch without any wall may run along a cliff. It is held to the side of the largest roof,
+     * where others are held to its diagonal. */
     if (span.vote.start == NS_UNKNOWN && span.vote.end == NS_UNKNOWN) max_width /= 1.4142;
     span.vote.width = width > max_width ? NS_TOO_WIDE : (width > 0) + (width > 12) + (width > 36);
     for (int64_t t = span.first; t <= span.last; t++)
@@ -366,9 +192,26 @@ NS_INLINE uint8_t ns_judge_roof(const ns_cells *cells, const ns_stretch *votes, 
         joined += vote.has_roof;
         tall += (vote.start == NS_TALL) + (vote.end == NS_TALL);
     }
+    /* Lines that run into a dropped roof, without a step, stand in for some of the walls. */
     bool is_enclosed = (raised >= 1 && falls >= 4) || (joined >= 3 && falls >= 3);
     bool is_cut_off = !level && falls + joined >= 3 && tall >= (joined ? 1 : 2);
     return is_enclosed || is_cut_off ? NS_ROOF : NS_KEPT;
+}
+
+/* A cell whose lines all missed a wall would lift the surface under its whole roof. So a cell goes
+ * if most of those around it are roof, and about as high. */
+NS_INLINE uint8_t ns_judge_remnant(const ns_cells *cells, int64_t x, int64_t y) {
+    if (ns_popcount(ns_kept_around(cells, x, y)) > 6) return NS_KEPT;
+    double z = ns_sample_at(cells, x, y, 0, 0).z;
+    int kept = 0, roofs = 0;
+    for (int j = -2; j <= 2; j++) {
+        for (int i = -2; i <= 2; i++) {
+            uint8_t state = ns_state_at(cells, x + i, y + j);
+            kept += state == NS_KEPT;
+            roofs += state == NS_ROOF && fabs(ns_sample_at(cells, x, y, i, j).z - z) < 2;
+        }
+    }
+    return roofs > kept ? NS_ROOF : NS_KEPT;
 }
 
 /* Whether a cell is on a small patch that stands out on several lines, or on the rest of a roof.
