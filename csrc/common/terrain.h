@@ -47,7 +47,7 @@ typedef enum { NS_TERRAIN_STEPS(NS_LISTED) } ns_terrain_step;
 typedef struct {
     ns_terrain_step step;
     ns_cells cells, other; /* The second is the level above or below, where the step needs it. */
-    int round;             /* Of a step that is repeated. */
+    int repeat;            /* Which round this is, of a step that has several. */
     ns_terrain_rules rules;
     ns_terrain_memory memory;
     ns_tiles tiles;
@@ -76,9 +76,9 @@ NS_INLINE void ns_mark_tile(const ns_terrain_pass *pass, int64_t x, int64_t y) {
  * all store the same byte. */
 NS_INLINE uint8_t ns_after_pits(const ns_terrain_pass *pass, int64_t x, int64_t y) {
     int64_t tile = (y >> NS_TILE_LEVEL) * pass->tiles.columns + (x >> NS_TILE_LEVEL);
-    if (pass->round > 0 && !pass->noisy_tiles[tile]) return NS_KEPT;
+    if (pass->repeat > 0 && !pass->noisy_tiles[tile]) return NS_KEPT;
     uint8_t state = ns_judge_pit(&pass->cells, x, y);
-    if (pass->round == 0 && state == NS_NOISE) pass->noisy_tiles[tile] = 1;
+    if (pass->repeat == 0 && state == NS_NOISE) pass->noisy_tiles[tile] = 1;
     return state;
 }
 
@@ -123,7 +123,7 @@ NS_INLINE bool ns_is_bump(const ns_terrain_pass *pass, int64_t cell) {
 /* The first round only takes the hollows, whose walls would mislead the others. */
 NS_INLINE uint8_t ns_after_walls(const ns_terrain_pass *pass, int64_t cell) {
     uint8_t state = ns_judge_hollow(&pass->cells, pass->memory.votes, cell);
-    if (pass->round == 0 || state == NS_NOISE) return state;
+    if (pass->repeat == 0 || state == NS_NOISE) return state;
     return ns_judge_roof(&pass->cells, pass->memory.votes, cell);
 }
 
@@ -253,7 +253,7 @@ static inline void ns_run_filter(ns_terrain_job *job) {
     ns_terrain_pass *pass = &job->pass;
     /* An opening would take scattered low noise for the ground, so that goes first. Each round
      * uncovers the surface a little more. */
-    for (pass->round = 0; pass->round < 3; pass->round++) ns_run_step(job, NS_DROP_PITS, 0, 0);
+    for (pass->repeat = 0; pass->repeat < 3; pass->repeat++) ns_run_step(job, NS_DROP_PITS, 0, 0);
     ns_run_step(job, NS_TAKE_LOWEST, 1, 0);
 
     /* Small windows clear the trees from around the walls, and from above the noise in a forest. */
@@ -262,7 +262,7 @@ static inline void ns_run_filter(ns_terrain_job *job) {
 
     /* No slope tells a wide, low building from a hill, but its walls do. A roof shows as one when
      * the higher roof beside it has gone, so there are several rounds. */
-    for (pass->round = 0; pass->round < 4; pass->round++) {
+    for (pass->repeat = 0; pass->repeat < 4; pass->repeat++) {
         ns_run_step(job, NS_FIND_WALLS, 1, 1);
         ns_run_step(job, NS_DROP_ROOFS, 1, 1);
     }

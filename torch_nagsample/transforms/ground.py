@@ -194,5 +194,6 @@ class GroundElevation(Transform):
 
 def spt_ground_elevation(*args: Any, **kwargs: Any) -> GroundElevation:
     """`GroundElevation` as Superpoint Transformer has it, where the default model is the plane."""
-    names_a_model = len(args) > 3 or "model" in kwargs
-    return GroundElevation(*args, **kwargs, **({} if names_a_model else {"model": "ransac"}))
+    if len(args) < 4:
+        kwargs.setdefault("model", "ransac")
+    return GroundElevation(*args, **kwargs)
