@@ -51,6 +51,7 @@ BUDGETS = {
     "radius": Cost(34, 5, 1700),
     "fps": Cost(27, 4, 205),
     "point_shapes": Cost(2, 1, 63),
+    "terrain": Cost(115, 1, 39),
     "partition": Cost(320, 32, 710),
     "segment_graph": Cost(190, 58, 510),
     "preprocessing": Cost(1350, 225, 3500),
