@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._errors import naming
-from ..data._survey import absolute_positions
+from ..data._survey import GROUND_MODEL, absolute_positions
 from ..data.data import Data
 from ..ops.group import aggregate, consecutive_cluster, group_by
 from ..ops.sample import random_bits
@@ -90,9 +90,9 @@ def with_elevation(data: Data, ground: Tensor, scale: float, model: str) -> Data
     heights = needed(data, "pos").detach()[:, 2].double() - ground
     out.set("elevation", (heights * (1 / scale)).float()[:, None], "node")
     # Removed first, as a batch may hold a name for each item.
-    out.set("ground_model", None)
+    out.set(GROUND_MODEL, None)
     if model in ("terrain", "floor"):
-        out.set("ground_model", model, "global")
+        out.set(GROUND_MODEL, model, "global")
     return out
 
 
