@@ -66,7 +66,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as nags:
         tiles = {"tile": options.tile, "overlap": 3}
         ns.survey.build(options.survey, nags, preset="aerial", remap=REMAP, **tiles)
-        paths = sorted(Path(nags).glob("*.h5"))
+        # By size, so that the slivers at the survey's edge are not all that is held out.
+        paths = sorted(Path(nags).glob("*.h5"), key=lambda path: (-path.stat().st_size, path))
         model = train([path for i, path in enumerate(paths) if i % 3 != 2], options.steps)
         confusions = [predict(model, path) for path in paths]
         ns.survey.label(options.survey, nags, options.labelled, "prediction")
@@ -74,7 +75,8 @@ def main() -> None:
     for i, name in enumerate(CLASSES):
         right, points = held_out[i, i], held_out[:, i].sum()
         union = points + held_out[i].sum() - right
-        print(f"{name}: held-out IoU {right / union:.3f} on {points:,} points")
+        score = f"held-out IoU {right / union:.3f} on {points:,} points"
+        print(f"{name}: {score if points else 'no point is held out'}")
 
 
 if __name__ == "__main__":
