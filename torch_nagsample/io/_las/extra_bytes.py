@@ -30,6 +30,7 @@ class ExtraField:
         self._is_scaled = bool((self._scale != 1).any() or (self._offset != 0).any())
         with np.errstate(all="ignore"):
             no_data = parsed.no_data if self._is_typed else None
+        self.stored_no_data = no_data
         self.no_data = None if no_data is None else self.decode(no_data)
 
     @staticmethod

@@ -87,6 +87,21 @@ def _stated_void(cloud: Columns, key: str) -> list[float] | None:
     return row and [np.nan if number is None else number for number in row]
 
 
+def _encoded(
+    field: ExtraField, values: np.ndarray, is_void: np.ndarray | None
+) -> np.ndarray | None:
+    """None if they do not fit. The void rows get the field's own no-data value, or stay NaN."""
+    if is_void is None or field.no_data is None:
+        return field.encode(values)
+    if (valid := field.encode(values[~is_void])) is None:
+        return None
+    stored = np.empty(values.shape, valid.dtype)
+    stored[~is_void], stored[is_void] = valid, field.stored_no_data
+    if stored.dtype.kind == "f":
+        np.copyto(stored, values, "unsafe", where=values != values)
+    return stored
+
+
 def _described_extras(cloud: Columns, arrays: dict[str, Any]) -> list[tuple[ExtraField, Any]]:
     """The source's extra fields that are still there. Takes their attributes out of `arrays`."""
     extras, taken = [], set()
@@ -102,17 +117,7 @@ def _described_extras(cloud: Columns, arrays: dict[str, Any]) -> list[tuple[Extr
         if checksum(whole) != note["checksum"]:
             field = field.without_bounds()
         is_void = cloud.no_data.get(key or "y")
-        if is_void is not None and field.no_data is not None:
-            stored = field.encode(values[~is_void])
-            if stored is not None:
-                stored, valid = np.empty(values.shape, stored.dtype), stored
-                stored[~is_void] = valid
-                # A NaN that a float field was read with stays one.
-                is_nan = (values != values) & (stored.dtype.kind == "f") & bool(key)
-                stored[is_void] = field.encode(field.no_data)
-                stored[is_nan] = values[is_nan]
-        else:
-            stored = field.encode(values)
+        stored = _encoded(field, values, is_void)
         if stored is None:
             dtype = (
                 np.dtype((values.dtype, values.shape[1:])) if field.dtype.shape else values.dtype
