@@ -4,11 +4,12 @@ import copy
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from ._attributes import AnyStore
 from ._crs import Frame, frame_in, name_of, same_length, share_a_plane
 from ._index import holds_integers
 from ._store import Store
@@ -25,7 +26,6 @@ from ._survey import (
     with_header,
 )
 
-Cloud = TypeVar("Cloud", bound=Store)
 Header = Mapping[str, Any]
 # What a header says of the kind of its GPS times.
 TIME_KEYS = "gps_time_type", "gps_time_offset"
@@ -58,7 +58,7 @@ def check_one_datum(headers: Mapping[Any, Header]) -> None:
             )
 
 
-def _in_one_unit(clouds: list[Cloud]) -> list[Cloud]:
+def _in_one_unit(clouds: list[AnyStore]) -> list[AnyStore]:
     """An axis gets metres where clouds in one plane have several units for it."""
     headers = [header_of(cloud) for cloud in clouds]
     stated = [header for header in headers if header.get("crs_records")]
@@ -67,7 +67,7 @@ def _in_one_unit(clouds: list[Cloud]) -> list[Cloud]:
         return clouds
     check_one_datum({f"item {i}": header for i, header in enumerate(headers)})
 
-    def converted(cloud: Cloud, header: Header) -> Cloud:
+    def converted(cloud: AnyStore, header: Header) -> AnyStore:
         if not header.get("crs_records"):
             return cloud
         near = [
@@ -83,19 +83,19 @@ def _in_one_unit(clouds: list[Cloud]) -> list[Cloud]:
     return list(map(converted, clouds, headers))
 
 
-def _in_16_bits(clouds: list[Cloud]) -> list[Cloud]:
+def _in_16_bits(clouds: list[AnyStore]) -> list[AnyStore]:
     """Where some clouds have bands of 8 bits, and others of 16. `rgb` always has 8."""
     wide = {key for cloud in clouds for key, role in cloud._roles.items() if role == "color16"}
     depths = {header_of(cloud).get("color_bits") for cloud in clouds}
     if not wide and not {8, 16} <= depths:
         return clouds
 
-    def widened(cloud: Cloud) -> Cloud:
+    def widened(cloud: AnyStore) -> AnyStore:
         keys = [key for key in wide if key in cloud and cloud._role(key) == "color"]
         if 16 in depths and header_of(cloud).get("color_bits") == 8:
             cloud = with_header(cloud, color_bits=16)
             keys += [RAW_COLORS] * (RAW_COLORS in cloud)
-        cloud = copy.copy(cloud)
+        cloud = copy.copy(cloud) if keys else cloud
         for key in keys:
             if holds_integers(cloud[key]):
                 role = "color16" if key in wide else None
@@ -121,7 +121,7 @@ def _exact_type(columns: list[Tensor]) -> torch.dtype | None:
     return torch.float64 if is_exact else None
 
 
-def _in_one_type(clouds: list[Cloud]) -> list[Cloud]:
+def _in_one_type(clouds: list[AnyStore]) -> list[AnyStore]:
     for key in clouds[0]._keys_of("node"):
         columns = [cloud._values.get(key) for cloud in clouds]
         if len({getattr(column, "dtype", None) for column in columns}) == 1:
@@ -136,7 +136,7 @@ def _in_one_type(clouds: list[Cloud]) -> list[Cloud]:
     return clouds
 
 
-def with_fields(cloud: Cloud, models: Mapping[str, Tensor]) -> Cloud:
+def with_fields(cloud: AnyStore, models: Mapping[str, Tensor]) -> AnyStore:
     """Those that it lacks are added, and hold no-data. Each has the type and width of its model."""
     no_data, cloud = dict(header_of(cloud).get("no_data", {})), copy.copy(cloud)
     if not (lacking := {key: model for key, model in models.items() if key not in cloud}):
@@ -161,14 +161,14 @@ def time_key(header: Header) -> str:
     return f"gps_{kind}_time" + (f"_{offset}" if offset else "")
 
 
-def with_times_apart(clouds: list[Cloud]) -> list[Cloud]:
+def with_times_apart(clouds: list[AnyStore]) -> list[AnyStore]:
     """Seconds of a week lack their week, so they cannot be converted to standard time."""
     timed = [cloud for cloud in clouds if "gps_time" in cloud]
     keys = {time_key(header_of(cloud)) for cloud in timed}
     if len(keys) < 2:
         return clouds
 
-    def moved(cloud: Cloud) -> Cloud:
+    def moved(cloud: AnyStore) -> AnyStore:
         times, cloud = cloud._values.get("gps_time"), copy.copy(cloud)
         if times is not None:
             cloud._remove("gps_time")
@@ -189,7 +189,7 @@ def _check_one_ground(clouds: Sequence[Store]) -> None:
         )
 
 
-def made_alike(items: Sequence[Cloud]) -> list[Cloud]:
+def made_alike(items: Sequence[AnyStore]) -> list[AnyStore]:
     """Clouds from files, with one unit, colour depth and type for each field where that is exact.
 
     Each keeps its own header, and so its own no-data values.
@@ -209,7 +209,9 @@ def _encoding(note: Mapping[str, Any]) -> list[Any]:
     return [note["name"], note["key"], note["column"], *parts]
 
 
-def under_one_header(cloud: Cloud, masks: Mapping[str, Tensor], headers: list[Header]) -> Cloud:
+def under_one_header(
+    cloud: AnyStore, masks: Mapping[str, Tensor], headers: list[Header]
+) -> AnyStore:
     """`cloud` has the rows of several that were made alike, and `headers` are theirs. `masks` mark
     the rows that hold no-data, as `no_data_masks` does."""
     cloud, no_data = copy.copy(cloud), {}
@@ -244,7 +246,7 @@ def under_one_header(cloud: Cloud, masks: Mapping[str, Tensor], headers: list[He
     return with_header(cloud, **merged | {"no_data": no_data}) if merged or no_data else cloud
 
 
-def joined(clouds: Sequence[Cloud]) -> Cloud:
+def joined(clouds: Sequence[AnyStore]) -> AnyStore:
     """One cloud of the points of several that were made alike, from the first one's origin."""
     first, keys = clouds[0], clouds[0]._keys_of("node")
     for key in keys:

@@ -6,12 +6,13 @@
 import copy
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..ops.group import aggregate
+from ._attributes import AnyStore
 from ._crs import frame_in
 from ._store import Store
 
@@ -23,8 +24,6 @@ LABEL_CODES = "label_codes"
 GROUND_MODEL = "ground_model"
 # The attribute with a file's 16-bit colours as they are stored, of which `rgb` has 8 bits.
 RAW_COLORS = "rgb_raw"
-
-Cloud = TypeVar("Cloud", bound=Store)
 
 
 def frame_of(header: Any) -> Any:
@@ -45,7 +44,7 @@ def header_of(data: Store) -> dict[str, Any]:
     return headers_of(data)[0]
 
 
-def with_header(cloud: Cloud, **changes: Any) -> Cloud:
+def with_header(cloud: AnyStore, **changes: Any) -> AnyStore:
     out = copy.copy(cloud)
     out._put(HEADER, header_of(cloud) | changes, "global")
     return out
@@ -57,7 +56,7 @@ def metres_in_a_unit(header: Mapping[str, Any]) -> list[float]:
     return [metres / factor for metres, factor in zip(frame_in(header).metres, factors)]
 
 
-def rescaled(cloud: Cloud, factors: Sequence[float]) -> Cloud:
+def rescaled(cloud: AnyStore, factors: Sequence[float]) -> AnyStore:
     """In other units. The header notes the factors, so that a file gets its own units back."""
     if list(factors) == [1, 1, 1]:
         return cloud
@@ -78,7 +77,7 @@ def check_is_projected(header: Mapping[str, Any]) -> None:
         )
 
 
-def in_metres(cloud: Cloud) -> Cloud:
+def in_metres(cloud: AnyStore) -> AnyStore:
     check_is_projected(header_of(cloud))
     return rescaled(cloud, metres_in_a_unit(header_of(cloud)))
 

@@ -112,8 +112,9 @@ def _coordinates(data: Data) -> np.ndarray:
     offset = np.asarray(torch.as_tensor(offset, dtype=torch.float64).cpu())
     if offset.ndim == 2 and data.batch is not None:
         offset = offset[to_array(data.batch)]
-    exact = pos.astype(np.float64) + offset
-    exact /= header_of(data).get("pos_factors", 1)
+    exact = np.add(pos, offset, dtype=np.float64)
+    if factors := header_of(data).get("pos_factors"):
+        exact /= factors
     return (
         exact.astype(np.float32)
         if pos.dtype == np.float32

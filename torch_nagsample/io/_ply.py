@@ -14,7 +14,7 @@ from .._optional import require
 from ._buffers import blocks
 from ._colors import as_stored
 from ._columns import Columns, check_fit, misfits, spread
-from ._ply_header import PLAIN_BYTES, fits_float32, last_digits, parse
+from ._ply_header import PLAIN_BYTES, fits_float32, last_digits, parse, read_header
 from ._table import NewValues, Table
 
 _RECIPE = "torch_nagsample "
@@ -39,6 +39,17 @@ def _points(ply: Any) -> Any:
         names = ", ".join(found[0].data.dtype.names or ())
         raise ValueError(f"its vertices need x, y and z, but have {names}")
     return found[0]
+
+
+def _recipe_in(ply: Any) -> str | None:
+    own = (line for line in ply.comments if line.startswith(_RECIPE))
+    return next((unquote(line.removeprefix(_RECIPE)) for line in own), None)
+
+
+def recipe(path: Path) -> str | None:
+    """Opening a file of text parses all of it, so that waits until its header shows a recipe."""
+    with path.open("rb") as file:
+        return _recipe_in(read_header(file)) and _recipe_in(File(path)._ply)
 
 
 class File(Table):
@@ -118,10 +129,6 @@ class File(Table):
         twin = copy.copy(self)
         twin._ply = twin._element = None
         return twin
-
-    def recipe(self) -> str | None:
-        own = (line for line in self._ply.comments if line.startswith(_RECIPE))
-        return next((unquote(line.removeprefix(_RECIPE)) for line in own), None)
 
     def copy_with_field(self, file: BinaryIO, suffix: str, name: str, new: NewValues) -> None:
         plyfile, element = require("plyfile", "files"), self._element

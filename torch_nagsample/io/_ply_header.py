@@ -12,7 +12,7 @@ from .._optional import require
 PLAIN_BYTES = bytes(range(128)).replace(b"%", b"")
 
 
-def _read_header(file: io.BufferedReader) -> Any:
+def read_header(file: io.BufferedReader) -> Any:
     """plyfile takes only ASCII, one kind of line end, and no space after the first or last word."""
     if file.peek(3)[:3] != b"ply":
         raise ValueError("it does not start with 'ply'")
@@ -33,7 +33,7 @@ def parse(path: Path) -> Any:
     """Binary rows of one length are mapped, and not read. ASCII floats are read as float64,
     whatever their properties declare."""
     with path.open("rb") as file:
-        ply = _read_header(file)
+        ply = read_header(file)
         stream = io.TextIOWrapper(file, "ascii") if ply.text else file
         for element in ply:
             # plyfile would allocate what the header claims before it reads a row.

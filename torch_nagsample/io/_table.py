@@ -85,10 +85,6 @@ class Table:
         """A copy that is small to send. It decodes records, but reads none."""
         raise NotImplementedError
 
-    def recipe(self) -> str | None:
-        """What the command noted of how it made the file."""
-        raise NotImplementedError
-
     def copy_with_field(self, file: BinaryIO, suffix: str, name: str, new: NewValues) -> None:
-        """The copy has no `recipe`, as it was not made by that."""
+        """The copy has no recipe, as it was not made by that."""
         raise NotImplementedError

@@ -1,6 +1,7 @@
 """Point-cloud files, by their suffix."""
 
 import io
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
@@ -55,6 +56,12 @@ def _opened(path: Path) -> Iterator[Table]:
     reader = _format_of(path)
     with reading(path, f"a {path.suffix[1:].upper()} point cloud"):
         yield reader.File(path)
+
+
+def _recipe_of(path: Path) -> dict[str, Any] | None:
+    """What a command noted of how it made the file."""
+    with reading(path, "a point cloud"):
+        return json.loads(_format_of(path).recipe(path) or "null")
 
 
 def read_cloud(

@@ -59,6 +59,11 @@ def largest_label(labels: np.ndarray) -> int:
     return largest
 
 
+def last_bin_of(classes: int | None, largest: int | None) -> int:
+    """The bin for other labels: the last of `classes`, or else the one after the largest label."""
+    return classes - 1 if classes else max(largest or 0, 0) + 1
+
+
 def _with_bar(steps: list[Any]) -> Iterator[Any]:
     for step in (
         bar := require("tqdm", "files").tqdm(steps, unit="step", disable=None, leave=False)
@@ -152,7 +157,7 @@ class Conversion:
         last bin's own number. `label` needs to know, as it may be given that number."""
         if cloud.y is None or not (self.classes or self.largest is not None):
             return None
-        last = self.classes - 1 if self.classes else max(self.largest or 0, 0) + 1
+        last = last_bin_of(self.classes, self.largest)
         has_own = bool((cloud.y == last).any())
         if not ((cloud.y < 0) | (cloud.y > last)).any():
             return "class" if has_own else None
@@ -179,7 +184,7 @@ class Conversion:
 
     def _voxel_step(self, cloud: Data) -> Transform:
         if self.preset:
-            classes = self.classes - 1 if self.classes else max(self.largest or 0, 0) + 1
+            classes = last_bin_of(self.classes, self.largest)
             return _presets.voxel_step(cloud, self.size, classes, absolute=True)
         return GridSampling3D(
             self.size,

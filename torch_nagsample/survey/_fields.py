@@ -1,12 +1,12 @@
 """Any two files of a survey may meet in a tile, and any two tiles in a batch."""
 
-import copy
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
+from .._errors import naming
 from ..data._alike import (
     TIME_KEYS,
     check_one_datum,
@@ -44,10 +44,8 @@ def plan_reading(conversion: Conversion, source: Path) -> Reading:
     with _opened(source) as table:
         reading = conversion.reading(table)
         _warn_if_coarse(reading, conversion.size)
-    try:
+    with naming(str(source)):
         conversion.check_units(table.header())
-    except ValueError as error:
-        raise ValueError(f"{source}: {error}") from None
     reading.table = table.decoder()
     return reading
 
@@ -121,7 +119,7 @@ class Fields:
         holders = {key: own for own in reversed(everyone) for key in own._keys_of("node")}
         columns = {key: own[key] for key, own in holders.items() if key not in ("sub", "core")}
         alike = made_alike([with_fields(cloud, columns) for cloud in everyone])
-        whole = copy.copy(joined(alike[: len(clouds)]))
+        whole = joined(alike[: len(clouds)])
         for key, own in holders.items():
             if key in own._roles:
                 whole._roles.setdefault(key, own._roles[key])

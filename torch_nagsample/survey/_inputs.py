@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import USER_ERRORS
-from ..io.cloud import _opened, _without_copc, is_cloud_file
+from ..io.cloud import _recipe_of, _without_copc, is_cloud_file
 
 # In a folder of sources: a line for each copy that was written below it. A labelled copy must
 # equal its source but for the labels, so it cannot hold that note itself.
@@ -70,11 +70,11 @@ def _notes_in(folder: Path) -> list[dict[str, Any]]:
     return []
 
 
-def _recipe_of(path: Path) -> dict[str, Any] | None:
+def _recipe_if_readable(path: Path) -> dict[str, Any] | None:
     # A damaged file is reported when it is read.
-    with suppress(*USER_ERRORS), warnings.catch_warnings(), _opened(path) as table:
+    with suppress(*USER_ERRORS), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return json.loads(table.recipe() or "null")
+        return _recipe_of(path)
     return None
 
 
@@ -82,7 +82,7 @@ def _made_of_the_others(folder: Path, clouds: list[Path]) -> list[Path]:
     """Our own outputs, where their sources are among the clouds too."""
     below = {folder / parent for path in clouds for parent in path.relative_to(folder).parents}
     notes = {note["checksum"]: note for own in sorted(below) for note in _notes_in(own)}
-    recipes = {path: recipe for path in clouds if (recipe := _recipe_of(path))}
+    recipes = {path: recipe for path in clouds if (recipe := _recipe_if_readable(path))}
     if not (notes or recipes):
         return []
     checksums = {path: checksum_of(path) for path in clouds if path.is_file()}

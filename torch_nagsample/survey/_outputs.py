@@ -18,7 +18,7 @@ from .._errors import USER_ERRORS
 from ..data.nag import NAG
 from ..io._files import naming_output
 from ..io._provenance import PROVENANCE
-from ..io.cloud import _opened, is_cloud_file
+from ..io.cloud import _recipe_of, is_cloud_file
 from ._inputs import files_in
 from ._report import Report
 from ._runners import Runner
@@ -57,8 +57,7 @@ def _earlier(path: Path, name: Path) -> _Earlier | None:
     """None for a file that has no recipe, or that is damaged."""
     try:
         if is_cloud_file(path):
-            with _opened(path) as table:
-                record = {"recipe": json.loads(table.recipe() or "null"), "files": []}
+            record: dict[str, Any] = {"recipe": _recipe_of(path), "files": []}
         else:
             record = record_of(path) or {}
     except USER_ERRORS:

@@ -14,6 +14,7 @@ from ..data.nag import NAG
 from ..io._codes import Pairs, best_classes
 from ..io._columns import to_array
 from ..io._provenance import PROVENANCE
+from ._conversion import last_bin_of
 from ._inputs import files_in
 from ._outputs import record_of
 from ._workplace import is_hdf5
@@ -90,13 +91,14 @@ def _prediction(nag: NAG, key: str, level: int | None) -> tuple[Tensor, int]:
 
 def _other_class(recipe: dict[str, Any], last_bin: str | None, key: str, width: int) -> int | None:
     """`width` is that of the predicted scores, or 1."""
-    if bins := recipe.get("classes"):
-        return None if last_bin == "class" else bins - 1
-    if recipe.get("largest") is None:
+    classes, largest = recipe.get("classes"), recipe.get("largest")
+    other = last_bin_of(classes, largest)
+    if classes:
+        return None if last_bin == "class" else other
+    if largest is None:
         return None
     # A preset adds this bin unasked. Scores of another width, and any prediction for a survey that
     # is not classified, are of a model that was trained on other bins.
-    other = max(recipe["largest"], 0) + 1
     is_trained_here = other > _LAS_UNCLASSIFIED + 1 and width in (1, other + 1)
     return other if key == "y" or is_trained_here else None
 

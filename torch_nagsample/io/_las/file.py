@@ -244,9 +244,6 @@ class File(Table):
         twin.records = [record for record in self.records if record.is_crs]
         return twin
 
-    def recipe(self) -> str | None:
-        return next((r.content.decode() for r in self.records if r.kind == RECIPE), None)
-
     def copy_with_field(self, file: BinaryIO, suffix: str, name: str, new: NewValues) -> None:
         extras, layout = dict(self._extras), self._header.point_format
         values, is_set = new.values, new.is_set
@@ -276,6 +273,10 @@ class File(Table):
         if name in extras:
             records = describing(records, [field for field, _ in extras.values()])
         output.write_file(file, self.header(), layout, records, chunks, suffix)
+
+
+def recipe(path: Path) -> str | None:
+    return next((r.content.decode() for r in File(path).records if r.kind == RECIPE), None)
 
 
 def _exactly(field: ExtraField, labels: np.ndarray) -> np.ndarray:

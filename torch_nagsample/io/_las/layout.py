@@ -22,9 +22,8 @@ _WITH_CLASSES = {0: 6, 1: 6, 2: 7, 3: 7, 4: 9, 5: 10}
 _NEW_FILE = {"version": "1.4", "point_format": 6, "is_wkt": True, "gps_time_type": 0}
 
 
-def _fit_scales(pos: np.ndarray) -> dict[str, np.ndarray]:
+def _fit_scales(low: np.ndarray, high: np.ndarray) -> dict[str, np.ndarray]:
     """For each axis, the finest power of ten that spans the cloud in 32 bits."""
-    low, high = (pos.min(0), pos.max(0)) if len(pos) else (np.zeros(3), np.zeros(3))
     low, high = np.floor(low).astype(np.float64), high.astype(np.float64)
     offsets = np.floor((low + high) / 2)
     reach = np.maximum(np.maximum(high - offsets, offsets - low), 1)
@@ -39,7 +38,9 @@ def _rounding(pos: np.ndarray, scales: np.ndarray, offsets: np.ndarray) -> np.nd
 
 def _scales(pos: np.ndarray, header: dict[str, Any]) -> dict[str, list[float]]:
     """The source's, but finer by as much as the cloud has shrunk since it was read."""
-    grid, extent = _fit_scales(pos), np.ptp(pos, axis=0) if len(pos) else np.zeros(3)
+    # By axis, as NumPy is slow over rows of three.
+    low, high = np.array([(a.min(), a.max()) for a in pos.T]).T if len(pos) else np.zeros((2, 3))
+    grid, extent = _fit_scales(low, high), high - low
     if "scales" in header:
         scales, offsets = np.array(header["scales"]), np.array(header["offsets"])
         with np.errstate(all="ignore"):
