@@ -99,7 +99,7 @@ endif
 	touch $@
 
 gpu-check:
-	PYTHONPATH="tests$${PYTHONPATH:+:$$PYTHONPATH}" $(PYTHON) -m gpu_check $(ARGS)
+	PYTHONPATH="tools$${PYTHONPATH:+:$$PYTHONPATH}" $(PYTHON) -m gpu_check $(ARGS)
 
 # The build skips whatever has not changed.
 build: .venv/requirements

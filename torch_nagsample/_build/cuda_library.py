@@ -47,17 +47,29 @@ def load_error(folder: Path) -> str | None:
     return None
 
 
+def _count_of_units() -> int:
+    """Files are joined into about one unit for each core, as reading Thrust's headers takes long.
+
+    With a power of two, files that share a unit also share one when there are only two units. A
+    strict build has two, so it finds every clash of local names that any other build could meet.
+    """
+    cores = 2 if toolchain.strict() else min(max(toolchain.jobs(), 2), 16)
+    return 1 << (cores.bit_length() - 1)
+
+
 def _compile(toolkit: Toolkit, targets: list[str], csrc: Path, objects: Path) -> list[Path]:
     compiler = [
         toolkit.nvcc,
-        *("-std=c++17", "-O3", "--extended-lambda", "-fmad=false", f"-I{csrc}"),
+        *("-std=c++17", "-O3", "--extended-lambda", "-fmad=false", "-lineinfo", f"-I{csrc}"),
         *(f"-gencode=arch=compute_{code.partition('_')[2]},code={code}" for code in targets),
         f"-Xcompiler={','.join(toolchain.kernel_flags())}",
         *(["-Werror=all-warnings"] if toolchain.strict() else []),
     ]
-    # Two translation units, as most of a file's time goes into reading Thrust's headers.
-    sources = sorted(csrc.glob("cuda/**/*.cu"))
-    units = [toolchain.join_sources(sources[i::2], csrc, objects / f"unit_{i}.cu") for i in (0, 1)]
+    sources, count = sorted(csrc.glob("cuda/**/*.cu")), _count_of_units()
+    units = [
+        toolchain.join_sources(sources[i::count], csrc, objects / f"unit_{i}.cu")
+        for i in range(count)
+    ]
     return toolchain.compile_all({unit.with_suffix(".o"): [*compiler, unit] for unit in units})
 
 

@@ -27,7 +27,7 @@ def _stop(process):
 
 
 def run(command, seconds, **environment):
-    paths = [str(ROOT), str(ROOT / "tests"), *filter(None, [os.environ.get("PYTHONPATH")])]
+    paths = [str(ROOT), str(ROOT / "tools"), *filter(None, [os.environ.get("PYTHONPATH")])]
     environment |= {"PYTHONPATH": os.pathsep.join(paths), "PYTHONUNBUFFERED": "1"}
     # A file, since a pipe stays open for as long as any stray grandchild lives.
     with tempfile.TemporaryFile("w+", errors="replace") as log:
