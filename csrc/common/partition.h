@@ -4,6 +4,7 @@
 #ifndef NS_COMMON_PARTITION_H
 #define NS_COMMON_PARTITION_H
 
+#include "common/errors.h"
 #include "common/number.h"
 #include "common/sample.h"
 
@@ -32,20 +33,44 @@ static inline double ns_scale_under_one(double largest) {
     return ldexp(1, exponent < -900 ? 900 : -exponent);
 }
 
-static inline ns_energy ns_make_energy(ns_partition_inputs in, double largest_feature,
-                                       double largest_weight, double largest_edge) {
-    ns_energy energy;
-    energy.columns = in.x.columns;
-    energy.feature_scale = ns_scale_under_one(largest_feature);
-    energy.weight_scale = ns_scale_under_one(largest_weight);
+/* The least weight that is not 0, and the largest. */
+typedef struct {
+    double least, largest;
+} ns_weight_range;
+
+/* On the host. One huge value coarsens the fixed point for all, so it refuses an input whose
+ * rounding would come near the costs that decide the result. */
+static inline ns_status ns_make_energy(ns_context *context, ns_partition_inputs in,
+                                       double largest_feature, ns_weight_range nodes,
+                                       ns_weight_range edges, ns_energy *energy) {
+    energy->columns = in.x.columns;
+    energy->feature_scale = ns_scale_under_one(largest_feature);
+    energy->weight_scale = ns_scale_under_one(nodes.largest);
     int edge_bits = 61 - ns_bit_width((uint64_t)in.edges.source.count);
-    energy.edge_scale = ldexp(ns_scale_under_one(largest_edge), edge_bits);
-    energy.fixed = ldexp(1, 61 - ns_bit_width((uint64_t)in.x.rows));
-    energy.least = in.min_size * energy.weight_scale * energy.fixed;
-    int exponent = 2 * ilogb(energy.feature_scale) + ilogb(energy.weight_scale) +
-                   ilogb(energy.fixed) - ilogb(energy.edge_scale);
-    energy.cut_cost = fmin(ldexp(in.regularization, exponent), 1e280);
-    return energy;
+    energy->edge_scale = ldexp(ns_scale_under_one(edges.largest), edge_bits);
+    energy->fixed = ldexp(1, 61 - ns_bit_width((uint64_t)in.x.rows));
+    energy->least = in.min_size * energy->weight_scale * energy->fixed;
+    int exponent = 2 * ilogb(energy->feature_scale) + ilogb(energy->weight_scale) +
+                   ilogb(energy->fixed) - ilogb(energy->edge_scale);
+    energy->cut_cost = fmin(ldexp(in.regularization, exponent), 1e280);
+
+    if (!in.edges.source.count || in.regularization == 0) return NS_OK;
+    if (largest_feature == 0 || nodes.largest == 0 || edges.largest == 0) return NS_OK;
+    /* A node of weight w has its mean rounded by 1 / w, which costs up to w / w^2. */
+    double rounding = 1 / fmax(nodes.least * energy->weight_scale * energy->fixed, 1);
+    if (256 * rounding > energy->cut_cost * edges.largest * energy->edge_scale) {
+        return NS_FAIL(context, NS_BAD_VALUE,
+                       "x reaches %g and the node weights %g, which is too wide a range for a "
+                       "regularization of %g; replace no-data values, or centre the features",
+                       largest_feature, nodes.largest, in.regularization);
+    }
+    if (edges.least * energy->edge_scale < 1 && energy->cut_cost > energy->fixed * 0x1p-24) {
+        return NS_FAIL(context, NS_BAD_VALUE,
+                       "edge_weight goes from %g to %g, which is too wide a range to add up; "
+                       "replace no-data values, or clamp the weights",
+                       edges.least, edges.largest);
+    }
+    return NS_OK;
 }
 
 NS_INLINE double ns_weight_at(ns_matrix weights, int64_t i) {
@@ -56,15 +81,28 @@ NS_INLINE int64_t ns_fixed_edge(const ns_energy *energy, ns_matrix weights, int6
     return (int64_t)(ns_weight_at(weights, edge) * energy->edge_scale + 0.5);
 }
 
-/* A segment's sums are its weight and then its weighted features. float64 features are taken from
- * the first node's, as means are kept in float32. */
-NS_INLINE void ns_sums_of_node(const ns_energy *energy, ns_matrix x, ns_matrix weights,
-                               int64_t node, int64_t *sums) {
+/* What a column is measured from. Means are kept in float32, so float64 features are taken from a
+ * typical value: the median of a few nodes, which a wild one cannot move. */
+NS_INLINE double ns_origin_of(ns_matrix x, int64_t column) {
+    enum { SAMPLES = 9 };
+    if (x.type != NS_F64) return 0;
+    double sorted[SAMPLES];
+    for (int i = 0; i < SAMPLES; i++) {
+        double value = ns_load_real(x.data, NS_F64, x.rows * i / SAMPLES * x.columns + column);
+        int at = i;
+        for (; at > 0 && sorted[at - 1] > value; at--) sorted[at] = sorted[at - 1];
+        sorted[at] = value;
+    }
+    return sorted[SAMPLES / 2];
+}
+
+/* A segment's sums are its weight and then its weighted features. */
+NS_INLINE void ns_sums_of_node(const ns_energy *energy, ns_matrix x, const double *origin,
+                               ns_matrix weights, int64_t node, int64_t *sums) {
     sums[0] = (int64_t)(ns_weight_at(weights, node) * energy->weight_scale * energy->fixed + 0.5);
     for (int64_t c = 0; c < x.columns; c++) {
         double value = ns_load_real(x.data, x.type, node * x.columns + c) * energy->feature_scale;
-        if (x.type == NS_F64) value -= ns_load_real(x.data, x.type, c) * energy->feature_scale;
-        sums[1 + c] = (int64_t)(value * (double)sums[0]);
+        sums[1 + c] = (int64_t)((value - origin[c] * energy->feature_scale) * (double)sums[0]);
     }
 }
 
@@ -101,6 +139,11 @@ NS_INLINE uint32_t ns_scramble(int64_t id) {
     return (word ^ word >> 15) * 0x85ebca6bU;
 }
 
+NS_INLINE int64_t ns_unscramble(uint32_t word) {
+    word *= 0xa5cb9243U;
+    return (word ^ word >> 15 ^ word >> 30) * 0x0e8b2f51U;
+}
+
 /* What joining two segments adds to the energy. It is the same from both sides and differs among
  * one segment's neighbours, so the only cycles among the picks are mutual pairs. */
 NS_INLINE uint64_t ns_merge_key(const ns_energy *energy, const float *summaries, int64_t a,
@@ -128,9 +171,14 @@ NS_INLINE int64_t ns_segment_of_move(uint64_t key, int64_t own) {
 typedef struct {
     const int64_t *sums;
     const uint64_t *keys;
-    const int32_t *picks;
+    const int32_t *picks; /* Or NULL, since a key also tells which neighbour it is for. */
     int64_t round;
 } ns_picks_made;
+
+NS_INLINE int64_t ns_pick_of(ns_picks_made made, int64_t a) {
+    if (made.picks) return made.picks[a];
+    return made.keys[a] == UINT64_MAX ? a : ns_unscramble((uint32_t)made.keys[a] ^ ns_scramble(a));
+}
 
 NS_INLINE bool ns_is_small(const ns_energy *energy, ns_picks_made made, int64_t a) {
     return (double)made.sums[a * (energy->columns + 1)] < energy->least;
@@ -138,11 +186,11 @@ NS_INLINE bool ns_is_small(const ns_energy *energy, ns_picks_made made, int64_t 
 
 NS_INLINE bool ns_wants_to_join(const ns_energy *energy, ns_picks_made made, int64_t a) {
     bool gains = !(made.keys[a] & NS_SIGN_BIT) && made.round < NS_MOST_ROUNDS;
-    return made.picks[a] != a && (gains || ns_is_small(energy, made, a));
+    return ns_pick_of(made, a) != a && (gains || ns_is_small(energy, made, a));
 }
 
 NS_INLINE bool ns_is_mutual(ns_picks_made made, int64_t a) {
-    return made.picks[made.picks[a]] == a;
+    return ns_pick_of(made, ns_pick_of(made, a)) == a;
 }
 
 NS_INLINE bool ns_tosses_heads(ns_picks_made made, int64_t a) {
@@ -151,12 +199,12 @@ NS_INLINE bool ns_tosses_heads(ns_picks_made made, int64_t a) {
 
 /* The segment that `a` joins, or itself. Following these leads to a root in a few steps. */
 NS_INLINE int64_t ns_parent_of(const ns_energy *energy, ns_picks_made made, int64_t a) {
-    int64_t b = made.picks[a];
+    int64_t b = ns_pick_of(made, a);
     if (!ns_wants_to_join(energy, made, a)) return a;
     if (ns_is_mutual(made, a)) return a < b && ns_wants_to_join(energy, made, b) ? a : b;
     if (ns_is_small(energy, made, a)) {
         /* A graded chain would become one segment, so it is cut far from its end. */
-        bool is_deep = !ns_is_mutual(made, b) && !ns_is_mutual(made, made.picks[b]);
+        bool is_deep = !ns_is_mutual(made, b) && !ns_is_mutual(made, ns_pick_of(made, b));
         return is_deep && ns_tosses_heads(made, a) ? a : b;
     }
     bool is_free = made.round >= NS_CAREFUL_ROUNDS && !ns_is_small(energy, made, b);

@@ -7,21 +7,57 @@
 
 namespace NS_NAMESPACE {
 
-struct Warp {
+template <typename T, int kSize> struct PerThread {
+    T values[kSize];
+
+    T &operator[](int rank) { return values[rank]; }
+    const T &operator[](int rank) const { return values[rank]; }
+};
+
+// From the last thread, so that none can rely on those before it.
+template <int kThreadCount> struct Team {
+    static constexpr int kSize = kThreadCount;
+
+    template <typename Body> void each(Body body) const {
+        for (int rank = kSize - 1; rank >= 0; rank--) body(rank);
+    }
+    template <typename Body> void each_warp(Body body) const {
+        for (int number = kSize / kLanes - 1; number >= 0; number--) body(Warp{}, number);
+    }
+    void meet() const {}
+
+    template <typename Value> auto least(Value value_of) const {
+        auto value = ~decltype(value_of(0)){0};
+        each([&](int rank) { value = std::min(value, value_of(rank)); });
+        return value;
+    }
+    template <typename Value> int sum(Value value_of) const {
+        int total = 0;
+        each([&](int rank) { total += value_of(rank); });
+        return total;
+    }
+    template <typename Test, typename Store> int compact(Test test, Store store) const {
+        bool passes[kSize];
+        int count = sum([&](int rank) { return passes[rank] = test(rank); }), nth = count;
+        each([&](int rank) {
+            if (passes[rank]) store(rank, --nth);
+        });
+        return count;
+    }
+
     template <typename Test> uint32_t ballot(Test test) const {
         uint32_t bits = 0;
         each([&](int lane) { bits |= uint32_t{test(lane)} << lane; });
         return bits;
     }
-    template <typename Body> void each(Body body) const {
-        for (int lane = kLanes - 1; lane >= 0; lane--) body(lane);
+    template <typename T> T of_lane(const PerLane<T> &values, int lane) const {
+        return values[lane];
     }
-    template <typename Value> uint64_t largest(Value value_of) const {
-        uint64_t value = 0;
-        each([&](int lane) { value = std::max<uint64_t>(value, value_of(lane)); });
-        return value;
+    template <typename T> PerLane<T> swapped(const PerLane<T> &values, int bits) const {
+        PerLane<T> others;
+        each([&](int lane) { others[lane] = values[lane ^ bits]; });
+        return others;
     }
-    void meet() const {}
 };
 
 template <Join kJoin> struct Totals {
@@ -45,8 +81,13 @@ template <typename Part, typename Body> void Device::for_each(const Jobs<Part> &
     }
 }
 
-template <typename Body> void Device::for_each_warp(int64_t count, Body body) {
-    for_each(count, [&](int64_t i) { body(Warp{}, i); });
+template <typename Workers, typename Shared, typename Body>
+void Device::for_each_team(int64_t count, Body body) {
+    for_each(count, [&](int64_t i) {
+        Shared shared;
+        memset(&shared, 0xa5, sizeof shared);
+        body(Workers{}, shared, i);
+    });
 }
 
 template <typename Body>

@@ -128,3 +128,26 @@ def test_errors_name_the_cause(backend, words):
         ns.partition(
             **{key: t(value) if isinstance(value, list) else value for key, value in given}
         )
+
+
+@pytest.mark.parametrize("wild", [-9999.0, 1e9])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_wild_value_is_a_segment_of_its_own(backend, wild, dtype):
+    x = t([wild, *[0.0] * 50, *[1.0] * 50], dtype=dtype)
+    assert_equal(ns.partition(x, path(101), 0.1), [0, *[1] * 50, *[2] * 50])
+
+
+@pytest.mark.parametrize("name", ["x", "node_weight", "edge_weight"])
+def test_a_value_that_would_round_all_others_away_is_refused(backend, name):
+    given = {"x": torch.arange(101) // 50 * 1.0, "node_weight": torch.ones(101)}
+    given["edge_weight"] = torch.ones(100)
+    given[name][-1] = 3.4e38 if name == "x" else 1e20
+    with pytest.raises(ValueError, match="too wide a range"):
+        ns.partition(edge_index=path(101), regularization=0.1, **given)
+
+
+def test_weights_near_zero_are_not_refused(backend):
+    weights = torch.ones(100).index_fill(0, ints([3, 49]), 1e-35)
+    x = torch.arange(101) // 50 * 1.0
+    labels = ns.partition(x, path(101), 0.1, weights, torch.cat([weights, weights[:1]]))
+    assert labels[10] == labels[40] != labels[60]

@@ -1,5 +1,5 @@
 /* The anchors and the offsets of the edges between segments. */
-#include "common/subedges.h"
+#include "cpu/geometry/segment_pair.h"
 #include "cpu/kernels.h"
 #include "cpu/primitives/runtime.h"
 
@@ -33,7 +33,7 @@ static ns_status check_pairs(ns_context *context, pairs_job *job, int *threads) 
                 return ns_fail_pair(context, edge);
             size += end.count;
         }
-        job->room = ns_max(job->room, size);
+        job->room = ns_max(job->room, 2 * size);
         work += size + 64;
     }
     *threads = (int)ns_min(ns_threads(context, work), ns_ceil_div(edges + 1, EDGES_PER_TURN));

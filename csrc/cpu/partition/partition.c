@@ -12,6 +12,7 @@ typedef struct {
     ns_partition_inputs in;
     ns_energy energy;
     ns_weighted_graph graph; /* Of the nodes. */
+    double *origin;          /* Of each column. */
     segment_table nodes;
     int32_t *labels; /* Each node's segment. */
     int64_t count;
@@ -43,7 +44,7 @@ NS_TASK(describe_nodes, solver) {
     int64_t columns = job->energy.columns;
     for (int64_t node = begin; node < end; node++) {
         int64_t *sums = job->nodes.sums + node * (columns + 1);
-        ns_sums_of_node(&job->energy, job->in.x, job->in.node_weight, node, sums);
+        ns_sums_of_node(&job->energy, job->in.x, job->origin, job->in.node_weight, node, sums);
         ns_summarise(columns, sums, job->nodes.summaries + node * ns_summary_width(columns));
         job->labels[node] = (int32_t)node;
     }
@@ -283,30 +284,32 @@ static ns_status refine(ns_context *context, solver *state) {
 
 /* ---- The input ---- */
 
-static ns_status find_largest_weight(ns_context *context, ns_matrix weights, const char *name,
-                                     double *largest) {
-    *largest = weights.data ? 0 : 1;
+static ns_status find_range(ns_context *context, ns_matrix weights, const char *name,
+                            ns_weight_range *found) {
+    ns_weight_range range = {weights.data ? INFINITY : 1, weights.data ? 0 : 1};
     for (int64_t i = 0; weights.data && i < weights.rows; i++) {
         double weight = ns_weight_at(weights, i);
         if (!ns_is_weight(weight)) return ns_fail_weight(context, name, i, weight);
-        *largest = weight > *largest ? weight : *largest;
+        range.least = weight < range.least && weight > 0 ? weight : range.least;
+        range.largest = weight > range.largest ? weight : range.largest;
     }
+    *found = range;
     return NS_OK;
 }
 
 static ns_status check_inputs(ns_context *context, ns_partition_inputs in, ns_energy *energy) {
-    double feature = 0, node_weight, edge_weight;
+    double feature = 0;
+    ns_weight_range node_weight, edge_weight;
     for (int64_t i = 0; i < in.x.rows * in.x.columns; i++) {
         double value = ns_load_real(in.x.data, in.x.type, i);
         if (!ns_is_finite(value)) return ns_fail_point(context, "x", i / in.x.columns, value);
         feature = fabs(value) > feature ? fabs(value) : feature;
     }
-    NS_TRY(find_largest_weight(context, in.node_weight, "node_weight", &node_weight));
-    NS_TRY(find_largest_weight(context, in.edge_weight, "edge_weight", &edge_weight));
+    NS_TRY(find_range(context, in.node_weight, "node_weight", &node_weight));
+    NS_TRY(find_range(context, in.edge_weight, "edge_weight", &edge_weight));
     NS_TRY(ns_check_indices(context, in.edges.source, in.x.rows, NULL));
     NS_TRY(ns_check_indices(context, in.edges.target, in.x.rows, NULL));
-    *energy = ns_make_energy(in, feature, node_weight, edge_weight);
-    return NS_OK;
+    return ns_make_energy(context, in, feature, node_weight, edge_weight, energy);
 }
 
 ns_status ns_cpu_partition(ns_context *context, ns_partition_inputs in, ns_result *segments) {
@@ -315,6 +318,8 @@ ns_status ns_cpu_partition(ns_context *context, ns_partition_inputs in, ns_resul
     NS_TRY(ns_graph_of_edges(context, in, &state.energy, &state.graph));
     NS_TRY(make_table(context, in.x.columns, &state.nodes));
     NS_SCRATCH(context, state.labels, in.x.rows);
+    NS_SCRATCH(context, state.origin, in.x.columns);
+    for (int64_t c = 0; in.x.rows && c < in.x.columns; c++) state.origin[c] = ns_origin_of(in.x, c);
     ns_for(context, in.x.rows, describe_nodes, &state);
     NS_TRY(merge(context, &state));
     for (int pass = 0; pass < NS_REFINEMENTS; pass++) {

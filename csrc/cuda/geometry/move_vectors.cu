@@ -4,28 +4,39 @@
 #include "cuda/primitives/report.cuh"
 
 namespace NS_NAMESPACE {
+namespace {
+
+struct MovedArray {
+    Matrix rows;
+    Span<char> out;
+    ns_vector_kind kind;
+    Fault fault;
+};
+
+} // namespace
 
 void move_vectors(Device &device, const ns_vectors *arrays, int count, ns_moves moves) {
     Report report(device, count + 1);
+    Jobs<MovedArray> jobs;
     for (int i = 0; i < count; i++) {
         Matrix rows = input_matrix(device, arrays[i].rows);
         Numbers<char> out =
             result_matrix(device, arrays[i].out, rows.type, rows.rows, rows.columns);
-        ns_vector_kind kind = arrays[i].kind;
         Fault fault;
-        if (kind == NS_POSITIONS) {
+        if (arrays[i].kind == NS_POSITIONS) {
             fault = report.fault([&device, rows](int64_t row) {
                 int64_t at = 3 * row;
                 while (ns_is_finite(read_real(device, rows, at))) at++;
                 return ns_fail_coordinate(device.context, row, read_real(device, rows, at));
             });
         }
-        device.for_each(rows.rows, [=] NS_DEVICE(int64_t row) {
-            bool is_finite = ns_move_row(out.bytes.data, rows.through_row(row).data, rows.type,
-                                         kind, row, &moves);
-            if (kind == NS_POSITIONS) fault.unless(is_finite, row);
-        });
+        jobs.push_back({rows.rows, {rows, out.bytes, arrays[i].kind, fault}});
     }
+    device.for_each(jobs, [=] NS_DEVICE(const MovedArray &array, int64_t row) {
+        bool is_finite = ns_move_row(array.out.data, array.rows.through_row(row).data,
+                                     array.rows.type, array.kind, row, &moves);
+        if (array.kind == NS_POSITIONS) array.fault.unless(is_finite, row);
+    });
     report.settle();
 }
 

@@ -1,5 +1,6 @@
-// The anchors and the offsets of the edges between segments, with a thread for each edge.
-#include "common/subedges.h"
+// The anchors and the offsets of the edges between segments, with a warp for each edge, and a block
+// for each large one.
+#include "cuda/geometry/segment_pair.cuh"
 #include "cuda/kernels.cuh"
 #include "cuda/primitives/report.cuh"
 
@@ -8,6 +9,12 @@ namespace {
 
 // An edge needs a word for each point of its two ends. This many share one launch.
 constexpr int64_t kWordsPerLaunch = int64_t{1} << 26;
+// Of both ends together.
+constexpr int64_t kMostPointsForAWarp = 2048;
+
+template <typename Workers> NS_DEVICE bool is_work_for(int64_t points) {
+    return (points <= kMostPointsForAWarp) == std::is_same_v<Workers, Warp>;
+}
 
 struct Pairs {
     Span<const float> axes;
@@ -29,6 +36,44 @@ Fault pair_fault(Report &report) {
         [&report](int64_t edge) { return ns_fail_pair(report.device.context, edge); });
 }
 
+template <typename Workers>
+void anchor_edges(Device &device, Pairs pairs, Span<const float> means, int64_t cycles, Fault fault,
+                  Span<int64_t> anchors) {
+    int64_t edges = pairs.sources.size;
+    device.for_each_team<Workers>(edges, [=] NS_DEVICE(Workers team, Nothing, int64_t edge) {
+        ns_segment source = pairs.end(0, edge), target = pairs.end(1, edge);
+        if (!is_work_for<Workers>(source.count + target.count)) return;
+        if (!fault.unless(source.count > 0 && target.count > 0, edge)) return;
+        ns_triple start = ns_triple_at(means.sub(3 * pairs.sources[edge], 3).data);
+        PairTeam<Workers>{team}.find_anchors(source, target, start, cycles, &anchors[edge],
+                                             &anchors[edges + edge]);
+    });
+}
+
+// The edges whose words start within kWordsPerLaunch of `first`.
+struct EdgeWords {
+    Ints starts;
+    int64_t first;
+    Span<int64_t> words;
+};
+
+template <typename Workers>
+void describe_edges(Device &device, Pairs pairs, Ints anchors, ns_subedge_rules rules,
+                    EdgeWords scratch, Span<float> offsets) {
+    int64_t edges = pairs.sources.size;
+    device.for_each_team<Workers, PairRoom<Workers>>(
+        edges, [=] NS_DEVICE(Workers team, PairRoom<Workers> &room, int64_t edge) {
+            int64_t start = scratch.starts[edge], size = scratch.starts[edge + 1] - start;
+            start -= scratch.first;
+            if (!ns_within(start, kWordsPerLaunch) || !is_work_for<Workers>(size)) return;
+            ns_segment source = pairs.end(0, edge), target = pairs.end(1, edge);
+            PairTeam<Workers>{team}.describe(room, source, target, anchors[edge] - source.first,
+                                             anchors[edges + edge] - target.first, rules,
+                                             scratch.words.sub(start, size).data,
+                                             offsets.sub(7 * edge, 7).data);
+        });
+}
+
 } // namespace
 
 void segment_anchors(Device &device, ns_segment_pairs given, ns_matrix given_means, int64_t cycles,
@@ -39,12 +84,8 @@ void segment_anchors(Device &device, ns_segment_pairs given, ns_matrix given_mea
     Report report(device);
     Fault fault = pair_fault(report);
     Span<int64_t> anchors = device.result<int64_t>(result, edges, 2);
-    device.for_each(edges, [=] NS_DEVICE(int64_t edge) {
-        ns_segment source = pairs.end(0, edge), target = pairs.end(1, edge);
-        if (!fault.unless(source.count > 0 && target.count > 0, edge)) return;
-        ns_find_anchors(source, target, ns_triple_at(means.sub(3 * pairs.sources[edge], 3).data),
-                        cycles, &anchors[edge], &anchors[edges + edge]);
-    });
+    anchor_edges<Warp>(device, pairs, means, cycles, fault, anchors);
+    anchor_edges<Block>(device, pairs, means, cycles, fault, anchors);
     report.settle();
 }
 
@@ -76,14 +117,10 @@ void subedge_offsets(Device &device, ns_segment_pairs given, ns_ints given_ancho
     Span<int64_t> words =
         device.scratch<int64_t>(ns_min(report[total], kWordsPerLaunch + report[largest]));
     for (int64_t first = 0; first < report[total]; first += kWordsPerLaunch) {
-        device.for_each(edges, [=] NS_DEVICE(int64_t edge) {
-            if (!ns_within(starts[edge] - first, kWordsPerLaunch)) return;
-            ns_segment source = pairs.end(0, edge), target = pairs.end(1, edge);
-            ns_describe_subedges(source, target, anchors[edge] - source.first,
-                                 anchors[edges + edge] - target.first, rules,
-                                 words.sub(starts[edge] - first, source.count + target.count).data,
-                                 offsets.sub(7 * edge, 7).data);
-        });
+        EdgeWords scratch{starts, first, words};
+        describe_edges<Warp>(device, pairs, anchors, rules, scratch, offsets);
+        if (report[largest] <= kMostPointsForAWarp) continue;
+        describe_edges<Block>(device, pairs, anchors, rules, scratch, offsets);
     }
 }
 

@@ -1,110 +1,259 @@
-// Farthest point sampling, with a warp for each batch item. Each node of the tree knows its point
+// Farthest point sampling, with a block for each batch item. Each node of the tree knows its point
 // that is farthest from the picks, and a new pick visits only the nodes whose box is nearer than
-// that.
+// that. The block's threads test the nodes of one level, and its warps share those that pass.
 #include "cuda/kernels.cuh"
+#include "cuda/neighbors/probe.cuh"
 #include "cuda/neighbors/tree.cuh"
 #include "cuda/primitives/rank_bitmap.cuh"
 
 namespace NS_NAMESPACE {
 namespace {
 
-// The larger is the farther. `gap` is 0 for a pick, and else one more than the key of the distance
-// to the nearest. `place` has the complement of the id, and then the position.
-struct alignas(16) Farthest {
-    uint64_t gap, place;
+// A warp updates all points of a node on this level at once, so the leaves' boxes go unused.
+constexpr int kBucketLevel = 1, kBucketPoints = NS_LEAF * NS_FAN;
+constexpr int kBlockWarps = Block::kSize / kLanes, kNodesPerWarp = 4 * kLanes;
+
+// A point's key is the complement of its squared distance to the nearest pick, plus one, so that
+// the least match is the farthest point. It starts as 0, and a pick's own key is the largest.
+template <typename Key> NS_DEVICE Key key_at(Key square) { return ~(square + 1); }
+
+// The nodes that the block tests at each pick. Neighbours go to different warps, as a pick tends to
+// reach several of them. The padding keeps the rows in different banks.
+template <typename Key> struct TopNodes {
+    Match<Key> farthest[kBlockWarps][kNodesPerWarp + 4];
+    bool is_reached[kBlockWarps][kNodesPerWarp + 4];
+    uint32_t waiting[kBlockWarps][NS_TREE_LEVELS];
 };
 
-// Items share the nodes on their borders. Adding the item's number gives each a slot of its own.
-struct Sampler {
+// For all items. They share the nodes on their borders, so each adds its number to a node's slot.
+template <typename Key> struct FarthestState {
     ns_tree tree;
-    Span<uint64_t> gaps;
-    Span<Farthest> summaries;
+    Span<const char> points;
+    Span<Key> keys;
+    Span<Match<Key>> summaries;
     int64_t items;
+};
 
-    NS_DEVICE Farthest &summary(int level, int64_t node, int64_t nth) const {
-        return summaries[ns_slot_of(&tree, level, node) + level * items + nth];
+NS_DEVICE int lowest_bit(uint32_t bits) { return ns_bit_width(bits & -bits) - 1; }
+
+template <typename From> struct ItemSampler {
+    using Key = typename From::Key;
+    using Farthest = Match<Key>;
+
+    const FarthestState<Key> &state;
+    ns_range item;
+    int64_t nth;
+    uint32_t pick;
+    From probe;
+
+    NS_DEVICE Farthest &summary(int level, int64_t node) const {
+        return state.summaries[ns_slot_of(&state.tree, level, node) + level * state.items + nth];
     }
-    NS_DEVICE uint64_t place_of(int64_t position) const {
-        return uint64_t{~static_cast<uint32_t>(tree.ids[position])} << 32 |
-               static_cast<uint64_t>(position);
+    NS_DEVICE bool reaches(int level, int64_t node, Farthest farthest) const {
+        auto slot = static_cast<uint32_t>(ns_slot_of(&state.tree, level, node));
+        return (key_at(probe.to_box(state.tree, slot)) > farthest.key) | (farthest.id == pick);
     }
-    NS_DEVICE const void *point(int64_t position) const {
-        return static_cast<const char *>(tree.coordinates) +
-               ns_coordinate_at(&tree, position, 0) * ns_real_bytes(&tree);
-    }
-    template <typename Of> NS_DEVICE Farthest farthest(Warp warp, uint32_t lanes, Of of) const {
-        uint64_t gap = warp.largest([&](int lane) { return lanes >> lane & 1 ? of(lane).gap : 0; });
-        return {gap, warp.largest([&](int lane) {
-                    return lanes >> lane & 1 && of(lane).gap == gap ? of(lane).place : 0;
-                })};
-    }
-    NS_DEVICE void store(Warp warp, Farthest &slot, Farthest value) const {
+
+    NS_DEVICE Farthest update_bucket(Warp warp, int64_t bucket) const {
+        constexpr int kRounds = kBucketPoints / kLanes;
+        auto begin = static_cast<uint32_t>(item.begin), end = static_cast<uint32_t>(item.end);
+        PerLane<Farthest> best;
         warp.each([&](int lane) {
-            if (lane == 0) slot = value;
-        });
-        warp.meet();
-    }
-
-    NS_DEVICE void update_leaf(Warp warp, ns_range item, int64_t nth, int64_t leaf, int64_t pick,
-                               bool is_first) const {
-        uint32_t within = ns_points_within(item, leaf);
-        int64_t first = leaf * NS_LEAF;
-        warp.each([&](int lane) {
-            if (!(within >> lane & 1)) return;
-            int64_t key;
-            ns_measure_points(&tree, point(pick), NS_LEAF, first + lane, 1, &key);
-            uint64_t gap = first + lane == pick ? 0 : static_cast<uint64_t>(key) + 1;
-            if (is_first || gap < gaps[first + lane]) gaps[first + lane] = gap;
-        });
-        store(warp, summary(0, leaf, nth), farthest(warp, within, [&](int lane) {
-                  return Farthest{gaps[first + lane], place_of(first + lane)};
-              }));
-    }
-
-    // Takes the pick into account, and gives the next one's position.
-    NS_DEVICE int64_t advance(Warp warp, ns_range item, int64_t nth, int64_t pick,
-                              bool is_first) const {
-        int top = ns_top_level(item), level = top;
-        int64_t family = pick >> ns_node_bits(top + 1);
-        uint32_t waiting[NS_TREE_LEVELS];
-        for (;;) {
-            uint32_t within = ns_nodes_within(item, level, family);
-            uint32_t nodes = warp.ballot([&](int lane) {
-                int64_t node = family * NS_FAN + lane, key;
-                if (!(within >> lane & 1)) return false;
-                if (is_first || node == pick >> ns_node_bits(level)) return true;
-                ns_measure_boxes(&tree, point(pick), NS_LEAF, ns_slot_of(&tree, level, node), 1,
-                                 &key);
-                return static_cast<uint64_t>(key) + 1 < summary(level, node, nth).gap;
-            });
-            for (; level == 0 && nodes; nodes &= nodes - 1) {
-                update_leaf(warp, item, nth, family * NS_FAN + lowest(nodes), pick, is_first);
+            uint32_t first = static_cast<uint32_t>(bucket) * kBucketPoints + lane;
+            Farthest before[kRounds];
+            Key now[kRounds];
+            // All loads come before any store, so that they wait for memory together.
+            NS_UNROLL
+            for (int round = 0; round < kRounds; round++) {
+                uint32_t at = first + round * kLanes;
+                before[round] = Farthest::none();
+                now[round] = 0;
+                if (at < begin || at >= end) continue;
+                before[round] = {static_cast<uint32_t>(state.tree.ids[at]), state.keys[at]};
+                now[round] = key_at(probe.to_point(state.tree, at));
             }
-            for (; !nodes; family >>= NS_FAN_BITS) {
-                Farthest best = farthest(warp, ns_nodes_within(item, level, family), [&](int lane) {
-                    return summary(level, family * NS_FAN + lane, nth);
+            best[lane] = Farthest::none();
+            NS_UNROLL
+            for (int round = 0; round < kRounds; round++) {
+                Farthest point = before[round];
+                Key key = point.id == pick ? ~Key{0} : now[round];
+                if (key > point.key) state.keys[first + round * kLanes] = point.key = key;
+                best[lane] = point < best[lane] ? point : best[lane];
+            }
+        });
+        return least_match(warp, best);
+    }
+
+    // Takes the pick into account below one node, and gives that node's farthest point.
+    NS_DEVICE Farthest update(Warp warp, uint32_t *waiting, int top, int64_t node) const {
+        for (int level = top;;) {
+            uint32_t children = 0;
+            Farthest best;
+            if (level == kBucketLevel) {
+                best = update_bucket(warp, node);
+            } else {
+                uint32_t within = ns_nodes_within(item, level - 1, node);
+                children = warp.ballot([&](int lane) {
+                    int64_t child = node * NS_FAN + lane;
+                    return within >> lane & 1 &&
+                           reaches(level - 1, child, summary(level - 1, child));
                 });
-                if (level++ == top) return static_cast<uint32_t>(best.place);
-                store(warp, summary(level, family, nth), best);
-                nodes = waiting[level];
+                if (!children) best = farthest_child(warp, level, node);
             }
-            waiting[level--] = nodes & (nodes - 1);
-            family = family * NS_FAN + lowest(nodes);
+            while (!children) {
+                if (level == top) return best;
+                warp.each([&](int lane) {
+                    if (lane == node % NS_FAN) summary(level, node) = best;
+                });
+                node /= NS_FAN;
+                warp.meet();
+                children = waiting[++level];
+                if (!children) best = farthest_child(warp, level, node);
+            }
+            warp.meet();
+            warp.each([&](int lane) {
+                if (lane == 0) waiting[level] = children & (children - 1);
+            });
+            node = node * NS_FAN + lowest_bit(children);
+            level--;
         }
     }
 
-    NS_DEVICE static int lowest(uint32_t bits) { return ns_popcount(~bits & (bits - 1)); }
+    // A child's summary is always written and read by the same lane.
+    NS_DEVICE Farthest farthest_child(Warp warp, int level, int64_t node) const {
+        uint32_t within = ns_nodes_within(item, level - 1, node);
+        PerLane<Farthest> children;
+        warp.each([&](int lane) {
+            children[lane] =
+                within >> lane & 1 ? summary(level - 1, node * NS_FAN + lane) : Farthest::none();
+        });
+        return least_match(warp, children);
+    }
+
+    // Gives the next pick. The top nodes are `count` from `first`, on `level`.
+    NS_DEVICE uint32_t advance(Block block, TopNodes<Key> &top, int level, int first,
+                               int count) const {
+        block.each([&](int rank) {
+            for (int i = rank; i < count; i += Block::kSize) {
+                int row = i % kBlockWarps, column = i / kBlockWarps;
+                top.is_reached[row][column] = reaches(level, first + i, top.farthest[row][column]);
+            }
+        });
+        block.meet();
+        PerThread<Farthest, Block::kSize> best;
+        block.each_warp([&](Warp warp, int row) {
+            int columns = (count - row + kBlockWarps - 1) / kBlockWarps;
+            for (int start = 0; start < columns; start += kLanes) {
+                uint32_t reached = warp.ballot([&](int lane) {
+                    return start + lane < columns && top.is_reached[row][start + lane];
+                });
+                for (; reached; reached &= reached - 1) {
+                    int column = start + lowest_bit(reached);
+                    Farthest farthest =
+                        update(warp, top.waiting[row], level, first + column * kBlockWarps + row);
+                    warp.each([&](int lane) {
+                        if (lane == column % kLanes) top.farthest[row][column] = farthest;
+                    });
+                }
+            }
+            warp.each([&](int lane) {
+                Farthest &own = best[row * kLanes + lane] = Farthest::none();
+                for (int column = lane; column < columns; column += kLanes) {
+                    own = top.farthest[row][column] < own ? top.farthest[row][column] : own;
+                }
+            });
+        });
+        return least_match(block, best).id;
+    }
 };
+
+// The id that has `rank` smaller ones in the item. The search ends at once where the ids are a run.
+NS_DEVICE uint32_t id_of_rank(Block block, const ns_tree &tree, ns_range item, int64_t rank) {
+    if (!tree.batch) return static_cast<uint32_t>(rank);
+    auto least_of = [&](uint32_t flipped) {
+        return flipped ^ block.least([&](int thread) {
+            uint32_t least = UINT32_MAX;
+            for (int64_t at = item.begin + thread; at < item.end; at += Block::kSize) {
+                least = static_cast<uint32_t>(ns_min(least, flipped ^ uint32_t(tree.ids[at])));
+            }
+            return least;
+        });
+    };
+    int64_t low = least_of(0) + rank;
+    int64_t high = least_of(UINT32_MAX) - (item.end - item.begin - 1 - rank);
+    return static_cast<uint32_t>(low + count_leading(high - low, [&](int64_t offset) {
+                                     return rank >= block.sum([&](int thread) {
+                                         int count = 0;
+                                         for (int64_t at = item.begin + thread; at < item.end;
+                                              at += Block::kSize) {
+                                             count += tree.ids[at] <= low + offset;
+                                         }
+                                         return count;
+                                     });
+                                 }));
+}
 
 NS_DEVICE int64_t item_at(const ns_tree &tree, int64_t position) {
     return tree.batch ? tree.batch[tree.ids[position]] : 0;
+}
+
+// Where each item's positions start. There is no entry for the end of the last.
+struct ItemStarts {
+    Span<int64_t> starts;
+    int64_t end;
+
+    NS_DEVICE ns_range operator[](int64_t nth) const {
+        return {starts[nth], nth + 1 < starts.size ? starts[nth + 1] : end};
+    }
+};
+
+template <typename From>
+void sample_items(Device &device, ns_tree tree, Matrix pos, ns_picks picks, ItemStarts items,
+                  Ints pointers, Span<int64_t> idx) {
+    using Key = typename From::Key;
+    int64_t slots = ns_slot_of(&tree, tree.levels, 0) + tree.levels * items.starts.size;
+    FarthestState<Key> state{tree, pos.bytes, device.zeros<Key>(tree.count),
+                             device.zeros<Match<Key>>(slots), items.starts.size};
+    device.for_each_team<Block, TopNodes<Key>>(
+        state.items, [=] NS_DEVICE(Block block, TopNodes<Key> &top, int64_t nth) {
+            ns_range item = items[nth];
+            auto first_on = [&](int level) { return int(item.begin >> ns_node_bits(level)); };
+            auto count_on = [&](int level) {
+                return int((item.end - 1) >> ns_node_bits(level)) - first_on(level) + 1;
+            };
+            int level = kBucketLevel;
+            while (count_on(level) > kBlockWarps * kNodesPerWarp) level++;
+            int first = first_on(level), count = count_on(level);
+            block.each([&](int rank) {
+                for (int i = rank; i < count; i += Block::kSize) {
+                    top.farthest[i % kBlockWarps][i / kBlockWarps] = {0, 0};
+                }
+            });
+            int64_t rank =
+                ns_first_pick(picks, item_at(state.tree, item.begin), item.end - item.begin);
+            uint32_t pick = id_of_rank(block, state.tree, item, rank);
+            for (int64_t at = pointers[nth], end = pointers[nth + 1]; at < end; at++) {
+                block.each([&](int thread) {
+                    if (thread == 0) idx[at] = pick;
+                });
+                if (at + 1 == end) break;
+                From probe(state.points, state.tree.axes, pick);
+                ItemSampler<From> sampler{state, item, nth, pick, probe};
+                pick = sampler.advance(block, top, level, first, count);
+            }
+        });
 }
 
 } // namespace
 
 void farthest_points(Device &device, ns_cloud cloud, ns_picks picks, ns_result *result) {
     Report report(device, kSearchSlots);
-    ns_tree tree = build_tree(report, cloud, cloud.pos, ns_picks_repay_order(cloud.pos, picks));
+    ns_tree tree = build_tree(report, cloud, cloud.pos, cloud.pos.columns <= NS_MOST_INDEXED_AXES);
+    // Even the smallest tree needs a box for its bucket.
+    for (; tree.levels <= kBucketLevel; tree.levels++) {
+        tree.first_family[tree.levels + 1] = tree.first_family[tree.levels] + 1;
+    }
+    bound_nodes(device, tree);
     if (picks.ratio_count > 1) {
         extent_of_indices(report, device.input(cloud.batch), cloud.batch.name, picks.ratio_count);
     }
@@ -115,43 +264,24 @@ void farthest_points(Device &device, ns_cloud cloud, ns_picks picks, ns_result *
         item_count);
     report.wait();
 
-    int64_t items = report[item_count], count = tree.count;
-    Span<int64_t> starts = device.scratch<int64_t>(items);
-    Span<int64_t> pointers = device.scratch<int64_t>(items + 1);
-    list_members(device, firsts, starts);
-    auto range_of = [=] NS_DEVICE(int64_t nth) {
-        return ns_range{starts[nth], nth + 1 < items ? starts[nth + 1] : count};
-    };
+    ItemStarts items{device.scratch<int64_t>(report[item_count]), tree.count};
+    Span<int64_t> pointers = device.scratch<int64_t>(items.starts.size + 1);
+    list_members(device, firsts, items.starts);
     Span<const double> ratios =
         device.upload(std::vector<double>(picks.ratios, picks.ratios + picks.ratio_count));
     auto picks_of = [=] NS_DEVICE(int64_t nth) {
-        ns_range item = range_of(nth);
+        ns_range item = items[nth];
         int64_t which = ratios.size > 1 ? item_at(tree, item.begin) : 0;
         return ns_picks_of(picks, ratios.size ? ratios[which] : 0, item.end - item.begin);
     };
     Total total = report.total();
     fill_pointers(device, pointers, picks_of, total);
-    // The first pick is drawn as a rank among the item's ids.
-    int id_bits = ns_bit_width(static_cast<uint64_t>(count));
-    Sorted by_id = sort_by(
-        device, count, (static_cast<uint64_t>(items) << id_bits) - 1,
-        [=] NS_DEVICE(int64_t at) { return (firsts.rank(at + 1) - 1) << id_bits | tree.ids[at]; });
     report.wait();
 
     Span<int64_t> idx = device.result<int64_t>(result, report[total]);
-    int64_t slots = ns_slot_of(&tree, tree.levels, 0) + tree.levels * items;
-    Sampler sampler{tree, device.scratch<uint64_t>(count), device.scratch<Farthest>(slots), items};
-    device.for_each_warp(items, [=] NS_DEVICE(Warp warp, int64_t nth) {
-        ns_range item = range_of(nth);
-        int64_t rank = ns_first_pick(picks, item_at(tree, item.begin), item.end - item.begin);
-        int64_t pick = by_id.position(item.begin + rank);
-        for (int64_t at = pointers[nth]; at < pointers[nth + 1]; at++) {
-            if (at > pointers[nth])
-                pick = sampler.advance(warp, item, nth, pick, at == pointers[nth] + 1);
-            warp.each([&](int lane) {
-                if (lane == 0) idx[at] = tree.ids[pick];
-            });
-        }
+    Matrix pos = input_matrix(device, cloud.pos);
+    with_probe_for(tree, [&](auto probe) {
+        sample_items<decltype(probe)>(device, tree, pos, picks, items, pointers, idx);
     });
 }
 

@@ -1,92 +1,149 @@
-// The points within a reach of each query. A thread counts them for one query, and after the wait
-// for the total, chooses them with a heap.
+// The points within a reach of each query. A warp counts them for one query, and after the wait for
+// the total, chooses them.
 #include "cuda/kernels.cuh"
-#include "cuda/neighbors/tree.cuh"
+#include "cuda/neighbors/walk.cuh"
 
 namespace NS_NAMESPACE {
 namespace {
 
-// Calls visit(id) for the points in reach, but the query itself, while it gives true.
-template <typename Visit>
-NS_DEVICE void walk(const SearchIndex &index, int64_t id, int64_t limit, Visit visit) {
-    ns_query query = index.query(id);
-    ns_descent descent;
-    ns_start_descent(&index.tree, query.item, &descent);
-    for (int64_t leaf;
-         (leaf = ns_next_leaf(&index.tree, query, {limit, INT64_MAX}, &descent)) >= 0;) {
-        int64_t keys[NS_LEAF];
-        ns_measure_points(&index.tree, query.row, 1, leaf * NS_LEAF, NS_LEAF, keys);
-        uint32_t within = ns_points_within(query.item, leaf);
-        for (int i = 0; i < NS_LEAF; i++) {
-            if (!(within >> i & 1) || keys[i] > limit) continue;
-            int64_t found = index.tree.ids[leaf * NS_LEAF + i];
-            if (found != index.skipped_by(id) && !visit(found)) return;
-        }
-    }
+struct ListRules {
+    ns_reach reach;
+    int64_t limit;  // The largest key in reach.
+    int64_t loops;  // 1 where a query lists itself.
+    int64_t others; // How many other points it may list.
+};
+
+template <typename Key> struct ListRoom {
+    WaitingNodes<Key> waiting;
+    union {
+        MatchQueue<Key> by_distance;
+        MatchQueue<uint64_t> by_lot;
+    };
+};
+
+// Runs store(nth, id) for the points in reach, and stops soon after it has seen `enough`.
+template <typename From, typename Store>
+NS_DEVICE int64_t list_in_reach(Warp warp, const Walk<From> &walk, int64_t limit, int64_t enough,
+                                Store store) {
+    auto bound = Match<typename From::Key>::beyond(limit);
+    int64_t count = 0;
+    walk.run(
+        warp, [&] { return bound; },
+        [&](typename Walk<From>::Matches found) {
+            count += warp.compact([&](int lane) { return found[lane] < bound; },
+                                  [&](int lane, int nth) { store(count + nth, found[lane].id); });
+            return count < enough;
+        });
+    return count;
 }
 
-// In place, by a heap that is made where the matches are.
-NS_DEVICE void sort_by_id(Span<ns_match> row) {
-    ns_heap heap = ns_empty_heap(row.data, row.size, INT64_MAX);
-    for (int64_t i = 0; i < row.size; i++) ns_offer(&heap, {0, row[i].id});
-    ns_sort_heap(&heap);
+template <typename From>
+NS_DEVICE void choose_at_random(Warp warp, const Walk<From> &walk, MatchQueue<uint64_t> &queue,
+                                const ListRules &rules, Span<int64_t> chosen) {
+    auto bound = Match<typename From::Key>::beyond(rules.limit);
+    uint64_t stream = ns_stream(rules.reach.seed, walk.id);
+    auto draw_lots = [&](BestMatches<uint64_t> &best) {
+        walk.run(
+            warp, [&] { return bound; },
+            [&](typename Walk<From>::Matches found) {
+                PerLane<Match<uint64_t>> lots;
+                warp.each([&](int lane) {
+                    uint32_t id = found[lane].id;
+                    Match<uint64_t> lot{id, static_cast<uint64_t>(ns_lot(stream, id))};
+                    lots[lane] = found[lane] < bound ? lot : Match<uint64_t>::none();
+                });
+                best.offer(warp, lots);
+                return true;
+            });
+    };
+    take_best(warp, queue, chosen.size, Match<uint64_t>::none(), draw_lots,
+              [&](int64_t nth, Match<uint64_t> match) { chosen[nth] = match.id; });
+}
+
+template <typename From>
+void count_neighbors(Device &device, SearchIndex index, ListRules rules, Span<int32_t> counts) {
+    using Waiting = WaitingNodes<typename From::Key>;
+    device.for_each_team<Warp, Waiting>(
+        counts.size, [=] NS_DEVICE(Warp warp, Waiting &waiting, int64_t turn) {
+            Walk<From> walk(index, turn, waiting);
+            int64_t count =
+                list_in_reach(warp, walk, rules.limit, rules.others, [](int64_t, uint32_t) {});
+            warp.each([&](int lane) {
+                if (lane == 0) counts[walk.id] = static_cast<int32_t>(ns_min(count, rules.others));
+            });
+        });
+}
+
+template <typename From, bool kAtRandom>
+void choose_neighbors(Device &device, SearchIndex index, ListRules rules, Ints pointers,
+                      Span<int64_t> ids, Span<int64_t> owners) {
+    using Key = typename From::Key;
+    device.for_each_team<Warp, ListRoom<Key>>(
+        index.queries.rows, [=] NS_DEVICE(Warp warp, ListRoom<Key> &room, int64_t turn) {
+            Walk<From> walk(index, turn, room.waiting);
+            int64_t first = pointers[walk.id];
+            Span<int64_t> row = ids.sub(first, pointers[walk.id + 1] - first);
+            Span<int64_t> chosen = row.sub(rules.loops, row.size - rules.loops);
+            warp.each([&](int lane) {
+                if (lane < rules.loops) row[0] = walk.id;
+                for (int64_t i = lane; owners.exists() && i < row.size; i += kLanes) {
+                    owners[first + i] = walk.id;
+                }
+            });
+            if (chosen.size == 0) return;
+            bool is_by_id = rules.reach.choice != NS_NEAREST_FIRST;
+            if (is_by_id && chosen.size < rules.others) {
+                list_in_reach(warp, walk, rules.limit, chosen.size,
+                              [&](int64_t nth, uint32_t id) { chosen[nth] = id; });
+            } else if (kAtRandom) {
+                choose_at_random(warp, walk, room.by_lot, rules, chosen);
+            } else {
+                take_best(
+                    warp, room.by_distance, chosen.size, Match<Key>::beyond(rules.limit),
+                    [&](BestMatches<Key> &best) { walk.offer_to(warp, best); },
+                    [&](int64_t nth, Match<Key> match) { chosen[nth] = match.id; });
+            }
+            if (is_by_id) sort_in_team(warp, row);
+        });
 }
 
 } // namespace
 
 void neighbor_lists(Device &device, ns_search search, ns_reach reach, ns_lists out) {
     Report report(device, kSearchSlots);
-    SearchIndex index = build_index(report, search);
+    SearchIndex index = build_index(report, search, true);
     int64_t queries = index.queries.rows, limit = ns_limit_of_reach(index.tree.is_double, reach);
-    int64_t loops = reach.loops && reach.k_max > 0 && limit >= 0, others = reach.k_max - loops;
+    int64_t loops = reach.loops && reach.k_max > 0 && limit >= 0;
+    ListRules rules{reach, limit, loops, limit >= 0 ? reach.k_max - loops : 0};
 
-    Span<int32_t> counts = device.scratch<int32_t>(queries);
-    device.for_each(queries, [=] NS_DEVICE(int64_t turn) {
-        int64_t id = index.id_at(turn), count = 0;
-        if (reach.choice == NS_NEAREST_FIRST) {
-            ns_range item = index.query(id).item;
-            count = ns_min(item.end - item.begin - index.asks_itself, others);
-        } else if (others > 0) {
-            walk(index, id, limit, [&](int64_t) { return ++count < others; });
-        }
-        counts[id] = static_cast<int32_t>(count + loops);
-    });
+    Span<int32_t> counts;
+    if (reach.choice != NS_NEAREST_FIRST && rules.others > 0) {
+        counts = device.scratch<int32_t>(queries);
+        with_probe_for(index.tree, [&](auto probe) {
+            count_neighbors<decltype(probe)>(device, index, rules, counts);
+        });
+    }
     Span<int64_t> pointers = out.pointers ? device.result<int64_t>(out.pointers, queries + 1)
                                           : device.scratch<int64_t>(queries + 1);
     Total found = report.total();
-    fill_pointers(
-        device, pointers, [=] NS_DEVICE(int64_t id) { return int64_t{counts[id]}; }, found);
+    auto size_of = [=] NS_DEVICE(int64_t id) -> int64_t {
+        if (counts.exists()) return loops + counts[id];
+        ns_range item = index.range_of(id);
+        return loops + ns_min(item.end - item.begin - index.asks_itself, rules.others);
+    };
+    fill_pointers(device, pointers, size_of, found);
     report.wait();
 
     int64_t total = report[found];
     Span<int64_t> made = device.result<int64_t>(out.idx, total, out.pointers ? 1 : 2);
-    Span<ns_match> matches = device.scratch<ns_match>(total);
-    device.for_each(total ? queries : 0, [=] NS_DEVICE(int64_t turn) {
-        int64_t id = index.id_at(turn), size = counts[id] - loops;
-        Span<ns_match> row = matches.sub(pointers[id], counts[id]);
-        if (loops) row[0] = {0, id};
-        ns_heap heap = ns_empty_heap(row.data + loops, size, INT64_MAX);
-        if (size > 0 && reach.choice == NS_AT_RANDOM) {
-            uint64_t stream = ns_stream(reach.seed, id);
-            walk(index, id, limit, [&](int64_t other) {
-                ns_offer(&heap, {ns_lot(stream, other), other});
-                return true;
-            });
-        } else if (size > 0) {
-            heap.bound.key = limit;
-            ns_search_nearest(&index.tree, index.query(id), index.skipped_by(id), &heap);
-        }
-        if (reach.choice == NS_NEAREST_FIRST) {
-            ns_sort_heap(&heap);
-        } else {
-            sort_by_id(row);
-        }
-    });
-    bool has_owners = !out.pointers;
-    int64_t first_id = has_owners && !out.points_first ? total : 0;
-    for_each_element(device, pointers, total, [=] NS_DEVICE(Element element) {
-        made[first_id + element.at] = matches[element.at].id;
-        if (has_owners) made[total - first_id + element.at] = element.segment;
+    if (total == 0) return;
+    Span<int64_t> ids = made.sub(out.pointers || out.points_first ? 0 : total, total), owners;
+    if (!out.pointers) owners = made.sub(out.points_first ? total : 0, total);
+    with_probe_for(index.tree, [&](auto probe) {
+        using From = decltype(probe);
+        auto choose = reach.choice == NS_AT_RANDOM ? choose_neighbors<From, true>
+                                                   : choose_neighbors<From, false>;
+        choose(device, index, rules, pointers, ids, owners);
     });
 }
 

@@ -160,7 +160,7 @@ void radius_nodes(Device &device, ns_matrix given_pos, ns_ints given_seeds, ns_i
                 ns_ceil_div(pos.rows, stretch)};
 
     Span<int64_t> counts = device.scratch<int64_t>(seeds.size * balls.stretches);
-    device.for_each_warp(counts.size, [=] NS_DEVICE(Warp warp, int64_t task) {
+    device.for_each_team<Warp>(counts.size, [=] NS_DEVICE(Warp warp, Nothing, int64_t task) {
         int64_t count = 0;
         balls.search(warp, task, [&](int64_t, uint32_t inside) { count += ns_popcount(inside); });
         warp.each([&](int lane) {
@@ -180,7 +180,7 @@ void radius_nodes(Device &device, ns_matrix given_pos, ns_ints given_seeds, ns_i
 
     Span<int64_t> out = device.result<int64_t>(idx, report[kept]);
     Span<int64_t> found = report[all] == out.size ? out : device.scratch<int64_t>(report[all]);
-    device.for_each_warp(counts.size, [=] NS_DEVICE(Warp warp, int64_t task) {
+    device.for_each_team<Warp>(counts.size, [=] NS_DEVICE(Warp warp, Nothing, int64_t task) {
         if (counts[task] == 0) return;
         int64_t slot = slots[task];
         balls.search(warp, task, [&](int64_t first, uint32_t inside) {

@@ -10,6 +10,9 @@ namespace {
 
 // A longer run of equal keys is worth another round.
 constexpr int64_t kLongestRun = 4 * NS_LEAF;
+constexpr int64_t kNodesForOneBlock = 2 * Block::kSize;
+// Near queries read the same leaves, which then stay in the cache. Fewer do not repay a sort.
+constexpr int64_t kLeastOrderedQueries = 1 << 15;
 
 // Skilling's method ("Programming the Hilbert curve", 2004), for `bits` bits on each axis.
 NS_DEVICE uint64_t hilbert_key(uint32_t *steps, int64_t axes, int bits) {
@@ -159,37 +162,62 @@ ns_tree build_tree(Report &report, ns_cloud points, ns_matrix shape, bool is_spa
     Sorted order = order_cloud(report, pos, batch, points.name, shape.columns, is_spatial);
 
     ns_tree tree = ns_plan_tree(pos.rows, shape.columns, shape.type == NS_F64);
-    int64_t positions = ns_nodes_on(&tree, 0) * NS_LEAF, slots = ns_slot_of(&tree, tree.levels, 0);
-    int64_t row_bytes = tree.axes * ns_real_bytes(&tree);
+    int64_t positions = ns_nodes_on(&tree, 0) * NS_LEAF;
     tree.batch = batch.data;
     tree.ids = device.scratch<int32_t>(positions).data;
-    tree.coordinates = device.scratch<char>(positions * row_bytes).data;
-    tree.least_ids = device.scratch<int32_t>(slots).data;
-    tree.boxes = device.scratch<char>(2 * slots * row_bytes).data;
+    tree.coordinates = device.scratch<char>(positions * tree.axes * ns_real_bytes(&tree)).data;
     device.for_each(positions, [=] NS_DEVICE(int64_t position) {
         int64_t at = ns_min(position, pos.rows - 1);
         int64_t id = order.records.exists() ? order.position(at) : at;
         ns_place_point(&tree, pos.through_row(id), position, id);
     });
     device.release(order);
-    for (int level = 0; level < tree.levels; level++) {
-        device.for_each(ns_nodes_on(&tree, level + 1) * NS_FAN,
-                        [=] NS_DEVICE(int64_t node) { ns_bound_node(&tree, level, node); });
-    }
     return tree;
 }
 
-SearchIndex build_index(Report &report, ns_search search) {
+void bound_nodes(Device &device, ns_tree &tree) {
+    int64_t slots = ns_slot_of(&tree, tree.levels, 0);
+    tree.least_ids = device.scratch<int32_t>(slots).data;
+    tree.boxes = device.scratch<char>(2 * slots * tree.axes * ns_real_bytes(&tree)).data;
+    auto slots_on = [&](int level) { return ns_nodes_on(&tree, level + 1) * NS_FAN; };
+    int wide_levels = 0;
+    for (; wide_levels < tree.levels && slots_on(wide_levels) > kNodesForOneBlock; wide_levels++) {
+        Jobs<int> level{{slots_on(wide_levels), wide_levels}};
+        device.for_each(level,
+                        [=] NS_DEVICE(int on, int64_t node) { ns_bound_node(&tree, on, node); });
+    }
+    device.for_each_team<Block>(1, [=] NS_DEVICE(Block block, Nothing, int64_t) {
+        for (int level = wide_levels; level < tree.levels; level++) {
+            block.each([&](int rank) {
+                int64_t count = ns_nodes_on(&tree, level + 1) * NS_FAN;
+                for (int64_t node = rank; node < count; node += Block::kSize) {
+                    ns_bound_node(&tree, level, node);
+                }
+            });
+            block.meet();
+        }
+    });
+}
+
+SearchIndex build_index(Report &report, ns_search search, bool wants_order) {
+    Device &device = report.device;
     ns_cloud queries = ns_queries_of(search);
-    bool is_spatial = ns_repays_order(search);
-    SearchIndex index{build_tree(report, search.points, queries.pos, is_spatial),
-                      input_matrix(report.device, queries.pos),
-                      report.device.input(queries.batch),
-                      {},
-                      ns_asks_itself(search)};
-    if (!index.asks_itself) {
-        index.order = order_cloud(report, index.queries, index.query_batch, queries.name,
-                                  queries.pos.columns, is_spatial);
+    bool is_spatial = wants_order && queries.pos.columns <= NS_MOST_INDEXED_AXES;
+    ns_tree tree = build_tree(report, search.points, queries.pos, is_spatial);
+    if (is_spatial) bound_nodes(device, tree);
+    SearchIndex index{tree,      input_matrix(device, queries.pos), {}, {}, ns_asks_itself(search),
+                      is_spatial};
+    Ints batch = device.input(queries.batch);
+    if (tree.batch) {
+        Span<ns_range> ranges = index.ranges = device.scratch<ns_range>(queries.pos.rows);
+        device.for_each(ranges.size, [=] NS_DEVICE(int64_t id) {
+            ranges[id] = ns_range_of_item(&tree, batch.exists() ? batch[id] : 0);
+        });
+    }
+    if (is_spatial && queries.pos.rows >= kLeastOrderedQueries && !index.asks_itself) {
+        index.order = order_cloud(report, index.queries, batch, queries.name, tree.axes, true);
+    } else if (!index.asks_itself) {
+        check_coordinates(report, index.queries, queries.name);
     }
     report.settle();
     return index;

@@ -1,4 +1,4 @@
-// The tree of a search, and its queries in an order that keeps near ones in one warp.
+// The tree of a search, and its queries in an order that keeps near ones in one block.
 #pragma once
 
 #include "common/search.h"
@@ -16,22 +16,23 @@ ns_tree build_tree(Report &report, ns_cloud points, ns_matrix shape, bool is_spa
 struct SearchIndex {
     ns_tree tree;
     Matrix queries;
-    Ints query_batch;
+    Span<ns_range> ranges; // Of each query's batch item. Absent without a batch.
     Sorted order;
     bool asks_itself;
+    bool is_spatial; // Otherwise the tree has no boxes, and a search reads all of an item.
 
     NS_DEVICE int64_t id_at(int64_t turn) const {
         return asks_itself ? tree.ids[turn] : order.records.exists() ? order.position(turn) : turn;
     }
-    NS_DEVICE int64_t skipped_by(int64_t id) const { return asks_itself ? id : -1; }
-    NS_DEVICE ns_query query(int64_t id) const {
-        int64_t bytes = tree.axes * ns_real_bytes(&tree);
-        return {queries.bytes.sub(id * bytes, bytes).data,
-                ns_range_of_item(&tree, query_batch.exists() ? query_batch[id] : 0)};
+    NS_DEVICE ns_range range_of(int64_t id) const {
+        return ranges.exists() ? ranges[id] : ns_range{0, tree.count};
     }
 };
 
-// Its input has been checked when it returns.
-SearchIndex build_index(Report &report, ns_search search);
+// Its input has been checked when it returns. Points in too many dimensions are never ordered.
+SearchIndex build_index(Report &report, ns_search search, bool wants_order);
+
+// A tree without boxes gets them here.
+void bound_nodes(Device &device, ns_tree &tree);
 
 } // namespace NS_NAMESPACE

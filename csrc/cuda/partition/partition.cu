@@ -1,67 +1,16 @@
 // The partition of a graph into segments. common/partition.h has the method. A graph is a list of
-// distinct edges; contracting it is a sort, and each choice is an atomic minimum over the edges.
+// links with gaps in it. Contracting it fills a hash table, and each choice is an atomic minimum.
 #include <utility>
 
 #include "common/partition.h"
 #include "cuda/kernels.cuh"
+#include "cuda/partition/link_table.cuh"
 #include "cuda/primitives/rank_bitmap.cuh"
 
 namespace NS_NAMESPACE {
 namespace {
 
-struct Link {
-    int32_t from, to;
-    int64_t weight;
-};
-
-using Links = Span<Link>;
 using Labels = Span<int32_t>;
-
-// The distinct pairs among link_of(0), link_of(1) and so on, with their weights added up. A link
-// whose `from` is negative is left out. It waits once.
-template <typename LinkOf>
-Links add_up(Device &device, int64_t count, int64_t ends, LinkOf link_of) {
-    int bits = ns_bit_width(static_cast<uint64_t>(ends));
-    uint64_t none = static_cast<uint64_t>(ends) << bits;
-    Sorted sorted = sort_by(device, count, none, [=] NS_DEVICE(int64_t i) {
-        Link link = link_of(i);
-        return link.from < 0 ? none : static_cast<uint64_t>(link.from) << bits | link.to;
-    });
-    Report report(device);
-    Total distinct = report.total();
-    Set firsts = set_where(
-        device, count,
-        [=] NS_DEVICE(int64_t at) {
-            return sorted.key(at) != none && (at == 0 || sorted.key(at) != sorted.key(at - 1));
-        },
-        distinct);
-    report.wait();
-    Links links = device.scratch<Link>(report[distinct]);
-    device.clear(links);
-    device.for_each(count, [=] NS_DEVICE(int64_t at) {
-        if (sorted.key(at) == none) return;
-        Link link = link_of(sorted.position(at)), &sum = links[firsts.rank(at + 1) - 1];
-        if (firsts.has(at)) {
-            sum.from = link.from;
-            sum.to = link.to;
-        }
-        atomic(sum.weight).fetch_add(link.weight, kRelaxed);
-    });
-    release(device, firsts);
-    device.release(sorted);
-    return links;
-}
-
-NS_DEVICE Link undirected(int64_t a, int64_t b, int64_t weight) {
-    return {static_cast<int32_t>(a == b ? -1 : ns_min(a, b)), static_cast<int32_t>(ns_max(a, b)),
-            weight};
-}
-
-Links contract(Device &device, Links links, Labels labels, int64_t count) {
-    return add_up(device, links.size, count, [=] NS_DEVICE(int64_t i) {
-        return undirected(labels[links[i].from], labels[links[i].to], links[i].weight);
-    });
-}
 
 struct SumTable {
     int64_t count, columns;
@@ -74,10 +23,11 @@ struct SumTable {
     NS_DEVICE float *summary_of(int64_t i) const {
         return summaries.sub(i * ns_summary_width(columns), ns_summary_width(columns)).data;
     }
+    NS_DEVICE void summarise(int64_t i) const { ns_summarise(columns, sums_of(i), summary_of(i)); }
 };
 
 SumTable make_table(Device &device, int64_t count, int64_t columns) {
-    return {count, columns, device.scratch<int64_t>(count * (columns + 1)),
+    return {count, columns, device.zeros<int64_t>(count * (columns + 1)),
             device.scratch<float>(count * ns_summary_width(columns))};
 }
 
@@ -86,129 +36,196 @@ void release(Device &device, SumTable table) {
     device.release(table.summaries);
 }
 
-SumTable sum_up(Device &device, SumTable parts, Labels labels, int64_t count) {
+// Adds up the parts' sums by label_of(part). The summaries are left to the caller's next loop.
+template <typename LabelOf>
+SumTable sum_up(Device &device, SumTable parts, int64_t count, LabelOf label_of) {
     SumTable table = make_table(device, count, parts.columns);
     int64_t width = parts.columns + 1;
-    device.clear(table.sums);
     device.accumulate<Join::kSum>(parts.sums.size, table.sums.as<uint64_t>(),
                                   [=] NS_DEVICE(const Totals<Join::kSum> &totals, int64_t i) {
-                                      totals.join(labels[i / width] * width + i % width,
+                                      totals.join(label_of(i / width) * width + i % width,
                                                   static_cast<uint64_t>(parts.sums[i]));
                                   });
-    device.for_each(count, [=] NS_DEVICE(int64_t i) {
-        ns_summarise(table.columns, table.sums_of(i), table.summary_of(i));
-    });
     return table;
 }
-
-// Numbers the groups by their lowest members, and counts them. The report's wait comes with it.
-int64_t renumber(Report &report, Labels labels) {
-    Device &device = report.device;
-    Labels lowest = device.scratch<int32_t>(labels.size);
-    device.for_each(labels.size, [=] NS_DEVICE(int64_t i) { lowest[i] = INT32_MAX; });
-    device.for_each(labels.size, [=] NS_DEVICE(int64_t i) {
-        atomic(lowest[labels[i]]).fetch_min(static_cast<int32_t>(i), kRelaxed);
-    });
-    Total groups = report.total();
-    Set firsts = set_where(
-        device, labels.size, [=] NS_DEVICE(int64_t i) { return lowest[labels[i]] == i; }, groups);
-    device.for_each(labels.size, [=] NS_DEVICE(int64_t i) {
-        labels[i] = static_cast<int32_t>(firsts.rank(lowest[labels[i]]));
-    });
-    report.wait();
-    release(device, firsts);
-    device.release(lowest);
-    return report[groups];
-}
-
-struct Solver {
-    ns_energy energy;
-    Links links;
-    SumTable nodes;
-    Labels labels;
-    int64_t count;
-};
 
 NS_DEVICE void lower_to(uint64_t &least, uint64_t key) {
     if (atomic(least).load(kRelaxed) > key) atomic(least).fetch_min(key, kRelaxed);
 }
 
-// Gives each segment's root, and whether any wants to join another.
-void find_roots(Device &device, ns_energy energy, Links links, SumTable segments, int64_t round,
-                Labels roots, Span<uint64_t> is_wanted) {
-    Span<uint64_t> keys = device.scratch<uint64_t>(segments.count);
-    Labels picks = device.scratch<int32_t>(segments.count);
-    device.for_each(segments.count, [=] NS_DEVICE(int64_t a) {
-        keys[a] = UINT64_MAX;
-        picks[a] = static_cast<int32_t>(a);
-    });
-    for (bool is_settled : {false, true}) {
-        device.for_each(links.size, [=] NS_DEVICE(int64_t i) {
-            Link link = links[i];
-            uint64_t key =
-                ns_merge_key(&energy, segments.summaries.data, link.from, link.to, link.weight);
-            if (!is_settled) lower_to(keys[link.from], key);
-            if (!is_settled) lower_to(keys[link.to], key);
-            if (is_settled && keys[link.from] == key) picks[link.from] = link.to;
-            if (is_settled && keys[link.to] == key) picks[link.to] = link.from;
-        });
+// Numbers groups by their lowest members. Each member is put under its group's root first.
+struct GroupNumbers {
+    Labels roots;
+    Span<uint32_t> lowest; // For each root, the complement of its lowest member.
+    Set firsts;
+
+    NS_DEVICE void put(int64_t member, int64_t root) const {
+        roots[member] = static_cast<int32_t>(root);
+        auto least = atomic(lowest[root]);
+        uint32_t own = ~static_cast<uint32_t>(member);
+        if (least.load(kRelaxed) < own) least.fetch_max(own, kRelaxed);
     }
-    ns_picks_made made{segments.sums.data, keys.data, picks.data, round};
-    device.for_each(segments.count, [=] NS_DEVICE(int64_t a) {
-        roots[a] = static_cast<int32_t>(ns_root_of(&energy, made, a));
-        if (ns_wants_to_join(&energy, made, a)) raise_to(is_wanted[0], 1);
+    NS_DEVICE int64_t first_with(int64_t member) const { return ~lowest[roots[member]]; }
+    NS_DEVICE int32_t operator()(int64_t member) const {
+        return static_cast<int32_t>(firsts.rank(first_with(member)));
+    }
+};
+
+GroupNumbers start_numbering(Device &device, int64_t members) {
+    return {device.scratch<int32_t>(members), device.zeros<uint32_t>(members), {}};
+}
+
+// Gives the count of groups. The report's wait comes with it.
+int64_t finish_numbering(Report &report, GroupNumbers &numbering) {
+    Total groups = report.total();
+    numbering.firsts = set_where(
+        report.device, numbering.roots.size,
+        [=] NS_DEVICE(int64_t member) { return numbering.first_with(member) == member; }, groups);
+    report.wait();
+    return report[groups];
+}
+
+void release(Device &device, GroupNumbers numbering) {
+    device.release(numbering.roots);
+    device.release(numbering.lowest);
+    release(device, numbering.firsts);
+}
+
+struct Solver {
+    ns_energy energy;
+    Links links; // The edges as they were given, with their repeats.
+    SumTable nodes;
+    Labels labels;
+    int64_t count;
+};
+
+// What one round of merging works on.
+struct SegmentGraph {
+    Links links;
+    SumTable segments;
+    Span<uint64_t> keys; // The least of each segment's links.
+};
+
+void release(Device &device, SegmentGraph graph) {
+    device.release(graph.links);
+    release(device, graph.segments);
+    device.release(graph.keys);
+}
+
+struct GivenLabels {
+    Labels labels;
+
+    NS_DEVICE int32_t operator()(int64_t i) const { return labels[i]; }
+};
+
+// The graph of the `count` groups that label_of puts the parts in. At most `used` of the links
+// exist. The nodes' `labels`, if given, go from parts to groups.
+template <typename LabelOf>
+SegmentGraph contract(Device &device, Links links, int64_t used, SumTable parts, int64_t count,
+                      LabelOf label_of, Labels labels) {
+    SumTable segments = sum_up(device, parts, count, label_of);
+    LinkTable table(device, ns_min(used, count * count / 2), count);
+    Span<uint64_t> keys = device.scratch<uint64_t>(count);
+    device.for_each(ns_max(ns_max(links.size, labels.size), count), [=] NS_DEVICE(int64_t i) {
+        if (i < labels.size) labels[i] = label_of(labels[i]);
+        if (i < count) {
+            segments.summarise(i);
+            keys[i] = UINT64_MAX;
+        }
+        if (Link link = i < links.size ? links[i] : Link{}; link.exists()) {
+            table.add(Link::undirected(label_of(link.from()), label_of(link.to()), link.weight));
+        }
     });
-    device.release(keys);
-    device.release(picks);
+    return {table.slots, segments, keys};
+}
+
+// Counts the links into `used` as well.
+void pick_neighbors(Device &device, ns_energy energy, SegmentGraph graph, Span<uint64_t> used) {
+    device.accumulate<Join::kSum>(
+        graph.links.size, used, [=] NS_DEVICE(const Totals<Join::kSum> &totals, int64_t i) {
+            Link link = graph.links[i];
+            if (!link.exists()) return;
+            uint64_t key = ns_merge_key(&energy, graph.segments.summaries.data, link.from(),
+                                        link.to(), link.weight);
+            lower_to(graph.keys[link.from()], key);
+            lower_to(graph.keys[link.to()], key);
+            totals.join(0, 1);
+        });
 }
 
 int64_t merge(Device &device, Solver state) {
-    Labels labels = state.labels;
-    Links links = contract(device, state.links, labels, state.count);
-    SumTable segments = sum_up(device, state.nodes, labels, state.count);
-    Labels room = device.scratch<int32_t>(state.count);
+    SegmentGraph graph = contract(device, state.links, state.links.size, state.nodes, state.count,
+                                  GivenLabels{state.labels}, {});
+    ns_energy energy = state.energy;
     for (int64_t round = 0;; round++) {
         Report report(device);
-        Span<uint64_t> is_wanted = report.slots(1);
-        Labels roots = room.sub(0, segments.count);
-        find_roots(device, state.energy, links, segments, round, roots, is_wanted);
-        int64_t count = renumber(report, roots);
-        if (!report[is_wanted]) break;
-        device.for_each(labels.size, [=] NS_DEVICE(int64_t i) { labels[i] = roots[labels[i]]; });
-        device.release(std::exchange(links, contract(device, links, roots, count)));
-        release(device, std::exchange(segments, sum_up(device, segments, roots, count)));
+        Span<uint64_t> used = report.slots(1), is_wanted = report.slots(1);
+        pick_neighbors(device, energy, graph, used);
+        GroupNumbers groups = start_numbering(device, graph.segments.count);
+        ns_picks_made made{graph.segments.sums.data, graph.keys.data, nullptr, round};
+        device.for_each(graph.segments.count, [=] NS_DEVICE(int64_t a) {
+            groups.put(a, ns_root_of(&energy, made, a));
+            if (ns_wants_to_join(&energy, made, a)) raise_to(is_wanted[0], 1);
+        });
+        int64_t count = finish_numbering(report, groups);
+        SegmentGraph next{};
+        if (report[is_wanted]) {
+            next = contract(device, graph.links, report[used], graph.segments, count, groups,
+                            state.labels);
+        }
+        release(device, groups);
+        release(device, std::exchange(graph, next));
+        if (!report[is_wanted]) return count;
     }
-    device.release(room);
-    device.release(links);
-    release(device, segments);
-    return segments.count;
 }
 
 void move_borders(Device &device, Solver state) {
     Labels labels = state.labels;
     Links links = state.links;
-    SumTable segments = sum_up(device, state.nodes, labels, state.count);
-    // From each node to each segment that it touches.
-    Links ties = add_up(device, 2 * links.size, labels.size, [=] NS_DEVICE(int64_t i) {
-        Link link = links[i / 2];
-        return Link{i % 2 ? link.to : link.from, labels[i % 2 ? link.from : link.to], link.weight};
-    });
+    SumTable segments = sum_up(device, state.nodes, state.count, GivenLabels{labels});
+    // Most edges stay inside a segment, so their weights get a plain array.
+    Span<int64_t> inside = device.zeros<int64_t>(labels.size);
+    Report report(device);
+    Span<uint64_t> cut = report.slots(1);
+    device.accumulate<Join::kSum>(links.size, cut,
+                                  [=] NS_DEVICE(const Totals<Join::kSum> &totals, int64_t i) {
+                                      Link link = links[i];
+                                      if (!link.exists()) return;
+                                      if (labels[link.from()] != labels[link.to()])
+                                          return totals.join(0, 1);
+                                      atomic(inside[link.from()]).fetch_add(link.weight, kRelaxed);
+                                      atomic(inside[link.to()]).fetch_add(link.weight, kRelaxed);
+                                  });
+    report.wait();
+
+    // From each node to each other segment that it touches.
+    LinkTable ties(device, 2 * report[cut], labels.size);
     Span<uint64_t> keys = device.scratch<uint64_t>(labels.size);
-    auto key_of = [=] NS_DEVICE(Link tie) {
-        return ns_move_key(&state.energy, state.nodes.summary_of(tie.from),
-                           segments.summary_of(tie.to), tie.to, tie.to == labels[tie.from],
-                           tie.weight);
-    };
-    device.for_each(labels.size, [=] NS_DEVICE(int64_t node) {
-        keys[node] = key_of(Link{static_cast<int32_t>(node), labels[node], 0});
+    device.for_each(ns_max(links.size, labels.size), [=] NS_DEVICE(int64_t i) {
+        if (i < segments.count) segments.summarise(i);
+        if (i < labels.size) keys[i] = UINT64_MAX;
+        Link link = i < links.size ? links[i] : Link{};
+        if (!link.exists() || labels[link.from()] == labels[link.to()]) return;
+        ties.add(Link::directed(link.from(), labels[link.to()], link.weight));
+        ties.add(Link::directed(link.to(), labels[link.from()], link.weight));
     });
-    device.for_each(ties.size,
-                    [=] NS_DEVICE(int64_t i) { lower_to(keys[ties[i].from], key_of(ties[i])); });
+    auto key_of = [=] NS_DEVICE(int64_t node, int64_t segment, bool is_own, int64_t weight) {
+        return ns_move_key(&state.energy, state.nodes.summary_of(node),
+                           segments.summary_of(segment), segment, is_own, weight);
+    };
+    device.for_each(ties.slots.size, [=] NS_DEVICE(int64_t i) {
+        Link tie = ties.slots[i];
+        if (!tie.exists()) return;
+        lower_to(keys[tie.from()], key_of(tie.from(), tie.to(), false, tie.weight));
+    });
     device.for_each(labels.size, [=] NS_DEVICE(int64_t node) {
+        if (keys[node] == UINT64_MAX) return;
+        if (key_of(node, labels[node], true, inside[node]) < keys[node]) return;
         labels[node] = static_cast<int32_t>(ns_segment_of_move(keys[node], labels[node]));
     });
     device.release(keys);
-    device.release(ties);
+    device.release(ties.slots);
+    device.release(inside);
     release(device, segments);
 }
 
@@ -227,23 +244,30 @@ int64_t split_into_parts(Device &device, Links links, Labels labels) {
     device.for_each(labels.size,
                     [=] NS_DEVICE(int64_t i) { parents[i] = static_cast<int32_t>(i); });
     device.for_each(links.size, [=] NS_DEVICE(int64_t i) {
-        int32_t a = links[i].from, b = links[i].to;
-        if (labels[a] != labels[b]) return;
+        int32_t a = links[i].from(), b = links[i].to();
+        if (!links[i].exists() || labels[a] != labels[b]) return;
         while ((a = find_root(parents, a)) != (b = find_root(parents, b))) {
             int32_t high = a > b ? a : b;
             if (atomic(parents[high]).compare_exchange_strong(high, a < b ? a : b, kRelaxed))
                 return;
         }
     });
-    device.for_each(labels.size, [=] NS_DEVICE(int64_t i) {
-        labels[i] = find_root(parents, static_cast<int32_t>(i));
-    });
-    device.release(parents);
+    // A root is the lowest member of its part.
     Report report(device);
-    return renumber(report, labels);
+    Total parts = report.total();
+    Set roots =
+        set_where(device, labels.size, [=] NS_DEVICE(int64_t i) { return parents[i] == i; }, parts);
+    device.for_each(labels.size, [=] NS_DEVICE(int64_t i) {
+        labels[i] = static_cast<int32_t>(roots.rank(find_root(parents, static_cast<int32_t>(i))));
+    });
+    report.wait();
+    release(device, roots);
+    device.release(parents);
+    return report[parts];
 }
 
-// The largest magnitude, with a fault at a value that is no weight, or for features not finite.
+// Column 0 has the magnitudes, and column 1 those that are not 0. There is a fault at a value that
+// is no weight, or for features not finite.
 Extent check_values(Report &report, Matrix values, const char *name, bool are_weights) {
     Device &device = report.device;
     Fault fault = report.fault([=, &device](int64_t i) {
@@ -251,10 +275,10 @@ Extent check_values(Report &report, Matrix values, const char *name, bool are_we
         return are_weights ? ns_fail_weight(device.context, name, i, value)
                            : ns_fail_point(device.context, name, i / values.columns, value);
     });
-    return find_extent(report, values.rows * values.columns, 1, [=] NS_DEVICE(int64_t i) {
-        double value = values.real(i);
-        fault.unless(ns_is_weight(are_weights ? value : fabs(value)), i);
-        return ns_bits_of(fabs(value));
+    return find_extent(report, values.rows * values.columns, 2, [=] NS_DEVICE(int64_t i) {
+        double value = values.real(i / 2);
+        fault.unless(ns_is_weight(are_weights ? value : fabs(value)), i / 2);
+        return ns_bits_of(i % 2 && value == 0 ? INFINITY : fabs(value));
     });
 }
 
@@ -268,29 +292,38 @@ void partition(Device &device, ns_partition_inputs in, ns_result *result) {
     Matrix x = input_matrix(device, in.x), node_weight = input_matrix(device, in.node_weight);
     Matrix edge_weight = input_matrix(device, in.edge_weight);
     Ints sources = device.input(in.edges.source), targets = device.input(in.edges.target);
-    Report report(device);
+    Report report(device, 32);
     Extent features = check_values(report, x, "x", false);
     Extent node_weights = check_values(report, node_weight, "node_weight", true);
     Extent edge_weights = check_values(report, edge_weight, "edge_weight", true);
     extent_of_indices(report, sources, in.edges.source.name, x.rows);
     extent_of_indices(report, targets, in.edges.target.name, x.rows);
     report.wait();
-    auto largest = [&](ns_matrix given, Extent extent) {
-        return given.data ? ns_double_of(report.high(extent)) : 1;
+    auto range_of = [&](ns_matrix given, Extent extent) {
+        if (!given.data) return ns_weight_range{1, 1};
+        return ns_weight_range{ns_double_of(report.low(extent, 1)),
+                               ns_double_of(report.high(extent))};
     };
-    ns_energy energy =
-        ns_make_energy(in, largest(in.x, features), largest(in.node_weight, node_weights),
-                       largest(in.edge_weight, edge_weights));
+    ns_energy energy;
+    require(ns_make_energy(device.context, in, ns_double_of(report.high(features)),
+                           range_of(in.node_weight, node_weights),
+                           range_of(in.edge_weight, edge_weights), &energy));
 
-    Links links = add_up(device, sources.size, x.rows, [=] NS_DEVICE(int64_t e) {
-        return undirected(sources[e], targets[e], ns_fixed_edge(&energy, plain(edge_weight), e));
-    });
+    Span<double> origin = device.scratch<double>(x.columns);
+    device.for_each(x.rows ? x.columns : 0,
+                    [=] NS_DEVICE(int64_t c) { origin[c] = ns_origin_of(plain(x), c); });
+    Links links = device.scratch<Link>(sources.size);
     SumTable nodes = make_table(device, x.rows, x.columns);
     Labels labels = device.scratch<int32_t>(x.rows);
-    device.for_each(x.rows, [=] NS_DEVICE(int64_t node) {
-        ns_sums_of_node(&energy, plain(x), plain(node_weight), node, nodes.sums_of(node));
-        ns_summarise(x.columns, nodes.sums_of(node), nodes.summary_of(node));
-        labels[node] = static_cast<int32_t>(node);
+    device.for_each(ns_max(x.rows, links.size), [=] NS_DEVICE(int64_t i) {
+        if (i < links.size) {
+            int64_t weight = ns_fixed_edge(&energy, plain(edge_weight), i);
+            links[i] = Link::undirected(sources[i], targets[i], weight);
+        }
+        if (i >= x.rows) return;
+        ns_sums_of_node(&energy, plain(x), origin.data, plain(node_weight), i, nodes.sums_of(i));
+        nodes.summarise(i);
+        labels[i] = static_cast<int32_t>(i);
     });
     Solver state{energy, links, nodes, labels, x.rows};
     state.count = merge(device, state);

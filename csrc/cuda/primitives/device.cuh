@@ -15,11 +15,15 @@
 #define NS_BACKEND ns_cuda_backend
 #define NS_DEVICE __device__
 #define NS_ANYWHERE __host__ __device__
+#define NS_UNROLL _Pragma("unroll")
+#define NS_KEEP_LOOP _Pragma("unroll 1")
 #else
 #define NS_NAMESPACE nagsample_cuda_on_host
 #define NS_BACKEND ns_cuda_on_host_backend
 #define NS_DEVICE
 #define NS_ANYWHERE
+#define NS_UNROLL
+#define NS_KEEP_LOOP
 #endif
 
 namespace NS_NAMESPACE {
@@ -128,11 +132,33 @@ enum class Join { kSum, kMax };
 // Has join(cell, amount).
 template <Join> struct Totals;
 
-// Has ballot(test), which gives a bit for each lane that passes test(lane); each(body), which runs
-// body(lane); largest(value_of), over the lanes; and meet(), after which lanes see each other's
-// stores. All else in a warp's loop must be the same for all its lanes.
-struct Warp;
+// Threads that work on one turn of a loop together. Whatever differs between them happens in the
+// lambdas that they give to these methods, which get the thread's rank. All else in the loop must
+// be the same for the whole team, and must store nothing.
+//
+//   each(body)            runs body(rank)
+//   each_warp(body)       runs body(warp, number)
+//   meet()                afterwards the threads see each other's stores
+//   least(value_of)       of unsigned integers
+//   sum(value_of)         of ints
+//   compact(test, store)  meets, runs store(rank, nth) for the nth to pass, and counts them
+//
+// For a warp alone:
+//
+//   ballot(test)           a bit for each lane that passes
+//   of_lane(values, lane)  that lane's value
+//   swapped(values, bits)  for each lane, the value of lane ^ bits
+template <int kSize> struct Team;
 constexpr int kLanes = 32;
+using Warp = Team<kLanes>;
+using Block = Team<256>;
+
+// A variable that each thread of a team has, and reaches as values[rank].
+template <typename T, int kSize> struct PerThread;
+template <typename T> using PerLane = PerThread<T, kLanes>;
+
+// For a team that shares no memory.
+struct Nothing {};
 
 // One kernel call's view of the device. Everything is queued on PyTorch's current stream, with
 // memory from its allocator, and only `read` waits. The turns of a loop run in any order, all at
@@ -188,8 +214,10 @@ class Device {
     template <typename Body> void for_each(int64_t count, Body body);
     // Runs body(part, i) for each turn of each job.
     template <typename Part, typename Body> void for_each(const Jobs<Part> &jobs, Body body);
-    // Runs body(warp, i).
-    template <typename Body> void for_each_warp(int64_t count, Body body);
+    // Runs body(team, shared, i), for a Warp or a Block. `shared` is the team's own, and starts as
+    // junk.
+    template <typename Workers, typename Shared = Nothing, typename Body>
+    void for_each_team(int64_t count, Body body);
     // Runs body(table, i), for a table that is read at random. A small one is copied to shared
     // memory, so what the loop writes to it may or may not be seen.
     template <typename Body>
@@ -277,4 +305,5 @@ class Device {
 #include "cuda/primitives/gpu/loops.cuh"
 #include "cuda/primitives/gpu/scan.cuh"
 #include "cuda/primitives/gpu/segment_tiles.cuh"
+#include "cuda/primitives/gpu/teams.cuh"
 #endif

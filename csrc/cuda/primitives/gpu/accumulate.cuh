@@ -9,10 +9,26 @@ namespace gpu {
 
 constexpr int64_t kCacheLines = 1024, kAccumulateTile = 4 * kThreads;
 
+__device__ inline cuda::atomic_ref<uint64_t, cuda::thread_scope_block> in_block(uint64_t &value) {
+    return cuda::atomic_ref<uint64_t, cuda::thread_scope_block>(value);
+}
+
 template <Join kJoin> __device__ void join_into(uint64_t &total, uint64_t amount) {
     if constexpr (kJoin == Join::kSum) {
         atomicAdd(as_word(total), amount);
     } else {
+        atomicMax(as_word(total), amount);
+    }
+}
+
+// In shared memory, an atomic of 64 bits is a loop that retries, and one of 32 bits is not.
+template <Join kJoin> __device__ void join_in_shared(uint64_t &total, uint64_t amount) {
+    if constexpr (kJoin == Join::kSum) {
+        auto *halves = reinterpret_cast<unsigned *>(&total);
+        auto low = static_cast<unsigned>(amount), high = static_cast<unsigned>(amount >> 32);
+        high += atomicAdd(&halves[0], low) > ~low;
+        if (high != 0) atomicAdd(&halves[1], high);
+    } else if (in_block(total).load(kRelaxed) < amount) {
         atomicMax(as_word(total), amount);
     }
 }
@@ -27,9 +43,10 @@ template <Join kJoin> struct Totals {
     __device__ void join(int64_t cell, uint64_t amount) const {
         auto line = static_cast<int>(cell & (gpu::kCacheLines - 1));
         uint64_t name = static_cast<uint64_t>(cell) + 1;
-        uint64_t owner = atomicCAS(gpu::as_word(owners[line]), 0, name);
+        uint64_t owner = gpu::in_block(owners[line]).load(kRelaxed);
+        if (owner == 0) owner = atomicCAS(gpu::as_word(owners[line]), 0, name);
         if (owner == 0 || owner == name) {
-            gpu::join_into<kJoin>(amounts[line], amount);
+            gpu::join_in_shared<kJoin>(amounts[line], amount);
         } else {
             gpu::join_into<kJoin>(cells[cell], amount);
         }

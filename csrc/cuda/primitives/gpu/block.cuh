@@ -2,10 +2,20 @@
 // The headers of this folder are parts of device.cuh.
 #pragma once
 
+// A kernel's argument that is read where it lies. Otherwise an index that is known only at run time
+// makes each thread copy all of it to its stack.
+#if __CUDA_ARCH__ >= 700
+#define NS_IN_PLACE __grid_constant__
+#else
+#define NS_IN_PLACE
+#endif
+
 namespace NS_NAMESPACE::gpu {
 
 // Of every launch.
 constexpr int kThreads = 256, kWarps = kThreads / kLanes;
+// That must fit one multiprocessor, which leaves a thread 80 registers.
+constexpr int kLeastBlocks = 3;
 constexpr unsigned kAllLanes = 0xffffffff;
 
 __device__ inline int thread_number() { return static_cast<int>(threadIdx.x); }

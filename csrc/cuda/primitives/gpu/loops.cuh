@@ -10,22 +10,6 @@
 
 namespace NS_NAMESPACE {
 
-struct Warp {
-    template <typename Test> __device__ uint32_t ballot(Test test) const {
-        return __ballot_sync(gpu::kAllLanes, test(gpu::lane_number()));
-    }
-    template <typename Body> __device__ void each(Body body) const { body(gpu::lane_number()); }
-    template <typename Value> __device__ uint64_t largest(Value value_of) const {
-        uint64_t value = value_of(gpu::lane_number());
-        for (int distance = 1; distance < kLanes; distance *= 2) {
-            uint64_t other = __shfl_xor_sync(gpu::kAllLanes, value, distance);
-            value = other > value ? other : value;
-        }
-        return value;
-    }
-    __device__ void meet() const { __syncwarp(); }
-};
-
 namespace gpu {
 
 constexpr int64_t kLoopTile = 2 * kThreads;
@@ -39,16 +23,11 @@ template <typename Body> __device__ void run_tile(int64_t tile, int64_t count, B
 }
 
 template <typename Part, typename Body>
-__global__ __launch_bounds__(kThreads) void loop_jobs(Batch<Part> batch, Body body) {
+__global__ __launch_bounds__(kThreads) void loop_jobs(NS_IN_PLACE const Batch<Part> batch,
+                                                      NS_IN_PLACE const Body body) {
     int job = batch.job_of(blockIdx.x);
     run_tile(blockIdx.x - batch.first_block[job], batch.jobs[job].count,
              [&](int64_t i) { body(batch.jobs[job].part, i); });
-}
-
-template <typename Body>
-__global__ __launch_bounds__(kThreads) void loop_warps(int64_t count, Body body) {
-    int64_t i = int64_t{blockIdx.x} * kWarps + warp_number();
-    if (i < count) body(Warp{}, i);
 }
 
 template <typename Body>
@@ -56,7 +35,10 @@ __global__ __launch_bounds__(kThreads) void loop_with_table(int64_t count,
                                                             Span<const uint32_t> table, Body body) {
     __shared__ uint32_t copy[kTableWords];
     if (table.size <= kTableWords) {
-        for (int i = thread_number(); i < table.size; i += kThreads) copy[i] = table[i];
+        // Other blocks may be setting bits in the table.
+        for (int i = thread_number(); i < table.size; i += kThreads) {
+            copy[i] = atomic(const_cast<uint32_t &>(table[i])).load(kRelaxed);
+        }
         __syncthreads();
         table.data = copy;
     }
@@ -85,10 +67,6 @@ template <typename Part, typename Body> void Device::for_each(const Jobs<Part> &
         [&](const gpu::Batch<Part> &batch) {
             launch(gpu::loop_jobs<Part, Body>, batch.blocks(), batch, body);
         });
-}
-
-template <typename Body> void Device::for_each_warp(int64_t count, Body body) {
-    launch(gpu::loop_warps<Body>, ns_ceil_div(count, gpu::kWarps), count, body);
 }
 
 template <typename Body>
