@@ -1,4 +1,5 @@
 import os
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -53,9 +54,26 @@ def pytest_collection_modifyitems(config, items):
         ]
 
 
+def _leave_a_broken_context(item, report):
+    """After a fault of the device, every later test in this process would fail too."""
+    try:
+        torch.cuda.synchronize()
+    except RuntimeError:
+        item.session.shouldfail = "a CUDA fault has broken this process; pytest-xdist would go on"
+        if "PYTEST_XDIST_WORKER" in os.environ:
+            # pytest-xdist reports the test as crashed, and starts a new worker.
+            with item.config.pluginmanager.getplugin(
+                "capturemanager"
+            ).global_and_fixture_disabled():
+                print(f"\n{item.nodeid}\n{report.longreprtext}", file=sys.stderr, flush=True)
+            os._exit(1)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
+    if report.failed and torch.cuda.is_initialized():
+        _leave_a_broken_context(item, report)
     if report.skipped and item.config.getoption("backends"):
         report.outcome, report.longrepr = "failed", f"a skip is a failure here: {report.longrepr}"
     return report

@@ -15,4 +15,4 @@ jobs:
         uses: actions/upload-artifact@v4
         with:
           name: gpu-check
-          path: build/gpu-check.txt
+          path: build/gpu-check.txt*

@@ -1,18 +1,25 @@
-"""Running a command under a time limit."""
+"""Running a command under a time limit, with its output in the run's log as it comes."""
 
 import contextlib
 import os
+import shlex
 import signal
 import subprocess
 import tempfile
+import time
+from pathlib import Path
 from typing import NamedTuple
 
 from . import ROOT
 
+# Where all output is appended, if anywhere.
+log_path: Path | None = None
+
 
 class Done(NamedTuple):
-    status: int | None  # None where time ran out.
+    status: int | None  # None where it was stopped.
     output: str
+    hung: bool = False  # It was stopped for printing nothing, and not because time ran out.
 
     def last_line(self):
         return (self.output.strip().splitlines() or [f"exit status {self.status}"])[-1]
@@ -26,12 +33,28 @@ def _stop(process):
             process.wait(5)
 
 
-def run(command, seconds, **environment):
+def _wait(process, log, seconds, patience):
+    """Gives the exit status, or None, and whether the process has hung."""
+    start = last_output = time.monotonic()
+    size = None
+    while True:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return process.wait(0.2), False
+        now, before, size = time.monotonic(), size, os.fstat(log.fileno()).st_size
+        last_output = last_output if size == before else now
+        if now - last_output > patience or now - start > seconds:
+            return None, now - last_output > patience
+
+
+def run(command, seconds, patience=float("inf"), **environment):
+    """`patience` is how many seconds the command may go without printing."""
     paths = [str(ROOT), str(ROOT / "tools"), *filter(None, [os.environ.get("PYTHONPATH")])]
     environment |= {"PYTHONPATH": os.pathsep.join(paths), "PYTHONUNBUFFERED": "1"}
     # A file, since a pipe stays open for as long as any stray grandchild lives.
-    with tempfile.TemporaryFile("w+", errors="replace") as log:
-        streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+    with log_path.open("ab+") if log_path else tempfile.TemporaryFile() as log:
+        log.write(f"\n$ {shlex.join(map(str, command))}\n".encode())
+        log.flush()
+        start, streams = log.tell(), {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
         try:
             process = subprocess.Popen(
                 command, cwd=ROOT, env=os.environ | environment, start_new_session=True, **streams
@@ -39,10 +62,8 @@ def run(command, seconds, **environment):
         except OSError as error:
             return Done(127, str(error))
         try:
-            status = process.wait(max(seconds, 0))
-        except subprocess.TimeoutExpired:
-            status = None
+            status, hung = _wait(process, log, seconds, patience)
         finally:
             _stop(process)
-        log.seek(0)
-        return Done(status, log.read())
+        log.seek(start)
+        return Done(status, log.read().decode(errors="replace"), hung)

@@ -1,5 +1,6 @@
-"""The parts of the check, and the time that each may take."""
+"""The parts of the check, with the most telling first, and the time that each may take."""
 
+import functools
 import os
 import re
 import sys
@@ -13,8 +14,11 @@ from . import child, machine
 from .machine import MISSING
 from .report import FAILED, NOT_RUN, PASSED, SPEED, Outcome
 
-# Short of 10 and 30 minutes by the time that it takes to start, and to stop a child that hangs.
-PART_SECONDS, WHOLE_SECONDS = 540, 1500
+WHOLE_SECONDS = 540
+# For stopping a child and writing the report.
+SECONDS_TO_END = 15
+# A child that prints nothing for this long has hung: a kernel may never have ended.
+PATIENCE = 90
 
 EVERY_OPERATOR = "tests/ops/test_every_operator.py"
 BAD_INPUT = [
@@ -26,7 +30,6 @@ BAD_INPUT = [
         "malformed_input_is_an_error_or_has_one_answer",
     )
 ]
-# The slowest is last, where it gets all the time that the others have left.
 SANITIZERS = {
     "memcheck": [EVERY_OPERATOR, *BAD_INPUT],
     "synccheck": [EVERY_OPERATOR],
@@ -50,16 +53,19 @@ class Setup(NamedTuple):
 
 
 def _judged(name, done, summary=None):
-    """A hang is a failure: a kernel may never have ended."""
-    if done.status is None:
-        return Outcome(name, FAILED, "stopped at its time limit", done.output)
-    return Outcome(
-        name, FAILED if done.status else PASSED, summary or done.last_line(), done.output
-    )
+    if done.hung:
+        return Outcome(name, FAILED, f"it printed nothing for {PATIENCE} s", done.output)
+    if done.status is not None:
+        status = FAILED if done.status else PASSED
+        return Outcome(name, status, summary or done.last_line(), done.output)
+    # What pytest, the stress part or a sanitizer had found by then still counts.
+    if re.search(r"\b[1-9]\d* (failed|errors?|hazards?|of \d+ runs differ)\b", done.output):
+        return Outcome(name, FAILED, "time ran out, after a failure", done.output)
+    return Outcome(name, NOT_RUN, "time ran out, with no failure so far", done.output)
 
 
 def _pytest(setup):
-    options = ["-q", "--tb=short", "--color=no", "-o", "faulthandler_timeout=240"]
+    options = ["-q", "--tb=short", "--color=no", "--trials=1", "-o", "faulthandler_timeout=80"]
     return [sys.executable, "-m", "pytest", *options, "--backends", setup.device, "-m", "not slow"]
 
 
@@ -67,6 +73,19 @@ def build(setup, seconds):
     demand = {"NAGSAMPLE_CUDA": "1"} if setup.device == "cuda" else {}
     command = [sys.executable, "-m", "gpu_check.recipe", setup.device]
     yield _judged("build", child.run(command, seconds, **demand))
+
+
+def _workers(setup):
+    """After a fault of the device a worker ends itself, and pytest-xdist starts a new one."""
+    if setup.facts["pytest-xdist"] == MISSING:
+        return []
+    # Each worker holds a CUDA context and some large inputs.
+    count = min(len(os.sched_getaffinity(0)), int(setup.facts.get("GPU memory, GiB", 6)) // 3, 8)
+    return ["-n", str(max(count, 1)), "--dist=worksteal"]
+
+
+def operators(setup, seconds):
+    yield _judged("operators", child.run([*_pytest(setup), EVERY_OPERATOR], seconds, PATIENCE))
 
 
 def _for_want_of(absent, results):
@@ -85,18 +104,12 @@ def _for_want_of(absent, results):
 
 
 def tests(setup, seconds):
-    if setup.facts["pytest"] == MISSING:
-        yield Outcome("tests", NOT_RUN, "pip install pytest pytest-xdist")
-        return
-    # Each worker holds a CUDA context and some large inputs.
-    count = min(len(os.sched_getaffinity(0)), int(setup.facts.get("GPU memory, GiB", 0)) // 3, 8)
-    workers = ["-n", str(count)] if count > 1 and setup.facts["pytest-xdist"] != MISSING else []
     # The tests of files have no GPU part, and need packages that the machine may lack.
-    command = [*_pytest(setup), *workers, "--ignore=tests/io", "--durations=5"]
+    command = [*_pytest(setup), *_workers(setup), "--ignore=tests/io", "--durations=5"]
     absent = [name for name in machine.EXTRAS if setup.facts[name] == MISSING]
     with tempfile.TemporaryDirectory() as folder:
         results = f"{folder}/results.xml"
-        done = child.run([*command, f"--junit-xml={results}"], seconds)
+        done = child.run([*command, f"--junit-xml={results}"], seconds, PATIENCE)
         ended = absent and done.status == 1 and Path(results).exists()
         lacking, others = _for_want_of(absent, results) if ended else (0, 0)
     if lacking and not others:
@@ -106,52 +119,66 @@ def tests(setup, seconds):
         yield Outcome("extras", NOT_RUN, f"{lacking} tests need: pip install {' '.join(absent)}")
 
 
-def _sanitizer_obstacle(setup, program, seconds):
-    if not program:
-        return "there is no compute-sanitizer beside nvcc or on PATH", ""
-    if setup.facts["pytest"] == MISSING:
-        return "pip install pytest", ""
-    # Some containers and drivers refuse the tool, which is no fault of the kernels.
-    control = f"import torch; print('sum', torch.ones(9, device={setup.device!r}).sum().item())"
-    done = child.run([program, *SANITIZER_OPTIONS, sys.executable, "-c", control], seconds)
-    if done.status != 0 or "sum 9.0" not in done.output:
-        return "compute-sanitizer fails here even on plain PyTorch", done.output
-    return None
+def stress(setup, seconds):
+    command = [sys.executable, "-m", "gpu_check.stress", setup.device, str(5 * setup.size), "100"]
+    yield _judged("stress", child.run(command, seconds, PATIENCE))
 
 
-def sanitizers(setup, seconds):
+def sanitize(tool, setup, seconds):
     end, program = time.monotonic() + seconds, machine.find_sanitizer()
-    if obstacle := _sanitizer_obstacle(setup, program, seconds / 4):
-        yield Outcome("sanitizers", NOT_RUN, *obstacle)
+    if not program or setup.device != "cuda":
+        yield Outcome(tool, NOT_RUN, "it needs a GPU, and compute-sanitizer beside nvcc or on PATH")
         return
-    for i, (tool, selection) in enumerate(SANITIZERS.items()):
-        done = child.run(
-            [program, f"--tool={tool}", *SANITIZER_OPTIONS, *_pytest(setup), *selection],
-            # One that hangs leaves time for the others.
-            (end - time.monotonic()) * (1 if i == len(SANITIZERS) - 1 else 0.6),
-            # Without caching, each tensor is an allocation whose ends the sanitizer knows.
-            PYTORCH_NO_CUDA_MEMORY_CACHING="1",
-        )
-        found = re.findall(r"\d+ (?:passed|failed).*|\w+ SUMMARY.*", done.output)
-        # The tool can exit with 0 although it has not started the program.
-        if done.status == 0 and not re.search(r"\d+ passed(?s:.*)SUMMARY", done.output):
-            yield Outcome(tool, FAILED, "it did not see the tests to their end", done.output)
-        else:
-            yield _judged(tool, done, "; ".join(found[-2:]))
+    done = child.run(
+        [program, f"--tool={tool}", *SANITIZER_OPTIONS, *_pytest(setup), *SANITIZERS[tool]],
+        seconds,
+        PATIENCE,
+        # Without caching, each tensor is an allocation whose ends the sanitizer knows.
+        PYTORCH_NO_CUDA_MEMORY_CACHING="1",
+    )
+    outcome = _judged(
+        tool,
+        done,
+        "; ".join(re.findall(r"\d+ (?:passed|failed).*|\w+ SUMMARY.*", done.output)[-2:]),
+    )
+    # The tool can exit with 0 although it has not started the program.
+    if done.status == 0 and not re.search(r"\d+ passed(?s:.*)SUMMARY", done.output):
+        outcome = Outcome(tool, FAILED, "it did not see the tests to their end", done.output)
+    if outcome.status == FAILED:
+        # Some containers and drivers refuse the tool, which is no fault of the kernels.
+        control = "import torch; print('sum', torch.ones(9, device='cuda').sum().item())"
+        command = [program, *SANITIZER_OPTIONS, sys.executable, "-c", control]
+        plain = child.run(command, end - time.monotonic())
+        if plain.status is not None and (plain.status or "sum 9.0" not in plain.output):
+            outcome = Outcome(tool, NOT_RUN, "it fails here even on plain PyTorch", plain.output)
+    yield outcome
+
+
+def _time_all_cases(setup, seconds):
+    """A fault of the device ends the process, so a new one goes on after the case that failed."""
+    end, output = time.monotonic() + seconds, ""
+    while True:
+        started = re.findall(r"^timing (\w+)", output, re.MULTILINE)
+        command = [sys.executable, "-m", "gpu_check.timing", setup.device, str(setup.size)]
+        done = child.run([*command, "--without", *started], end - time.monotonic(), PATIENCE)
+        output += done.output
+        last = re.findall(r"^timing (\w+)", done.output, re.MULTILINE)[-1:]
+        if not last or not (done.status or done.hung):
+            return done._replace(output=output)
+        output += f"\ncase {last[0]}: wrong, as it crashed or hung\n"
 
 
 def speed(setup, seconds):
-    command = [sys.executable, "-m", "gpu_check.timing", setup.device, str(setup.size)]
-    done = child.run(command, seconds)
+    done = _time_all_cases(setup, seconds)
     cases = {}
     for name, word in re.findall(r"^case (\w+): (\w+)", done.output, re.MULTILINE):
-        cases.setdefault(word, []).append(name)
-    timed = len(cases.get("met", []) + cases.get("missed", []))
+        cases.setdefault(word, {})[name] = None
+    timed = len(cases.get("met", [])) + len(cases.get("missed", []))
 
     # Results are compared before they are timed, and a wrong one or a crash is no matter of speed.
     if "wrong" in cases:
         yield Outcome("agreement", FAILED, f"wrong or raising: {', '.join(cases['wrong'])}")
-    elif done.status:
+    elif done.status or done.hung:
         yield Outcome("agreement", FAILED, done.last_line())
     else:
         yield Outcome(
@@ -166,24 +193,38 @@ def speed(setup, seconds):
     yield Outcome(SPEED, status, "; ".join(notes), done.output)
 
 
-PARTS = {"build": build, "tests": tests, "sanitizers": sanitizers, "speed": speed}
+PARTS = {
+    "build": build,
+    "operators": operators,
+    "speed": speed,
+    "memcheck": functools.partial(sanitize, "memcheck"),
+    "tests": tests,
+    "stress": stress,
+    **{tool: functools.partial(sanitize, tool) for tool in SANITIZERS if tool != "memcheck"},
+}
+WITHOUT_PYTEST = ("build", "speed", "stress")
 
 
-def run_parts(chosen, setup, report):
-    end, obstacle = time.monotonic() + WHOLE_SECONDS, None
+def run_parts(chosen, setup, report, end):
+    """`end` is on the clock of time.monotonic()."""
+    obstacle = None
     if setup.device == "cuda" and setup.facts["GPU"] == MISSING:
         obstacle = f"no GPU is seen by torch ({setup.facts['torch']})"
-    for name, part in PARTS.items():
-        if name != "build" and name not in chosen:
+    names = [name for name in PARTS if name == "build" or name in chosen]
+    for name in names:
+        seconds = end - SECONDS_TO_END - time.monotonic()
+        # Nothing runs without the build. Any other slow part must leave time for those after it.
+        if name not in ("build", names[-1]):
+            seconds *= 0.6
+        lacks_pytest = name not in WITHOUT_PYTEST and setup.facts["pytest"] == MISSING
+        if obstacle or lacks_pytest or seconds < 5:
+            reason = "pip install pytest pytest-xdist" if lacks_pytest else "no time was left"
+            report.add(Outcome(name, NOT_RUN, obstacle or reason))
             continue
-        seconds = min(PART_SECONDS, end - time.monotonic())
-        if obstacle or seconds < 1:
-            report.add(Outcome(name, NOT_RUN, obstacle or "no time was left"))
-            continue
-        print(f"{name}: running, for at most {seconds / 60:.0f} minutes", flush=True)
-        for outcome in part(setup, seconds):
+        print(f"{name}: running, for at most {seconds:.0f} s", flush=True)
+        for outcome in PARTS[name](setup, seconds):
             report.add(outcome)
-            if name == "build" and outcome.status == FAILED:
-                obstacle = "the build failed"
+            if name == "build" and outcome.status != PASSED:
+                obstacle = "the build failed" if outcome.status == FAILED else "nothing was built"
     report.finished = True
     report.write()

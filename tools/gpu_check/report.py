@@ -7,7 +7,7 @@ PASSED, FAILED, NOT_RUN = "passed", "FAILED", "not run"
 # Of all the lines, this alone says nothing of correctness.
 SPEED = "speed"
 # Whatever else has passed, correctness is not shown where one of these could not run.
-ESSENTIAL = ("build", "tests")
+ESSENTIAL = ("build", "operators", "tests")
 
 
 class Outcome(NamedTuple):
@@ -20,7 +20,7 @@ class Outcome(NamedTuple):
         return f"{self.name:12}{self.status:9}{self.summary}"
 
 
-def _shortened(log, keep=150):
+def _shortened(log, keep=250):
     """The first fault is often the cause of the rest, and the summary comes last."""
     lines = [line[:300] for line in log.strip().splitlines()]
     if len(lines) > 2 * keep:

@@ -1,9 +1,9 @@
-"""python -m gpu_check.timing DEVICE SIZE [NAME ...]: each benchmark's line, as soon as it is known."""
+"""Times the benchmark's cases, and prints each one's lines as soon as they are known."""
 
+import argparse
 import collections
 import re
 import statistics
-import sys
 import time
 import traceback
 
@@ -94,6 +94,7 @@ def time_case(name, device, size, threads):
 def time_cases(names, device, size):
     threads = torch.get_num_threads()
     for name in names:
+        print(f"timing {name}")
         try:
             print(f"case {name}: {time_case(name, device, size, threads)}")
         except torch.cuda.OutOfMemoryError:
@@ -105,9 +106,14 @@ def time_cases(names, device, size):
                 torch.cuda.synchronize()
 
 
-def case_names():
-    return [name for name in [*CASES, *WHOLE_CLOUDS] if "loader" not in name]
-
-
 if __name__ == "__main__":
-    time_cases(sys.argv[3:] or case_names(), sys.argv[1], int(sys.argv[2]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("device")
+    parser.add_argument("size", type=int)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--without", nargs="*", default=[])
+    options = parser.parse_args()
+    names = options.names or [name for name in [*CASES, *WHOLE_CLOUDS] if "loader" not in name]
+    time_cases(
+        [name for name in names if name not in options.without], options.device, options.size
+    )

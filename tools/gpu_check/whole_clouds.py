@@ -60,5 +60,12 @@ def whole_preprocessing(size, shape, device):
 
 WHOLE_CLOUDS = {
     case.__name__: case
-    for case in (whole_knn, whole_radius, few_queries, whole_fps, whole_partition, whole_preprocessing)
+    for case in (
+        whole_knn,
+        whole_radius,
+        few_queries,
+        whole_fps,
+        whole_partition,
+        whole_preprocessing,
+    )
 }
