@@ -3,6 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -q
 TRIALS ?= 1
+EMULATOR := tools/ptx_emulator/run
 ARM := aarch64-linux-gnu
 # Without SVE, with which NumPy's products of matrices are wrong in qemu 7.
 ARM_PYTHON := qemu-aarch64 -cpu neoverse-n1 -L /usr/$(ARM) $(CURDIR)/build/arm/bin/python
@@ -13,8 +14,8 @@ ifeq ($(shell nvidia-smi -L 2>/dev/null | grep -c '^GPU'),0)
 export NAGSAMPLE_CUDA ?= 0
 endif
 
-.PHONY: demo test test-slow test-peers test-portable test-arm lint format sanitize docs wheels \
-	bench bench-survey bench-terrain gpu-check build clean
+.PHONY: demo test test-slow test-peers test-portable test-arm test-emulator cuda-budgets lint \
+	format sanitize docs wheels bench bench-survey bench-terrain gpu-check build clean
 
 demo: build
 	$(BIN)/nagsample demo $(FILE) --picture build/demo.png --force
@@ -37,7 +38,17 @@ build/peers:
 		pytorch_scatter pytorch_geometric pytest libpdal-core
 
 test-portable: build
-	$(BIN)/python tests/portable.py
+	$(BIN)/python tools/portable.py
+
+# These two need nvcc, but no GPU.
+test-emulator: build
+	$(EMULATOR) selftest
+	$(EMULATOR) test
+	$(EMULATOR) races $(addprefix tests/ops/,test_every_operator.py test_cuda_tiles.py test_partition.py)
+
+cuda-budgets: build
+	$(EMULATOR) budgets
+	$(EMULATOR) registers
 
 # In a copy of the sources, as the build is in place.
 test-arm: build/arm/ready
@@ -65,7 +76,7 @@ format: .venv/lint
 	$(BIN)/clang-format -i $(C_FILES)
 
 sanitize: build
-	PYTHONPATH=tests $(BIN)/python -m sanitize
+	PYTHONPATH=tests:tools $(BIN)/python -m sanitize
 
 docs: build .venv/docs
 	$(BIN)/sphinx-build -q -W --keep-going -E -d build/doctrees docs build/docs

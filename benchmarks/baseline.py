@@ -1,4 +1,4 @@
-"""The work as it is done from stock PyTorch operators, on any device.
+"""Work that several baselines share, from stock PyTorch operators, on any device.
 
 A level is a dict of tensors, as `Data.to_tensors()` gives it.
 """
@@ -25,12 +25,6 @@ def grid_cluster(pos: Tensor, size: Tensor) -> Tensor:
     return cells[:, 0] + counts[0] * (cells[:, 1] + counts[1] * cells[:, 2])
 
 
-def consecutive_cluster(ids: Tensor) -> tuple[Tensor, Tensor]:
-    distinct, inverse = ids.unique(return_inverse=True)
-    positions = torch.arange(len(ids), device=ids.device)
-    return inverse, torch.empty_like(distinct).scatter_(0, inverse, positions)
-
-
 def reduce(src: Tensor, index: Tensor, how: str) -> Tensor:
     out = src.new_zeros(int(index.max()) + 1, src.shape[1])
     spread = index[:, None].expand_as(src)
@@ -41,14 +35,6 @@ def reduce(src: Tensor, index: Tensor, how: str) -> Tensor:
 
 def group_by(index: Tensor, groups: int = 0) -> tuple[Tensor, Tensor]:
     return pointers_of(index.bincount(minlength=groups)), index.argsort(stable=True)
-
-
-def histogram(labels: Tensor, index: Tensor, bins: int) -> Tensor:
-    return (index * bins + labels).bincount(minlength=(int(index.max()) + 1) * bins).view(-1, bins)
-
-
-def instance_overlaps(index: Tensor, obj: Tensor) -> Tensor:
-    return (index * (obj.max() + 1) + obj).unique(return_counts=True)[1]
 
 
 def voxelize(pos: Tensor, size: float) -> Tensor:
@@ -71,14 +57,6 @@ def ball(pos: Tensor, seed: Tensor, r: float) -> Tensor:
     return ((pos - pos[seed]).norm(dim=1) < r).nonzero()[:, 0]
 
 
-def k_hop(seeds: Tensor, hops: int, edge_index: Tensor, nodes: int) -> tuple[Tensor, Tensor]:
-    reached = torch.zeros(nodes, dtype=torch.bool, device=seeds.device)
-    reached[seeds] = True
-    for _ in range(hops):
-        reached[edge_index[0, reached[edge_index[1]]]] = True
-    return reached.nonzero()[:, 0], edge_index[:, reached[edge_index[0]] & reached[edge_index[1]]]
-
-
 def neighbor_sample(
     colptr: Tensor, row: Tensor, seeds: Tensor, fanouts: list[int], weights: Tensor | None
 ) -> Tensor:
@@ -96,13 +74,6 @@ def neighbor_sample(
         frontier = found[~torch.isin(found, known)]
         known = torch.cat([known, frontier])
     return torch.cat(picked)
-
-
-def edges_to_keep(edges: Tensor, excluded: Tensor) -> Tensor:
-    both = torch.cat([edges, excluded], dim=1)
-    source, target = (ends.unique(return_inverse=True)[1] for ends in both)
-    pairs = source * both.shape[1] + target
-    return (~torch.isin(pairs[: edges.shape[1]], pairs[edges.shape[1] :])).nonzero()[:, 0]
 
 
 def _keep(level: Level, nodes: Tensor) -> Level:

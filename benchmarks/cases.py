@@ -27,12 +27,31 @@ class Contest(NamedTuple):
     tolerance: float = 1e-4  # Relative. It is wide where the result is the size of a random sample.
 
 
-Cases = dict[str, tuple[Callable[[int, str, str], Contest], tuple[str, ...]]]
+class Budget(NamedTuple):
+    """The most that `ours` may cost a GPU on a scan of 200,000, as the PTX emulator counts it."""
+
+    launches: int
+    waits: int
+    bytes_per_element: float  # Of global memory.
+    serial: int  # The instructions of each launch's longest thread, added up.
+
+
+class Case(NamedTuple):
+    build: Callable[[int, str, str], Contest]  # From a size, a shape and a device.
+    shapes: tuple[str, ...]
+    budget: Budget | None
+
+
+Cases = dict[str, Case]
 CASES: Cases = {}
 
 
-def case(*shapes: str, into: Cases = CASES) -> Callable[[Any], Any]:
-    return lambda build: into.setdefault(build.__name__, (build, shapes or ("scan",)))[0]
+def case(*shapes: str, budget: Budget | None = None, into: Cases = CASES) -> Callable[[Any], Any]:
+    def enter(build: Callable[[int, str, str], Contest]) -> Any:
+        into[build.__name__] = Case(build, shapes or ("scan",), budget)
+        return build
+
+    return enter
 
 
 def peers(device: str, **makers: Callable[[Any], Any]) -> dict[str, Work]:
@@ -49,7 +68,7 @@ def nag_bytes(nag: ns.NAG) -> int:
     return sum(tensor.nbytes for level in nag for tensor in level.to_tensors().values())
 
 
-@case(*SHAPES)
+@case(*SHAPES, budget=Budget(launches=4, waits=1, bytes_per_element=98, serial=1300))
 def grid_cluster(n: int, shape: str, device: str) -> Contest:
     pos, size = workloads.cloud(n, shape, device).pos, torch.full((3,), VOXEL, device=device)
     others = peers(device, torch_cluster=lambda peer: peer.grid_cluster(pos, size))
@@ -58,21 +77,22 @@ def grid_cluster(n: int, shape: str, device: str) -> Contest:
     )
 
 
-@case(*SHAPES)
+@case(*SHAPES, budget=Budget(launches=11, waits=2, bytes_per_element=72, serial=1500))
 def consecutive_cluster(n: int, shape: str, device: str) -> Contest:
     ids = ns.voxel_grid(workloads.cloud(n, shape, device).pos, VOXEL)
     others = peers(
         device, torch_geometric=lambda peer: peer.nn.pool.consecutive.consecutive_cluster(ids)[0]
     )
-    return Contest(
-        lambda: ns.consecutive_cluster(ids)[0],
-        lambda: baseline.consecutive_cluster(ids)[0],
-        others,
-        18 * n,
-    )
+
+    def stock() -> tuple[Tensor, Tensor]:
+        distinct, inverse = ids.unique(return_inverse=True)
+        positions = torch.arange(len(ids), device=device)
+        return inverse, torch.empty_like(distinct).scatter_(0, inverse, positions)
+
+    return Contest(lambda: ns.consecutive_cluster(ids)[0], lambda: stock()[0], others, 18 * n)
 
 
-@case(*SHAPES)
+@case(*SHAPES, budget=Budget(launches=12, waits=1, bytes_per_element=117, serial=15_000))
 def aggregate_mean(n: int, shape: str, device: str) -> Contest:
     rgb, index = workloads.cloud(n, shape, device).rgb, voxel_ids(n, shape, device)
     others = peers(device, torch_scatter=lambda peer: peer.scatter_mean(rgb, index, 0))
@@ -86,7 +106,7 @@ def aggregate_mean(n: int, shape: str, device: str) -> Contest:
     )
 
 
-@case(*SHAPES)
+@case(*SHAPES, budget=Budget(launches=12, waits=1, bytes_per_element=117, serial=1200))
 def aggregate_max(n: int, shape: str, device: str) -> Contest:
     rgb, index = workloads.cloud(n, shape, device).rgb, voxel_ids(n, shape, device)
     others = peers(device, torch_scatter=lambda peer: peer.scatter_max(rgb, index, 0)[0])
@@ -98,13 +118,13 @@ def aggregate_max(n: int, shape: str, device: str) -> Contest:
     )
 
 
-@case(*SHAPES)
+@case(*SHAPES, budget=Budget(launches=15, waits=1, bytes_per_element=139, serial=12_000))
 def group_by(n: int, shape: str, device: str) -> Contest:
     index = voxel_ids(n, shape, device)
     return Contest(lambda: ns.group_by(index)[1], lambda: baseline.group_by(index)[1], {}, 18 * n)
 
 
-@case(*SHAPES)
+@case(*SHAPES, budget=Budget(launches=4, waits=1, bytes_per_element=188, serial=920))
 def histogram(n: int, shape: str, device: str) -> Contest:
     y, index = workloads.cloud(n, shape, device).y, voxel_ids(n, shape, device)
     others = peers(
@@ -113,29 +133,29 @@ def histogram(n: int, shape: str, device: str) -> Contest:
             torch.nn.functional.one_hot(y, CLASSES), index, 0
         ),
     )
+
+    def stock() -> Tensor:
+        cells = (int(index.max()) + 1) * CLASSES
+        return (index * CLASSES + y).bincount(minlength=cells).view(-1, CLASSES)
+
     moved = 16 * n + 8 * CLASSES * int(index.max())
-    return Contest(
-        lambda: ns.histogram(y, index, CLASSES),
-        lambda: baseline.histogram(y, index, CLASSES),
-        others,
-        moved,
-    )
+    return Contest(lambda: ns.histogram(y, index, CLASSES), stock, others, moved)
 
 
-@case(*SHAPES)
+@case(*SHAPES, budget=Budget(launches=24, waits=2, bytes_per_element=361, serial=14_000))
 def instance_overlaps(n: int, shape: str, device: str) -> Contest:
     """A room has a few objects, and an outdoor scan has more as it grows."""
     y, index = workloads.cloud(n, shape, device).y, voxel_ids(n, shape, device)
     obj, ones = y + index // 8 if shape == "outdoor" else y, torch.ones_like(y)
     return Contest(
         lambda: ns.instance_overlaps(index, obj, ones, y)[2],
-        lambda: baseline.instance_overlaps(index, obj),
+        lambda: (index * (obj.max() + 1) + obj).unique(return_counts=True)[1],
         {},
         54 * n,
     )
 
 
-@case(*SHAPES)
+@case(*SHAPES, budget=Budget(launches=28, waits=3, bytes_per_element=324, serial=18_000))
 def grid_sampling(n: int, shape: str, device: str) -> Contest:
     cloud = workloads.cloud(n, shape, device)
     data, transform, others = ns.Data(pos=cloud.pos, rgb=cloud.rgb), T.GridSampling3D(VOXEL), {}
@@ -158,7 +178,7 @@ def grid_sampling(n: int, shape: str, device: str) -> Contest:
     )
 
 
-@case(*SHAPES)
+@case(*SHAPES, budget=Budget(launches=24, waits=2, bytes_per_element=96, serial=16_000))
 def sparse_sample(n: int, shape: str, device: str) -> Contest:
     index = voxel_ids(n, shape, device) // (1 if shape == "singletons" else 12)
     return Contest(
@@ -169,7 +189,7 @@ def sparse_sample(n: int, shape: str, device: str) -> Contest:
     )
 
 
-@case()
+@case(budget=Budget(launches=12, waits=0, bytes_per_element=78, serial=2200))
 def random_subset(n: int, shape: str, device: str) -> Contest:
     return Contest(
         lambda: len(ns.random_subset(n, n // 2, device=device)),
@@ -179,7 +199,7 @@ def random_subset(n: int, shape: str, device: str) -> Contest:
     )
 
 
-@case()
+@case(budget=Budget(launches=14, waits=1, bytes_per_element=192, serial=6100))
 def weighted_sample(n: int, shape: str, device: str) -> Contest:
     weights = torch.rand(n, device=device) + 0.1
     return Contest(
@@ -190,7 +210,7 @@ def weighted_sample(n: int, shape: str, device: str) -> Contest:
     )
 
 
-@case("scan", "shuffled")
+@case("scan", "shuffled", budget=Budget(launches=14, waits=1, bytes_per_element=268, serial=18_000))
 def radius_nodes(n: int, shape: str, device: str) -> Contest:
     pos, seeds = workloads.cloud(n, shape, device).pos, torch.arange(4, device=device) * (n // 4)
     others = peers(
@@ -217,14 +237,14 @@ def selection(n: int, shape: str, device: str, pick: Callable[[Tensor], Tensor])
     )
 
 
-@case("scan", "shuffled")
+@case("scan", "shuffled", budget=Budget(launches=40, waits=4, bytes_per_element=744, serial=19_000))
 def select_most(n: int, shape: str, device: str) -> Contest:
     return selection(
         n, shape, device, lambda pos: torch.randperm(len(pos), device=device)[: len(pos) * 9 // 10]
     )
 
 
-@case("scan", "shuffled")
+@case("scan", "shuffled", budget=Budget(launches=40, waits=4, bytes_per_element=525, serial=19_000))
 def select_ball(n: int, shape: str, device: str) -> Contest:
     return selection(n, shape, device, lambda pos: ns.radius_nodes(pos, len(pos) // 2, 7.0)[0])
 
@@ -252,13 +272,21 @@ def chain(n: int, shape: str, device: str, run: Callable[[ns.NAG], ns.NAG]) -> C
     )
 
 
-@case("scan", "shuffled")
+@case(
+    "scan",
+    "shuffled",
+    budget=Budget(launches=250, waits=20, bytes_per_element=4165, serial=170_000),
+)
 def chain_stepwise(n: int, shape: str, device: str) -> Contest:
     thin, crop, drop, cap = training_chain().transforms
     return chain(n, shape, device, lambda nag: cap(drop(crop(thin(nag)))))
 
 
-@case("scan", "shuffled")
+@case(
+    "scan",
+    "shuffled",
+    budget=Budget(launches=250, waits=15, bytes_per_element=1691, serial=160_000),
+)
 def chain_composed(n: int, shape: str, device: str) -> Contest:
     return chain(n, shape, device, training_chain())
 
@@ -286,7 +314,7 @@ def loader_8_batches(n: int, shape: str, device: str) -> Contest:
     )
 
 
-@case()
+@case(budget=Budget(launches=31, waits=2, bytes_per_element=158, serial=5900))
 def k_hop(n: int, shape: str, device: str) -> Contest:
     edges, nodes = workloads.graph(n, device)
     seeds = edges[1, :4].clone()
@@ -294,15 +322,23 @@ def k_hop(n: int, shape: str, device: str) -> Contest:
         device,
         torch_geometric=lambda peer: peer.utils.k_hop_subgraph(seeds, 2, edges, num_nodes=nodes)[1],
     )
+
+    def stock() -> tuple[Tensor, Tensor]:
+        reached = torch.zeros(nodes, dtype=torch.bool, device=device)
+        reached[seeds] = True
+        for _ in range(2):
+            reached[edges[0, reached[edges[1]]]] = True
+        return reached.nonzero()[:, 0], edges[:, reached[edges[0]] & reached[edges[1]]]
+
     return Contest(
         lambda: ns.k_hop_subgraph(seeds, 2, edges, num_nodes=nodes)[1],
-        lambda: baseline.k_hop(seeds, 2, edges, nodes)[1],
+        lambda: stock()[1],
         others,
         17 * n,
     )
 
 
-@case()
+@case(budget=Budget(launches=18, waits=1, bytes_per_element=196, serial=11_000))
 def to_csc(n: int, shape: str, device: str) -> Contest:
     edges, nodes = workloads.graph(n, device)
     return Contest(
@@ -339,23 +375,27 @@ def neighbors(n: int, device: str, weighted: bool) -> Contest:
     )
 
 
-@case()
+@case(budget=Budget(launches=70, waits=4, bytes_per_element=169, serial=22_000))
 def neighbor_sample(n: int, shape: str, device: str) -> Contest:
     return neighbors(n, device, weighted=False)
 
 
-@case()
+@case(budget=Budget(launches=100, waits=10, bytes_per_element=572, serial=43_000))
 def neighbor_weighted(n: int, shape: str, device: str) -> Contest:
     return neighbors(n, device, weighted=True)
 
 
-@case()
+@case(budget=Budget(launches=16, waits=2, bytes_per_element=311, serial=2700))
 def exclude_edges(n: int, shape: str, device: str) -> Contest:
     edges = workloads.graph(n, device)[0]
     excluded, subgraph = edges[:, ::100].contiguous(), ns.SampledSubgraph(tuple(edges))
+
+    def stock() -> Tensor:
+        both = torch.cat([edges, excluded], dim=1)
+        source, target = (ends.unique(return_inverse=True)[1] for ends in both)
+        pairs, count = source * both.shape[1] + target, edges.shape[1]
+        return edges[:, (~torch.isin(pairs[:count], pairs[count:])).nonzero()[:, 0]][0]
+
     return Contest(
-        lambda: ns.exclude_edges(subgraph, tuple(excluded)).node_pairs[0],
-        lambda: edges[:, baseline.edges_to_keep(edges, excluded)][0],
-        {},
-        32 * n,
+        lambda: ns.exclude_edges(subgraph, tuple(excluded)).node_pairs[0], stock, {}, 32 * n
     )

@@ -10,7 +10,7 @@ from torch import Tensor
 import torch_nagsample as ns
 
 from . import baseline, workloads
-from .cases import Contest, case, peers
+from .cases import Budget, Contest, case, peers
 
 K, REACH = 16, 0.05
 # Stock PyTorch must measure every pair, so each size has this many points to a batch item.
@@ -32,7 +32,7 @@ def tree_of(package: Any, points: Tensor) -> Any:
     return importlib.import_module(f"{package.__name__}.{module}").KDTree(points.numpy())
 
 
-@case()
+@case(budget=Budget(launches=20, waits=2, bytes_per_element=6500, serial=96_000))
 def nearest_neighbors(n: int, shape: str, device: str) -> Contest:
     pos, batch, items = items_of(n, shape, device)
 
@@ -48,7 +48,7 @@ def nearest_neighbors(n: int, shape: str, device: str) -> Contest:
     )
 
 
-@case()
+@case(budget=Budget(launches=34, waits=5, bytes_per_element=1700, serial=110_000))
 def radius(n: int, shape: str, device: str) -> Contest:
     pos, batch, items = items_of(n, shape, device)
     arguments = pos, pos[::4].contiguous(), REACH, batch, batch[::4].contiguous(), 1000
@@ -75,7 +75,7 @@ def stock_fps(pos: Tensor, count: int) -> Tensor:
     return torch.stack(picks, 1)
 
 
-@case()
+@case(budget=Budget(launches=27, waits=4, bytes_per_element=205, serial=1_300_000))
 def fps(n: int, shape: str, device: str) -> Contest:
     pos, batch, items = items_of(n, shape, device)
     size = len(items[0])

@@ -12,7 +12,7 @@ from torch_nagsample import transforms as T
 
 from . import baseline, workloads
 from .baseline import Level
-from .cases import Contest, case, nag_bytes, training_chain
+from .cases import Budget, Contest, case, nag_bytes, training_chain
 
 LOGS = ("log_length", "log_surface", "log_volume", "log_size")
 FEATURES = ["elevation", "linearity", "planarity", "scattering", "verticality"]
@@ -59,13 +59,13 @@ def stock_contrast(rgb: Tensor) -> Tensor:
     return 0.5 * rgb + 0.5 * (rgb - low) / (high - low)
 
 
-@case()
+@case(budget=Budget(launches=1, waits=0, bytes_per_element=9, serial=310))
 def noise(n: int, shape: str, device: str) -> Contest:
     data, jitter = ns.Data(x=torch.ones(n, device=device)), T.NAGJitterKey("x", 0.01, 0.02)
     return Contest(lambda: jitter(data).x, lambda: stock_noise(data.x), {}, 8 * n, 0.05)
 
 
-@case()
+@case(budget=Budget(launches=2, waits=1, bytes_per_element=80, serial=1100))
 def three_moves(n: int, shape: str, device: str) -> Contest:
     """The moves are drawn so that they cancel, which costs what any others do."""
     nag = ns.NAG([ns.Data(pos=workloads.cloud(n, shape, device).pos)])
@@ -78,7 +78,7 @@ def three_moves(n: int, shape: str, device: str) -> Contest:
     )
 
 
-@case()
+@case(budget=Budget(launches=12, waits=3, bytes_per_element=390, serial=3800))
 def edge_features(n: int, shape: str, device: str) -> Contest:
     nag, describe = described_scene(n, device)[1:], T.OnTheFlyHorizontalEdgeFeatures()
     levels = [level.to_tensors() for level in nag]
@@ -90,14 +90,14 @@ def edge_features(n: int, shape: str, device: str) -> Contest:
     )
 
 
-@case()
+@case(budget=Budget(launches=3, waits=0, bytes_per_element=56, serial=1300))
 def auto_contrast(n: int, shape: str, device: str) -> Contest:
     data = ns.Data(rgb=workloads.cloud(n, shape, device).rgb + 1)
     stretch = T.ColorAutoContrast(1, 0.5)
     return Contest(lambda: stretch(data).rgb, lambda: stock_contrast(data.rgb), {}, 24 * n)
 
 
-@case()
+@case(budget=Budget(launches=1, waits=0, bytes_per_element=66, serial=160))
 def join_columns(n: int, shape: str, device: str) -> Contest:
     data, join = workloads.scene(n, shape, device)[0], T.AddKeysTo(FEATURES)
     return Contest(
@@ -146,7 +146,8 @@ def stock_list(levels: list[Level]) -> int:
     return len(torch.cat([x, stock_contrast(levels[0]["rgb"] / 255)], 1))
 
 
-@case()
+# PyTorch adds 3 waits, which makes 20.
+@case(budget=Budget(launches=250, waits=17, bytes_per_element=2300, serial=180_000))
 def whole_list(n: int, shape: str, device: str) -> Contest:
     nag, steps = described_scene(n, device), training_list()
     levels = [level.to_tensors() for level in nag]

@@ -17,9 +17,9 @@ BUILDS = {
 }
 
 
-def digests(library, folder, cc, cxx, launcher):
+def digests(library: Path, folder: Path, cc: str, cxx: str, launcher: list[str]) -> list[str]:
     driver = toolchain.compile_object(
-        [cc, "-std=c11", *toolchain.kernel_flags(), f"-I{CSRC}", ROOT / "tests/sanitize/driver.c"],
+        [cc, "-std=c11", *toolchain.kernel_flags(), f"-I{CSRC}", ROOT / "tools/sanitize/driver.c"],
         folder / "driver.o",
     )
     inputs = [driver, CSRC / "ops/blocks.cpp", library, f"-Wl,-rpath,{library.parent}"]
@@ -27,7 +27,7 @@ def digests(library, folder, cc, cxx, launcher):
     return toolchain.run([*launcher, folder / "driver"]).splitlines()
 
 
-def main():
+def main() -> None:
     shipped = ROOT / "torch_nagsample/_native" / kernels.LIBRARY
     expected = digests(shipped, ROOT / "build/portable/shipped", "cc", "c++", [])
     for name, (cc, cxx, launcher) in BUILDS.items():

@@ -23,7 +23,7 @@ PROPERTY_TESTS = [
 ]
 
 
-def objects(name, flags, *extra):
+def objects(name: str, flags: list[str], *extra: Path) -> list[Path]:
     command = [*CC, "-std=c11", "-O1", "-g1", *toolchain.kernel_flags(), *flags, f"-I{CSRC}"]
     sources = [*sorted(CSRC.glob("cpu/**/*.c")), *extra]
     return toolchain.compile_all(
@@ -31,7 +31,7 @@ def objects(name, flags, *extra):
     )
 
 
-def run_driver(name, flags):
+def run_driver(name: str, flags: list[str]) -> None:
     program = ROOT / f"build/{name}/driver"
     toolchain.run(
         [
@@ -53,7 +53,7 @@ def run_driver(name, flags):
     print(said.splitlines()[-1])
 
 
-def run_property_tests():
+def run_property_tests() -> None:
     folder = ROOT / "build/address"
     libraries = {
         "NAGSAMPLE_TEST_CPU_KERNELS": toolchain.link_library(
