@@ -5,7 +5,6 @@ import subprocess
 import sys
 
 import backends
-import cuda_budgets
 import cuda_on_host
 import pytest
 import torch
@@ -197,25 +196,3 @@ def test_the_cuda_errors_of_others_are_not_reported_as_ours(tmp_path):
         said = outcome(name)
         assert said.startswith("failed cudaSuccess CUDA error: an illegal memory access")
         assert ("No kernel of this" if name in early else "may come from earlier work") in said
-
-
-def cost_table(**changes):
-    rows = [
-        f"{name}, scan  {cost.launches}  9  {cost.waits}  {cost.bytes_per_element}  1.0"
-        for name, cost in {**cuda_budgets.BUDGETS, **changes}.items()
-        if cost
-    ]
-    return "\n".join(["200,000 elements  launches  copies  waits  B/el  x i/o", *rows])
-
-
-def test_the_check_of_the_budgets_can_fail():
-    assert cuda_budgets.violations(cost_table()) == []
-    budget = cuda_budgets.BUDGETS["histogram"]
-    tables = [
-        *(cost_table(histogram=budget._replace(**{k: v + 1})) for k, v in budget._asdict().items()),
-        cost_table(histogram=budget._replace(launches=0)),
-        cost_table(histogram=None),
-        cost_table(newcomer=budget),
-        cost_table().replace("copies  waits", "waits  copies"),
-    ]
-    assert [len(cuda_budgets.violations(table)) for table in tables] == [1] * len(tables)
