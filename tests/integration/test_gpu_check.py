@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from gpu_check import child, machine, parts, timing
+from gpu_check import child, machine, parts, stress, timing
 from gpu_check.child import Done
 from gpu_check.report import Report
 from inputs import ROOT
@@ -26,6 +26,8 @@ FINE = {
     "torch.ones": Done(0, "sum 9.0"),
     "--tool": Done(0, "5 passed in 1s\n========= ERROR SUMMARY: 0 errors"),
     "gpu_check.timing": Done(0, "case a: met 3x\ncase b: met 8x"),
+    "gpu_check.stress": Done(0, "0 runs differ"),
+    "test_every_operator": Done(0, "7 passed in 1s"),
 }
 
 
@@ -34,7 +36,7 @@ def check(tmp_path, monkeypatch):
     """Runs the parts on children that answer at once, by a word of their commands."""
 
     def run(answers=(), chosen=parts.PARTS, sanitizer="compute-sanitizer", **facts):
-        def answer(command, seconds, **environment):
+        def answer(command, seconds, patience=None, **environment):
             for word, done in [*dict(answers).items(), *FINE.items()]:
                 if word in " ".join(command):
                     return done(seconds) if callable(done) else done
@@ -42,7 +44,8 @@ def check(tmp_path, monkeypatch):
         monkeypatch.setattr(child, "run", answer)
         monkeypatch.setattr(machine, "find_sanitizer", lambda: sanitizer)
         report = Report(tmp_path / "report.txt")
-        parts.run_parts(chosen, parts.Setup("cuda", 9, FACTS | facts), report)
+        end = parts.time.monotonic() + parts.WHOLE_SECONDS
+        parts.run_parts(chosen, parts.Setup("cuda", 9, FACTS | facts), report, end)
         return report.exit_status(), report.path.read_text()
 
     return run
@@ -52,8 +55,8 @@ CASES = {
     "all is well": (
         {},
         0,
-        "Correctness: passed (passed: build, tests, memcheck, synccheck, initcheck, racecheck, "
-        "agreement)\nSpeed: met (2 of 2 targets met)",
+        "Correctness: passed (passed: build, operators, agreement, memcheck, tests, stress, "
+        "synccheck, initcheck, racecheck)\nSpeed: met (2 of 2 targets met)",
     ),
     "slow": (
         {"timing": Done(0, "case a: missed")},
@@ -67,15 +70,27 @@ CASES = {
     "a failing build": ({"recipe": Done(1, "old")}, 1, "tests       not run  the build failed"),
     "a failing test": ({"tests/io": Done(1, "E  differs\n1 failed")}, 1, "== tests\nE  differs"),
     "no test collected": ({"tests/io": Done(5, "")}, 1, "(failed: tests;"),
-    "a hang": ({"tests/io": Done(None, "...")}, 1, "FAILED   stopped at its time limit"),
+    "a hang": ({"tests/io": Done(None, "...", hung=True)}, 1, "FAILED   it printed nothing"),
+    "no time for the tests": ({"tests/io": Done(None, "9 passed")}, 2, "not run: tests)"),
+    "no time for a sanitizer": ({"racecheck": Done(None, "0 hazards")}, 0, "not run: racecheck)"),
+    "a failure, then no time": ({"tests/io": Done(None, "10 failed")}, 1, "(failed: tests;"),
+    "other bits under stress": ({"stress": Done(1, "3 runs differ")}, 1, "(failed: stress;"),
     "a race": (
         {"racecheck": Done(1, "5 passed\n========= RACECHECK SUMMARY: 2 hazards")},
         1,
         "racecheck   FAILED   5 passed; RACECHECK SUMMARY: 2 hazards",
     ),
-    "a sanitizer that starts nothing": ({"ones": Done(0, "")}, 0, "not run: sanitizers"),
+    "a sanitizer that starts nothing": (
+        {"ones": Done(0, ""), "--tool": Done(0, "")},
+        0,
+        "not run: memcheck",
+    ),
     "a sanitizer that loses the tests": ({"memcheck": Done(0, "")}, 1, "(failed: memcheck;"),
-    "a refused sanitizer": ({"ones": Done(1, "Device not supported")}, 0, "Device not supported"),
+    "a refused sanitizer": (
+        {"ones": Done(1, "Device not supported"), "--tool": Done(1, "")},
+        0,
+        "Device not supported",
+    ),
 }
 
 
@@ -88,7 +103,7 @@ def test_only_correctness_decides_the_exit_status(check, case):
 
 def test_a_missing_sanitizer_is_a_line_and_the_rest_runs(check):
     status, text = check(sanitizer=None)
-    assert status == 0 and "not run: sanitizers)\nSpeed: met" in text
+    assert status == 0 and "initcheck, racecheck)\nSpeed: met" in text
 
 
 @pytest.mark.parametrize("lacking", ["GPU", "pytest"])
@@ -110,7 +125,9 @@ def test_a_missing_extra_excuses_only_the_tests_that_need_it(
     )
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setattr(parts, "_pytest", lambda _: [sys.executable, "-m", "pytest", "-q", file])
-    tests, *extras = parts.tests(parts.Setup("cuda", 9, FACTS | {"h5py": h5py}), 60)
+    tests, *extras = parts.tests(
+        parts.Setup("cuda", 9, FACTS | {"h5py": h5py, "pytest-xdist": machine.MISSING}), 60
+    )
     assert tests.status == ["passed", "FAILED"][expected] and (
         expected or "1 passed" in tests.summary
     )
@@ -126,17 +143,49 @@ def test_a_run_that_is_stopped_leaves_what_it_has_found(check, tmp_path):
     with pytest.raises(SystemExit):
         check({"memcheck": sys.exit})
     text = (tmp_path / "report.txt").read_text()
-    assert "not shown (passed: build, tests; the run did not finish)" in text
+    assert "not shown (passed: build, operators, agreement; the run did not finish)" in text
 
 
 def test_the_limits_hold_where_every_child_takes_all_its_time(check, monkeypatch):
     spent = []
     monkeypatch.setattr(parts, "time", type("Clock", (), {"monotonic": lambda: sum(spent)}))
-    check({"": lambda seconds: spent.append(seconds) or Done(0, "sum 9.0")}, chosen=["sanitizers"])
-    assert len(spent) == 6 and spent[0] < 600 and sum(spent[1:]) < 600 and min(spent) > 10
-    spent.clear()
-    _, text = check({"": lambda seconds: spent.append(seconds) or Done(0, "sum 9.0")})
-    assert sum(spent) < 1800 and "Speed: not run (no time was left)" in text
+
+    def take_all(seconds):
+        spent.append(seconds)
+        return Done(None, "")
+
+    status, text = check({"recipe": Done(0, "built"), "": take_all})
+    assert status == 2 and "no time was left" in text and "FAILED" not in text
+    assert len(spent) > 3 and sum(spent) <= parts.WHOLE_SECONDS - parts.SECONDS_TO_END
+
+
+def test_timing_goes_on_in_a_new_process_after_a_crash(check):
+    status, text = check(
+        {
+            "--without a b": Done(0, "timing c\ncase c: met 1x"),
+            "timing": Done(-11, "timing a\ncase a: met 1x\ntiming b\n"),
+        }
+    )
+    assert status == 1 and "wrong or raising: b" in text and "2 of 2 targets met" in text
+
+
+def test_a_silent_child_has_hung_and_a_slow_one_has_not(tmp_path, monkeypatch):
+    monkeypatch.setattr(child, "log_path", tmp_path / "log")
+    assert child.run(["sh", "-c", "echo first; sleep 60"], 50, patience=1) == (
+        None,
+        "first\n",
+        True,
+    )
+    assert child.run(["sh", "-c", "echo second; sleep 60"], 1) == (None, "second\n", False)
+    assert [line for line in child.log_path.read_text().split("\n") if line.isalpha()] == [
+        "first",
+        "second",
+    ]
+
+
+def test_the_stress_part_counts_runs_with_other_bits():
+    assert stress.differing_runs(torch.rand_like, [torch.ones(9)], "cpu", 3) == 3
+    assert not stress.main("cpu", 4000, 2)
 
 
 def test_the_report_is_short_and_hides_the_home_folder(check):
@@ -171,14 +220,16 @@ def test_the_verdicts_read_what_the_timing_prints(check, monkeypatch, capsys):
         raise torch.cuda.OutOfMemoryError
 
     one = torch.ones(1)
-    theirs = {"fast": lambda: one, "slow": lambda: one, "bad": lambda: -one, "big": oversized}
+    theirs = {"fast": lambda: one, "slow": lambda: one, "bad": lambda: -one, "big": lambda: one}
+    theirs["alone"] = oversized
     for name, work in theirs.items():
-        contest = cases.Contest(lambda: one, work, {}, 8)
+        contest = cases.Contest(oversized if name == "big" else lambda: one, work, {}, 8)
         monkeypatch.setitem(cases.CASES, name, (lambda *_, contest=contest: contest, ("scan",)))
     monkeypatch.setattr(timing, "TARGETS", {"fast": 0, "slow": 1e9})
     timing.time_cases(theirs, "cpu", 9)
     status, text = check({"timing": Done(0, capsys.readouterr().out)})
     assert status == 1 and "wrong or raising: bad" in text
+    assert "case alone: timed alone, as stock PyTorch fails" in text
     assert "1 of 2 targets met; missed: slow; out of memory: big; not timed: bad" in text
 
 

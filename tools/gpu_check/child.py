@@ -7,8 +7,9 @@ import signal
 import subprocess
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from . import ROOT
 
@@ -21,11 +22,11 @@ class Done(NamedTuple):
     output: str
     hung: bool = False  # It was stopped for printing nothing, and not because time ran out.
 
-    def last_line(self):
+    def last_line(self) -> str:
         return (self.output.strip().splitlines() or [f"exit status {self.status}"])[-1]
 
 
-def _stop(process):
+def _stop(process: subprocess.Popen) -> None:
     """With all that it has started. After an interrupt, pytest says how far it got."""
     for number in (signal.SIGINT, signal.SIGKILL):
         with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
@@ -33,7 +34,9 @@ def _stop(process):
             process.wait(5)
 
 
-def _wait(process, log, seconds, patience):
+def _wait(
+    process: subprocess.Popen, log: IO[bytes], seconds: float, patience: float
+) -> tuple[int | None, bool]:
     """Gives the exit status, or None, and whether the process has hung."""
     start = last_output = time.monotonic()
     size = None
@@ -46,7 +49,12 @@ def _wait(process, log, seconds, patience):
             return None, now - last_output > patience
 
 
-def run(command, seconds, patience=float("inf"), **environment):
+def run(
+    command: Sequence[str | Path],
+    seconds: float,
+    patience: float = float("inf"),
+    **environment: str,
+) -> Done:
     """`patience` is how many seconds the command may go without printing."""
     paths = [str(ROOT), str(ROOT / "tools"), *filter(None, [os.environ.get("PYTHONPATH")])]
     environment |= {"PYTHONPATH": os.pathsep.join(paths), "PYTHONUNBUFFERED": "1"}

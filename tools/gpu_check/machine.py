@@ -4,6 +4,7 @@ import os
 import platform
 import shutil
 import sys
+from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
@@ -23,7 +24,7 @@ if torch.cuda.is_available():
 """
 
 
-def find_sanitizer():
+def find_sanitizer() -> str | None:
     """It is often beside an nvcc that is not on PATH."""
     nvcc = recipe.load("toolkit").find_nvcc()
     beside = [str(Path(nvcc).resolve().parent), "/usr/local/cuda/bin"] if nvcc else []
@@ -32,27 +33,27 @@ def find_sanitizer():
     return shutil.which("compute-sanitizer", path=os.pathsep.join(folders))
 
 
-def _line_of(command, word=""):
+def _line_of(command: Sequence[str | Path | None], word: str = "") -> str:
     done = child.run(command, 15) if command[0] else child.Done(127, "")
     lines = [line for line in done.output.splitlines() if word in line]
     return lines[0].strip() if lines and done.status == 0 else MISSING
 
 
-def _package(name):
+def _package(name: str) -> str:
     try:
         return metadata.version(name)
     except metadata.PackageNotFoundError:
         return MISSING
 
 
-def _setuptools():
+def _setuptools() -> str:
     version = _package("setuptools")
     if version != MISSING and int(version.partition(".")[0]) >= 77:
         return version
     return f"{version} (not needed here; `pip install --no-build-isolation` needs 77)"
 
 
-def _torch():
+def _torch() -> dict[str, str]:
     done = child.run([sys.executable, "-c", _TORCH], 120)
     facts = {"torch": f"does not load: {done.last_line()}", "GPU": MISSING}
     for name, _, value in (line.partition("=") for line in done.output.splitlines()):
@@ -61,7 +62,7 @@ def _torch():
     return facts
 
 
-def describe():
+def describe() -> dict[str, str]:
     driver = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
     return {
         "commit": _line_of(["git", "describe", "--always", "--dirty"]),

@@ -6,13 +6,14 @@ import re
 import sys
 import tempfile
 import time
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
 from . import child, machine
 from .machine import MISSING
-from .report import FAILED, NOT_RUN, PASSED, SPEED, Outcome
+from .report import FAILED, NOT_RUN, PASSED, SPEED, Outcome, Report
 
 WHOLE_SECONDS = 540
 # For stopping a child and writing the report.
@@ -52,7 +53,7 @@ class Setup(NamedTuple):
     facts: dict
 
 
-def _judged(name, done, summary=None):
+def _judged(name: str, done: child.Done, summary: str | None = None) -> Outcome:
     if done.hung:
         return Outcome(name, FAILED, f"it printed nothing for {PATIENCE} s", done.output)
     if done.status is not None:
@@ -64,18 +65,18 @@ def _judged(name, done, summary=None):
     return Outcome(name, NOT_RUN, "time ran out, with no failure so far", done.output)
 
 
-def _pytest(setup):
+def _pytest(setup: Setup) -> list[str]:
     options = ["-q", "--tb=short", "--color=no", "--trials=1", "-o", "faulthandler_timeout=80"]
     return [sys.executable, "-m", "pytest", *options, "--backends", setup.device, "-m", "not slow"]
 
 
-def build(setup, seconds):
+def build(setup: Setup, seconds: float) -> Iterator[Outcome]:
     demand = {"NAGSAMPLE_CUDA": "1"} if setup.device == "cuda" else {}
     command = [sys.executable, "-m", "gpu_check.recipe", setup.device]
     yield _judged("build", child.run(command, seconds, **demand))
 
 
-def _workers(setup):
+def _workers(setup: Setup) -> list[str]:
     """After a fault of the device a worker ends itself, and pytest-xdist starts a new one."""
     if setup.facts["pytest-xdist"] == MISSING:
         return []
@@ -84,11 +85,11 @@ def _workers(setup):
     return ["-n", str(max(count, 1)), "--dist=worksteal"]
 
 
-def operators(setup, seconds):
+def operators(setup: Setup, seconds: float) -> Iterator[Outcome]:
     yield _judged("operators", child.run([*_pytest(setup), EVERY_OPERATOR], seconds, PATIENCE))
 
 
-def _for_want_of(absent, results):
+def _for_want_of(absent: list[str], results: str) -> tuple[int, int]:
     """How many tests failed only as one of these packages is absent, and how many for another
     reason."""
     faults = [
@@ -103,7 +104,7 @@ def _for_want_of(absent, results):
     return count, len(faults) - count
 
 
-def tests(setup, seconds):
+def tests(setup: Setup, seconds: float) -> Iterator[Outcome]:
     # The tests of files have no GPU part, and need packages that the machine may lack.
     command = [*_pytest(setup), *_workers(setup), "--ignore=tests/io", "--durations=5"]
     absent = [name for name in machine.EXTRAS if setup.facts[name] == MISSING]
@@ -119,12 +120,12 @@ def tests(setup, seconds):
         yield Outcome("extras", NOT_RUN, f"{lacking} tests need: pip install {' '.join(absent)}")
 
 
-def stress(setup, seconds):
+def stress(setup: Setup, seconds: float) -> Iterator[Outcome]:
     command = [sys.executable, "-m", "gpu_check.stress", setup.device, str(5 * setup.size), "100"]
     yield _judged("stress", child.run(command, seconds, PATIENCE))
 
 
-def sanitize(tool, setup, seconds):
+def sanitize(tool: str, setup: Setup, seconds: float) -> Iterator[Outcome]:
     end, program = time.monotonic() + seconds, machine.find_sanitizer()
     if not program or setup.device != "cuda":
         yield Outcome(tool, NOT_RUN, "it needs a GPU, and compute-sanitizer beside nvcc or on PATH")
@@ -154,7 +155,7 @@ def sanitize(tool, setup, seconds):
     yield outcome
 
 
-def _time_all_cases(setup, seconds):
+def _time_all_cases(setup: Setup, seconds: float) -> child.Done:
     """A fault of the device ends the process, so a new one goes on after the case that failed."""
     end, output = time.monotonic() + seconds, ""
     while True:
@@ -168,7 +169,7 @@ def _time_all_cases(setup, seconds):
         output += f"\ncase {last[0]}: wrong, as it crashed or hung\n"
 
 
-def speed(setup, seconds):
+def speed(setup: Setup, seconds: float) -> Iterator[Outcome]:
     done = _time_all_cases(setup, seconds)
     cases = {}
     for name, word in re.findall(r"^case (\w+): (\w+)", done.output, re.MULTILINE):
@@ -205,7 +206,7 @@ PARTS = {
 WITHOUT_PYTEST = ("build", "speed", "stress")
 
 
-def run_parts(chosen, setup, report, end):
+def run_parts(chosen: Collection[str], setup: Setup, report: Report, end: float) -> None:
     """`end` is on the clock of time.monotonic()."""
     obstacle = None
     if setup.device == "cuda" and setup.facts["GPU"] == MISSING:

@@ -4,11 +4,12 @@ import importlib
 import importlib.util
 import re
 import sys
+from types import ModuleType
 
 from . import ROOT
 
 
-def load(name):
+def load(name: str) -> ModuleType:
     """A module of torch_nagsample/_build, which must be had before the package can be imported."""
     if "recipe" not in sys.modules:
         path = ROOT / "torch_nagsample/_build/__init__.py"

@@ -16,38 +16,38 @@ class Outcome(NamedTuple):
     summary: str
     log: str = ""
 
-    def __str__(self):
+    def __str__(self) -> str:
         return f"{self.name:12}{self.status:9}{self.summary}"
 
 
-def _shortened(log, keep=250):
+def _shortened(log: str, keep: int = 200) -> str:
     """The first fault is often the cause of the rest, and the summary comes last."""
-    lines = [line[:300] for line in log.strip().splitlines()]
+    lines = [line[:200] for line in log.strip().splitlines()]
     if len(lines) > 2 * keep:
         lines[keep:-keep] = [f"[{len(lines) - 2 * keep} lines left out]"]
     return "\n".join(lines)
 
 
 class Report:
-    def __init__(self, path, device="cuda"):
+    def __init__(self, path: Path, device: str = "cuda") -> None:
         self.path, self.device = path, device
         self.facts, self.outcomes, self.finished = {}, [], False
 
-    def add(self, outcome):
+    def add(self, outcome: Outcome) -> None:
         """Writes at once, so that a run that is killed leaves all that it has found."""
         self.outcomes.append(outcome)
         print(outcome, flush=True)
         self.write()
 
-    def _named(self, status):
+    def _named(self, status: str) -> list[str]:
         return [each.name for each in self.outcomes if each.status == status and each.name != SPEED]
 
-    def exit_status(self):
+    def exit_status(self) -> int:
         if self._named(FAILED):
             return 1
         return 2 if not self.finished or set(self._named(NOT_RUN)) & set(ESSENTIAL) else 0
 
-    def verdicts(self):
+    def verdicts(self) -> str:
         verdict = [PASSED, FAILED, "not shown"][self.exit_status()]
         if verdict == PASSED and self._named(PASSED) == ["build"]:
             verdict = "not checked"
@@ -63,7 +63,7 @@ class Report:
             lines.insert(0, "A rehearsal on the CPU, which says nothing of any GPU.")
         return "\n".join(lines)
 
-    def write(self):
+    def write(self) -> None:
         sections = [
             f"torch_nagsample gpu-check\n{self.verdicts()}",
             "\n".join(map(str, self.outcomes)),

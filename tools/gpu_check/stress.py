@@ -5,6 +5,7 @@ sorts and selects, and those that fill a hash table together, are tested here.
 """
 
 import sys
+from collections.abc import Callable
 
 import torch
 from torch.utils._pytree import tree_leaves
@@ -12,7 +13,7 @@ from torch.utils._pytree import tree_leaves
 import torch_nagsample as ns
 
 
-def calls(size):
+def calls(size: int) -> dict[str, tuple[Callable, list[torch.Tensor]]]:
     """Each has about `size` elements or edges."""
     index, nodes = torch.randint(size // 16, (size,)), size // 8
     sources = torch.arange(size) // 8
@@ -26,14 +27,14 @@ def calls(size):
     }
 
 
-def differing_runs(work, arguments, device, repeats):
+def differing_runs(work: Callable, arguments: list[torch.Tensor], device: str, repeats: int) -> int:
     expected = [result.to(device) for result in tree_leaves(work(*arguments))]
     arguments = [argument.to(device) for argument in arguments]
     runs = (tree_leaves(work(*arguments)) for _ in range(repeats))
     return sum(not all(map(torch.equal, results, expected)) for results in runs)
 
 
-def main(device, size, repeats):
+def main(device: str, size: int, repeats: int) -> bool:
     torch.manual_seed(0)
     faults = 0
     for name, (work, arguments) in calls(size).items():

@@ -6,10 +6,11 @@ import re
 import statistics
 import time
 import traceback
+from collections.abc import Callable, Iterable
 
 import torch
 
-from benchmarks.cases import CASES
+from benchmarks.cases import CASES, Contest
 from benchmarks.measure import measure
 
 from .whole_clouds import WHOLE_CLOUDS
@@ -23,8 +24,8 @@ class BaselineError(Exception):
     """Stock PyTorch has failed, which says nothing of our kernels."""
 
 
-def _blaming_baseline(work):
-    def run():
+def _blaming_baseline(work: Callable) -> Callable:
+    def run() -> object:
         try:
             return work()
         except Exception as error:
@@ -33,12 +34,12 @@ def _blaming_baseline(work):
     return run
 
 
-def _contest(name, size, device):
+def _contest(name: str, size: int, device: str) -> Contest:
     torch.manual_seed(0)
     return (WHOLE_CLOUDS.get(name) or CASES[name][0])(size, "scan", device)
 
 
-def _seconds_on_cpu(name, size, threads):
+def _seconds_on_cpu(name: str, size: int, threads: int) -> float:
     torch.set_num_threads(threads)
     work, times = _contest(name, size, "cpu").ours, []
     while len(times) < 2 or (len(times) < 9 and sum(times) < BUDGET_SECONDS):
@@ -48,13 +49,13 @@ def _seconds_on_cpu(name, size, threads):
     return statistics.median(times[1:])
 
 
-def _short(kernel):
+def _short(kernel: str) -> str:
     """A kernel's own name, and the function whose lambda it runs."""
     names = re.findall(r"nagsample_cuda::(?:gpu::|\(anonymous namespace\)::)*([a-z_]+)\b", kernel)
     return " ".join(list(dict.fromkeys(names))[:3]) or kernel[:70]
 
 
-def _longest_kernels(work):
+def _longest_kernels(work: Callable) -> list[str]:
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         work()
         torch.cuda.synchronize()
@@ -70,7 +71,7 @@ def _longest_kernels(work):
     ]
 
 
-def time_case(name, device, size, threads):
+def time_case(name: str, device: str, size: int, threads: int) -> str:
     """Raises where our result differs from stock PyTorch's."""
     torch.set_num_threads(threads)
     contest, verdict = _contest(name, size, device), "timed"
@@ -91,7 +92,7 @@ def time_case(name, device, size, threads):
     return "\n".join([f"{verdict}; {figures}", *kernels])
 
 
-def time_cases(names, device, size):
+def time_cases(names: Iterable[str], device: str, size: int) -> None:
     threads = torch.get_num_threads()
     for name in names:
         print(f"timing {name}")

@@ -3,28 +3,30 @@
 The sizes in the docstrings are those at the default `--size`.
 """
 
+from torch import Tensor
+
 import torch_nagsample as ns
 from benchmarks import preprocessing, search
 from benchmarks.cases import Contest
 
 
-def _town(points, device):
+def _town(points: int, device: str) -> Tensor:
     return ns.example_scene(max(points, 2000)).pos.to(device)
 
 
-def whole_knn(size, shape, device):
+def whole_knn(size: int, shape: str, device: str) -> Contest:
     """45 neighbours of each of a million points."""
     pos = _town(size // 4, device)
     return Contest(lambda: ns.nearest_neighbors(pos, 45)[1][:, -1].sum(), None, {}, pos.nbytes)
 
 
-def whole_radius(size, shape, device):
+def whole_radius(size: int, shape: str, device: str) -> Contest:
     """Up to 32 neighbours of each of a million points."""
     pos = _town(size // 4, device)
     return Contest(lambda: ns.radius_graph(pos, 1.0).shape[1], None, {}, pos.nbytes)
 
 
-def few_queries(size, shape, device):
+def few_queries(size: int, shape: str, device: str) -> Contest:
     """16 neighbours of 8 queries among a million points."""
     pos = _town(size // 4, device)
     queries = pos[:8] + 0.1
@@ -36,7 +38,7 @@ def few_queries(size, shape, device):
     )
 
 
-def whole_fps(size, shape, device):
+def whole_fps(size: int, shape: str, device: str) -> Contest:
     """A sixteenth of 100,000 points."""
     pos = _town(size // 40, device)
     count = len(pos) // 16
@@ -48,12 +50,12 @@ def whole_fps(size, shape, device):
     )
 
 
-def whole_partition(size, shape, device):
+def whole_partition(size: int, shape: str, device: str) -> Contest:
     """A town of a million points. The benchmark's has a fiftieth of its size."""
     return preprocessing.partition(50 * size // 4, shape, device)
 
 
-def whole_preprocessing(size, shape, device):
+def whole_preprocessing(size: int, shape: str, device: str) -> Contest:
     """The same town, from points to superpoints and their graphs."""
     return preprocessing.preprocessing(50 * size // 4, shape, device)
 
