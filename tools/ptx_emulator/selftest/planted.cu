@@ -11,7 +11,7 @@ using namespace nagsample_cuda;
 
 void test_scan(Device &device) {
     // Both halves of each sum matter, and a tile's own sum differs from its running sum in both.
-    std::vector<int64_t> values(60 * gpu::kScanTile, 0x123456789), found(values.size() + 1);
+    std::vector<int64_t> values(300 * gpu::kScanTile, 0x123456789), found(values.size() + 1);
     const int64_t *in = values.data();
     int64_t *out = found.data();
     device.scan(
