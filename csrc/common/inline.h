@@ -41,6 +41,16 @@ NS_INLINE int ns_bit_width(uint64_t word) {
 #endif
 }
 
+/* Sets a flag that other threads may be setting too. On a GPU, a volatile store is a relaxed
+ * atomic. */
+NS_INLINE void ns_raise_flag(uint8_t *flag) {
+#ifdef __CUDA_ARCH__
+    *(volatile uint8_t *)flag = 1;
+#else
+    __atomic_store_n(flag, 1, __ATOMIC_RELAXED);
+#endif
+}
+
 NS_INLINE uint64_t ns_bits_of(double value) {
     uint64_t bits;
     memcpy(&bits, &value, sizeof bits);

@@ -14,7 +14,9 @@ NS_INLINE double ns_log_or_power(double x, double exponent) {
     return scaled < 0 ? 1 / (1 + ns_expm1(-scaled)) : 1 + ns_expm1(scaled);
 }
 
-NS_INLINE double ns_eigenentropy(const double *values) {
+NS_INLINE double ns_eigenentropy(ns_moments sums) {
+    ns_axes axes = ns_principal_axes(sums);
+    const double *values = axes.values;
     double total = values[0] + values[1] + values[2] + 1e-3, entropy = 0;
     for (int i = 0; i < 3; i++) entropy -= values[i] / total * ns_log(values[i] / total + 1e-3);
     return entropy;
@@ -26,8 +28,7 @@ NS_INLINE int64_t ns_describe_set(ns_matrix pos, const int64_t *members, int64_t
                                   int64_t stride, float *normal) {
     int64_t least = search.k_step > 0 ? ns_max(search.k_min, search.k_min_search) : search.k_min;
     int64_t size = 0, first = -1;
-    ns_moments sums = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0};
-    ns_axes axes = {{0, 0, 0}, {{0, 0, 0}, {0, 0, 0}, {0, 0, 0}}};
+    ns_moments sums = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0}, best = sums;
     double lowest = INFINITY, origin[3] = {0, 0, 0};
     for (int64_t i = self < 0 ? 0 : -1; i <= count; i++) {
         if (i < count) {
@@ -48,13 +49,14 @@ NS_INLINE int64_t ns_describe_set(ns_matrix pos, const int64_t *members, int64_t
             if (search.k_step <= 0 || (size != least && size % search.k_step != 0)) continue;
         }
         if (size < least || size == 0) continue;
-        ns_axes found = ns_principal_axes(sums);
-        double entropy = search.k_step > 0 ? ns_eigenentropy(found.values) : 0;
+        double entropy = search.k_step > 0 ? ns_eigenentropy(sums) : 0;
         if (entropy < lowest) {
-            axes = found;
+            best = sums;
             lowest = entropy;
         }
     }
+    ns_axes axes = {{0, 0, 0}, {{0, 0, 0}, {0, 0, 0}, {0, 0, 0}}};
+    if (lowest < INFINITY) axes = ns_principal_axes(best);
     double s1 = sqrt(axes.values[0]), s2 = sqrt(axes.values[1]), s3 = sqrt(axes.values[2]), u[3];
     for (int i = 0; i < 3; i++) {
         u[i] = axes.values[0] * fabs(axes.vectors[0][i]) +

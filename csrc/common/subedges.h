@@ -89,9 +89,9 @@ typedef struct {
 
 typedef struct {
     int32_t low_b, high_b, low_c, high_c;
-} ns_window;
+} ns_facing_box;
 
-NS_INLINE ns_triple ns_seen_from(const ns_side *side, int64_t word) {
+NS_INLINE ns_triple ns_seen_by(const ns_side *side, int64_t word) {
     return ns_in_frame(side->frame,
                        ns_minus(ns_point_of(side->segment, (uint32_t)word), side->anchor));
 }
@@ -111,36 +111,37 @@ NS_INLINE float ns_least_depth(ns_subedge_rules rules) {
     return rules.halfspace_filter ? -(float)rules.margin : -INFINITY;
 }
 
-/* Widens the window to hold point i, if that is at least `depth` deep. */
-NS_INLINE ns_window ns_widened(ns_window window, const ns_side *side, int64_t i, float depth) {
+/* Widens the box to hold point i, if that is at least `depth` deep. */
+NS_INLINE ns_facing_box ns_widened(ns_facing_box box, const ns_side *side, int64_t i, float depth) {
     ns_triple seen =
         ns_in_frame(side->frame, ns_minus(ns_point_of(side->segment, i), side->anchor));
     int32_t kept = -(int32_t)(seen.x * side->away >= depth);
     /* The anchor is at 0, so the others can count as it does. */
     int32_t b = ns_rank_of(seen.y) & kept, c = ns_rank_of(seen.z) & kept;
-    window.low_b = b < window.low_b ? b : window.low_b;
-    window.high_b = b > window.high_b ? b : window.high_b;
-    window.low_c = c < window.low_c ? c : window.low_c;
-    window.high_c = c > window.high_c ? c : window.high_c;
-    return window;
+    box.low_b = b < box.low_b ? b : box.low_b;
+    box.high_b = b > box.high_b ? b : box.high_b;
+    box.low_c = c < box.low_c ? c : box.low_c;
+    box.high_c = c > box.high_c ? c : box.high_c;
+    return box;
 }
 
-NS_INLINE ns_window ns_shared_window(ns_window s, ns_window t, float margin) {
+NS_INLINE ns_facing_box ns_shared_box(ns_facing_box s, ns_facing_box t, float margin) {
     int64_t low = ns_rank_of(-margin), high = ns_rank_of(margin);
-    ns_window window = {(int32_t)ns_min(ns_max(s.low_b, t.low_b), low),
-                        (int32_t)ns_max(ns_min(s.high_b, t.high_b), high),
-                        (int32_t)ns_min(ns_max(s.low_c, t.low_c), low),
-                        (int32_t)ns_max(ns_min(s.high_c, t.high_c), high)};
-    return window;
+    ns_facing_box box = {(int32_t)ns_min(ns_max(s.low_b, t.low_b), low),
+                         (int32_t)ns_max(ns_min(s.high_b, t.high_b), high),
+                         (int32_t)ns_min(ns_max(s.low_c, t.low_c), low),
+                         (int32_t)ns_max(ns_min(s.high_c, t.high_c), high)};
+    return box;
 }
 
 /* The rank of point i by its depth, or INT32_MAX if it does not face the other end. */
-NS_INLINE int32_t ns_rank_if_facing(const ns_side *side, int64_t i, float depth, ns_window window) {
+NS_INLINE int32_t ns_rank_if_facing(const ns_side *side, int64_t i, float depth,
+                                    ns_facing_box box) {
     ns_triple seen =
         ns_in_frame(side->frame, ns_minus(ns_point_of(side->segment, i), side->anchor));
     int32_t b = ns_rank_of(seen.y), c = ns_rank_of(seen.z), rank = ns_rank_of(seen.x * side->away);
-    bool is_kept = (seen.x * side->away >= depth) & (b >= window.low_b) & (b <= window.high_b) &
-                   (c >= window.low_c) & (c <= window.high_c);
+    bool is_kept = (seen.x * side->away >= depth) & (b >= box.low_b) & (b <= box.high_b) &
+                   (c >= box.low_c) & (c <= box.high_c);
     return is_kept ? rank : INT32_MAX;
 }
 
@@ -164,14 +165,14 @@ NS_INLINE ns_spread ns_spread_of(ns_moments sums) {
 }
 
 NS_INLINE int64_t ns_word_along(const ns_side *side, int64_t word, ns_triple axis) {
-    return ns_word_of(ns_rank_of(ns_dot(ns_seen_from(side, word), axis)), (uint32_t)word);
+    return ns_word_of(ns_rank_of(ns_dot(ns_seen_by(side, word), axis)), (uint32_t)word);
 }
 
 /* Whether the target's points are paired in reverse. `first` is the least of its words. */
 NS_INLINE bool ns_reverses(const ns_side *target, int64_t first, const ns_spread *spreads,
                            ns_subedge_rules rules) {
     ns_triple toward =
-        ns_unit_or(ns_minus(ns_seen_from(target, first), spreads[0].centre), NAN, NAN, NAN);
+        ns_unit_or(ns_minus(ns_seen_by(target, first), spreads[0].centre), NAN, NAN, NAN);
     return !rules.source_pc_sort && rules.target_pc_flip &&
            ns_dot(spreads[0].axis, spreads[1].axis) <= ns_dot(spreads[0].axis, toward);
 }

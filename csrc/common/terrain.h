@@ -72,13 +72,12 @@ NS_INLINE void ns_mark_tile(const ns_terrain_pass *pass, int64_t x, int64_t y) {
     tiles.flags[y * tiles.columns + x] = is_near_points;
 }
 
-/* Later rounds look only at the tiles where the first found noise. Turns that meet at a tile's flag
- * all store the same byte. */
+/* Later rounds look only at the tiles where the first found noise. */
 NS_INLINE uint8_t ns_after_pits(const ns_terrain_pass *pass, int64_t x, int64_t y) {
     int64_t tile = (y >> NS_TILE_LEVEL) * pass->tiles.columns + (x >> NS_TILE_LEVEL);
     if (pass->repeat > 0 && !pass->noisy_tiles[tile]) return NS_KEPT;
     uint8_t state = ns_judge_pit(&pass->cells, x, y);
-    if (pass->repeat == 0 && state == NS_NOISE) pass->noisy_tiles[tile] = 1;
+    if (pass->repeat == 0 && state == NS_NOISE) ns_raise_flag(&pass->noisy_tiles[tile]);
     return state;
 }
 

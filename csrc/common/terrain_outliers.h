@@ -9,8 +9,12 @@ enum { NS_MOST_NEIGHBORS = 24, NS_FEWEST_NEIGHBORS = 6, NS_LAST_RING = 12 };
 
 /* The kept points around a cell's own, and as seen from it, ring by ring. */
 typedef struct {
-    ns_sample points[NS_MOST_NEIGHBORS];
     int count, rings;
+    int16_t is[NS_MOST_NEIGHBORS + 1], js[NS_MOST_NEIGHBORS + 1]; /* Steps from the cell. */
+#ifndef __CUDA_ARCH__
+    /* A GPU would keep these in global memory, so it reads the grid again. */
+    ns_sample points[NS_MOST_NEIGHBORS];
+#endif
 } ns_surroundings;
 
 NS_INLINE ns_sample ns_seen_from(ns_sample own, ns_sample p) {
@@ -18,10 +22,25 @@ NS_INLINE ns_sample ns_seen_from(ns_sample own, ns_sample p) {
     return seen;
 }
 
+NS_INLINE ns_sample ns_read_neighbor(const ns_cells *cells, int64_t x, int64_t y,
+                                     const ns_surroundings *around, int k) {
+    return ns_seen_from(ns_sample_at(cells, x, y, 0, 0),
+                        ns_sample_at(cells, x, y, around->is[k], around->js[k]));
+}
+
+NS_INLINE ns_sample ns_neighbor(const ns_cells *cells, int64_t x, int64_t y,
+                                const ns_surroundings *around, int k) {
+#ifdef __CUDA_ARCH__
+    return ns_read_neighbor(cells, x, y, around, k);
+#else
+    (void)cells, (void)x, (void)y;
+    return around->points[k];
+#endif
+}
+
 /* Adds rings until there are `wanted` points. */
 NS_INLINE void ns_gather_rings(const ns_cells *cells, int64_t x, int64_t y, int wanted,
                                ns_surroundings *around) {
-    int is[NS_MOST_NEIGHBORS + 1], js[NS_MOST_NEIGHBORS + 1];
     int count = around->count, ring = around->rings;
     while (count < wanted && ring < NS_LAST_RING) {
         ring++;
@@ -29,7 +48,7 @@ NS_INLINE void ns_gather_rings(const ns_cells *cells, int64_t x, int64_t y, int 
         for (int along = -ring; along < ring; along++) {
             for (int side = 0, i = along, j = -ring; side < 4; side++) {
                 /* Without a branch, which could not be foreseen. */
-                is[count] = i, js[count] = j;
+                around->is[count] = (int16_t)i, around->js[count] = (int16_t)j;
                 count +=
                     (ns_state_at(cells, x + i, y + j) == NS_KEPT) & (count < NS_MOST_NEIGHBORS);
                 int turned = -j;
@@ -37,36 +56,40 @@ NS_INLINE void ns_gather_rings(const ns_cells *cells, int64_t x, int64_t y, int 
             }
         }
     }
-    ns_sample own = ns_sample_at(cells, x, y, 0, 0);
+#ifndef __CUDA_ARCH__
     for (int k = around->count; k < count; k++) {
-        around->points[k] = ns_seen_from(own, ns_sample_at(cells, x, y, is[k], js[k]));
+        around->points[k] = ns_read_neighbor(cells, x, y, around, k);
     }
+#endif
     around->count = count;
     around->rings = ring;
 }
 
 /* The one of median height among the nearest few. */
-NS_INLINE ns_sample ns_middle_point(const ns_surroundings *around) {
+NS_INLINE ns_sample ns_middle_point(const ns_cells *cells, int64_t x, int64_t y,
+                                    const ns_surroundings *around) {
     int count = (int)ns_min(around->count, 9), middle = 0, most = -1;
     for (int i = 0; i < count; i++) {
         int lower = 0;
-        for (int j = 0; j < count; j++) lower += around->points[j].z < around->points[i].z;
+        for (int j = 0; j < count; j++)
+            lower += ns_neighbor(cells, x, y, around, j).z < ns_neighbor(cells, x, y, around, i).z;
         if (lower <= count / 2 && lower > most) middle = i, most = lower;
     }
-    return around->points[middle];
+    return ns_neighbor(cells, x, y, around, middle);
 }
 
 /* The plane that most of the points lie on. `spread` gets their mean distance from it, or infinity
  * if there is no such plane. */
-NS_INLINE ns_plane ns_common_plane(const ns_surroundings *around, double *spread) {
-    ns_sample middle = ns_middle_point(around);
+NS_INLINE ns_plane ns_common_plane(const ns_cells *cells, int64_t x, int64_t y,
+                                   const ns_surroundings *around, double *spread) {
+    ns_sample middle = ns_middle_point(cells, x, y, around);
     ns_plane plane = {middle.z, 0, 0};
     double tolerance = 0;
     for (int round = 0; round < 3; round++) {
         ns_plane_sums sums = {0, 0, 0, 0, 0, 0, 0, 0, 0};
         uint32_t members = 0;
         for (int i = 0; i < around->count; i++) {
-            ns_sample p = around->points[i];
+            ns_sample p = ns_neighbor(cells, x, y, around, i);
             /* The first round knows no slope yet, and allows any that ground may have. */
             double u = fabs(p.x - middle.x), v = fabs(p.y - middle.y), apart = u > v ? u : v;
             double allowed = round ? tolerance : NS_ROUGHNESS + NS_STEEPEST * apart;
@@ -76,11 +99,11 @@ NS_INLINE ns_plane ns_common_plane(const ns_surroundings *around, double *spread
         *spread = INFINITY;
         if (count < NS_FEWEST_NEIGHBORS || 2 * count < around->count) break;
         for (uint32_t rest = members; rest; rest &= rest - 1)
-            ns_add_sample(&sums, around->points[ns_lowest_bit(rest)], 1);
+            ns_add_sample(&sums, ns_neighbor(cells, x, y, around, ns_lowest_bit(rest)), 1);
         plane = ns_fit_plane(&sums, 0.1);
         double total = 0;
         for (uint32_t rest = members; rest; rest &= rest - 1) {
-            ns_sample p = around->points[ns_lowest_bit(rest)];
+            ns_sample p = ns_neighbor(cells, x, y, around, ns_lowest_bit(rest));
             total += fabs(p.z - ns_height_on(plane, p.x, p.y));
         }
         *spread = total / (sums.w - 3);
@@ -123,11 +146,11 @@ NS_INLINE uint8_t ns_judge_pit(const ns_cells *cells, int64_t x, int64_t y) {
     ns_surroundings around;
     around.count = around.rings = 0;
     ns_gather_rings(cells, x, y, 4, &around);
-    if (!around.count || ns_middle_point(&around).z <= 0.75) return NS_KEPT;
+    if (!around.count || ns_middle_point(cells, x, y, &around).z <= 0.75) return NS_KEPT;
     ns_gather_rings(cells, x, y, 16, &around);
     if (around.count < NS_FEWEST_NEIGHBORS) return NS_KEPT;
     double spread;
-    ns_plane plane = ns_common_plane(&around, &spread);
+    ns_plane plane = ns_common_plane(cells, x, y, &around, &spread);
     if (spread > 0.25 || plane.z <= 1) return NS_KEPT;
     return spread > 0.07 && ns_is_in_a_layer(cells, x, y, plane) ? NS_KEPT : NS_NOISE;
 }
@@ -154,7 +177,7 @@ NS_INLINE uint8_t ns_judge_outlier(const ns_cells *cells, int64_t x, int64_t y) 
     ns_gather_rings(cells, x, y, 16, &around);
     if (around.count < NS_FEWEST_NEIGHBORS) return NS_KEPT;
     double spread;
-    ns_plane plane = ns_common_plane(&around, &spread);
+    ns_plane plane = ns_common_plane(cells, x, y, &around, &spread);
     double allowed = NS_ROUGHNESS + 3 * spread;
     if (plane.z <= allowed + 1) return -plane.z > allowed ? NS_OBJECT : NS_KEPT;
     return ns_is_in_a_layer(cells, x, y, plane) ? NS_KEPT : NS_NOISE;

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from unittest import mock
 
 from torch_nagsample._build import cuda_library, toolchain, toolkit
 
@@ -26,10 +25,7 @@ def nvcc(target: str) -> tuple[str, ...]:
     """The command with which the package compiles its kernels for a target such as sm_90."""
     if not (found := toolkit.find_nvcc()):
         raise toolchain.BuildError("there is no nvcc on PATH or in CUDA_HOME")
-    with mock.patch.object(toolchain, "compile_all") as compile_all:
-        cuda_library._compile(toolkit.examine(found), [target], CSRC, BUILD / "package")
-    *command, _source = next(iter(compile_all.call_args.args[0].values()))
-    return tuple(command)
+    return tuple(cuda_library.compiler(toolkit.examine(found), [target], CSRC))
 
 
 @contextmanager

@@ -57,20 +57,23 @@ def _count_of_units() -> int:
     return 1 << (cores.bit_length() - 1)
 
 
-def _compile(toolkit: Toolkit, targets: list[str], csrc: Path, objects: Path) -> list[Path]:
-    compiler = [
+def compiler(toolkit: Toolkit, targets: list[str], csrc: Path) -> list[str]:
+    return [
         toolkit.nvcc,
         *("-std=c++17", "-O3", "--extended-lambda", "-fmad=false", "-lineinfo", f"-I{csrc}"),
         *(f"-gencode=arch=compute_{code.partition('_')[2]},code={code}" for code in targets),
         f"-Xcompiler={','.join(toolchain.kernel_flags())}",
         *(["-Werror=all-warnings"] if toolchain.strict() else []),
     ]
+
+
+def _compile(command: list[str], csrc: Path, objects: Path) -> list[Path]:
     sources, count = sorted(csrc.glob("cuda/**/*.cu")), _count_of_units()
     units = [
         toolchain.join_sources(sources[i::count], csrc, objects / f"unit_{i}.cu")
         for i in range(count)
     ]
-    return toolchain.compile_all({unit.with_suffix(".o"): [*compiler, unit] for unit in units})
+    return toolchain.compile_all({unit.with_suffix(".o"): [*command, unit] for unit in units})
 
 
 def build(toolkit: Toolkit, targets: list[str], csrc: Path, objects: Path, folder: Path) -> None:
@@ -83,7 +86,7 @@ def build(toolkit: Toolkit, targets: list[str], csrc: Path, objects: Path, folde
     exports.write_text("{ global: ns_cuda_backend; local: *; };\n")
     options = ["-Xlinker", f"--version-script={exports}", "-Wl,-z,defs,-rpath,$ORIGIN"]
     try:
-        built = _compile(toolkit, targets, csrc, objects)
+        built = _compile(compiler(toolkit, targets, csrc), csrc, objects)
         cxx = toolchain.compiler("CXX", "c++")
         toolchain.link_library([*cxx, *built, runtime, *options], folder / LIBRARY)
     except toolchain.BuildError as error:

@@ -38,21 +38,20 @@ NS_INLINE void ns_find_anchors(ns_segment source, ns_segment target, ns_triple s
     *other = target.first + q;
 }
 
-NS_INLINE ns_window ns_window_of(ns_side side, float depth) {
-    ns_window window = {INT32_MAX, INT32_MIN, INT32_MAX, INT32_MIN};
-    for (int64_t i = 0; i < side.segment.count; i++) window = ns_widened(window, &side, i, depth);
-    return window;
+NS_INLINE ns_facing_box ns_facing_box_of(ns_side side, float depth) {
+    ns_facing_box box = {INT32_MAX, INT32_MIN, INT32_MAX, INT32_MIN};
+    for (int64_t i = 0; i < side.segment.count; i++) box = ns_widened(box, &side, i, depth);
+    return box;
 }
 
-/* Lists the points in the window with their depths, and counts them. */
-NS_INLINE int64_t ns_list_facing(ns_side side, float depth, ns_window window) {
+/* Lists the points in the box with their depths, and counts them. */
+NS_INLINE int64_t ns_list_facing(ns_side side, float depth, ns_facing_box box) {
     enum { BLOCK = 64 };
     int64_t count = 0;
     for (int64_t first = 0; first < side.segment.count; first += BLOCK) {
         int32_t ranks[BLOCK];
         int size = (int)ns_min(BLOCK, side.segment.count - first);
-        for (int i = 0; i < size; i++)
-            ranks[i] = ns_rank_if_facing(&side, first + i, depth, window);
+        for (int i = 0; i < size; i++) ranks[i] = ns_rank_if_facing(&side, first + i, depth, box);
         for (int i = 0; i < size; i++) {
             side.words[count] = ns_word_of(ranks[i], first + i);
             count += ranks[i] != INT32_MAX;
@@ -83,7 +82,7 @@ NS_INLINE void ns_pair_up(ns_side *sides, ns_subedge_rules rules) {
         const ns_side *side = &sides[end];
         ns_moments sums = {0};
         for (int64_t i = 0; i < count; i++) {
-            ns_triple seen = ns_seen_from(side, side->words[i]);
+            ns_triple seen = ns_seen_by(side, side->words[i]);
             ns_add_point(&sums, seen.x, seen.y, seen.z);
         }
         spreads[end] = ns_spread_of(sums);
@@ -107,12 +106,12 @@ NS_INLINE void ns_describe_subedges(ns_segment source, ns_segment target, int64_
     ns_side sides[2];
     ns_face_each_other(sides, source, target, p, q, words);
     float depth = ns_least_depth(rules);
-    ns_window window = {INT32_MIN, INT32_MAX, INT32_MIN, INT32_MAX};
+    ns_facing_box box = {INT32_MIN, INT32_MAX, INT32_MIN, INT32_MAX};
     if (rules.bbox_filter) {
-        window = ns_shared_window(ns_window_of(sides[0], depth), ns_window_of(sides[1], depth),
-                                  (float)rules.margin);
+        box = ns_shared_box(ns_facing_box_of(sides[0], depth), ns_facing_box_of(sides[1], depth),
+                            (float)rules.margin);
     }
-    for (int end = 0; end < 2; end++) sides[end].count = ns_list_facing(sides[end], depth, window);
+    for (int end = 0; end < 2; end++) sides[end].count = ns_list_facing(sides[end], depth, box);
     int64_t kept = ns_min(ns_offer_of(sides[0].count, rules), ns_offer_of(sides[1].count, rules));
     for (int end = 0; end < 2; end++) {
         ns_keep_shallowest(&sides[end], kept, words + source.count + target.count);

@@ -18,7 +18,7 @@ void describe_shapes(Device &device, ns_matrix given_pos, ns_point_sets sets,
     Fault stray = report.index_fault(members, sets.members.name, pos.rows);
     Span<float> scalars = device.result<float>(result_scalars, sets.count, NS_SHAPE_SCALARS);
     Span<float> normals = device.result<float>(result_normals, sets.count, 3);
-    device.for_each(sets.count, [=] NS_DEVICE(int64_t set) {
+    auto describe = [=] NS_DEVICE(int64_t set) {
         int64_t first = pointers.exists() ? pointers[set] : set * sets.width;
         int64_t stop = pointers.exists() ? pointers[set + 1] : first + sets.width;
         if (!broken.unless(first >= 0 && first <= stop && stop <= members.size, set)) return;
@@ -27,7 +27,16 @@ void describe_shapes(Device &device, ns_matrix given_pos, ns_point_sets sets,
                                       sets.adds_self ? set : -1, search, &scalars[set], sets.count,
                                       normals.sub(3 * set, 3).data);
         stray.unless(bad < 0, first + bad);
-    });
+    };
+    // A team's loop limits the registers, so that enough warps fit to hide the scattered loads.
+    int64_t count = sets.count;
+    device.for_each_team<Block>(ns_ceil_div(count, Block::kSize),
+                                [=] NS_DEVICE(Block block, Nothing, int64_t tile) {
+                                    block.each([&](int rank) {
+                                        if (int64_t set = tile * Block::kSize + rank; set < count)
+                                            describe(set);
+                                    });
+                                });
     report.settle();
 }
 

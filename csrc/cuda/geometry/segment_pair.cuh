@@ -115,21 +115,21 @@ template <typename Workers> struct PairTeam {
         });
     }
 
-    NS_DEVICE ns_window window_of(ns_side side, float depth) const {
-        PerThread<ns_window, kSize> windows;
-        team.each([&](int rank) { windows[rank] = {INT32_MAX, INT32_MIN, INT32_MAX, INT32_MIN}; });
+    NS_DEVICE ns_facing_box box_of(ns_side side, float depth) const {
+        PerThread<ns_facing_box, kSize> boxes;
+        team.each([&](int rank) { boxes[rank] = {INT32_MAX, INT32_MIN, INT32_MAX, INT32_MIN}; });
         for_each(side.segment.count, [&](int64_t i) {
-            ns_window &own = windows[static_cast<int>(i % kSize)];
+            ns_facing_box &own = boxes[static_cast<int>(i % kSize)];
             own = ns_widened(own, &side, i, depth);
         });
         // The flipped bits turn the least or the greatest signed value into the least unsigned one.
-        auto extreme = [&](int32_t ns_window::*bound, uint32_t flipped) {
-            auto key_of = [&](int rank) { return uint32_t(windows[rank].*bound) ^ flipped; };
+        auto extreme = [&](int32_t ns_facing_box::*bound, uint32_t flipped) {
+            auto key_of = [&](int rank) { return uint32_t(boxes[rank].*bound) ^ flipped; };
             return static_cast<int32_t>(team.least(key_of) ^ flipped);
         };
         constexpr uint32_t kLeast = 1U << 31, kGreatest = ~kLeast;
-        return {extreme(&ns_window::low_b, kLeast), extreme(&ns_window::high_b, kGreatest),
-                extreme(&ns_window::low_c, kLeast), extreme(&ns_window::high_c, kGreatest)};
+        return {extreme(&ns_facing_box::low_b, kLeast), extreme(&ns_facing_box::high_b, kGreatest),
+                extreme(&ns_facing_box::low_c, kLeast), extreme(&ns_facing_box::high_c, kGreatest)};
     }
 
     // The `kept` least of the distinct words stay, in their order. Their bound is found bit by bit.
@@ -156,7 +156,7 @@ template <typename Workers> struct PairTeam {
         for (int end = 0; end < 2; end++) {
             const ns_side &side = room.sides[end];
             auto sums = add_in_order<ns_moments>(room, count, [&](ns_moments *to, int64_t i) {
-                ns_triple seen = ns_seen_from(&side, side.words[i]);
+                ns_triple seen = ns_seen_by(&side, side.words[i]);
                 ns_add_point(to, seen.x, seen.y, seen.z);
             });
             team.each([&](int rank) {
@@ -188,16 +188,15 @@ template <typename Workers> struct PairTeam {
         ns_side *sides = room.sides;
         once([&] { ns_face_each_other(sides, source, target, p, q, words); });
         float depth = ns_least_depth(rules);
-        ns_window window{INT32_MIN, INT32_MAX, INT32_MIN, INT32_MAX};
+        ns_facing_box box{INT32_MIN, INT32_MAX, INT32_MIN, INT32_MAX};
         if (rules.bbox_filter) {
-            ns_window own = window_of(sides[0], depth), other = window_of(sides[1], depth);
-            window = ns_shared_window(own, other, static_cast<float>(rules.margin));
+            ns_facing_box own = box_of(sides[0], depth), other = box_of(sides[1], depth);
+            box = ns_shared_box(own, other, static_cast<float>(rules.margin));
         }
         auto list_facing = [&](ns_side side) {
-            return list_below(ns_word_of(INT32_MAX, 0), side.segment.count, side.words,
-                              [&](int64_t i) {
-                                  return ns_word_of(ns_rank_if_facing(&side, i, depth, window), i);
-                              });
+            return list_below(
+                ns_word_of(INT32_MAX, 0), side.segment.count, side.words,
+                [&](int64_t i) { return ns_word_of(ns_rank_if_facing(&side, i, depth, box), i); });
         };
         int64_t own = list_facing(sides[0]), other = list_facing(sides[1]);
         int64_t kept = ns_min(ns_offer_of(own, rules), ns_offer_of(other, rules));

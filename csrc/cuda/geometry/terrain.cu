@@ -47,26 +47,31 @@ void find_lowest_points(Device &device, Matrix pos, ns_window grid, ns_terrain_m
         memory.spots[cell] =
             ns_spot_at(static_cast<uint32_t>(~places[cell]), ns_real_of_key(~heights[cell]));
         memory.states[cell] = NS_KEPT;
-        // Threads that meet here all store the same byte.
-        memory.tiles[ns_tile_of(grid, cell % grid.columns, cell / grid.columns)] = 1;
+        ns_raise_flag(&memory.tiles[ns_tile_of(grid, cell % grid.columns, cell / grid.columns)]);
     });
     device.release(heights);
     device.release(places);
 }
 
-void launch_terrain_pass(void *backend, const ns_terrain_pass *given) {
-    Device &device = *static_cast<Device *>(backend);
-    ns_terrain_pass pass = *given;
-    if (pass.step == NS_FIND_WALLS) {
+// A kernel for each step, so that the simple ones do not take the registers of the others.
+template <ns_terrain_step kStep> void launch_step(Device &device, ns_terrain_pass pass) {
+    if constexpr (kStep == NS_FIND_WALLS) {
         device.for_each(ns_count_lines(&pass.cells), [=] NS_DEVICE(int64_t n) {
             ns_find_walls(&pass.cells, pass.memory.votes, n, pass.rules);
         });
-        return;
+    } else {
+        device.for_each(pass.cells.columns * pass.cells.rows, [=] NS_DEVICE(int64_t cell) {
+            int64_t x = cell % pass.cells.columns, y = cell / pass.cells.columns;
+            if (ns_is_worked_on(pass.tiles, &pass.cells, x, y)) ns_terrain_turn(&pass, kStep, x, y);
+        });
     }
-    device.for_each(pass.cells.columns * pass.cells.rows, [=] NS_DEVICE(int64_t cell) {
-        int64_t x = cell % pass.cells.columns, y = cell / pass.cells.columns;
-        if (ns_is_worked_on(pass.tiles, &pass.cells, x, y)) ns_terrain_turn(&pass, pass.step, x, y);
-    });
+}
+
+void launch_terrain_pass(void *backend, const ns_terrain_pass *pass) {
+#define NS_LAUNCHER(step) launch_step<step>,
+    static constexpr void (*kLaunchers[])(Device &,
+                                          ns_terrain_pass) = {NS_TERRAIN_STEPS(NS_LAUNCHER)};
+    kLaunchers[pass->step](*static_cast<Device *>(backend), *pass);
 }
 
 } // namespace
