@@ -70,3 +70,10 @@ def test_edges_around_the_size_for_a_block(backend, sizes, se_ratio):
         *given, anchors, se_ratio=se_ratio, se_min=20, margin=2.0, source_pc_sort=False, **rules
     )
     assert (offsets[0, :3] > 1).all() and (offsets[1, :3] < -1).all()
+
+
+def test_a_partition_whose_tables_are_sized_by_its_cut_edges(backend):
+    halves = torch.arange(600) // 300
+    edges = torch.randint(300, (2, 2**17)) + torch.arange(2**17) % 2 * 300
+    edges = torch.cat([edges, ints([[0, 7], [300, 599]])], 1)
+    assert_equal(ns.partition(halves * 9 + torch.rand(600) / 9, edges, 0.1), halves)

@@ -12,6 +12,8 @@ namespace {
 
 using Labels = Span<int32_t>;
 
+constexpr int64_t kLinksWorthAWait = 1 << 17;
+
 struct SumTable {
     int64_t count, columns;
     Span<int64_t> sums;
@@ -196,10 +198,12 @@ void move_borders(Device &device, Solver state) {
                                       atomic(inside[link.from()]).fetch_add(link.weight, kRelaxed);
                                       atomic(inside[link.to()]).fetch_add(link.weight, kRelaxed);
                                   });
-    report.wait();
+    // In a small graph, a table for all links costs less than the wait for their count.
+    bool is_small = links.size <= kLinksWorthAWait;
+    if (!is_small) report.wait();
 
     // From each node to each other segment that it touches.
-    LinkTable ties(device, 2 * report[cut], labels.size);
+    LinkTable ties(device, 2 * (is_small ? links.size : report[cut]), labels.size);
     Span<uint64_t> keys = device.scratch<uint64_t>(labels.size);
     device.for_each(ns_max(links.size, labels.size), [=] NS_DEVICE(int64_t i) {
         if (i < segments.count) segments.summarise(i);
