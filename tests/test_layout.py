@@ -16,11 +16,17 @@ LAYERS = [
     ["spt", "pyg", "survey"],
     ["io", "transforms", "nn", "graph"],
     ["data"],
+    ["_selection"],
     ["ops"],
     ["_library"],
     ["_build", "_C", "_errors", "_optional", "_torch_private"],
 ]
 BESIDE = {("nn", "transforms")}
+# Methods such as `Data.save` hand their work to a module above, which they import when called.
+DELEGATED = {
+    "data/data.py": {"data/_pyg.py", "io/_hdf5_read.py", "io/_hdf5_write.py"},
+    "data/nag.py": {"io/_hdf5_read.py", "io/_hdf5_write.py", "transforms/_presets.py"},
+}
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 
 
@@ -31,13 +37,15 @@ def module_at(parts):
 
 
 def imports_of(path):
-    """Also those inside functions."""
+    """Also those inside functions, but for `DELEGATED`."""
+    delegated = {PACKAGE / name for name in DELEGATED.get(str(path.relative_to(PACKAGE)), ())}
     package = path.relative_to(PACKAGE).parts[:-1]
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.ImportFrom) and node.level:
             base = [*package[: len(package) + 1 - node.level], *(node.module or "").split(".")]
             base = list(filter(None, base))
-            yield from (module_at([*base, alias.name]) or module_at(base) for alias in node.names)
+            found = {module_at([*base, alias.name]) or module_at(base) for alias in node.names}
+            yield from found - delegated if node.col_offset else found
         elif isinstance(node, (ast.Import, ast.ImportFrom)):
             assert "torch_nagsample" not in ast.unparse(node), f"{path}: import it relatively"
 

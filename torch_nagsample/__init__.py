@@ -13,16 +13,15 @@ if _sys.argv[:1] == ["-m"] and _sys.orig_argv[-len(_sys.argv)] == __name__:
 import torch as _torch
 
 from . import _C, nn, survey, transforms
+from . import pyg as pyg
 from ._library import library_path
 from .data import _movable, _transfer
-from .data._providers import Providers as _Providers
 from .data.csr import Cluster, InstanceData
 from .data.data import Batch, Data
 from .data.nag import NAG, NAGBatch, collate
 from .graph.graphbolt import SampledSubgraph, exclude_edges
 from .graph.mxnet import csr_neighbor_non_uniform_sample, csr_neighbor_uniform_sample
 from .graph.paddle import graph_khop_sampler
-from .io import _hdf5
 from .io.cloud import read_cloud, write_cloud, write_labels
 from .io.scene import example_scene
 from .ops.graph import NeighborSample, edges_to_keep, k_hop_subgraph, neighbor_sample, to_csc
@@ -43,11 +42,8 @@ from .ops.search import (
 from .ops.select import gather_rows, nag_select
 from .ops.terrain import terrain
 from .ops.voxel import grid_cluster, voxel_grid, voxelize
-from .pyg import _conversion
-from .transforms import _presets
 
 __version__ = _C.version()
-_Providers.hdf5, _Providers.presets, _Providers.pyg = _hdf5, _presets, _conversion
 _transfer.register()
 _torch.serialization.add_safe_globals(
     [Data, Batch, NAG, NAGBatch, Cluster, InstanceData, _movable.as_unsigned]

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from .._optional import require
+from .._selection._roles import is_histogram
 from ..data._crs import frame_in
-from ..data._roles import is_histogram
 from ..data._survey import absolute_positions, header_of
 from ..data.data import Data
 from ..data.nag import NAG

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._selection._index import holds_integers
 from ._attributes import AnyStore
 from ._crs import Frame, frame_in, name_of, same_length, share_a_plane
-from ._index import holds_integers
 from ._store import Store
 from ._survey import (
     GROUND_MODEL,

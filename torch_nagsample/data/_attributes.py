@@ -1,4 +1,4 @@
-"""Finding, removing and joining attributes by name."""
+"""Finding, removing, joining and reducing attributes."""
 
 import copy
 from collections.abc import Sequence
@@ -7,8 +7,10 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
+from .._selection._index import holds_integers
 from ..ops.geometry import join_columns
-from ._index import holds_integers
+from ..ops.group import aggregate
+from ._edge_lists import rank_edges
 from ._items import Grouped
 from ._store import Store, kind_by_name
 
@@ -80,3 +82,16 @@ def add_keys_to(
     _remove(data, [key for key in added if delete_after and key != to])
     data.set(to, joined, kind)
     data._num_nodes = stated if kind == "node" else data._num_nodes
+
+
+def trimmed(data: AnyStore, reduce: str) -> AnyStore:
+    if data.edge_index is None:
+        raise ValueError("there is no edge_index to trim")
+    data._check_lengths()
+    out = copy.copy(data)
+    out._values["edge_index"], places, last = rank_edges(data.edge_index, data.num_nodes)
+    how = "sum" if reduce == "add" else reduce
+    for key in data._keys_of("edge"):
+        if key != "edge_index":
+            out._values[key] = aggregate(tensor_of(data, key), places, how, len(last) + 1)[:-1]
+    return out

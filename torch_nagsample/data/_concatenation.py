@@ -9,14 +9,14 @@ import torch
 from torch import Tensor
 
 from .._errors import naming
+from .._selection import _ragged
+from .._selection._references import anchors, shifted
+from .._selection._roles import public_role
 from ..ops.group import group_by
 from ..ops.memory import concatenated
 from ..ops.select import gather_rows
-from . import _ragged
 from ._alike import made_alike
 from ._items import Grouped, _Item, make_batch, object_ids, stack
-from ._references import anchors, shifted
-from ._roles import public_role
 from ._store import Kind, Store, default_role
 from .csr import _CSR, Cluster, ragged_value
 

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
+from .._selection._index import check_indices
 from ..ops.group import consecutive_cluster
 from ..ops.select import gather_rows
-from ._index import check_indices
 
 
 def rank_edges(edge_index: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:

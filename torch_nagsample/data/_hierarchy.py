@@ -9,13 +9,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._selection import _ragged
+from .._selection._index import as_selector
+from .._selection._roles import is_histogram
 from ..ops.group import aggregate, consecutive_cluster, group_by, histogram
 from ..ops.select import gather_rows
 from ..ops.voxel import voxelize
-from . import _ragged
-from ._index import as_selector
 from ._items import with_items_of
-from ._roles import is_histogram
 from ._survey import (
     HEADER,
     LABEL_CODES,

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 from torch import Tensor
 
-from . import _ragged
+from .._selection import _ragged
+from .._selection._roles import holds_object_ids, is_frame
 from ._movable import map_tensors
-from ._references import shifted
-from ._roles import holds_object_ids, is_frame
 from ._store import Kind, Store, rows_of
+from ._upgrades import upgrade_batch_references
 from .csr import InstanceData
 
 if TYPE_CHECKING:
@@ -53,38 +53,7 @@ class Grouped(Store):
         self._items = tuple(_Item(frozenset(item[0]), *item[1:]) for item in self._items)
         self._per_item = frozenset(self._per_item)
         if "_roles" not in state:
-            self._upgrade_references()
-
-    def _upgrade_references(self) -> None:
-        """A batch of format 1 holds its items' references as they were."""
-        begins = self.ptr[self.batch.long()]
-        for key in self._references("node"):
-            numbers = self[key].long()
-            ends = self.batch.long().take(numbers.clamp(0, self.num_nodes - 1))
-            own = self.batch.view(-1, *[1] * (numbers.dim() - 1))
-            # Those that were computed on the batch itself name its nodes already.
-            if not bool(((ends == own) | (numbers < 0)).all()):
-                self._values[key] = shifted(numbers, begins)
-        joined: dict[int, dict[str, Any]] = {}
-        for key in filter(self._has_entry_per_item, self._keys_of("global")):
-            for i, entry in enumerate(self[key]):
-                joined.setdefault(i, {"num_nodes": int(self.ptr[i + 1] - self.ptr[i])})[key] = entry
-        items = [self._new_data() for _ in joined]
-        for item, attributes in zip(items, joined.values()):
-            item._fill(attributes, dict.fromkeys(attributes, "global"))
-        for key in self._references("global"):
-            if key in self._per_item and not any(key in item._tuples() for item in items):
-                self._roles[key] = "category"
-        for tuples, described in {
-            k: v for item in items for k, v in item._tuples().items()
-        }.items():
-            having = [(i, item) for i, item in enumerate(items) if tuples in item]
-            parts = [shifted(item[tuples], self.ptr[i]) for i, item in having]
-            self._values[tuples] = torch.cat(parts, -1)
-            self._roles.pop(tuples, None)
-            for key in described:
-                self._values[key] = torch.cat([item[key] for _, item in having])
-            self._per_item -= {tuples, *described}
+            upgrade_batch_references(self)
 
     def _map(self, function: Callable[[Tensor], Tensor]) -> "Self":
         twin = super()._map(function)

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._index import as_index
+from .._selection._index import as_index
+from .._selection._level import Level, Table, empty_table
+from .._selection._references import renumber
+from .._selection._selection import Selection
 from ._items import Grouped, regroup
-from ._level import Level, Table, empty_table
-from ._references import renumber
-from ._selection import Selection
 from ._store import Kind, Store
 from .csr import Cluster, ragged_value
 

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from .._errors import naming
-from . import _roles
-from ._index import check_indices, holds_integers
+from .._selection import _roles
+from .._selection._index import check_indices, holds_integers
 from ._movable import Movable, map_tensors, same
 from .csr import _CSR, Cluster, InstanceData
 

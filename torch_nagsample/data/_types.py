@@ -5,8 +5,8 @@ import warnings
 import torch
 from torch import Tensor
 
+from .._selection._roles import full_scale
 from ..ops.memory import converted
-from ._roles import full_scale
 
 FLOAT_TYPES = torch.float16, torch.bfloat16, torch.float32, torch.float64
 

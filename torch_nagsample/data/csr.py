@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import torch
 from torch import Tensor
 
+from .._selection import _ragged
+from .._selection._index import as_index, holds_integers
 from ..ops.group import aggregate, consecutive_cluster, group_by, instance_overlaps
 from ..ops.select import gather_rows
-from . import _ragged
 from ._edge_lists import trim_edges
-from ._index import as_index, holds_integers
 from ._movable import Movable, same
 
 if TYPE_CHECKING:
@@ -120,19 +120,7 @@ class Cluster(_CSR):
         >>> sub.to_super_index()
         tensor([0, 1, 0])
         """
-        return parents_of(self.pointers, self.points)
-
-
-def parents_of(pointers: Tensor, points: Tensor) -> Tensor:
-    count = points.size(0)
-    points = points.long()
-    bounds, order = group_by(points.clamp(0, count), count + 1)
-    if bool(((points < 0) | (bounds[1:-1] == bounds[:-2])).any()):
-        raise ValueError(
-            f"the points of sub are not a permutation of the {count} nodes below, "
-            "so they give no super_index"
-        )
-    return gather_rows([_ragged.owners(pointers, count)], order)[0]
+        return _ragged.parents_of(self.pointers, self.points)
 
 
 class InstanceData(_CSR):

@@ -7,14 +7,12 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from ._attributes import add_keys_to
+from .._selection._ragged import flat_names, ragged_parts
+from ._attributes import add_keys_to, trimmed
 from ._concatenation import concatenate, separate
-from ._flat_names import flat_names, ragged_parts
 from ._items import Grouped, as_batch_if_marked
 from ._lazy import select_levels
-from ._providers import Providers
 from ._store import Kind, Store
-from ._trimming import trimmed
 from .csr import _CSR, ragged_value
 
 if TYPE_CHECKING:
@@ -138,7 +136,9 @@ class Data(Store):
         >>> ns.Data.from_pyg(Data(pos=torch.eye(3))).num_nodes
         3
         """
-        return Providers.pyg.from_pyg(data)
+        from ._pyg import from_pyg
+
+        return from_pyg(data)
 
     def to_pyg(self) -> Any:
         """The same tensors, as a `torch_geometric.data.Data`.
@@ -146,7 +146,9 @@ class Data(Store):
         >>> ns.Data(pos=torch.eye(3)).to_pyg().pos.shape
         torch.Size([3, 3])
         """
-        return Providers.pyg.to_pyg(self)
+        from ._pyg import to_pyg
+
+        return to_pyg(self)
 
     def save(
         self,
@@ -165,7 +167,9 @@ class Data(Store):
 
         >>> ns.Data(x=torch.ones(2)).save("cloud.h5", fp_dtype=torch.half)
         """
-        Providers.hdf5.save_data(self, path, layout, fp_dtype, pos_dtype, y_to_csr, rgb_to_byte)
+        from ..io._hdf5_write import save_data
+
+        save_data(self, path, layout, fp_dtype, pos_dtype, y_to_csr, rgb_to_byte)
 
     @staticmethod
     def load(
@@ -182,7 +186,9 @@ class Data(Store):
         >>> ns.Data.load("cloud.h5", keys=["y"], idx=[2, 0]).y
         tensor([2, 0])
         """
-        data = Providers.hdf5.load_data(path, keys, non_fp_to_long, rgb_to_float)
+        from ..io._hdf5_read import load_data
+
+        data = load_data(path, keys, non_fp_to_long, rgb_to_float)
         return data if idx is None else data.select(idx)
 
 

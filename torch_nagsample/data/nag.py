@@ -10,17 +10,16 @@ import torch
 from torch import Tensor
 
 from .._errors import naming
+from .._selection import _ragged, _raw_order
+from .._selection._index import addressed, as_selector, check_indices, checked_level
+from .._selection._selection import Selection
 from ..ops.sample import sparse_sample
 from ..ops.select import gather_rows
-from . import _hierarchy, _ragged, _raw_order
-from ._addressing import addressed, checked_level
+from . import _hierarchy
 from ._concatenation import concatenate, cut_links, separate, starts_of
-from ._index import as_selector, check_indices
 from ._lazy import LazyLevels, select_levels
 from ._movable import Movable, same
 from ._oracle import Oracle, oracle_of
-from ._providers import Providers
-from ._selection import Selection
 from .csr import Cluster
 from .data import Batch, Data
 
@@ -332,7 +331,9 @@ class NAG(Movable):
         >>> ns.NAG.from_cloud(ns.example_scene(5000), "aerial", pcp_cutoff=[5, 20, 50]).num_levels
         4
         """
-        return Providers.presets.from_cloud(data, preset, progress, overrides)
+        from ..transforms._presets import from_cloud
+
+        return from_cloud(data, preset, progress, overrides)
 
     @overload
     def oracle(self, level: int, num_classes: int | None = None) -> Oracle: ...
@@ -372,7 +373,9 @@ class NAG(Movable):
         >>> ns.NAG.load("scene.h5").equal(nag)
         True
         """
-        Providers.hdf5.save_nag(self, path, layout, fp_dtype, pos_dtype, y_to_csr, rgb_to_byte)
+        from ..io._hdf5_write import save_nag
+
+        save_nag(self, path, layout, fp_dtype, pos_dtype, y_to_csr, rgb_to_byte)
 
     @staticmethod
     def load(
@@ -396,7 +399,9 @@ class NAG(Movable):
         >>> ns.NAG.load("scene.h5", low=1).start_i_level
         1
         """
-        nag = Providers.hdf5.load_nag(path, low, high, keys, keys_low, non_fp_to_long, rgb_to_float)
+        from ..io._hdf5_read import load_nag
+
+        nag = load_nag(path, low, high, keys, keys_low, non_fp_to_long, rgb_to_float)
         return nag if idx is None else nag.select(nag.start_i_level, idx)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from .._errors import naming
-from ..data._index import holds_integers
+from .._selection._index import holds_integers
 from ..ops.graph import NeighborSample, edges_to_keep
 from ..ops.select import gather_rows
 

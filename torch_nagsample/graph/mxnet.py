@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .._errors import naming
-from ..data import _ragged
+from .._selection import _ragged
 from ..ops._arguments import as_seed, expect
 from ..ops.graph import neighbor_sample
 from ..ops.group import consecutive_cluster, group_by

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._selection._roles import full_scale, is_frame
 from ..data._alike import check_one_datum, check_one_plane, time_key, under_one_header
 from ..data._crs import same_length
-from ..data._roles import full_scale, is_frame
 from ..data._survey import (
     GROUND_MODEL,
     HEADER,

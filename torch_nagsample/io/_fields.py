@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data._roles import role_of_field
+from .._selection._roles import role_of_field
 from ..data._store import default_role, kind_by_name
 from ..data._survey import GROUND_MODEL, HEADER, LABEL_CODES, RAW_COLORS
 from ..data.data import Data, assemble

@@ -16,15 +16,16 @@ from torch import Tensor
 
 from .._errors import naming
 from .._optional import require
-from ..data import _ragged
+from .._selection import _ragged
+from .._selection._index import check_indices, holds_integers
+from .._selection._roles import ROLES, public_role, role_by_name
 from ..data._concatenation import cut_links
-from ..data._index import check_indices, holds_integers
 from ..data._items import _Item, from_pyg_layout, with_records
 from ..data._movable import same
-from ..data._roles import ROLES, public_role, role_by_name
 from ..data._store import Kind, kind_by_name
 from ..data._survey import GROUND_MODEL, HEADER
 from ..data._types import cast_colors
+from ..data._upgrades import upgrade_batch_references
 from ..data.csr import Cluster, InstanceData
 from ..data.data import Batch, Data, assemble
 from ..data.nag import NAG, wrap_levels
@@ -199,7 +200,7 @@ def _as_batch(group: Any, data: Data, record: dict[str, Any] | None) -> Data:
     }
     batch = with_records(data, items, frozenset(record["per_item"]), shifts)
     if group.file.attrs.get(notes.VERSION_ATTRIBUTE) == 1:
-        batch._upgrade_references()
+        upgrade_batch_references(batch)
     return batch
 
 

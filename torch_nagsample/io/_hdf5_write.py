@@ -15,9 +15,9 @@ from torch import Tensor
 
 from .._errors import naming
 from .._optional import require
-from ..data import _ragged
+from .._selection import _ragged
+from .._selection._roles import full_scale, keeps_its_type, public_role
 from ..data._concatenation import rows_by_item
-from ..data._roles import full_scale, keeps_its_type, public_role
 from ..data._types import FLOAT_TYPES, cast_colors, cast_floats, narrowest_type
 from ..data.csr import _CSR, Cluster
 from ..data.data import Batch, Data

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._selection._ragged import flat_names, ragged_parts
+from .._selection._references import widened
+from .._selection._roles import is_neighborhood
 from .._torch_private import is_view
-from ..data._flat_names import flat_names, ragged_parts
-from ..data._references import widened
-from ..data._roles import is_neighborhood
 from ..ops._fake import fake_random, indices, pointer_count, unknown_length
 from ..transforms._steps import Cap, Drop
 from . import _flat

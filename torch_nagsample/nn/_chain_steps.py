@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from ..data import _ragged
-from ..data._level import Level
-from ..data._references import renumber, widened
-from ..data._roles import is_frame
-from ..data._selection import Selection
+from .._selection import _ragged
+from .._selection._level import Level
+from .._selection._references import renumber, widened
+from .._selection._roles import is_frame
+from .._selection._selection import Selection
 from ..transforms import _steps
 from ..transforms._steps import Cap, Drop
 from . import _flat

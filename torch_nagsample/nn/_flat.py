@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from ..data._flat_names import flat_names, ragged_parts
-from ..data._level import Table, empty_table
-from ..data._roles import (
+from .._selection._level import Table, empty_table
+from .._selection._ragged import flat_names, ragged_parts
+from .._selection._roles import (
     counting_order,
     default_role,
     describes,

@@ -11,7 +11,7 @@ from torch_geometric.data import Data
 from torch_geometric.loader import NodeLoader
 from torch_geometric.sampler import BaseSampler, SamplerOutput
 
-from ..data import _ragged
+from .._selection import _ragged
 from ..ops.graph import NeighborSample, neighbor_sample, to_csc
 from ..ops.group import consecutive_cluster, group_by
 from ..ops.select import gather_rows

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._selection._roles import is_frame
 from ..data._concatenation import rows_by_item
 from ..data._items import _Item, make_batch
-from ..data._roles import is_frame
 from ..data.csr import _CSR, Cluster, InstanceData, ragged_value
 from ..data.data import Batch, Data, assemble
 from ..data.nag import NAG, wrap_levels

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..data._ragged import pointers_of
+from .._selection._ragged import pointers_of
 from ..io._hdf5_read import read_sparse
 from ..ops.memory import concatenated
 

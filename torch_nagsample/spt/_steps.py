@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from .. import transforms as ours
-from ..data._roles import color_keys
-from ..data._selection import Selection
+from .._selection._roles import color_keys
+from .._selection._selection import Selection
 from ..ops.geometry import FEATURES
 from ._versions import is_as_released
 

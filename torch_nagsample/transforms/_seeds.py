@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from ..data._level import Level
-from ..data._selection import Selection
+from .._selection._level import Level
+from .._selection._selection import Selection
 from ..ops.group import consecutive_cluster, group_by
 from ..ops.sample import random_subset, weighted_sample
 

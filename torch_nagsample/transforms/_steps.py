@@ -5,9 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..data import _ragged
-from ..data._addressing import addressed
-from ..data._selection import Selection
+from .._selection import _ragged
+from .._selection._index import addressed
+from .._selection._selection import Selection
 from ..ops.group import group_by
 from ..ops.neighbors import radius_nodes
 from ..ops.sample import draw_seed, random_subset, sparse_sample

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._torch_private import assert_when_run
-from ..data import _ragged
-from ..data._level import Table, empty_table
-from ..data._roles import (
+from .._selection import _ragged
+from .._selection._level import Table, empty_table
+from .._selection._roles import (
     default_role,
     describes_a_return,
     gathers,
@@ -19,6 +18,7 @@ from ..data._roles import (
     letters,
     pulse_codes,
 )
+from .._torch_private import assert_when_run
 from ..data._survey import in_cells
 from ..ops.group import aggregate, group_by, histogram, instance_overlaps
 from ..ops.sample import sparse_sample

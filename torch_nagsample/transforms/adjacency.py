@@ -5,8 +5,8 @@ import copy
 import torch
 from torch import Tensor
 
+from .._selection._index import check_indices
 from ..data._attributes import without
-from ..data._index import check_indices
 from ..data.data import Data
 from ..ops.sample import random_bits
 from ..ops.search import nearest_neighbors

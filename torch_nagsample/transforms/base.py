@@ -6,12 +6,11 @@ from typing import Any, ClassVar
 from torch import Tensor
 
 from .._errors import BAD_INPUT, named, naming
-from ..data._addressing import addressed, checked_level
-from ..data._index import as_index
+from .._selection._index import addressed, as_index, checked_level
+from .._selection._level import Table
+from .._selection._selection import Selection
 from ..data._lazy import LazyLevels
-from ..data._level import Table
-from ..data._providers import Providers
-from ..data._selection import Selection
+from ..data._pyg import is_pyg, through
 from ..data.data import Data
 from ..data.nag import NAG, wrap_levels
 from ._levels import per_level
@@ -59,8 +58,8 @@ class Transform:
             return self._naming_errors(self._process, data)
         if isinstance(data, (list, tuple)):
             return [self(item) for item in data]
-        if Providers.pyg.is_pyg(data):
-            return Providers.pyg.through(self, data)
+        if is_pyg(data):
+            return through(self, data)
         self._check_input(type(data))
         if isinstance(data, self._IN_TYPE):
             return self._naming_errors(self._process, data)

@@ -2,7 +2,7 @@
 
 import torch
 
-from ..data._selection import Selection
+from .._selection._selection import Selection
 from ..data.nag import NAG
 from . import _check
 from .base import IndexSampler

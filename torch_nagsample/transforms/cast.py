@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..data._index import holds_integers
-from ..data._roles import keeps_its_type, public_role
+from .._selection._index import holds_integers
+from .._selection._roles import keeps_its_type, public_role
 from ..data._types import cast_colors, cast_floats, fit_integers, narrowest_type
 from ..data.csr import _CSR, ragged_value
 from ..data.data import Batch, Data

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from .._errors import naming
+from .._selection._roles import color_keys
 from ..data._attributes import present_keys, tensor_of
-from ..data._roles import color_keys
 from ..data.data import Data
 from ..ops.geometry import stretch_colors
 from ..ops.sample import draw_uniforms

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._errors import naming
-from ..data._level import Level, Table, empty_table
+from .._selection._level import Level, Table, empty_table
 from ..data.nag import NAG
 from ..ops.geometry import FEATURES, LOGS, Nodes, edge_features
 from ..ops.memory import concatenated

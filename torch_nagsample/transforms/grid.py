@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import torch
 
+from .._selection._selection import Selection
 from ..data._items import regroup
 from ..data._lazy import table_of, values_of
-from ..data._selection import Selection
 from ..data._survey import absolute_positions, no_data_masks
 from ..data.data import Batch, Data
 from ..data.nag import NAG

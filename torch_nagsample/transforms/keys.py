@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
+from .._selection._index import as_index, as_selector
 from ..data._attributes import add_keys_to, present_keys, tensor_of, without
-from ..data._index import as_index, as_selector
 from ..data.data import Data
 from . import _check
 from .base import OnEachLevel, Transform

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from .._errors import naming
-from ..data import _ragged
-from ..data._providers import Providers
+from .._selection import _ragged
+from ..data._pyg import is_pyg, through
 from ..data._survey import absolute_positions, in_cells
 from ..data.data import Data
 from ..ops.group import group_by
@@ -98,8 +98,8 @@ class SampleMetricTiling(Transform):
         >>> [tile.core.tolist() for tile in T.SampleMetricTiling(10, overlap=2).split(cloud)]
         [[True, True, False], [False, True]]
         """
-        if Providers.pyg.is_pyg(data):
-            return Providers.pyg.through(self.split, data)
+        if is_pyg(data):
+            return through(self.split, data)
         if not isinstance(data, Data):
             raise TypeError(f"split takes a Data, not {type(data).__name__}")
         with naming("SampleMetricTiling"):

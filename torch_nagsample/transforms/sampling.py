@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 
-from ..data import _raw_order
-from ..data._index import as_selector
-from ..data._selection import Selection
+from .._selection import _raw_order
+from .._selection._index import as_selector
+from .._selection._selection import Selection
 from ..data.nag import NAG
 from ..ops.group import consecutive_cluster
 from ..ops.sample import sparse_sample

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from ..data import _ragged
-from ..data._index import as_index
+from .._selection import _ragged
+from .._selection._index import as_index
 from ..data.data import Data
 from ..ops.graph import k_hop_subgraph
 from ..ops.group import consecutive_cluster, group_by

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from ..data._level import Level
-from ..data._providers import Providers
-from ..data._selection import Selection
+from .._selection._level import Level
+from .._selection._selection import Selection
+from ..data._pyg import is_pyg, through
 from ..data.data import Data
 from ..ops.group import aggregate, group_by
 from ..ops.voxel import voxelize
@@ -48,8 +48,8 @@ class _Tiling(IndexSampler):
         >>> [tile.num_nodes for tile in T.SampleXYTiling(tiling=2).split(cloud)]
         [1, 0, 1, 1]
         """
-        if Providers.pyg.is_pyg(data):
-            return Providers.pyg.through(self.split, data)
+        if is_pyg(data):
+            return through(self.split, data)
         if not isinstance(data, Data):
             raise TypeError(f"split takes a Data, not {type(data).__name__}")
         tiles = self._tiles_of(Pending(data).selection.level(0), None)

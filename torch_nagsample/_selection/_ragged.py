@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..ops.group import aggregate, instance_overlaps
+from ..ops.group import aggregate, group_by, instance_overlaps
 from ..ops.select import gather_rows
 
 
@@ -15,6 +15,18 @@ def owners(pointers: Tensor, count: int, trusted: bool = False) -> Tensor:
     """The segment of each of the `count` values. `trusted` spares a GPU the wait for a check, and
     is for pointers that were just computed."""
     return torch.ops.nagsample._segment_owners(pointers, count, trusted)
+
+
+def parents_of(pointers: Tensor, points: Tensor) -> Tensor:
+    count = points.size(0)
+    points = points.long()
+    bounds, order = group_by(points.clamp(0, count), count + 1)
+    if bool(((points < 0) | (bounds[1:-1] == bounds[:-2])).any()):
+        raise ValueError(
+            f"the points of sub are not a permutation of the {count} nodes below, "
+            "so they give no super_index"
+        )
+    return gather_rows([owners(pointers, count)], order)[0]
 
 
 def select(ragged: list[Tensor], idx: Tensor) -> list[Tensor]:
@@ -53,3 +65,21 @@ def infer_object_shifts(objects: list[Tensor], ptr: Tensor) -> Tensor:
     shifts = torch.cat([reached.new_zeros(1), reached])[:-1]
     # The id -1, for no object, is shifted too, so it lies just below its item's shift.
     return shifts * (ends >= shifts.index_select(0, item)).all()
+
+
+def flat_names(key: str, parts: int) -> list[str]:
+    """What `to_tensors` calls the tensors of a Cluster (2 parts) or of InstanceData (4)."""
+    fields = ["pointers", "points"] if parts == 2 else ["pointers", "obj", "count", "y"]
+    return [key + "_" + field for field in fields]
+
+
+def ragged_parts(names: list[str]) -> dict[str, int]:
+    """The attributes whose tensors are among these flat names, and how many each has."""
+    found: dict[str, int] = {}
+    for name in names:
+        if name.endswith("_pointers"):
+            key = name[: -len("_pointers")]
+            for parts in [2, 4]:
+                if all([flat in names for flat in flat_names(key, parts)]):  # noqa: C419
+                    found[key] = parts
+    return found

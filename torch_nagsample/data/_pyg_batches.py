@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..data._concatenation import rows_by_item
-from ..data._ragged import pointers_of
-from ..data.data import Batch
+from .._selection._ragged import pointers_of
+from ._concatenation import rows_by_item
+from .data import Batch
 
 
 def bounds_of(graph: Any) -> dict[str, Tensor]:

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data._items import as_batch_if_marked, from_pyg_layout
-from ..data._store import Kind, default_role, kind_by_name, rows_of
-from ..data.data import Batch, Data, assemble
-from . import _collation
+from . import _pyg_batches
+from ._items import as_batch_if_marked, from_pyg_layout
+from ._store import Kind, default_role, kind_by_name, rows_of
+from .data import Batch, Data, assemble
 
 
 def is_pyg(value: Any) -> bool:
@@ -38,7 +38,7 @@ def _kind_in_pyg(graph: Any, key: str, value: Any, bounds: dict[str, Tensor]) ->
 
 
 def _from_values(graph: Any, values: dict[str, Any], roles: dict[str, str]) -> Data:
-    bounds = _collation.bounds_of(graph)
+    bounds = _pyg_batches.bounds_of(graph)
     kinds = {key: _kind_in_pyg(graph, key, value, bounds) for key, value in values.items()}
     data = assemble(values, {key: kind for key, kind in kinds.items() if kind}, roles)
     # An attribute that describes a list of tuples may have as many rows as there are edges.
@@ -59,10 +59,10 @@ def to_pyg(data: Data) -> Any:
 
 def _like(graph: Any, data: Data, is_split: bool, restore: dict[str, Callable[..., Any]]) -> Any:
     """`data` in the class of `graph`, which it was made from."""
-    out = _collation.empty_batch(graph) if is_split else copy.copy(graph)
+    out = _pyg_batches.empty_batch(graph) if is_split else copy.copy(graph)
     values = dict(data.items())
     if isinstance(data, Batch):
-        values = _collation.collated(data, graph, out)
+        values = _pyg_batches.collated(data, graph, out)
     for key in out.to_dict().keys() - values.keys():
         del out[key]
     for key, value in values.items():

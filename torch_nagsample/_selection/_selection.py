@@ -13,7 +13,6 @@ from ..ops.select import gather_rows
 from . import _ragged
 from ._level import Level
 from ._thinning import Thinning
-from .csr import parents_of
 
 
 class Links:
@@ -120,7 +119,7 @@ class Selection:
                 pointers, points = group_by(below.super_index, above.size)
                 above.sub_pointers, above.sub_points = pointers, points
             elif above.sub_pointers.numel() > 0 and not has_parents:
-                below.super_index = parents_of(above.sub_pointers, above.sub_points)
+                below.super_index = _ragged.parents_of(above.sub_pointers, above.sub_points)
 
     def position(self, i_level: int, name: str) -> int:
         """Of an absolute level, or of a negative one that counts from the top."""
