@@ -13,17 +13,23 @@ from inputs import FIXTURES, t
 import torch_nagsample as ns
 from torch_nagsample import transforms as T
 
-WHOLE, FRACTIONS = t([0, 1, 1]), t([0.5, 1, 2])
+INTEGERS, FRACTIONS = t([0, 1, 1]), t([0.5, 1, 2])
 DEFAULTS = {
-    "measure": {"x": FRACTIONS, "intensity": WHOLE, "label_score": FRACTIONS, "laps": WHOLE},
+    "measure": {"x": FRACTIONS, "intensity": INTEGERS, "label_score": FRACTIONS},
     "position": {"pos": torch.ones(3, 3)},
     "direction": {"normal": torch.ones(3, 3), "mean_normal": torch.ones(3, 3)},
-    "color": {"rgb": torch.ones(3, 3).byte(), "mean_rgb": torch.ones(3, 3), "nir": WHOLE},
-    "category": dict.fromkeys(["y", "Label", "treeID", "sem_class", "super_index"], WHOLE)
-    | {"wet": WHOLE.bool(), "pixel_index": t([7, 8, 900])},
-    "record": {"gps_time": FRACTIONS, "return_number": WHOLE, "ScanAngleRank": WHOLE},
-    "count": {"node_size": WHOLE, "y": torch.ones(3, 5).long()},
-    "reference": {"neighbor_index": WHOLE[:, None], "face": WHOLE[:, None], "twin_index": WHOLE},
+    "color": {"rgb": torch.ones(3, 3).byte(), "mean_rgb": torch.ones(3, 3), "nir": INTEGERS},
+    "category": dict.fromkeys(
+        ["y", "Label", "treeID", "sem_class", "super_index", "laps"], INTEGERS
+    )
+    | {"wet": INTEGERS.bool(), "ring_index": INTEGERS, "wedge_index": INTEGERS},
+    "record": {"gps_time": FRACTIONS, "return_number": INTEGERS, "ScanAngleRank": INTEGERS},
+    "count": {"node_size": INTEGERS, "y": torch.ones(3, 5).long()},
+    "reference": {
+        "neighbor_index": INTEGERS[:, None],
+        "face": INTEGERS[:, None],
+        "neg_edge_index": INTEGERS,
+    },
 }
 
 
@@ -65,11 +71,11 @@ def test_a_stated_role_travels(journey, tmp_path):
 def test_roles_that_cannot_be():
     data, other = ns.Data(pos=torch.ones(3, 3)), ns.Data(pos=torch.ones(3, 3))
     with pytest.raises(ValueError, match="role must be one of .* not 'label'"):
-        data.set("a", WHOLE, role="label")
+        data.set("a", INTEGERS, role="label")
     with pytest.raises(TypeError, match="'a' must be a node or global tensor of integers"):
         data.set("a", FRACTIONS, role="reference")
-    data.set("a", WHOLE, role="count")
-    other.set("a", WHOLE, role="category")
+    data.set("a", INTEGERS, role="count")
+    other.set("a", INTEGERS, role="category")
     with pytest.raises(ValueError, match="'a' has the role 'category' in item 1"):
         ns.collate([data, other])
 
@@ -84,12 +90,54 @@ def test_a_voxel_by_role(backend, module):
     assert {key: voxel[key].item() for key in keys} == keys
 
 
-def test_a_voxel_warns_of_what_it_guesses_and_drops():
+@pytest.mark.parametrize("module", [T, ns.nn])
+@pytest.mark.parametrize("key", ["area_id", "country_code", "prediction", "species", "n_hist"])
+def test_a_voxel_gets_no_integer_that_none_of_its_points_had(module, key):
+    cloud = ns.Data(pos=torch.zeros(3, 3), **{key: t([1, 1, 10])})
+    voxel = module.GridSampling3D(1)(cloud if module is T else cloud.to_tensors())
+    assert_equal(voxel[key], [1])
+
+
+@pytest.mark.parametrize("count", [50, 200])
+@pytest.mark.parametrize("key", ["ring_index", "color_index"])
+def test_a_name_that_ends_in_index_names_no_nodes(key, count):
+    rings = torch.arange(count) + 20 & 63
+    cloud = ns.Data(pos=torch.zeros(count, 3), **{key: rings})
+    assert cloud.role(key) == "category"
+    assert_equal(cloud.select(range(16, 20))[key], [36, 37, 38, 39])
+    assert_equal(ns.collate([cloud, cloud])[key], rings.repeat(2))
+
+
+def test_a_reference_beyond_the_nodes_is_refused():
+    data = ns.Data(pos=torch.zeros(4, 3), face=t([[0], [1], [9]]))
+    assert data.role("face") == "reference"
+    with pytest.raises(IndexError, match="'face' .* holds 9, but there are 4 nodes"):
+        data.select([0, 1])
+
+
+@pytest.mark.parametrize("journey", [through_a_file, through_torch_save])
+def test_a_role_that_was_not_stated_stays_open(journey, tmp_path):
+    keys = ["species", "ring_index", "class_hist"]
+    out = journey(ns.Data(pos=torch.zeros(3, 3), **dict.fromkeys(keys, INTEGERS)), tmp_path)
+    assert [out.role(key) for key in keys] == ["category"] * 3
+    out.species = FRACTIONS
+    assert out.role("species") == "measure"
+
+
+def test_a_module_takes_roles():
+    cloud = {"pos": torch.zeros(3, 3), "laps": t([1, 1, 7])}
+    voxels = torch.jit.script(ns.nn.GridSampling3D(1, roles={"laps": "measure"}))
+    assert_equal(voxels(cloud)["laps"], [3])
+    with pytest.raises(ValueError, match=r"roles\['laps'\] must be one of"):
+        ns.nn.GridSampling3D(1, roles={"laps": "mean"})
+    with pytest.raises(TypeError, match="the reference 'pos' must hold integers"):
+        ns.nn.TrainingChain(roles={"pos": "reference"})([cloud])
+
+
+def test_a_voxel_warns_of_what_it_drops():
     cloud = ns.Data(pos=torch.zeros(3, 3), laps=t([1, 1, 7]))
-    with pytest.warns(UserWarning, match="averages the integers in laps.*reduce="):
-        assert T.GridSampling3D(1)(cloud).laps.item() == 3
     with pytest.warns(UserWarning, match="drops face"):
-        assert "face" not in T.GridSampling3D(1)(ns.Data(pos=cloud.pos, face=WHOLE[:, None]))
+        assert "face" not in T.GridSampling3D(1)(ns.Data(pos=cloud.pos, face=INTEGERS[:, None]))
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         assert T.GridSampling3D(1, reduce={"laps": "max"})(cloud).laps.item() == 7
@@ -99,13 +147,14 @@ def test_a_voxel_warns_of_what_it_guesses_and_drops():
 
 def mesh(rng, n, first=0):
     """`uid` names each node, and `face_uid` each face, wherever they go."""
-    return ns.Data(
+    data = ns.Data(
         pos=t(rng.random((n, 3))).float(),
         uid=torch.arange(n) + first,
-        twin_index=t(rng.integers(-1, n, (n, 2))),
         face=t(rng.integers(n, size=(3, 2 * n))),
         face_uid=torch.arange(2 * n) + first,
     )
+    data.set("twin_index", t(rng.integers(-1, n, (n, 2))), role="reference")
+    return data
 
 
 def assert_in_step(part, whole):
@@ -132,12 +181,22 @@ def test_references_follow_selections_and_batches(backend, rng):
         assert_in_step(part, whole)
 
 
-@pytest.mark.parametrize("scripted", [False, True])
-def test_references_follow_overlapping_crops(rng, scripted):
+@pytest.mark.parametrize("way", ["transform", "script", "export"])
+def test_references_follow_overlapping_crops(rng, way):
     whole, crop = mesh(rng, 60), T.SampleRadiusSubgraphs(0.7, 0, k=3, disjoint=True)
-    if scripted:
-        (level,) = torch.jit.script(ns.nn.TrainingChain(crop=crop))([whole.to_tensors()])
-    parts = (ns.Data.from_tensors(level) if scripted else crop(whole)).to_data_list()
+    if way == "transform":
+        batch = crop(whole)
+    else:
+        chain = ns.nn.TrainingChain(crop=crop, roles={"twin_index": "reference"})
+        levels = [whole.to_tensors()]
+        chain = (
+            torch.jit.script(chain)
+            if way == "script"
+            else torch.export.export(chain, (levels,)).module()
+        )
+        batch = ns.Data.from_tensors(chain(levels)[0])
+        batch.set("twin_index", batch.twin_index, role="reference")
+    parts = batch.to_data_list()
     assert len(parts) == 3
     for part in parts:
         assert_in_step(part, whole)
@@ -175,10 +234,10 @@ def test_raw_points_by_id(backend, rng):
     nag = inputs.nag(rng)
     by_id = nag.get_super_index(2)[nag[0].sub.to_super_index()]
     assert_equal(nag.get_super_index(2, -1, order="id"), by_id)
-    with pytest.warns(UserWarning, match="order='id'"):
-        assert_equal(nag.get_super_index(2, -1), by_id[nag[0].sub.points])
+    assert_equal(nag.get_super_index(2, -1), by_id)
+    assert_equal(nag.get_super_index(2, -1, order="position"), by_id[nag[0].sub.points])
     mask = t(rng.random(800) < 0.3)
-    idx, pointers = nag.get_sampling(2, -1, 800, 800, mask, True, order="id")
+    idx, pointers = nag.get_sampling(2, -1, 800, 800, mask, True)
     assert_equal(idx.sort()[0], mask.nonzero()[:, 0])
     assert_equal(by_id[idx], torch.arange(12).repeat_interleave(pointers.diff()))
     thinned = T.SampleSubNodes(1, -1, 800, 800, mask, order="id")(nag)

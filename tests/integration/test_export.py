@@ -202,7 +202,7 @@ def test_opcheck_of_the_chain(form):
     from torch_nagsample.nn import _chain_operator, _flat
 
     levels = flat(scenes()[0] if form == "nag" else ns.collate(scenes()))
-    layout = _chain_operator.describe([_flat.find_kinds(level) for level in levels])
+    layout = _chain_operator.describe([_flat.find_kinds(level, {}) for level in levels], {})
     arguments = tree_leaves(levels), layout, 0, ns.nn.TrainingChain(*steps())._settings
     # The remaining check compares two runs, which draw differently.
     checks = ["test_schema", "test_autograd_registration", "test_faketensor"]

@@ -194,7 +194,8 @@ def test_fields_as_other_programs_spell_them(b):
         out = written(cloud, b)
     assert out.intensity.tolist() == [0, 16384, 65535] and out.gps_time.tolist() == [5, 6, 7]
     assert list(out.return_number) == list(out.number_of_returns) == [1, 2, 3]
-    assert list(out.point_format.extra_dimension_names) == ["UserData"]
+    assert list(out.point_format.extra_dimension_names) == ["UserData", "exact_intensity"]
+    assert out.exact_intensity.tolist() == [0, 0.25, 1]
 
 
 def test_a_point_field_is_not_stored_as_an_edges(a):

@@ -68,3 +68,18 @@ def test_what_was_set_on_a_whole_batch_goes_to_each_item():
     batch = pyg.Batch.from_data_list([pyg.Data(pos=torch.ones(3, 3))] * 2)
     batch.priors = t([1.0, 2])
     assert_equal([item.priors for item in ns.Data.from_pyg(batch).to_data_list()], [[1, 2]] * 2)
+
+
+def test_what_pyg_takes_for_node_numbers_is_a_reference():
+    numbers = {key: t([2, 0, 1]) for key in ("twin_index", "super_index", "batch_index")}
+    whole = pyg.Data(pos=t([[0.9], [0.1], [0.2]]), edge_index_2=t([[0, 1], [1, 2]]), **numbers)
+    out = Left()(whole)
+    assert_equal([out.twin_index, out.edge_index_2], [[-1, 0], [[0], [1]]])
+    assert_equal([out.super_index, out.batch_index], [[0, 1], [0, 1]])
+    batch = ns.Data.from_pyg(pyg.Batch.from_data_list([whole, whole]))
+    assert_equal(batch.to_data_list()[1].twin_index, whole.twin_index)
+
+
+def test_an_index_of_something_else_is_refused():
+    with pytest.raises(IndexError, match="'ring_index' .* holds 63, but there are 2 nodes"):
+        Left()(pyg.Data(pos=t([[0.9], [0.1]]), ring_index=t([5, 63])))

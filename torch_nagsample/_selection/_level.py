@@ -82,6 +82,9 @@ class Level:
         # the attributes that describe its tuples.
         self.references: list[str] = []
         self.tuples: dict[str, list[str]] = {}
+        self.tuple_values: dict[str, Tensor] = {}
+        # The links that `take_links` found.
+        self.links: list[str] = []
         self.neighborhood: list[str] = []
         for key in nodes.dense:
             if is_neighborhood(key):
@@ -94,11 +97,21 @@ class Level:
         nodes = self.tables[0]
         if "edge_index" in self.edges.dense:
             self.edge_index = self.edges.dense.pop("edge_index")
+            self.links.append("edge_index")
         if "super_index" in nodes.dense and not is_highest:
             self.super_index = nodes.dense.pop("super_index")
+            self.links.append("super_index")
         if "sub" in nodes.ragged and not is_lowest:
             sub = nodes.ragged.pop("sub")
             self.sub_pointers, self.sub_points = sub[0], sub[1]
+            self.links.append("sub")
+
+    def take_tuples(self, tuples: dict[str, list[str]], values: dict[str, Tensor]) -> None:
+        """Notes the lists of tuples, each with the attributes that describe its tuples."""
+        self.tuples = tuples
+        for key, described in tuples.items():
+            for name in [key] + described:
+                self.tuple_values[name] = values[name]
 
     def is_batch(self) -> bool:
         return self.ptr.numel() > 0

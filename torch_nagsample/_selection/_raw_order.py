@@ -1,7 +1,5 @@
 """The raw points below a NAG, by their ids and not by their positions in `sub.points`."""
 
-import warnings
-
 import torch
 from torch import Tensor
 
@@ -11,28 +9,19 @@ from ._index import check_indices
 from ._selection import Selection
 
 
-def checked_order(order: object) -> str | None:
+def checked_order(order: object) -> str:
     if order not in (None, "id", "position"):
         raise ValueError(f"order must be 'id' or 'position', not {order!r}")
-    return order
+    return "position" if order == "position" else "id"
 
 
 def ids_in_use(selection: Selection, low: int, order: str | None) -> Tensor | None:
-    """The ids of the nodes at position `low`, if they are raw points that are to go by them."""
+    """The ids of the raw points, or None unless `low` addresses those and they go by id."""
     if checked_order(order) == "position" or low >= 0:
         return None
     ids = selection.sub()[1].long()
-    if order == "id":
-        check_indices(ids, 2**62, "sub.points")
-        return ids
-    if not torch.equal(ids, torch.arange(len(ids), device=ids.device)):
-        warnings.warn(
-            "the raw points are not in the order of their ids, and are taken by their positions in "
-            "sub.points; pass order='id' to go by id, as Superpoint Transformer does, or "
-            "order='position' to keep this",
-            stacklevel=3,
-        )
-    return None
+    check_indices(ids, 2**62, "sub.points")
+    return ids
 
 
 def ascending(ids: Tensor) -> tuple[Tensor, Tensor]:
@@ -42,7 +31,8 @@ def ascending(ids: Tensor) -> tuple[Tensor, Tensor]:
         repeated = ids[order[ranks] != torch.arange(len(ids), device=ids.device)].min()
         raise ValueError(
             f"sub.points holds {int(repeated)} more than once, as the items of a batch may, so "
-            "there is no one entry for that id; take the items one by one"
+            "there is no one entry for that id; take the items one by one, "
+            "or pass order='position'"
         )
     return ids[order], order
 

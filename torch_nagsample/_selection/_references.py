@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..ops.select import gather_rows
 from . import _ragged
-from ._level import Level
+from ._level import Level, Table, empty_table
 
 
 def widened(numbers: Tensor) -> Tensor:
@@ -73,17 +73,46 @@ class Renumbering:
         return new.index_select(-1, whole), columns[whole]
 
 
-def renumber(level: Level, values: dict[str, Tensor]) -> None:
+def _check_range(key: str, numbers: Tensor, nodes: int) -> None:
+    if numbers.numel() > 0 and int(numbers.long().max()) >= nodes:
+        raise IndexError(
+            f"'{key}' is a reference to nodes and holds {int(numbers.long().max())}, but there are "
+            f"{nodes} nodes; if it names something else, state the role 'category' for it"
+        )
+
+
+def _renumber(level: Level, values: dict[str, Tensor]) -> None:
     """`values` has the level's moved node attributes, and its tuples with what describes them."""
-    kept = level.tables[0].idx
+    first = level.tables[0]
+    kept = first.idx
     if kept is None or (len(level.references) == 0 and len(level.tuples) == 0):
         return
     renumbering = Renumbering(level, kept)
     for key in level.references:
-        if key in level.tables[0].dense:
+        if key in first.dense:
+            _check_range(key, values[key], first.source_rows)
             values[key] = renumbering.rows(values[key])
     for key, described in level.tuples.items():
+        _check_range(key, values[key], first.source_rows)
         tuples, columns = renumbering.tuples(values[key])
         values[key] = tuples
         for name in described:
             values[name] = gather_rows([values[name]], columns)[0]
+
+
+def moved_attributes(level: Level) -> Table:
+    """All that a selection leaves of a level: its attributes, links and tuples, renumbered."""
+    out = empty_table()
+    out.dense.update(level.tuple_values)
+    for table in level.tables + [level.edges]:
+        out.dense.update(table.gather_dense())
+        for key in table.ragged:
+            out.ragged[key] = table.gather_ragged(key)
+    if "edge_index" in level.links:
+        out.dense["edge_index"] = level.edge_index
+    if "super_index" in level.links:
+        out.dense["super_index"] = level.super_index
+    if "sub" in level.links:
+        out.ragged["sub"] = [level.sub_pointers, level.sub_points]
+    _renumber(level, out.dense)
+    return out

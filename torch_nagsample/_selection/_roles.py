@@ -1,8 +1,10 @@
-"""The one table of what an attribute's name and type say about it. Scriptable.
+"""What an attribute's name and type say about it, where no role was stated.
 
+A short table of exact names comes first. Any other float is a measure, and any other integer or
+boolean is a category. No role depends on the values.
+
+One role is internal: "color16" is a colour that counts to 65535 in a wider integer type.
 TorchScript sees no module-level lists, so each list of names stands in the function that uses it.
-Two roles are known only here and to those who act on them: "guess" is a measure that nothing says
-to be one, and "color16" is a colour that counts to 65535 in a wider type.
 """
 
 import torch
@@ -12,59 +14,56 @@ ROLES = ("measure", "position", "direction", "color", "category", "record", "cou
 
 
 def public_role(role: str) -> str:
-    return "measure" if role == "guess" else "color" if role == "color16" else role
+    return "color" if role == "color16" else role
 
 
-def named_kind(key: str) -> str:
-    """One of "node", "edge" and "global", or "" where the name does not decide."""
-    if key in ["pos", "x", "y", "rgb", "normal", "batch", "obj", "obj_pred", "sub", "super_index"]:
-        return "node"
-    # The second is a field of every LAS point.
-    if key.startswith("v_edge_") or key == "edge_of_flight_line":
-        return "node"
-    if key == "ptr" or is_frame(key) or _is_other_edge_list(key):
-        return "global"
-    return "edge" if key.startswith("edge_") else ""
+def default_role(key: str, tensor: Tensor) -> str:
+    if tensor.dtype == torch.bool:
+        return "category"
+    if key == "pos":
+        return "position"
+    if key in ["normal", "mean_normal"]:
+        return "direction"
+    if is_color(key):
+        return "color"
+    if key == "node_size" or (key == "y" and is_histogram(tensor)):
+        return "count"
+    if holds_labels(key):
+        return "category"
+    if describes_a_return(key) or key in ["batch", "node_id"]:
+        return "record"
+    is_float = tensor.is_floating_point() or tensor.is_complex()
+    if is_float or key.lower() in ["intensity", "coords", "rgb_raw"]:
+        return "measure"
+    has_node_shape = tensor.dim() == 2 if key == "face" else tensor.dim() > 0
+    return "reference" if names_nodes(key) and has_node_shape else "category"
 
 
-def is_frame(key: str) -> bool:
-    """Of the globals that have a number for each axis."""
-    return key in ["pos_offset", "grid_size"]
-
-
-def keeps_its_type(key: str) -> bool:
-    """Under a cast, as no narrower type would do."""
-    return key in ["pos_offset", "ptr"]
+def names_nodes(key: str) -> bool:
+    """Whether integers under this name are numbers of the level's own nodes."""
+    return key in ["edge_index", "face", "neighbor_index"] or _is_other_edge_list(key)
 
 
 def _is_other_edge_list(key: str) -> bool:
-    return key != "edge_index" and ("edge_index" in key or key.endswith("edge_label_index"))
+    """Such as `neg_edge_index` and `edge_label_index`, beside the graph's own `edge_index`."""
+    has_the_words = "_edge_index_" in "_" + key + "_"
+    return key != "edge_index" and (has_the_words or key.endswith("edge_label_index"))
 
 
-def _mentions(name: str, parts: list[str]) -> bool:
-    return any([part in name for part in parts])  # noqa: C419
+def is_color(key: str) -> bool:
+    return key.lower() in ["rgb", "mean_rgb", "nir"]
 
 
-def _has_word(name: str, wanted: list[str]) -> bool:
-    return any([word in wanted for word in name.split("_")])  # noqa: C419
+def letters(key: str) -> str:
+    """A LAS field's name without case or separators, as each program spells those its own way."""
+    return key.lower().replace("_", "").replace("-", "").replace(" ", "").replace(".", "")
 
 
-def _plain(key: str) -> str:
-    return key.lower().replace("-", "_").replace(" ", "_").replace(".", "_")
-
-
-def names_a_category(key: str) -> bool:
-    name = _plain(key)
-    if _mentions(name, ["size", "count", "length", "area", "score", "prob", "weight"]):
-        return False
-    if _has_word(name, ["n", "num"]) or name.endswith("grid") or name.endswith("centroid"):
-        return False
-    stems = ["label", "class", "instance", "segment", "semantic", "categor", "cluster", "flag"]
-    words = ["id", "ids", "idx", "seg", "sem", "inst", "obj", "object", "pred", "gt", "mask"]
-    words += ["code", "type", "is"]
-    if _mentions(name, stems) or _has_word(name, words) or letters(key) in pulse_codes():
-        return True
-    return name.endswith("id") or name.endswith("ids") or name.endswith("index")
+def describes_a_return(key: str) -> bool:
+    """Whether this is one of the LAS fields that make sense only together, for one laser return."""
+    names = ["gpstime", "returnnumber", "numberofreturns", "scanangle", "scananglerank"]
+    names += ["wavepacketindex", "wavepacketoffset", "wavepacketsize", "returnpointwavelocation"]
+    return letters(key) in names or key in ["x_t", "y_t", "z_t"]
 
 
 def pulse_codes() -> list[str]:
@@ -73,68 +72,12 @@ def pulse_codes() -> list[str]:
     return ["pointsourceid", "userdata"] + flags + ["scandirectionflag", "edgeofflightline"]
 
 
-def letters(key: str) -> str:
-    """The same for each program's spelling of a LAS field."""
-    return _plain(key).replace("_", "")
-
-
-def describes_a_return(key: str) -> bool:
-    name = letters(key)
-    returns = ["gpstime", "returnnumber", "numberofreturns", "scanangle", "scananglerank"]
-    waves = name.startswith("wavepacket") or name == "returnpointwavelocation"
-    return name in returns or waves or key in ["x_t", "y_t", "z_t"]
-
-
-def _names_nodes(key: str, dimensions: int) -> bool:
-    if key == "edge_index" or _is_other_edge_list(key):
-        return dimensions > 0
-    if key == "face":
-        return dimensions == 2
-    # These number something else than the level's own nodes.
-    others = ["super", "batch", "edge", "face", "class", "label", "instance", "segment", "cluster"]
-    others += ["obj", "object", "orig", "original", "raw", "global", "sample", "item", "graph"]
-    others += ["scene", "room", "scan", "tile", "file", "frame", "voxel", "material", "time"]
-    return key.endswith("_index") and dimensions > 0 and not _has_word(key, others)
-
-
-def role_by_name(key: str, holds: str, dimensions: int, is_wide: bool) -> str:
-    """`holds` is "floats", "integers" or "booleans"; `is_wide` is for several columns."""
-    name = key.lower()
-    if holds == "booleans":
-        return "category"
-    if key == "pos":
-        return "position"
-    if key in ["normal", "mean_normal"]:
-        return "direction"
-    if name in ["rgb", "mean_rgb", "nir"]:
-        return "color"
-    if key == "node_size" or (key == "y" and is_wide):
-        return "count"
-    if holds_labels(key):
-        return "category"
-    if describes_a_return(key) or key in ["batch", "node_id"]:
-        return "record"
-    if holds == "floats" or name in ["intensity", "coords", "rgb_raw"]:
-        return "measure"
-    if _names_nodes(key, dimensions):
-        return "reference"
-    if _has_word(_plain(key), ["hist", "histogram"]):
-        return "count"
-    return "category" if key == "sub" or names_a_category(key) else "guess"
-
-
-def default_role(key: str, tensor: Tensor) -> str:
-    holds = "floats" if tensor.is_floating_point() or tensor.is_complex() else "integers"
-    holds = "booleans" if tensor.dtype == torch.bool else holds
-    return role_by_name(key, holds, tensor.dim(), key == "y" and is_histogram(tensor))
-
-
 def is_histogram(labels: Tensor) -> bool:
     return labels.dim() == 2 and labels.size(1) > 1
 
 
 def holds_labels(key: str) -> bool:
-    """Of the attributes that a voxel has one label of, even where they come as histograms."""
+    """Whether a voxel gets one label of this attribute, even where it comes as histograms."""
     return key in ["y", "super_index", "is_val"]
 
 
@@ -144,40 +87,15 @@ def gathers(key: str) -> str:
 
 
 def holds_object_ids(key: str, tensor: Tensor) -> bool:
-    """Plain ids, as they are before voxel sampling makes InstanceData of them."""
-    is_whole = not tensor.is_floating_point() and tensor.dtype != torch.bool
-    return gathers(key) == "instances" and tensor.dim() == 1 and is_whole
+    """Whether these are plain ids, as they are before voxel sampling makes InstanceData of them."""
+    is_integer = not tensor.is_floating_point() and tensor.dtype != torch.bool
+    return gathers(key) == "instances" and tensor.dim() == 1 and is_integer
 
 
 def color_keys(in_any_space: bool) -> list[str]:
-    """What the colour transforms take."""
+    """The attributes that the colour transforms change."""
     others = ["lab", "mean_lab", "hsv", "mean_hsv"]
     return ["rgb", "mean_rgb"] + (others if in_any_space else [])
-
-
-def is_neighborhood(key: str) -> bool:
-    """The nearest nodes are others after a selection, so these are dropped and not renumbered."""
-    return key in ["neighbor_index", "neighbor_distance"]
-
-
-def may_name_other_things(key: str, values: Tensor, nodes: int) -> bool:
-    """Of a reference by name: whether its values show that it is none."""
-    if key == "edge_index" or is_neighborhood(key) or values.numel() == 0:
-        return False
-    numbers = values.long()
-    return bool(((numbers < -1) | (numbers >= nodes)).any())
-
-
-def lists_tuples(key: str, tensor: Tensor) -> bool:
-    """Whether the name makes a reference's columns tuples of nodes, whatever its count of rows."""
-    return key == "face" and default_role(key, tensor) == "reference"
-
-
-def describes(key: str, tuples: str) -> bool:
-    """Whether an attribute is named for a list of tuples, as edge_label is for edge_label_index."""
-    stem = tuples.replace("_index", "")
-    is_free = named_kind(key) in ["", "edge"] and key != "edge_index"
-    return key != tuples and is_free and (key == stem or key.startswith(stem + "_"))
 
 
 def full_scale(colors: Tensor, role: str) -> int:
@@ -192,6 +110,64 @@ def full_scale(colors: Tensor, role: str) -> int:
     return 65535 if role == "color16" or is_unsigned_16 else 255
 
 
+def is_neighborhood(key: str) -> bool:
+    """Whether a selection drops this attribute, since it changes which nodes are the nearest."""
+    return key in ["neighbor_index", "neighbor_distance"]
+
+
+def is_frame(key: str) -> bool:
+    """Whether this is one of the globals that have a number for each axis."""
+    return key in ["pos_offset", "grid_size"]
+
+
+def keeps_its_type(key: str) -> bool:
+    """Whether a cast leaves this attribute alone, as no narrower type would hold it."""
+    return key in ["pos_offset", "ptr"]
+
+
+def named_kind(key: str) -> str:
+    """One of "node", "edge" and "global", or "" where the name does not decide."""
+    if key in ["pos", "x", "y", "rgb", "normal", "batch", "obj", "obj_pred", "sub", "super_index"]:
+        return "node"
+    # The second is a field of every LAS point.
+    if key.startswith("v_edge_") or key == "edge_of_flight_line":
+        return "node"
+    if key == "ptr" or is_frame(key) or _is_other_edge_list(key):
+        return "global"
+    return "edge" if key.startswith("edge_") else ""
+
+
+def lists_tuples(key: str, tensor: Tensor) -> bool:
+    """Whether the columns are tuples of nodes, even where there is a row for each node."""
+    return key == "face" and default_role(key, tensor) == "reference"
+
+
+def _is_named_after(key: str, tuples: str) -> bool:
+    stem = tuples.replace("_index", "")
+    is_free = named_kind(key) in ["", "edge"] and key != "edge_index"
+    return is_free and (key == stem or key.startswith(stem + "_"))
+
+
+def match_tuples(lists: dict[str, Tensor], others: dict[str, Tensor]) -> dict[str, list[str]]:
+    """For each list of tuples of nodes, those of `others` that describe its tuples.
+
+    Such an attribute has a row for each tuple and is named after the list, as `edge_label` is after
+    `edge_label_index`. Where several lists fit, the one with the longest name has it.
+    """
+    found: dict[str, list[str]] = {}
+    for tuples in lists:
+        found[tuples] = torch.jit.annotate(list[str], [])
+    for key, tensor in others.items():
+        closest = ""
+        for tuples, nodes in lists.items():
+            is_closer = _is_named_after(key, tuples) and len(tuples) > len(closest)
+            if is_closer and tensor.dim() > 0 and tensor.size(0) == nodes.size(-1):
+                closest = tuples
+        if closest != "":
+            found[closest].append(key)
+    return found
+
+
 def counting_order(keys: list[str]) -> list[str]:
     """The order in which attributes are asked how many nodes there are."""
     first: list[str] = []
@@ -199,15 +175,3 @@ def counting_order(keys: list[str]) -> list[str]:
         if key in keys:
             first.append(key)
     return first + keys
-
-
-def role_of_field(key: str, tensor: Tensor, bytes_in_file: int) -> str:
-    """Of a column of a point-cloud file, where unscaled integers are codes and name no points."""
-    role = default_role(key, tensor)
-    if not tensor.is_floating_point():
-        if role == "color" and bytes_in_file == 2:
-            return "color16"
-        return "category" if role in ["guess", "reference"] else role
-    # CloudCompare stores every field as floats.
-    is_code = role == "measure" and names_a_category(key)
-    return "category" if is_code and not bool((tensor.frac().abs() > 0).any()) else role

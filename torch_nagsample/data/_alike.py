@@ -22,7 +22,7 @@ from ._survey import (
     metres_in_a_unit,
     no_data_masks,
     rescaled,
-    unused_value,
+    unused_integer,
     with_header,
 )
 
@@ -222,7 +222,7 @@ def under_one_header(
             values = cloud[key]
             if holds_integers(values):
                 values = values.to(torch.int64 if values.itemsize > 2 else torch.int32)
-            void = unused_value(values[~is_void])
+            void = math.nan if values.is_floating_point() else unused_integer(values, is_void)
             rows = is_void.view(-1, *[1] * (values.dim() - 1))
             cloud._values[key] = values.masked_fill(rows, void)
             no_data[key] = [None if math.isnan(void) else void] * len(no_data[key])

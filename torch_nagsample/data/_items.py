@@ -10,8 +10,8 @@ from torch import Tensor
 from .._selection import _ragged
 from .._selection._roles import holds_object_ids, is_frame
 from ._movable import map_tensors
-from ._store import Kind, Store, rows_of
-from ._upgrades import upgrade_batch_references
+from ._store import Kind, Store
+from ._upgrades import pickle_format, upgrade_batch_references
 from .csr import InstanceData
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class Grouped(Store):
         super().__setstate__(state)
         self._items = tuple(_Item(frozenset(item[0]), *item[1:]) for item in self._items)
         self._per_item = frozenset(self._per_item)
-        if "_roles" not in state:
+        if pickle_format(state) == 1:
             upgrade_batch_references(self)
 
     def _map(self, function: Callable[[Tensor], Tensor]) -> "Self":
@@ -179,24 +179,3 @@ def with_records(
     """A saved batch, from its attributes and what it knew of its items."""
     _check_grouping(data)
     return make_batch(data, data.ptr, items, per_item, object_shifts, data.batch)
-
-
-def from_pyg_layout(data: Store, bounds: Mapping[str, Tensor]) -> Any:
-    """A batch as PyG and Superpoint Transformer make it. `bounds` has where the items begin in each
-    attribute that came from them. They concatenate the globals that we stack, and shift padding."""
-    with_nodes, count = data._tuple_keys(), len(data.ptr) - 1
-    for key in data._keys_of("global"):
-        value, cuts = data[key], bounds.get(key)
-        if key in with_nodes or cuts is None or not isinstance(value, Tensor):
-            continue
-        sizes = cuts.diff().tolist()
-        if rows_of(value) == sum(sizes) and (set(sizes) != {1} or is_frame(key)):
-            is_even = len(set(sizes)) == 1
-            entries = value.unflatten(0, (count, sizes[0])) if is_even else list(value.split(sizes))
-            data._put(key, entries, "global")
-    for key in data._references("node"):
-        numbers = data[key]
-        begins = data.ptr[data.batch.long()].view(-1, *[1] * (numbers.dim() - 1))
-        if key in bounds and bool((is_padding := numbers < begins).any()):
-            data._put(key, numbers.masked_fill(is_padding, -1), "node")
-    return as_batch_if_marked(data, shared=[key for key, _ in data if key not in bounds])

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .._selection._index import as_index
 from .._selection._level import Level, Table, empty_table
-from .._selection._references import renumber
+from .._selection._references import moved_attributes
 from .._selection._selection import Selection
 from ._items import Grouped, regroup
 from ._store import Kind, Store
@@ -46,7 +46,8 @@ def _open_level(data: Store, is_lowest: bool, is_highest: bool) -> Level:
         )
     level = Level(data.num_nodes, data.device, table_of(data, "node"), table_of(data, "edge"))
     level.take_links(is_lowest, is_highest)
-    level.references, level.tuples = data._references("node"), data._tuples()
+    level.references = data._references("node")
+    level.take_tuples(data._tuples(), data._values)
     if isinstance(data, Grouped):
         level.remove("batch")
         level.ptr, level.object_shifts = data.ptr.long(), dict(data._object_shifts)
@@ -70,22 +71,11 @@ class LazyLevels:
         """Moves the level's attributes."""
         self.selection.settle()
         source, level = self.sources[position], self.selection.levels[position]
-        values: dict[str, Any] = {}
-        for table in [*level.tables, level.edges]:
-            values.update(values_of(table))
-        if "edge_index" in source:
-            values["edge_index"] = level.edge_index
-        if "super_index" in source and position + 1 < len(self.sources):
-            values["super_index"] = level.super_index
-        if "sub" in source and position > 0:
-            sub, links = source.sub, (level.sub_pointers, level.sub_points)
-            values["sub"] = (
-                sub if all(map(operator.is_, links, sub._tensors())) else Cluster(*links)
-            )
-
-        listed = [key for key in source._tuple_keys() if key not in values] if level.tuples else []
-        values.update({key: source[key] for key in listed})
-        renumber(level, values)
+        moved = moved_attributes(level)
+        values = values_of(moved)
+        sub = source.sub
+        if "sub" in level.links and all(map(operator.is_, moved.ragged["sub"], sub._tensors())):
+            values["sub"] = sub
 
         data = copy.copy(source)
         for key, kind in source._kinds.items():
@@ -96,7 +86,7 @@ class LazyLevels:
             if value is old.get(key) and key not in level.roles:
                 continue
             is_edge = key == "edge_index" or key in level.edges.dense or key in level.edges.ragged
-            kind = "edge" if is_edge else "global" if key in listed else "node"
+            kind = "edge" if is_edge else "global" if key in level.tuple_values else "node"
             data._put(key, value, kind, level.roles.get(key))
         if source._num_nodes is not None or data.num_nodes != level.size:
             data.num_nodes = level.size

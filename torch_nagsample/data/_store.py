@@ -14,6 +14,7 @@ from .._errors import naming
 from .._selection import _roles
 from .._selection._index import check_indices, holds_integers
 from ._movable import Movable, map_tensors, same
+from ._upgrades import PICKLE_FORMAT, pickle_format, state_guessed_roles
 from .csr import _CSR, Cluster, InstanceData
 
 if TYPE_CHECKING:
@@ -52,13 +53,10 @@ def default_role(key: str, value: Any) -> str:
     return _role_of_type(key, value.dtype, len(shape), len(shape) == 2 and shape[1] > 1)
 
 
-@functools.lru_cache(4096)
-def _may_refer(key: str) -> bool:
-    """Settles it for most names, without a look at the value."""
-    return _roles.role_by_name(key, "integers", 2, False) == "reference"
+_may_refer = functools.lru_cache(4096)(_roles.names_nodes)
 
 
-def _can_refer(value: Any) -> bool:
+def can_refer(value: Any) -> bool:
     return isinstance(value, Tensor) and holds_integers(value) and value.dim() > 0
 
 
@@ -70,11 +68,13 @@ def _kind_without_lengths(key: str, value: Any) -> Kind | None:
 class Store(Movable):
     _values: dict[str, Any]
     _kinds: dict[str, Kind]
-    _roles: dict[str, str]  # Only those that are not left to the table.
+    _roles: dict[str, str]  # Only those that were stated.
     _num_nodes: int | None
 
     def __init__(self, **attributes: Any) -> None:
-        self.__dict__.update(_values={}, _kinds={}, _roles={}, _num_nodes=None)
+        self.__dict__.update(
+            _values={}, _kinds={}, _roles={}, _num_nodes=None, _pickle_format=PICKLE_FORMAT
+        )
         if attributes:
             self._fill(attributes, {})
 
@@ -96,20 +96,12 @@ class Store(Movable):
         nodes = self._count([key for key in values if known[key] in (None, "node")], values)
         for key, value in values.items():
             self._put(key, value, known[key] or ("node" if rows_of(value) == nodes else "global"))
-        self._settle_references(list(values), [key for key in values if key not in kinds])
+        self._move_to_tuples([key for key in values if key not in kinds])
 
-    def _settle_references(self, new: list[str], movable: list[str]) -> None:
-        """Tries the `new` references against their values, and makes global those of `movable`
-        that describe a list of tuples."""
-        for key in filter(_may_refer, new):
-            is_guess = key not in self._roles and self._role(key) == "reference"
-            nodes = self.num_nodes if is_guess else 0
-            if nodes and _roles.may_name_other_things(key, self._values[key], nodes):
-                self._roles[key] = "category"
-        for tuples in self._references("global"):
-            for key in movable:
-                if self._describes(key, tuples):
-                    self._kinds[key] = "global"
+    def _move_to_tuples(self, keys: list[str]) -> None:
+        """Makes global those of `keys` that describe a list of tuples, as face_area does face."""
+        for described in self._tuples(keys).values():
+            self._kinds.update(dict.fromkeys(described, "global"))
 
     def _references(self, kind: Kind) -> list[str]:
         stated = self._roles
@@ -121,25 +113,17 @@ class Store(Movable):
             and self._role(key) == "reference"
         ]
 
-    def _describes(self, key: str, tuples: str) -> bool:
-        value = self._values[key]
-        return (
-            _roles.describes(key, tuples)
-            and isinstance(value, Tensor)
-            and rows_of(value) == self._values[tuples].shape[-1]
-            and self._role(key) != "reference"
-        )
-
-    def _tuples(self) -> dict[str, list[str]]:
-        """The globals that list tuples of nodes, each with those that have a row for each tuple."""
-        found: dict[str, list[str]] = {}
-        # The longest name first, as it is the closest match.
-        for tuples in sorted(self._references("global"), key=len, reverse=True):
-            free = [
-                k for k in self._keys_of("global") if not any(k in own for own in found.values())
-            ]
-            found[tuples] = [key for key in free if self._describes(key, tuples)]
-        return found
+    def _tuples(self, among: list[str] | None = None) -> dict[str, list[str]]:
+        """The globals that list tuples of nodes, each with the attributes that describe its tuples.
+        Those are sought among the globals, unless `among` names others."""
+        if not (lists := self._references("global")):
+            return {}
+        others = {
+            key: self._values[key]
+            for key in (self._keys_of("global") if among is None else among)
+            if isinstance(self._values[key], Tensor) and self._role(key) != "reference"
+        }
+        return _roles.match_tuples({key: self._values[key] for key in lists}, others)
 
     def _tuple_keys(self) -> list[str]:
         return [key for tuples, described in self._tuples().items() for key in (tuples, *described)]
@@ -189,17 +173,17 @@ class Store(Movable):
         else:
             is_new, settled = key not in self._values, kind or self._infer_kind(key, value)
             if role == "reference" and key != "edge_index":
-                if settled == "edge" or not _can_refer(value):
+                if settled == "edge" or not can_refer(value):
                     raise TypeError(
                         f"the reference {key!r} must be a node or global tensor of integers, "
                         "with at least one dimension"
                     )
-            elif self._roles.get(key) == "reference" and not _can_refer(value):
+            elif self._roles.get(key) == "reference" and not can_refer(value):
                 del self._roles[key]
             self._put(key, value, settled, role)
             if is_new:
                 others = self._keys_of("edge") if settled == "global" else []
-                self._settle_references([key], others if kind else [key, *others])
+                self._move_to_tuples(others if kind else [key, *others])
 
     def _put(self, key: str, value: Any, kind: Kind, role: str | None = None) -> None:
         """`set` for what is settled already."""
@@ -340,9 +324,9 @@ class Store(Movable):
         return twin
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update({"_roles": {}, **state})
-        if "_roles" not in state:  # Format 1.
-            self._settle_references(self.keys(), [])
+        self.__dict__.update({"_roles": {}} | state, _pickle_format=PICKLE_FORMAT)
+        if (format_ := pickle_format(state)) < PICKLE_FORMAT:
+            state_guessed_roles(self, self.keys(), format_)
 
     def _with_nodes(self, values: dict[str, Any]) -> "Self":
         """A copy with these as its only node attributes. Those that it had keep their places."""

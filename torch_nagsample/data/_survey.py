@@ -112,11 +112,10 @@ def no_data_masks(data: Store) -> dict[str, Tensor]:
     return masks
 
 
-def unused_value(values: Tensor) -> float:
-    """One that can stand for no-data among these: NaN, or else -1 or what lies below them all."""
-    if values.is_floating_point():
-        return math.nan
-    return int(values.min()) - 1 if bool((values == -1).any()) else -1
+def unused_integer(values: Any, is_void: Any) -> int:
+    """A no-data value for the rows `is_void` of a tensor or an array of integers: -1, or one below
+    the smallest value if another row holds -1."""
+    return int(values[~is_void].min()) - 1 if (values == -1)[~is_void].any() else -1
 
 
 def valid_groups(groups: Tensor, count: int, is_void: Tensor) -> Tensor:

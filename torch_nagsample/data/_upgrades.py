@@ -1,14 +1,84 @@
-"""Bringing what earlier releases stored up to date."""
+"""Giving what earlier releases stored the meaning that it had.
 
+Version 0.1 wrote format 1, which has no roles. Versions 0.2 and 0.3 wrote format 2, and guessed
+a role that was not stated from the words of its name. Their rule stands here unchanged, for that
+alone. `data` is a `Store` throughout, which imports this module.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
+from torch import Tensor
 
+from .._selection._index import holds_integers
 from .._selection._references import shifted
+from .._selection._roles import default_role, letters, pulse_codes
+
+PICKLE_FORMAT = 3
+
+_NOT_NODES = {"super", "batch", "edge", "face", "class", "label", "instance", "segment", "cluster"}
+_NOT_NODES |= {"obj", "object", "orig", "original", "raw", "global", "sample", "item", "graph"}
+_NOT_NODES |= {"scene", "room", "scan", "tile", "file", "frame", "voxel", "material", "time"}
+_MEASURE_PARTS = "size", "count", "length", "area", "score", "prob", "weight"
+_CATEGORY_PARTS = "label", "class", "instance", "segment", "semantic", "categor", "cluster", "flag"
+_CATEGORY_WORDS = {"id", "ids", "idx", "seg", "sem", "inst", "obj", "object", "pred", "gt", "mask"}
+_CATEGORY_WORDS |= {"code", "type", "is"}
+
+
+def pickle_format(state: Mapping[str, Any]) -> int:
+    return state.get("_pickle_format", 2 if "_roles" in state else 1)
+
+
+def guessed_role(key: str, tensor: Tensor) -> str:
+    """The role that format 2 gives a tensor by its name and type."""
+    role, name = default_role(key, tensor), re.sub("[- .]", "_", key.lower())
+    if tensor.dtype != torch.bool and letters(key).startswith("wavepacket"):
+        return "record"
+    if role != "category" or not holds_integers(tensor) or key in ("y", "is_val", "sub", "ptr"):
+        return role
+    is_edge_list = "edge_index" in key or key.endswith("edge_label_index")
+    is_index = key.endswith("_index") and _NOT_NODES.isdisjoint(key.split("_"))
+    if tensor.dim() > 0 and (is_edge_list or is_index):
+        return "reference"
+    words = set(name.split("_"))
+    if words & {"hist", "histogram"}:
+        return "count"
+    if any(part in name for part in _MEASURE_PARTS) or words & {"n", "num"}:
+        return "measure"
+    is_category = (
+        any(part in name for part in _CATEGORY_PARTS)
+        or words & _CATEGORY_WORDS
+        or letters(key) in pulse_codes()
+        or name.endswith(("id", "ids", "index"))
+    )
+    return "category" if is_category and not name.endswith(("grid", "centroid")) else "measure"
+
+
+def stored_role(data: Any, key: str, format_: int) -> str:
+    """The role of an attribute that was stored without one."""
+    tensor = data[key]
+    role = guessed_role(key, tensor)
+    if role != "reference" or key in ("edge_index", "neighbor_index"):
+        return role
+    # Version 0.1 took no `*_index` for a reference, and later ones only one whose values fit.
+    numbers, nodes = tensor.long(), data.num_nodes
+    if nodes and bool(((numbers < -1) | (numbers >= nodes)).any()):
+        return "category"
+    return default_role(key, tensor) if format_ == 1 else role
+
+
+def state_guessed_roles(data: Any, keys: Iterable[str], format_: int) -> None:
+    """States the role that each of `keys` was stored with, where today's default is another."""
+    for key in keys:
+        is_open = key not in data._roles and isinstance(data[key], Tensor)
+        if is_open and (role := stored_role(data, key, format_)) != data._role(key):
+            data._roles[key] = role
 
 
 def upgrade_batch_references(batch: Any) -> None:
-    """A batch of format 1 holds its items' references as they were."""
+    """Shifts the references of a batch of format 1, which has them as its items did."""
     begins = batch.ptr[batch.batch.long()]
     for key in batch._references("node"):
         numbers = batch[key].long()

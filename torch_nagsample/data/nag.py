@@ -170,7 +170,7 @@ class NAG(Movable):
     def _selection(self) -> Selection:
         return LazyLevels(self._levels, self.start_i_level).selection
 
-    def get_super_index(self, high: int, low: int = 0, *, order: str | None = None) -> Tensor:
+    def get_super_index(self, high: int, low: int = 0, *, order: str = "id") -> Tensor:
         """For each node of level `low`, its ancestor at `high`.
 
         `low` may be one below the lowest level. With `order="id"`, entry i is then that of the raw
@@ -228,7 +228,7 @@ class NAG(Movable):
         mask: Any = None,
         return_pointers: bool = False,
         *,
-        order: str | None = None,
+        order: str = "id",
     ) -> Tensor | tuple[Tensor, Tensor]:
         """`sparse_sample` of the nodes of level `low`, by their ancestors at `high`.
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
-from .._selection._roles import role_of_field
-from ..data._store import default_role, kind_by_name
-from ..data._survey import GROUND_MODEL, HEADER, LABEL_CODES, RAW_COLORS
+from .._selection._roles import default_role, letters, pulse_codes
+from ..data._survey import GROUND_MODEL, HEADER, LABEL_CODES, RAW_COLORS, unused_integer
 from ..data.data import Data, assemble
 from ._buffers import Buffer, blocks
 from ._codes import Pairs, to_classes
@@ -33,8 +33,10 @@ _JOINED = {
 # The attributes whose depth shows only in their largest value.
 BANDS = ("rgb", "nir")
 _LABEL_NAMES = ["classification", "label", "class"]
-_RESERVED = ["pos", "pos_offset", "num_nodes", "edge_index", "x", "rgb"]
+_RESERVED = ["pos", "pos_offset", "num_nodes", "edge_index", "x", "rgb", "ptr", "grid_size"]
 _RESERVED += [HEADER, LABEL_CODES, GROUND_MODEL, PROVENANCE]
+# The fields that are categories even as floats, which is how CloudCompare stores every field.
+_CODES = [*_LABEL_NAMES, *pulse_codes(), "semantic", "segment", "instance", "cluster", "treeid"]
 # Stands for no label while integer labels are read.
 _NO_LABEL = np.iinfo(np.int64).min
 # LAZ files are compressed in chunks of this many points, which threads decode side by side.
@@ -112,7 +114,7 @@ class Reading:
                 fields[RAW_COLORS] = fields["rgb"]
         for key, name in names.items():
             # A field keeps its name unless that would displace an attribute or change its meaning.
-            while key in fields or key in _RESERVED or kind_by_name(key) == "global":
+            while key in fields or key in _RESERVED:
                 key += "_"
             if name not in used:
                 fields[key] = [name]
@@ -199,9 +201,8 @@ class Reading:
         is_float = labels.array.dtype.kind == "f"
         if not (is_float or is_stated) or (is_float and not _holds_whole_floats(labels.array)):
             return None
-        is_void, void = _is_no_label(labels.array), -1
-        if is_stated and (labels.array == -1).any():
-            void = int(labels.array[~is_void].min()) - 1
+        is_void = _is_no_label(labels.array)
+        void = unused_integer(labels.array, is_void) if is_stated else -1
         labels.convert(np.int64, lambda y: np.where(_is_no_label(y), void, y))
         return [void] if is_stated or is_void.any() else None
 
@@ -215,8 +216,7 @@ class Reading:
             width = self.table.column(np.empty(0, self.table.dtype), names[0]).itemsize
             # A band that is black has the depth of the others.
             is_narrow = key == "rgb" or (brightest.get(key) or 2**bits - 1) <= 255
-            role = role_of_field(key, nodes[key], 1 if is_narrow else width)
-            if role != default_role(key, nodes[key]):
+            if role := _stated_role(key, nodes[key], 1 if is_narrow else width):
                 roles[key] = role
             if key != RAW_COLORS:
                 origins |= {n: (key, i if len(names) > 1 else None) for i, n in enumerate(names)}
@@ -227,6 +227,16 @@ class Reading:
             whole[LABEL_CODES] = {"field": self.label, "key": kept, "remap": self.remap}
         kinds: Any = {key: "node" if key in nodes else "global" for key in nodes | whole}
         return assemble(nodes | whole, kinds, roles)
+
+
+def _stated_role(key: str, values: Tensor, bytes_in_file: int) -> str | None:
+    """A field's role, or None to leave it to the default. A file's integers never name points."""
+    role = default_role(key, values)
+    if values.is_floating_point():
+        return "category" if letters(key) in _CODES else None
+    if role == "color" and bytes_in_file == 2:
+        return "color16"
+    return "category" if role in ("category", "reference") and key != "y" else None
 
 
 def _complete_header(

@@ -18,14 +18,15 @@ from .._errors import naming
 from .._optional import require
 from .._selection import _ragged
 from .._selection._index import check_indices, holds_integers
-from .._selection._roles import ROLES, public_role, role_by_name
+from .._selection._roles import ROLES, is_color, public_role
+from ..data._bridging import from_pyg_layout, pyg_roles
 from ..data._concatenation import cut_links
-from ..data._items import _Item, from_pyg_layout, with_records
+from ..data._items import _Item, with_records
 from ..data._movable import same
 from ..data._store import Kind, kind_by_name
 from ..data._survey import GROUND_MODEL, HEADER
 from ..data._types import cast_colors
-from ..data._upgrades import upgrade_batch_references
+from ..data._upgrades import state_guessed_roles, upgrade_batch_references
 from ..data.csr import Cluster, InstanceData
 from ..data.data import Batch, Data, assemble
 from ..data.nag import NAG, wrap_levels
@@ -135,8 +136,7 @@ def _readers(group: Any, widen: bool) -> dict[str, Callable[[], Any]]:
             readers |= {key: partial(_FOLDERS[name], _child(folder, key), widen) for key in folder}
         elif name not in _BOOKKEEPING:
             # A colour's type tells its scale.
-            is_colour = role_by_name(name, "integers", 2, True) == "color"
-            readers[name] = partial(_tensor, group, name, widen and not is_colour)
+            readers[name] = partial(_tensor, group, name, widen and not is_color(name))
     return readers
 
 
@@ -175,18 +175,19 @@ def _read_noted(
         if is_wanted(key) and (read or "value" in note):
             values[key] = _restored(read(), note, widen) if read else notes.decode(note["value"])
             kinds[key] = note["kind"]
-            if "role" in note:
+            if "role" in note and not note.get("is_default"):
                 if public_role(note["role"]) not in ROLES:
                     raise ValueError(f"{key!r} has the unknown role {note['role']!r}")
                 roles[key] = note["role"]
     return values, kinds, roles
 
 
-def _as_batch(group: Any, data: Data, record: dict[str, Any] | None) -> Data:
+def _as_batch(group: Any, version: int, data: Data, record: dict[str, Any] | None) -> Data:
     count = len(data.ptr) - 1
     if record is None:
         recorded = _child(group, "_slice_dict")
         keys = [key for key in recorded if hasattr(_child(recorded, key), "dtype")]
+        data._roles.update(pyg_roles(dict(data.items())))
         return from_pyg_layout(data, {key: _tensor(recorded, key) for key in keys})
     items = [
         _Item(
@@ -199,7 +200,7 @@ def _as_batch(group: Any, data: Data, record: dict[str, Any] | None) -> Data:
         for key, values in record["object_shifts"].items()
     }
     batch = with_records(data, items, frozenset(record["per_item"]), shifts)
-    if group.file.attrs.get(notes.VERSION_ATTRIBUTE) == 1:
+    if version == 1:
         upgrade_batch_references(batch)
     return batch
 
@@ -212,7 +213,9 @@ def _with_no_data(level: dict[str, Any]) -> set[str]:
     return {key for own in headers if isinstance(own, dict) for key in own.get("no_data", {})}
 
 
-def _read_level(group: Any, keys: Sequence[str] | None, widen: bool, rgb_to_float: bool) -> Data:
+def _read_level(
+    group: Any, version: int, keys: Sequence[str] | None, widen: bool, rgb_to_float: bool
+) -> Data:
     level = json.loads(group.attrs.get(notes.NOTES_ATTRIBUTE, "{}"))
     is_batch, readers = "_num_graphs" in group, _readers(group, widen)
     # What was asked for makes no sense without these.
@@ -234,12 +237,14 @@ def _read_level(group: Any, keys: Sequence[str] | None, widen: bool, rgb_to_floa
         if key in not_nodes and isinstance(values[key], Tensor) and kind_by_name(key) is None:
             kinds[key] = "global"
     data = assemble({**values, "num_nodes": level.get("num_nodes")}, kinds, roles)
+    unstated = [note["key"] for note in level.get("attributes", []) if "role" not in note]
+    state_guessed_roles(data, filter(data.__contains__, unstated), version)
     for key, value in data.items() if rgb_to_float else []:
         if data.role(key) == "color":
             data._values[key] = cast_colors(key, value, data._role(key), torch.float32)
     if keys is not None and not data._keys_of("node") and data._num_nodes is None:
         data.num_nodes = _count_nodes(group)
-    return _as_batch(group, data, level.get("batch")) if is_batch else data
+    return _as_batch(group, version, data, level.get("batch")) if is_batch else data
 
 
 def _count_nodes(group: Any) -> int | None:
@@ -248,11 +253,16 @@ def _count_nodes(group: Any) -> int | None:
     return _child(group, names[0]).shape[0] if names else None
 
 
+def _version_of(file: Any) -> int:
+    """0 for a file that Superpoint Transformer wrote."""
+    return file.attrs.get(notes.VERSION_ATTRIBUTE, 0)
+
+
 @contextmanager
 def _opened(path: str | PathLike[str], what: str) -> Iterator[Any]:
     h5py = require("h5py", "files")
     with reading(Path(path), what), h5py.File(path, "r") as file:
-        if (version := file.attrs.get(notes.VERSION_ATTRIBUTE, 0)) > notes.VERSION:
+        if (version := _version_of(file)) > notes.VERSION:
             raise ValueError(
                 f"its format {version} is newer than {notes.VERSION}; upgrade torch_nagsample"
             )
@@ -283,7 +293,7 @@ def load_data(
             raise ValueError("it holds the levels of a NAG; use NAG.load")
         if "_not_indexable_" not in file and "pos" not in file:
             raise ValueError(f"it is neither a Data nor a NAG: it holds {list(file)[:9]}")
-        data = _read_level(file, _as_list(keys), widen, rgb_to_float)
+        data = _read_level(file, _version_of(file), _as_list(keys), widen, rgb_to_float)
         data.validate()
         return data
 
@@ -309,8 +319,9 @@ def load_nag(
         if not first <= low <= high <= last:
             raise ValueError(f"it has levels {first} to {last}, not low={low} to high={high}")
         wanted = {i: keys_low if i == low and keys_low is not None else keys for i in names}
+        version = _version_of(file)
         levels = [
-            _read_level(_child(file, names[i]), _as_list(wanted[i]), widen, rgb_to_float)
+            _read_level(_child(file, names[i]), version, _as_list(wanted[i]), widen, rgb_to_float)
             for i in range(low, high + 1)
         ]
         if isinstance(levels[0], Batch):

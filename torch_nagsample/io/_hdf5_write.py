@@ -17,8 +17,9 @@ from .._errors import naming
 from .._optional import require
 from .._selection import _ragged
 from .._selection._roles import full_scale, keeps_its_type, public_role
-from ..data._concatenation import rows_by_item
+from ..data._bridging import pyg_layout
 from ..data._types import FLOAT_TYPES, cast_colors, cast_floats, narrowest_type
+from ..data._upgrades import stored_role
 from ..data.csr import _CSR, Cluster
 from ..data.data import Batch, Data
 from ..data.nag import NAG
@@ -94,6 +95,9 @@ def _put_attribute(group: Any, data: Data, key: str, options: Options) -> dict[s
     note: dict[str, Any] = {"key": key, "kind": data.kind(key)}
     if key in data._roles:
         note["role"] = data._roles[key]
+    elif isinstance(value, Tensor) and stored_role(data, key, notes.VERSION) != data._role(key):
+        # Without a role, the format would give it another.
+        note |= {"role": data._role(key), "is_default": True}
     if isinstance(value, _CSR):
         stored = _put_ragged(group, name, value, options.layout)
         if isinstance(data, Batch) and data.kind(key) == "node":
@@ -125,25 +129,13 @@ def _put_attribute(group: Any, data: Data, key: str, options: Options) -> dict[s
 
 def _put_batch(group: Any, batch: Batch, parent_ptr: Tensor | None) -> dict[str, Any]:
     """Where each item's rows begin and what they were shifted by, as PyG keeps them."""
-    items = torch.arange(batch.num_graphs + 1, device=batch.ptr.device)
-    bounds = rows_by_item(batch)[1]
     group.create_dataset("_num_graphs", data=np.array([batch.num_graphs], np.int64))
-    for key, value in batch.items():
+    for key, part in pyg_layout(batch, parent_ptr).items():
         name = _dataset_name(batch, key)
-        if isinstance(value, _CSR):
-            _put(group, f"_slice_dict/{name}", items)
-        elif isinstance(value, Tensor) and key not in ("batch", "ptr"):
-            if key not in bounds and not batch._has_entry_per_item(key):
-                continue
-            rows = value.shape[1] if value.dim() > 1 else 1
-            _put(
-                group,
-                f"_slice_dict/{name}",
-                bounds.get(key, items * rows),
-            )
-            shifts = {"super_index": parent_ptr}.get(key)
-            shifts = batch.ptr if batch.role(key) == "reference" else shifts
-            _put(group, f"_inc_dict/{name}", (items * 0 if shifts is None else shifts)[:-1])
+        if not isinstance(batch[key], list):
+            _put(group, f"_slice_dict/{name}", part.slices)
+        if isinstance(batch[key], Tensor) and part.shifts is not None:
+            _put(group, f"_inc_dict/{name}", part.shifts)
     return {
         "items": [
             [

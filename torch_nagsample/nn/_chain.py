@@ -1,6 +1,7 @@
 """Superpoint Transformer's training chain as a module."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -44,8 +45,11 @@ class TrainingChain(torch.nn.Module):
         crop: SampleRadiusSubgraphs | None = None,
         drop: SampleSegments | None = None,
         cap: NAGRestrictSize | None = None,
+        *,
+        roles: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__()
+        self.roles = _flat.checked_roles(roles)
         a = _given("thin", thin, SampleSubNodes(high=0, low=0))
         b = _given("crop", crop, SampleRadiusSubgraphs(k=0))
         if a.mask is not None:
@@ -67,12 +71,19 @@ class TrainingChain(torch.nn.Module):
         self.cap = _given("cap", cap, NAGRestrictSize())._settings()
         self._settings = json.dumps([self.thin, self.crop, self.drop, self.cap])
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"roles": _flat.checked_roles(None)} | state)  # Pickles before 0.4.
+
     def forward(
         self, levels: list[dict[str, Tensor]], start_i_level: int = 0
     ) -> list[dict[str, Tensor]]:
         """The sampled levels, of which the first is level `start_i_level`."""
-        kinds = [_flat.find_kinds(level) for level in levels]
+        kinds = [_flat.find_kinds(level, self.roles) for level in levels]
         if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only a plain test)
             if torch.compiler.is_compiling():
-                return run_as_one_operator(levels, kinds, start_i_level, self.crop, self._settings)
-        return run_chain(levels, kinds, start_i_level, self.thin, self.crop, self.drop, self.cap)
+                return run_as_one_operator(
+                    levels, kinds, self.roles, start_i_level, self.crop, self._settings
+                )
+        return run_chain(
+            levels, kinds, self.roles, start_i_level, self.thin, self.crop, self.drop, self.cap
+        )

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from .._selection import _ragged
 from .._selection._level import Level
-from .._selection._references import renumber, widened
+from .._selection._references import moved_attributes, widened
 from .._selection._roles import is_frame
 from .._selection._selection import Selection
 from ..transforms import _steps
@@ -35,7 +35,11 @@ class Crop(NamedTuple):
 
 
 def _open(
-    tensors: dict[str, Tensor], kinds: dict[str, str], is_lowest: bool, is_highest: bool
+    tensors: dict[str, Tensor],
+    kinds: dict[str, str],
+    roles: dict[str, str],
+    is_lowest: bool,
+    is_highest: bool,
 ) -> Level:
     nodes, edges = _flat.table_of(tensors, kinds, "node"), _flat.table_of(tensors, kinds, "edge")
     size = _flat.count_rows(nodes)
@@ -53,14 +57,13 @@ def _open(
             objects = nodes.ragged[key] if key in nodes.ragged else [nodes.dense[key]]
             level.object_shifts[key] = _ragged.infer_object_shifts(objects, level.ptr)
     level.forget_neighbors()
-    others = _flat.false_references(tensors, size)
-    for key in _flat.find_references(nodes.dense, kinds, "node"):
+    level.references = _flat.find_references(nodes.dense, kinds, roles)
+    level.take_tuples(_flat.find_tuples(tensors, kinds, roles), tensors)
+    # A traced graph must know the types of the results, whether or not anything is selected.
+    for key in level.references:
         nodes.dense[key] = widened(nodes.dense[key])
-        if key not in others:
-            level.references.append(key)
-    for key, described in _flat.find_tuples(tensors, kinds).items():
-        if key not in others:
-            level.tuples[key] = described
+    for key in level.tuples:
+        level.tuple_values[key] = widened(level.tuple_values[key])
     return level
 
 
@@ -72,20 +75,7 @@ def _close(
     selection: Selection, position: int, given: dict[str, Tensor], kinds: dict[str, str]
 ) -> dict[str, Tensor]:
     level, origins = selection.levels[position], selection.origins
-    out: dict[str, Tensor] = {}
-    for table in level.tables + [level.edges]:
-        _flat.add_rows(table, out)
-    if "edge_index" in given:
-        out["edge_index"] = level.edge_index
-    if "super_index" in given and position + 1 < len(selection.levels):
-        out["super_index"] = level.super_index
-    if "sub_pointers" in given and position > 0:
-        out["sub_pointers"], out["sub_points"] = level.sub_pointers, level.sub_points
-    for key, described in _flat.find_tuples(given, kinds).items():
-        out[key] = widened(given[key])
-        for name in described:
-            out[name] = given[name]
-    renumber(level, out)
+    out = _flat.tensors_of(moved_attributes(level))
     for name, tensor in given.items():
         if kinds[name] == "global" and name not in out:
             out[name] = tensor
@@ -112,6 +102,7 @@ def _crop(selection: Selection, crop: Crop) -> None:
 def run_chain(
     levels: list[dict[str, Tensor]],
     kinds: list[dict[str, str]],
+    roles: dict[str, str],
     start: int,
     thin: Thin,
     crop: Crop,
@@ -122,7 +113,7 @@ def run_chain(
     if count == 0 or start < 0:
         raise ValueError(f"a NAG needs a level, from 0 up, but has {count} from {start}")
     selection = Selection(
-        [_open(levels[i], kinds[i], i == 0, i == count - 1) for i in range(count)], start
+        [_open(levels[i], kinds[i], roles, i == 0, i == count - 1) for i in range(count)], start
     )
 
     _steps.thin(selection, thin.high, thin.low, thin.n_max, thin.n_min, None)

@@ -1,18 +1,31 @@
 """Levels as the flat dicts of `Data.to_tensors()`. Scriptable."""
 
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor
 
 from .._selection._level import Table, empty_table
 from .._selection._ragged import flat_names, ragged_parts
 from .._selection._roles import (
+    ROLES,
     counting_order,
     default_role,
-    describes,
     lists_tuples,
-    may_name_other_things,
+    match_tuples,
     named_kind,
 )
+
+
+def checked_roles(roles: Mapping[str, str] | None) -> dict[str, str]:
+    """A module's `roles` argument. TorchScript cannot tell the type of an empty dict, so it gets
+    an entry for the empty name, which no attribute has."""
+    if not isinstance(roles or {}, Mapping):
+        raise TypeError(f"roles must map names to roles, not {roles!r}")
+    for key, role in (roles or {}).items():
+        if role not in ROLES:
+            raise ValueError(f"roles[{key!r}] must be one of {ROLES}, not {role!r}")
+    return {"": "measure", **(roles or {})}
 
 
 def _owners(names: list[str]) -> dict[str, str]:
@@ -26,7 +39,7 @@ def _owners(names: list[str]) -> dict[str, str]:
     return owners
 
 
-def find_kinds(tensors: dict[str, Tensor]) -> dict[str, str]:
+def find_kinds(tensors: dict[str, Tensor], roles: dict[str, str]) -> dict[str, str]:
     """The kind of each tensor's attribute, by the rules of `Data`."""
     owners = _owners(list(tensors.keys()))
     rows: dict[str, int] = {}
@@ -43,46 +56,43 @@ def find_kinds(tensors: dict[str, Tensor]) -> dict[str, str]:
         if kind == "":
             kind = "node" if key in rows and rows[key] == rows[order[0]] else "global"
         kinds[name] = "global" if lists_tuples(name, tensors[name]) else kind
-    for described in find_tuples(tensors, kinds).values():
+    for described in find_tuples(tensors, kinds, roles).values():
         for name in described:
             kinds[name] = "global"
     return kinds
 
 
-def find_references(tensors: dict[str, Tensor], kinds: dict[str, str], kind: str) -> list[str]:
-    """By their names and types."""
+def _is_reference(name: str, tensor: Tensor, roles: dict[str, str]) -> bool:
+    if roles.get(name, default_role(name, tensor)) != "reference":
+        return False
+    if tensor.is_floating_point() or tensor.dtype == torch.bool or tensor.dim() == 0:
+        raise TypeError(f"the reference '{name}' must hold integers, in at least one dimension")
+    return True
+
+
+def find_references(
+    tensors: dict[str, Tensor], kinds: dict[str, str], roles: dict[str, str]
+) -> list[str]:
+    """The node attributes that name nodes."""
     found: list[str] = []
     for name, tensor in tensors.items():
-        if kinds[name] == kind and default_role(name, tensor) == "reference":
+        if kinds[name] == "node" and _is_reference(name, tensor, roles):
             found.append(name)
     return found
 
 
-def find_tuples(tensors: dict[str, Tensor], kinds: dict[str, str]) -> dict[str, list[str]]:
-    """The globals that list tuples of nodes, each with those that have a row for each tuple."""
-    lists = find_references(tensors, kinds, "global")
-    found: dict[str, list[str]] = {}
-    for tuples in lists:
-        found[tuples] = torch.jit.annotate(list[str], [])
+def find_tuples(
+    tensors: dict[str, Tensor], kinds: dict[str, str], roles: dict[str, str]
+) -> dict[str, list[str]]:
+    """The globals that list tuples of nodes, each with the attributes that describe its tuples."""
+    lists: dict[str, Tensor] = {}
+    others: dict[str, Tensor] = {}
     for name, tensor in tensors.items():
-        closest = ""
-        for tuples in lists:
-            is_named = describes(name, tuples) and default_role(name, tensor) != "reference"
-            is_closer = is_named and len(tuples) > len(closest) and tensor.dim() > 0
-            if is_closer and tensor.size(0) == tensors[tuples].size(-1):
-                closest = tuples
-        if closest != "":
-            found[closest].append(name)
-    return found
-
-
-def false_references(tensors: dict[str, Tensor], nodes: int) -> dict[str, str]:
-    """The roles of those that are named like references, but whose values name no nodes."""
-    roles: dict[str, str] = {}
-    for name, tensor in tensors.items():
-        if default_role(name, tensor) == "reference" and may_name_other_things(name, tensor, nodes):
-            roles[name] = "category"
-    return roles
+        if not _is_reference(name, tensor, roles):
+            others[name] = tensor
+        elif kinds[name] == "global":
+            lists[name] = tensor
+    return match_tuples(lists, others)
 
 
 def table_of(tensors: dict[str, Tensor], kinds: dict[str, str], kind: str) -> Table:
@@ -109,10 +119,10 @@ def count_rows(table: Table) -> int:
     return rows[order[0]] if len(order) > 0 else 0
 
 
-def add_rows(table: Table, out: dict[str, Tensor]) -> None:
-    """Moves the table's rows."""
-    out.update(table.gather_dense())
-    for key in table.ragged:
-        ragged = table.gather_ragged(key)
+def tensors_of(table: Table) -> dict[str, Tensor]:
+    """The reverse of `table_of`, for a table whose rows have moved already."""
+    out = table.dense.copy()
+    for key, ragged in table.ragged.items():
         for name, tensor in zip(flat_names(key, len(ragged)), ragged):
             out[name] = tensor
+    return out

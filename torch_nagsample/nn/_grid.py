@@ -1,5 +1,6 @@
 """Voxel sampling as a module."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -12,13 +13,6 @@ from ..transforms._voxels import GridSettings, sample_grid
 from . import _flat
 
 
-def _stated_roles(tensors: dict[str, Tensor]) -> dict[str, str]:
-    if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only a plain test)
-        if torch.compiler.is_compiling():  # A traced graph cannot look at values.
-            return {}
-    return _flat.false_references(tensors, tensors["pos"].size(0) if "pos" in tensors else 0)
-
-
 class GridSampling3D(torch.nn.Module):
     """`transforms.GridSampling3D`, with the same arguments, on a dict of tensors.
 
@@ -27,10 +21,9 @@ class GridSampling3D(torch.nn.Module):
     tensor([[1., 1., 1.]])
     """
 
-    absolute = False  # For pickles that lack it.
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, roles: Mapping[str, str] | None = None, **kwargs: Any) -> None:
         super().__init__()
+        self.roles = _flat.checked_roles(roles)
         transform = grid.GridSampling3D(*args, **kwargs)
         settings, self.absolute = transform._settings(), transform.absolute
         self.size, self.rounding, self.mode = settings.size, settings.rounding, settings.mode
@@ -40,6 +33,10 @@ class GridSampling3D(torch.nn.Module):
         # TorchScript cannot tell the type of an empty dict, and no attribute has the empty name.
         self.bins = {"": 1, **settings.bins}
         self.reductions = {"": "mean", **settings.reductions}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Pickles of earlier releases lack these.
+        super().__setstate__({"absolute": False, "roles": _flat.checked_roles(None)} | state)
 
     def forward(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         """The voxels' tensors, from the points'."""
@@ -55,20 +52,18 @@ class GridSampling3D(torch.nn.Module):
             self.quantize_coords,
             self.allow_negative_coords,
         )
-        kinds = _flat.find_kinds(tensors)
-        out: dict[str, Tensor] = {}
-        points, stated = _flat.table_of(tensors, kinds, "node"), _stated_roles(tensors)
+        kinds = _flat.find_kinds(tensors, self.roles)
+        points = _flat.table_of(tensors, kinds, "node")
         dropped: list[str] = []
-        for tuples, described in _flat.find_tuples(tensors, kinds).items():
-            if tuples not in stated:
-                dropped += [tuples] + described
+        for tuples, described in _flat.find_tuples(tensors, kinds, self.roles).items():
+            dropped += [tuples] + described
         absolute: Tensor | None = None
         if self.absolute and "pos" in tensors:
             offset = tensors.get("pos_offset")
             absolute = shifted_by_offset(tensors["pos"].detach(), offset, tensors.get("batch"))
         no_data: dict[str, Tensor] = {}
-        voxels, grid_size = sample_grid(points, stated, dropped, settings, absolute, no_data)
-        _flat.add_rows(voxels, out)
+        voxels, grid_size = sample_grid(points, self.roles, dropped, settings, absolute, no_data)
+        out = _flat.tensors_of(voxels)
         for name, tensor in tensors.items():
             if kinds[name] != "node" and name not in dropped:
                 out[name] = tensor

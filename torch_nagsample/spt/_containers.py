@@ -6,13 +6,11 @@ import itertools
 import operator
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from .._selection._roles import is_frame
-from ..data._concatenation import rows_by_item
-from ..data._items import _Item, make_batch
-from ..data.csr import _CSR, Cluster, InstanceData, ragged_value
+from ..data._bridging import as_batch, has_entry_per_item, pyg_layout, ragged_tensors, stated_count
+from ..data.csr import Cluster, InstanceData, ragged_value
 from ..data.data import Batch, Data, assemble
 from ..data.nag import NAG, wrap_levels
 
@@ -59,8 +57,7 @@ class Containers:
             if is_frame(key) and getattr(values[key], "shape", 0) == (3 * count,)
         ]
         values |= {key: values[key].view(count, 3) for key in frames}
-        data = assemble(values, {})
-        return make_batch(data, data.ptr, [_Item()] * count, frozenset(frames), {}, data.batch)
+        return as_batch(assemble(values, {}), frames)
 
     def ours(self, nag: Any) -> NAG:
         is_batch = all(map(self._is_batch, nag._list))
@@ -75,24 +72,21 @@ class Containers:
     def _empty_batch(self) -> Any:
         return self.classes.Batch(_base_cls=self.classes.Data)
 
-    def _their_value(self, data: Data, key: str, as_batch: bool) -> Any:
-        value = data._values[key]
-        if isinstance(value, _CSR):
+    def _their_value(self, data: Data, key: str, value: Any, is_batch: bool) -> Any:
+        if isinstance(value, Tensor):
+            return (
+                value.flatten(0, 1) if value.dim() > 1 and has_entry_per_item(data, key) else value
+            )
+        if tensors := ragged_tensors(value):
             kind = self.ragged[isinstance(value, InstanceData)]
-            value = (kind.get_batch_class() if as_batch else kind)(*value._tensors())
-            if as_batch:
+            value = (kind.get_batch_class() if is_batch else kind)(*tensors)
+            if is_batch:
                 value.__sizes__ = data.ptr.diff()
-        elif (
-            isinstance(data, Batch) and data._has_entry_per_item(key) and isinstance(value, Tensor)
-        ):
-            value = value.flatten(0, min(1, value.dim() - 1))
         return value
 
     def _filled(self, level: Any, data: Data, values: dict[str, Any]) -> Any:
-        if data._num_nodes is not None:
-            values["num_nodes"] = data._num_nodes
         # Not through its methods, which would take longer than a small batch's transforms.
-        level._store._mapping = values
+        level._store._mapping = values | stated_count(data)
         return level
 
     def _like(self, source: Any, data: Data) -> Any:
@@ -103,53 +97,32 @@ class Containers:
         values = {
             key: old[key]
             if _is_same(value, old.get(key))
-            else self._their_value(data, key, is_batch)
-            for key, value in data._values.items()
+            else self._their_value(data, key, value, is_batch)
+            for key, value in data.items()
         }
         return self._filled(level, data, values)
 
     def plain(self, data: Data) -> Any:
-        values = {key: self._their_value(data, key, False) for key in data._values}
+        values = {key: self._their_value(data, key, value, False) for key, value in data.items()}
         # SPT's selections share nothing with their input.
-        values |= {key: copy.deepcopy(values[key]) for key in data._keys_of("global")}
+        values |= {key: copy.deepcopy(values[key]) for key in values if data.kind(key) == "global"}
         return self._filled(copy.copy(self._empty), data, values)
 
     def _batch(self, data: Batch, above: Data | None) -> Any:
-        """With what `to_nag_list` needs."""
-        grouped, bounds = rows_by_item(data)
-        data = copy.copy(data)
-        data._values.update(grouped)
-        values = {key: self._their_value(data, key, True) for key in data._values}
-        items, zeros = (
-            torch.arange(data.num_graphs + 1),
-            torch.zeros(data.num_graphs, dtype=torch.long),
-        )
-        slices: dict[str, Tensor] = {}
-        shifts: dict[str, Tensor | None] = {}
+        """SPT's Batch of one level, with the records that its `to_nag_list` needs."""
+        parts = pyg_layout(data, None if above is None else above.ptr)
+        values = dict(data.items()) | {key: part.value for key, part in parts.items()}
         for key, value in values.items():
-            if key in ("batch", "ptr"):
-                continue
-            if not isinstance(value, Tensor):
-                slices[key], shifts[key] = items, None
-            elif key in bounds:
-                slices[key], shifts[key] = bounds[key].cpu(), zeros
-                owner = (
-                    above
-                    if key == "super_index"
-                    else data
-                    if data.role(key) == "reference"
-                    else None
-                )
-                if owner is not None:
-                    shifts[key] = owner.ptr[:-1].cpu()
-            elif data._has_entry_per_item(key):
-                slices[key], shifts[key] = items * (len(value) // max(data.num_graphs, 1)), zeros
+            if ragged_tensors(value):
+                values[key] = self._their_value(data, key, value, True)
         level = copy.copy(self._empty_batch)
-        level._num_graphs, level._slice_dict, level._inc_dict = data.num_graphs, slices, shifts
+        level._num_graphs = data.num_graphs
+        level._slice_dict = {key: part.slices for key, part in parts.items()}
+        level._inc_dict = {key: part.shifts for key, part in parts.items()}
         return self._filled(level, data, values)
 
-    def nag(self, levels: list[Any], start: int, as_batch: bool) -> Any:
-        kind = self.classes.NAGBatch if as_batch else self.classes.NAG
+    def nag(self, levels: list[Any], start: int, is_batch: bool) -> Any:
+        kind = self.classes.NAGBatch if is_batch else self.classes.NAG
         return kind(levels, start) if start else kind(levels)
 
     def theirs(self, nag: NAG, source: Any, given: NAG, ends_in_split: bool) -> Any:
@@ -165,9 +138,9 @@ class Containers:
 
 
 def _is_same(new: Any, old: Any) -> bool:
-    if new is old or not (isinstance(new, _CSR) and hasattr(old, "pointers")):
+    if new is old or not ((tensors := ragged_tensors(new)) and hasattr(old, "pointers")):
         return new is old
-    return all(map(operator.is_, new._tensors(), [old.pointers, *old.values]))
+    return all(map(operator.is_, tensors, [old.pointers, *old.values]))
 
 
 def _was_selected(nag: NAG, given: NAG) -> bool:

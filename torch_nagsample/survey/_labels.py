@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import naming
+from ..data._survey import unused_integer
 from ..io._codes import Pairs, as_pairs, to_classes, to_codes
 from ..io._columns import misfits
 from ..io._fields import Reading, find_field, label_field
@@ -89,10 +90,11 @@ class _Labels:
     def with_no_data(self) -> np.ndarray:
         """For a new field, in which the points without an answer get a value that no other has."""
         values = np.zeros(len(self.known), np.int32) if self.values is None else self.values
-        if not self.is_set.all():
-            is_taken = bool((values[self.is_set] == -1).any())
-            void = int(values.min()) - 1 if is_taken and values.dtype.kind != "f" else -1
-            values[~self.is_set] = np.nan if values.dtype.kind == "f" else void
+        is_void = ~self.is_set
+        if is_void.any():
+            values[is_void] = (
+                np.nan if values.dtype.kind == "f" else unused_integer(values, is_void)
+            )
         return values
 
 

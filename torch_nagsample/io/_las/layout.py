@@ -16,6 +16,8 @@ from .records import RECIPE, Record, new_record
 _DEGREES_PER_SCAN_ANGLE = 0.006
 # The coarsest scale that is chosen for a cloud, as a part of the room that most points take.
 _LEAST_DETAIL = 0.01
+# The extra field that keeps an intensity with fractions, which LAS's own field cannot hold.
+_EXACT_INTENSITY = "exact_intensity"
 # By point format, the nearest that has colours, and the nearest that has more than 32 classes.
 _WITH_COLOURS = {0: 2, 1: 3, 4: 5, 6: 7, 9: 10}
 _WITH_CLASSES = {0: 6, 1: 6, 2: 7, 3: 7, 4: 9, 5: 10}
@@ -138,7 +140,11 @@ def _as_intensity(key: str, values: np.ndarray) -> np.ndarray:
         return values
     scale = 65535 if values.max() <= 1 else 1
     how = "scaled from 1 to 65535" if scale > 1 else "rounded"
-    warnings.warn(f"{key!r} is {how}, as a LAS intensity is an integer", stacklevel=6)
+    warnings.warn(
+        f"{key!r} is {how}, as a LAS intensity is an integer; the field {_EXACT_INTENSITY!r} has "
+        "its own values",
+        stacklevel=6,
+    )
     return np.rint(values * scale)
 
 
@@ -155,8 +161,11 @@ def _standard_fields(layout: Any, fields: dict[str, np.ndarray]) -> dict[str, np
         field = layout.dimension_by_name(name)
         bits = field.num_bits if field.kind.name == "BitField" else None
         if key == name or not len(misfits(values, field.dtype or np.dtype("u1"), bits)):
-            standard[name] = values
-            del fields[key]
+            standard[name], given = values, fields.pop(key)
+            if given is not values:
+                if _EXACT_INTENSITY in fields:
+                    raise ValueError(f"{key!r} needs the field {_EXACT_INTENSITY!r}; rename that")
+                fields[_EXACT_INTENSITY] = given
         else:
             warnings.warn(f"{key!r} does not fit LAS's {name}, and is an extra field", stacklevel=5)
     if "scan_angle" in names and "scan_angle_rank" in fields:
@@ -210,7 +219,7 @@ def write(file: BinaryIO, cloud: Columns, suffix: str, recipe: str | None) -> No
     for name, values in fields.items():
         dtype = _field_type(name, values, described.get("unsigned_fields", {}))
         extras.append(
-            (ExtraField.new(name, dtype, no_data=_stated_void(cloud, keys[name])), values)
+            (ExtraField.new(name, dtype, no_data=_stated_void(cloud, keys.get(name, name))), values)
         )
 
     place = layout.size
