@@ -188,9 +188,14 @@ def test_one_crs_in_two_spellings(run):
     assert "CRS" not in run("build", "in", "out", *TILES)
 
 
-def test_a_crs_that_cannot_be_compared_is_named(run):
+def test_a_crs_that_cannot_be_compared_is_refused(run):
     two_files(({}, [utm()]), ({}, [utm(32767)]))
-    assert "b.las is not understood" in run("build", "in", "out", *TILES)
+    assert "b.las is not understood" in run("build", "in", "out", *TILES, status=1)
+
+
+def test_files_with_one_crs_that_is_not_understood_share_tiles(run):
+    two_files(({}, [utm(32767)]), ({}, [utm(32767)]))
+    assert "CRS" not in run("build", "in", "out", *TILES)
 
 
 def test_a_bad_file_or_another_crs_among_tiles(run, survey):

@@ -16,7 +16,7 @@ def holds_integers(tensor: Tensor) -> bool:
 
 
 def as_selector(idx: Any, name: str = "idx") -> Tensor:
-    """1-D int64 indices or a boolean mask, from an int, a list, an array or a tensor."""
+    """Converts an int, a list, an array or a tensor to 1-D int64 indices or a boolean mask."""
     if not isinstance(idx, Tensor):
         # A copy, as torch takes neither reversed nor read-only arrays.
         array = np.array(idx)
@@ -66,7 +66,7 @@ def checked_level(level: Any) -> int | str:
 
 
 def addressed(level: str, start: int, stop: int) -> list[int]:
-    """Which of the levels from `start` up to `stop` a checked `level` names. Scriptable."""
+    """The levels from `start` up to `stop` that a checked `level` argument names."""
     if level.endswith("+"):
         start = max(int(level[:-1]), start)
     elif level.endswith("-"):

@@ -1,7 +1,4 @@
-"""One level of a selection in progress: its links are current, and its attributes have not moved.
-
-Written in TorchScript's subset of Python, as `torch_nagsample.nn` shares it.
-"""
+"""One level of a selection in progress: its links are current, but no attribute has moved."""
 
 import torch
 from torch import Tensor
@@ -19,11 +16,12 @@ class Table:
         self.dense = dense
         self.ragged = ragged
         self.idx = idx
-        # Where kernels made `idx`: how many rows it was made for. A GPU need not check it again.
+        # How many rows a kernel chose `idx` from. A GPU need not check it against that many again.
         self.source_rows = -1
 
     def keep(self, idx: Tensor, rows: int) -> None:
-        """`idx` was made by a kernel, and picks among `rows` present ones."""
+        """Keeps the rows `idx` of the `rows` that remain. A kernel made `idx`, so it is not
+        checked."""
         if self.idx is None:
             self.source_rows = rows
         self.idx = self.rows(idx)
@@ -36,7 +34,7 @@ class Table:
         return torch.ops.nagsample._gather_rows(tensors, idx, trusted)
 
     def rows(self, idx: Tensor) -> Tensor:
-        """Which of the stored rows these present ones are."""
+        """The positions in the stored tensors of the remaining rows `idx`."""
         kept = self.idx
         return idx if kept is None else kept.index_select(0, idx)
 
@@ -60,14 +58,17 @@ def empty_table() -> Table:
 
 
 class Level:
-    """An absent link is an empty tensor, as for `nag_select`. Links that lead out of the NAG keep
-    their values, so they are attributes like any other."""
+    """A level's links, and the tables of its attributes.
+
+    An absent link is an empty tensor, as for `nag_select`. Links that lead out of the NAG are never
+    renumbered, so they stay in the tables like any attribute.
+    """
 
     def __init__(self, size: int, device: torch.device, nodes: Table, edges: Table) -> None:
         absent = torch.empty(0, dtype=torch.long, device=device)
         self.size = size
         self.device = device
-        # An attribute that is set on the way starts a table of its own.
+        # An attribute that a step sets starts a table of its own.
         self.tables = [nodes]
         self.edges = edges
         self.super_index = absent
@@ -89,7 +90,7 @@ class Level:
         for key in nodes.dense:
             if is_neighborhood(key):
                 self.neighborhood.append(key)
-        # Of the attributes that were set on the way, or "" where that is left to the table.
+        # The roles of the attributes that a step has set, or "" for the default.
         self.roles: dict[str, str] = {}
 
     def take_links(self, is_lowest: bool, is_highest: bool) -> None:
@@ -140,7 +141,7 @@ class Level:
         return keys
 
     def object_keys(self) -> list[str]:
-        """Of the instances, and of plain object ids."""
+        """The attributes that hold object ids, as InstanceData or as a plain tensor."""
         keys = self.instance_keys()
         for table in self.tables:
             for key, tensor in table.dense.items():
@@ -178,7 +179,7 @@ class Level:
         self.add_table().ragged[key] = value
 
     def keep_nodes(self, idx: Tensor) -> None:
-        """`idx` is grouped by item. The caller renews the links, from what kernels made."""
+        """Keeps the nodes `idx`, which are grouped by item. The caller then replaces the links."""
         for table in self.tables:
             table.keep(idx, self.size)
         self.size = idx.size(0)

@@ -1,4 +1,4 @@
-"""Lists of values for each node, as `[pointers, values, ...]` in CSR form. All scriptable."""
+"""A list of values for each node, as `[pointers, values, ...]` in CSR form."""
 
 import torch
 from torch import Tensor
@@ -18,6 +18,7 @@ def owners(pointers: Tensor, count: int, trusted: bool = False) -> Tensor:
 
 
 def parents_of(pointers: Tensor, points: Tensor) -> Tensor:
+    """Each child's parent, from a Cluster's tensors."""
     count = points.size(0)
     points = points.long()
     bounds, order = group_by(points.clamp(0, count), count + 1)
@@ -54,8 +55,11 @@ def join_shifted(indices: list[Tensor], shifts: list[int]) -> Tensor:
 
 
 def infer_object_shifts(objects: list[Tensor], ptr: Tensor) -> Tensor:
-    """Of a batch that did not record them, from instances or from `[plain ids]`: each item's ids
-    follow those of the items before it. Where they do not, they were never shifted."""
+    """Recovers each item's shift of object ids, for a batch that did not record it.
+
+    `objects` is InstanceData's tensors, or `[plain ids]`. In a shifted batch each item's ids follow
+    those of the items before it. If they do not, they were never shifted, and the result is zeros.
+    """
     if len(objects) == 1:
         ends, bounds = objects[0].long() + 1, ptr
     else:
@@ -68,13 +72,13 @@ def infer_object_shifts(objects: list[Tensor], ptr: Tensor) -> Tensor:
 
 
 def flat_names(key: str, parts: int) -> list[str]:
-    """What `to_tensors` calls the tensors of a Cluster (2 parts) or of InstanceData (4)."""
+    """The names that `to_tensors` gives the tensors of a Cluster (2 parts) or InstanceData (4)."""
     fields = ["pointers", "points"] if parts == 2 else ["pointers", "obj", "count", "y"]
     return [key + "_" + field for field in fields]
 
 
 def ragged_parts(names: list[str]) -> dict[str, int]:
-    """The attributes whose tensors are among these flat names, and how many each has."""
+    """The Clusters and InstanceData among these names of tensors, each with its count of parts."""
     found: dict[str, int] = {}
     for name in names:
         if name.endswith("_pointers"):

@@ -1,4 +1,4 @@
-"""The raw points below a NAG, by their ids and not by their positions in `sub.points`."""
+"""Addressing the raw points below a NAG by their ids, which `sub.points` holds in any order."""
 
 import torch
 from torch import Tensor
@@ -25,7 +25,7 @@ def ids_in_use(selection: Selection, low: int, order: str | None) -> Tensor | No
 
 
 def ascending(ids: Tensor) -> tuple[Tensor, Tensor]:
-    """The ids in order, and where each was."""
+    """The ids in ascending order, and the position that each had."""
     ranks, order = consecutive_cluster(ids)
     if len(order) < len(ids):
         repeated = ids[order[ranks] != torch.arange(len(ids), device=ids.device)].min()
@@ -38,13 +38,14 @@ def ascending(ids: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def by_id(values: Tensor, ids: Tensor) -> Tensor:
+    """Moves `values[i]` to the entry `ids[i]`. An id that is absent gets -1."""
     ids, order = ascending(ids)
     result = values.new_full([int(ids[-1]) + 1 if len(ids) else 0], -1)
     return result.index_copy_(0, ids, values[order])
 
 
 def mask_by_position(mask: Tensor, ids: Tensor) -> Tensor:
-    """Of a mask, or a list of points, that goes by id."""
+    """Converts a mask or a list of ids to a mask with an entry for each of `ids`."""
     if mask.dtype != torch.bool:
         check_indices(mask, 2**62, "mask")
         return torch.isin(ids, mask)

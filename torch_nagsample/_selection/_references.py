@@ -1,7 +1,7 @@
-"""Keeping attributes that name a level's own nodes in step with a selection. Scriptable.
+"""Renumbering references, the attributes that name a level's own nodes, after a selection.
 
-A node attribute names nodes in each row, and -1 stands for one that is gone. A global one lists
-tuples of nodes along its last dimension, as `face` does, and keeps those that are whole.
+A node attribute names nodes in each row, and gets -1 for one that is gone. A global one lists
+tuples of nodes along its last dimension, as `face` does, and keeps the tuples that lose no node.
 """
 
 import torch
@@ -13,12 +13,12 @@ from ._level import Level, Table, empty_table
 
 
 def widened(numbers: Tensor) -> Tensor:
-    """In a type that has room for -1, and for the nodes of overlapping crops."""
+    """Node numbers in a type that has room for -1, and for the nodes of overlapping crops."""
     return numbers if numbers.dtype == torch.int32 else numbers.long()
 
 
 def shifted(numbers: Tensor, shifts: Tensor) -> Tensor:
-    """By a shift for each row, or one for all. Padding stays."""
+    """Adds a shift for each row, or one for all, to node numbers. Negative padding stays."""
     numbers = numbers.long()
     shifts = shifts.reshape([-1] + [1] * (numbers.dim() - 1))
     return torch.where(numbers < 0, numbers, numbers + shifts)
@@ -31,7 +31,8 @@ def anchors(tuples: Tensor) -> Tensor:
 
 
 class Renumbering:
-    """Overlapping crops hold a node more than once, so its new number depends on the item."""
+    """The new number of each old node. Overlapping crops hold a node more than once, so the number
+    depends on the batch item too."""
 
     def __init__(self, level: Level, kept: Tensor) -> None:
         self.count = max(level.ptr.size(0) - 1, 1)
@@ -56,7 +57,7 @@ class Renumbering:
         return self.find(old, self.items.view([-1] + [1] * (old.dim() - 1)))
 
     def tuples(self, old: Tensor) -> tuple[Tensor, Tensor]:
-        """The tuples that stay, by item, and which of the old ones they are."""
+        """The tuples that stay, renumbered and grouped by item, and the old position of each."""
         lowest = anchors(old) * self.count
         first = torch.searchsorted(self.keys[:-1], lowest)
         copies = _ragged.pointers_of(
@@ -69,8 +70,8 @@ class Renumbering:
         given = widened(old).index_select(-1, columns)
         new = self.find(given, items)
         is_lost = (new < 0) & (given >= 0)
-        whole = (anchors(is_lost) == 0).nonzero()[:, 0]
-        return new.index_select(-1, whole), columns[whole]
+        intact = (anchors(is_lost) == 0).nonzero()[:, 0]
+        return new.index_select(-1, intact), columns[intact]
 
 
 def _check_range(key: str, numbers: Tensor, nodes: int) -> None:

@@ -129,7 +129,7 @@ def named_kind(key: str) -> str:
     """One of "node", "edge" and "global", or "" where the name does not decide."""
     if key in ["pos", "x", "y", "rgb", "normal", "batch", "obj", "obj_pred", "sub", "super_index"]:
         return "node"
-    # The second is a field of every LAS point.
+    # edge_of_flight_line is a field of every LAS point.
     if key.startswith("v_edge_") or key == "edge_of_flight_line":
         return "node"
     if key == "ptr" or is_frame(key) or _is_other_edge_list(key):

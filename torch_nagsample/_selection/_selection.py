@@ -1,8 +1,7 @@
 """A NAG that is being sampled. Each step works on indices, and attributes move once, at the end.
 
-`NAG.select`, every sampling transform and `Compose` all run on this, so they cannot disagree. It is
-written in TorchScript's subset of Python, as `torch_nagsample.nn` shares it. Levels are named by
-position, from 0 for the lowest that is present.
+`NAG.select`, every sampling transform, `Compose` and `torch_nagsample.nn` all run on this, so they
+cannot disagree. A "position" is a level's place in the list, from 0 for the lowest that is present.
 """
 
 import torch
@@ -16,8 +15,8 @@ from ._thinning import Thinning
 
 
 class Links:
-    """What `nag_select` gives for each of the `choices`: lists with an entry for each level of the
-    first, then of the second, and so on."""
+    """The results of `nag_select` for each of several `choices` of nodes. Each list has the levels
+    of the first choice, then those of the second, and so on."""
 
     def __init__(self, levels: list[Level], position: int, choices: list[Tensor]) -> None:
         lists = torch.ops.nagsample._nag_select_each(
@@ -75,8 +74,12 @@ def _select_copies(levels: list[Level], position: int, idx: Tensor, pointers: Te
 
 
 def _split(levels: list[Level], position: int, idx: Tensor, pointers: Tensor) -> None:
-    """A copy costs a pass over all edges, so many items are parted as a radix sort would: in each
-    round, the items that share a digit share a copy, in which earlier rounds keep them apart."""
+    """Makes a batch item of each segment of `idx`. The segments may overlap.
+
+    Selecting a copy costs a pass over all edges, so many items are split in rounds, as in a radix
+    sort. In each round the items that share a digit share a copy, and earlier rounds have kept them
+    apart within it.
+    """
     count, radix = pointers.size(0) - 1, 8
     if count == 0:
         for level in levels:
@@ -106,7 +109,7 @@ class Selection:
     def __init__(self, levels: list[Level], start: int) -> None:
         self.levels = levels
         self.start = start
-        # While a thinning is put off, the lowest level stands aside, unlinked and unchanged.
+        # While a thinning is deferred, the lowest level is unlinked, and selections skip it.
         self.thinning = torch.jit.annotate(Thinning | None, None)
         # Instances above this position no longer match the level below.
         self.lowest_selected = len(levels)
@@ -122,7 +125,8 @@ class Selection:
                 below.super_index = _ragged.parents_of(above.sub_pointers, above.sub_points)
 
     def position(self, i_level: int, name: str) -> int:
-        """Of an absolute level, or of a negative one that counts from the top."""
+        """The position of a level, from its number. A negative number counts from the top. `name`
+        is the argument that an error blames."""
         count = len(self.levels)
         position = i_level + count if i_level < 0 else i_level - self.start
         if position < 0 or position >= count:
@@ -133,7 +137,7 @@ class Selection:
         return position
 
     def level(self, position: int) -> Level:
-        """The level as it is now."""
+        """The level at this position. Asking for the lowest carries out a deferred thinning."""
         if position == 0:
             self.finish_thinning()
         return self.levels[position]
@@ -145,7 +149,8 @@ class Selection:
             thinning.carry_out(self.levels)
 
     def put_off_thinning(self, n_max: int, n_min: int, seed: int) -> None:
-        """Thins the lowest level, but only once it is known which segments are still wanted."""
+        """Defers a thinning of the lowest level, so that it never samples points that a later crop
+        drops. The result is the same."""
         self._note_selection(0)
         self.thinning = Thinning(self.levels[1], n_max, n_min, seed)
 
@@ -194,14 +199,14 @@ class Selection:
         _split(linked, position - first, idx, pointers)
         for level in self.levels:
             level.remove("batch")
-        # Object ids are shifted by what each item holds now, so that cannot be put off.
+        # Object ids are shifted by what each item holds now, so that cannot be deferred.
         if has_instances:
             self.settle()
             for level in self.levels:
                 _shift_objects(level, origins)
 
     def settle(self) -> None:
-        """Does all that was put off, but for moving attributes."""
+        """Carries out a deferred thinning, and rebuilds the instances above the selected levels."""
         self.finish_thinning()
         for position in range(self.lowest_selected + 1, len(self.levels)):
             below, above = self.levels[position - 1], self.levels[position]
@@ -215,7 +220,7 @@ class Selection:
         self.lowest_selected = len(self.levels)
 
     def sub(self) -> list[Tensor]:
-        """The lowest level's links out of the NAG."""
+        """The `[pointers, ids]` of the raw points in each node of the lowest level."""
         level = self.level(0)
         cluster, ids = level.get_ragged("sub"), level.get("sub")
         if cluster is not None:
@@ -277,7 +282,8 @@ class Selection:
 
 
 def _shifted(level: Level, key: str, obj: Tensor, ptr: Tensor, origins: Tensor) -> Tensor:
-    """`ptr` is where each item's ids begin in `obj`."""
+    """Replaces the old items' shifts of object ids with the new items'. `ptr` is where each new
+    item's ids begin in `obj`."""
     item, obj = _ragged.owners(ptr, obj.size(0), trusted=True), obj.long()
     if key in level.object_shifts:
         obj = obj - level.object_shifts[key].index_select(0, origins).index_select(0, item)

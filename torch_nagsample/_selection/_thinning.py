@@ -1,7 +1,7 @@
-"""A thinning of the lowest level that waits until it is known which segments are still wanted.
+"""Sampling the points of each segment, deferred until it is known which segments remain.
 
-A segment's draws depend on the seed, its id and its size alone, so sampling the segments that are
-left gives what sampling all of them and then selecting would. Scriptable.
+A segment's draws depend on the seed, its id and its size alone. So sampling the segments that
+remain gives the same points as sampling all of them and then selecting.
 """
 
 import torch
@@ -22,7 +22,7 @@ class Thinning:
         self.points = segments.sub_points
         segments.sub_pointers = self.pointers[:0]
         segments.sub_points = self.points[:0]
-        # A table with no attributes keeps track of which of today's segments remain.
+        # A table with no attributes keeps track of which of the present segments remain.
         self.remaining = segments.add_table()
 
     def sizes(self) -> Tensor:

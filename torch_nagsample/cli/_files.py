@@ -17,7 +17,8 @@ def read(path: Path) -> Data | NAG:
 
 
 def write_copy(path: Path, content: Data | NAG) -> None:
-    """It still says whose points it has, but not that a run of `build` made it."""
+    """Saves a sampled NAG or cloud. It keeps the note of its sources, but loses its recipe, so that
+    `build` never takes it for an output of its own."""
     check_suffix(path, isinstance(content, NAG))
     lowest = next(iter(content)) if isinstance(content, NAG) else content
     records = lowest._values.get(PROVENANCE)
@@ -31,7 +32,7 @@ def write_copy(path: Path, content: Data | NAG) -> None:
 
 
 def report_failures(failed: dict[Path, str]) -> int:
-    """Gives the command's status."""
+    """Prints the failures, and returns the command's exit status."""
     for line in failure_lines(failed):
         print(f"nagsample: {line}", file=sys.stderr)
     return int(bool(failed))

@@ -18,7 +18,7 @@ _MOST_POINTS_TO_LOAD = 10_000_000
 
 
 def build_binding(options: Namespace) -> None:
-    """Importing the package has built it."""
+    """Prints the binding's path. Importing the package has already built it."""
     print(library_path())
 
 

@@ -61,7 +61,7 @@ class _Paint(NamedTuple):
 
 
 def _class_colour(code: int) -> tuple[float, ...]:
-    """The same in every picture."""
+    """A class's colour, which is the same in every picture."""
     if code < 0:
         return 0.75, 0.75, 0.75
     # Steps of the golden angle keep neighbouring codes apart.
@@ -71,7 +71,7 @@ def _class_colour(code: int) -> tuple[float, ...]:
 
 
 def _by_class(values: np.ndarray, name: str) -> _Paint:
-    """The commonest have an entry in the legend."""
+    """Paints the points by class. The commonest classes get an entry in the legend."""
     codes, ranks, counts = np.unique(values, return_inverse=True, return_counts=True)
     palette = np.array([_class_colour(int(code)) for code in codes]).reshape(-1, 3)
     listed = sorted(np.argsort(-counts)[:_MOST_LEGEND_ENTRIES])
@@ -152,7 +152,7 @@ def _unit(data: Data) -> str:
 
 
 def _panel_height(pos: Tensor, window: Window) -> float:
-    """Less than its width for a wide scene, which would otherwise float far below its title."""
+    """A panel's height. A wide scene gets a flat one, or it would float far below its title."""
     corners = pos[:, :2] if window is None else pos.new_tensor(window).view(2, 2)
     if len(corners) == 0:
         return _PANEL_INCHES

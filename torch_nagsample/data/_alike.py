@@ -41,7 +41,7 @@ def _frames(headers: Mapping[Any, Header]) -> dict[Frame, Any]:
 
 
 def check_one_plane(headers: Mapping[Any, Header], why: str) -> None:
-    """`headers` are by the names that an error should give their clouds."""
+    """Refuses clouds whose horizontal CRSs differ. The keys of `headers` name them in the error."""
     for (a, first), (b, second) in itertools.combinations(_frames(headers).items(), 2):
         if share_a_plane(a, b) is False:
             a_name, b_name = (name_of(f) if f.plane else f"a CRS in {f.unit}" for f in (a, b))
@@ -49,7 +49,7 @@ def check_one_plane(headers: Mapping[Any, Header], why: str) -> None:
 
 
 def check_one_datum(headers: Mapping[Any, Header]) -> None:
-    """Only a grid of the differences could convert heights between two datums."""
+    """Refuses clouds in one plane whose heights have different datums, which we cannot convert."""
     for (a, first), (b, second) in itertools.combinations(_frames(headers).items(), 2):
         if a.datum and b.datum and a.datum != b.datum and share_a_plane(a, b) is not False:
             raise ValueError(
@@ -59,7 +59,7 @@ def check_one_datum(headers: Mapping[Any, Header]) -> None:
 
 
 def _in_one_unit(clouds: list[AnyStore]) -> list[AnyStore]:
-    """An axis gets metres where clouds in one plane have several units for it."""
+    """Converts an axis to metres where clouds in one plane have different units for it."""
     headers = [header_of(cloud) for cloud in clouds]
     stated = [header for header in headers if header.get("crs_records")]
     # The usual case needs no CRS to be parsed.
@@ -84,7 +84,7 @@ def _in_one_unit(clouds: list[AnyStore]) -> list[AnyStore]:
 
 
 def _in_16_bits(clouds: list[AnyStore]) -> list[AnyStore]:
-    """Where some clouds have bands of 8 bits, and others of 16. `rgb` always has 8."""
+    """Widens 8-bit colour bands where other clouds have 16 bits. `rgb` always has 8."""
     wide = {key for cloud in clouds for key, role in cloud._roles.items() if role == "color16"}
     depths = {header_of(cloud).get("color_bits") for cloud in clouds}
     if not wide and not {8, 16} <= depths:
@@ -106,7 +106,7 @@ def _in_16_bits(clouds: list[AnyStore]) -> list[AnyStore]:
 
 
 def _exact_type(columns: list[Tensor]) -> torch.dtype | None:
-    """One that holds all their values, if there is one."""
+    """A type that holds the values of all these columns exactly, if there is one."""
     types = {column.dtype for column in columns}
     signed = {torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64}
     if types <= signed:
@@ -137,7 +137,8 @@ def _in_one_type(clouds: list[AnyStore]) -> list[AnyStore]:
 
 
 def with_fields(cloud: AnyStore, models: Mapping[str, Tensor]) -> AnyStore:
-    """Those that it lacks are added, and hold no-data. Each has the type and width of its model."""
+    """Adds the fields of `models` that the cloud lacks, filled with no-data. Each gets the type and
+    width of its model."""
     no_data, cloud = dict(header_of(cloud).get("no_data", {})), copy.copy(cloud)
     if not (lacking := {key: model for key, model in models.items() if key not in cloud}):
         return cloud
@@ -155,14 +156,15 @@ def with_fields(cloud: AnyStore, models: Mapping[str, Tensor]) -> AnyStore:
 
 
 def time_key(header: Header) -> str:
-    """Where GPS times go that must be kept from those of another kind."""
+    """The attribute name for this header's kind of GPS time, for when it meets another kind."""
     offset = header.get("gps_time_offset")
     kind = {0: "week", 1: "standard"}.get(header.get("gps_time_type", -1), "unstated")
     return f"gps_{kind}_time" + (f"_{offset}" if offset else "")
 
 
 def with_times_apart(clouds: list[AnyStore]) -> list[AnyStore]:
-    """Seconds of a week lack their week, so they cannot be converted to standard time."""
+    """Gives each kind of GPS time its own attribute. Seconds of a week lack their week, so they
+    cannot be converted to standard time."""
     timed = [cloud for cloud in clouds if "gps_time" in cloud]
     keys = {time_key(header_of(cloud)) for cloud in timed}
     if len(keys) < 2:
@@ -202,7 +204,7 @@ def made_alike(items: Sequence[AnyStore]) -> list[AnyStore]:
 
 
 def _encoding(note: Mapping[str, Any]) -> list[Any]:
-    """Of an extra field: its names, and its descriptor's type, no-data value, scale and offset."""
+    """How an extra field is stored: its names, type, no-data value, scale and offset."""
     descriptor = bytes.fromhex(note["descriptor"])
     flags = descriptor[3] & 0b11001 if descriptor[2] else descriptor[3]
     parts = descriptor[2], flags, descriptor[40:64], descriptor[112:160]
@@ -212,8 +214,8 @@ def _encoding(note: Mapping[str, Any]) -> list[Any]:
 def under_one_header(
     cloud: AnyStore, masks: Mapping[str, Tensor], headers: list[Header]
 ) -> AnyStore:
-    """`cloud` has the rows of several that were made alike, and `headers` are theirs. `masks` mark
-    the rows that hold no-data, as `no_data_masks` does."""
+    """Replaces the `headers` of the clouds that `cloud` was joined from with one. `masks` mark the
+    rows that hold no-data, as `no_data_masks` gives them."""
     cloud, no_data = copy.copy(cloud), {}
     for key, is_void in masks.items():
         stated = [header.get("no_data", {}).get(key) for header in headers]

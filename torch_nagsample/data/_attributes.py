@@ -67,7 +67,7 @@ def _join_columns(parts: list[Tensor]) -> Tensor:
 def add_keys_to(
     data: Store, keys: Sequence[str], to: str, strict: bool, delete_after: bool
 ) -> None:
-    """In place. An error leaves `data` as it was."""
+    """Does the work of `Data.add_keys_to`, in place. An error leaves `data` as it was."""
     added = present_keys(data, keys, strict)
     if not added:
         return

@@ -22,8 +22,11 @@ from .csr import _CSR, Cluster, ragged_value
 
 
 def cut_links(levels: Sequence[Store], low: int, ptrs: Mapping[int, Tensor]) -> list[Any]:
-    """Of a batch's levels from `low`, takes back the shifts of the links to those left out.
-    `ptrs` has the `ptr` of every level that the batch had."""
+    """Undoes the shifts of the links that lead out of a slice of a batch's levels.
+
+    `levels` is the slice, which starts at level `low`. `ptrs` has the `ptr` of every level of the
+    whole batch.
+    """
     levels = list(levels)
     for end in (0, -1):
         levels[end] = copy.copy(levels[end])
@@ -58,7 +61,7 @@ def _common_kinds(items: Sequence[Store]) -> dict[str, Kind]:
 
 
 def _common_roles(items: Sequence[Store]) -> dict[str, str]:
-    """What one item states holds for those that leave it to the table."""
+    """The stated roles. One item's holds for the items that state none."""
     roles: dict[str, str] = {}
     for i, item in enumerate(items):
         for key, role in item._roles.items():
@@ -88,7 +91,7 @@ def _join_references(key: str, values: list[Tensor], starts: list[int], dim: int
 
 
 def _join_rows(key: str, values: list[Tensor]) -> Tensor:
-    """Refuses what torch.cat would convert, since the items could not be given back."""
+    """Concatenates rows. Types must match, as converted items could not be given back."""
     layouts = [(value.dtype, list(value.shape[1:]), value.device) for value in values]
     if other := next((layout for layout in layouts if layout != layouts[0]), None):
         one, another = ("{} rows of shape {} on {}".format(*each) for each in (layouts[0], other))
@@ -108,7 +111,8 @@ def starts_of(items: Sequence[Store]) -> list[int]:
 
 
 def concatenate(items: Sequence[Store], below: list[int] | None, above: list[int] | None) -> Any:
-    """`below` and `above` are where the items begin in the levels that the links lead to."""
+    """Makes a batch of one level's items. `below` and `above` are where the items begin in the
+    neighbouring levels, which shifts `sub` and `super_index`, or None without such a level."""
     if not items:
         raise ValueError("a batch needs at least one item")
     items = made_alike(items)
@@ -120,7 +124,7 @@ def concatenate(items: Sequence[Store], below: list[int] | None, above: list[int
     for key, kind in kinds.items():
         if kind == "global" and key not in listed:
             entries = stack([item._values.get(key) for item in items])
-            # Numbers that were one to an item have a dimension now, but still name no nodes.
+            # Stacking adds a dimension, which must not turn plain numbers into a reference.
             is_taken = default_role(key, entries) == "reference"
             data._put(key, entries, kind, roles.get(key) or ("category" if is_taken else None))
             continue

@@ -30,20 +30,20 @@ class Unit(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """Each part is None where the file does not state it, or it is not understood."""
+    """What a file's coordinates mean. A part is None if it is not stated or not understood."""
 
     is_stated: bool = False
     plane: Any = None  # The `pyproj.CRS` of x and y.
-    heights: Any = None  # That of z.
+    heights: Any = None  # The `pyproj.CRS` of z.
     unit: Unit | None = None
     height_unit: Unit | None = None
-    datum: str | None = None  # Of the heights.
+    datum: str | None = None  # The name of the vertical datum.
     # Why x, y and z cannot be taken for east, north and up in metres.
     obstacle: str | None = None
 
     @property
     def metres(self) -> list[float]:
-        """In a unit of each axis. Heights have the unit of x and y unless another is stated."""
+        """How many metres a unit is on each axis. Heights have the unit of x and y by default."""
         across = (self.unit and self.unit.metres) or 1.0
         return [across, across, (self.height_unit and self.height_unit.metres) or across]
 
@@ -53,7 +53,8 @@ def _pyproj() -> Any:
 
 
 def record_content(records: Any, number: int) -> bytes:
-    """`records` are `[user id, record id, content in hex]`, as in `las_header["crs_records"]`."""
+    """The bytes of the CRS record with this id. `records` are `[user id, record id, content in
+    hex]`, as in `las_header["crs_records"]`."""
     found = (content for *kind, content in records if kind == ["LASF_Projection", number])
     return bytes.fromhex(next(found, ""))
 
@@ -79,7 +80,7 @@ def states_heights(records: Any) -> bool:
 
 
 def _unbound(crs: Any) -> Any:
-    """Without the shift to WGS 84 that some writers add."""
+    """The CRS without the shift to WGS 84 that some writers add."""
     return crs.source_crs if crs.is_bound else crs
 
 
@@ -101,14 +102,15 @@ def _unit_by_code(code: float | None) -> Unit | None:
 
 
 def _datum_name(datum: Any) -> str | None:
-    """EPSG's name for it, as each writer has its own."""
+    """EPSG's name for a datum, as each writer has its own."""
     listed = _by_code(_pyproj().crs.Datum, datum.to_json_dict().get("id", {}).get("code"))
     name = (listed or datum).name.replace("_", " ")
     return None if re.search("unknown|unspecified|unnamed", name, re.IGNORECASE) else name
 
 
 def same_length(first: float | None, second: float | None) -> bool:
-    """WKT rounds the US survey foot, which differs from the other by 2 in a million."""
+    """Whether two units are one. WKT rounds the US survey foot, which differs from the
+    international foot by 2 in a million."""
     return first == second or bool(first and second and math.isclose(first, second, rel_tol=3e-7))
 
 
@@ -123,7 +125,7 @@ def _in_unit(crs: Any, unit: Unit) -> Any:
 
 
 def _plane_by_keys(keys: Mapping[int, float]) -> dict[str, Any]:
-    """laspy would take a custom projection for its datum."""
+    """The horizontal CRS from GeoTIFF keys. laspy would take a custom projection for its datum."""
     if keys.get(_MODEL) == _GEOCENTRIC_MODEL:
         return {"obstacle": "are geocentric"}
     is_projected = keys.get(_PROJECTED) or keys.get(_MODEL) == 1
@@ -214,7 +216,7 @@ def _stated_code(crs: Any) -> int | None:
 
 
 def _is_same_plane(first: Any, second: Any) -> bool:
-    """In LAS, x is east whichever axis the CRS lists first."""
+    """Compares CRSs without their order of axes, since x is always east in LAS."""
     if first.equals(second, ignore_axis_order=True):
         return True
     if not same_length(_unit_of(first).metres, _unit_of(second).metres):
@@ -230,7 +232,7 @@ def _is_same_plane(first: Any, second: Any) -> bool:
 
 @functools.lru_cache(1024)
 def share_a_plane(first: Frame, second: Frame) -> bool | None:
-    """None where that cannot be told."""
+    """Whether two frames have one horizontal CRS, or None if that cannot be told."""
     if first is second:
         return True
     if first.plane is not None and second.plane is not None:
@@ -241,7 +243,7 @@ def share_a_plane(first: Frame, second: Frame) -> bool | None:
 
 
 def name_of(frame: Frame) -> str:
-    """Such as "EPSG:2154 (RGF93 v1 / Lambert-93)"."""
+    """A frame's name for people, such as "EPSG:2154 (RGF93 v1 / Lambert-93)"."""
     if frame.plane is None:
         return "stated, but by no known EPSG code or WKT" if frame.is_stated else "none"
     parts = [part for part in (frame.plane, frame.heights) if part is not None]

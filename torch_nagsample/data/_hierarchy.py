@@ -58,7 +58,8 @@ def summed_labels(y: Tensor, parents: Tensor, count: int, is_void: Tensor | None
 
 
 def level_above(below: Data, parents: Tensor, count: int, values: Mapping[str, Tensor]) -> Data:
-    """With these node attributes, and the labels and instances. It sets `below.super_index`."""
+    """Makes the level of the `count` parents, with the node attributes `values` and the summed
+    labels and instances of `below`. It also sets `below.super_index`."""
     below.super_index = parents
     above = Data(sub=Cluster(*group_by(parents, count)))
     for key, value in values.items():

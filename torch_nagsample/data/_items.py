@@ -1,4 +1,4 @@
-"""What a batch knows of its items: the part of `Batch` that the algorithms work on."""
+"""What a batch records of its items, so that it can give them back."""
 
 import copy
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 
 class _Item(NamedTuple):
-    """What concatenating loses of an item."""
+    """What concatenating loses of an item: which attributes it lacked, the types of its indices
+    before they were shifted as int64, and whether its `num_nodes` was set."""
 
     absent: frozenset[str] = frozenset()
     index_types: Mapping[str, torch.dtype] = {}
@@ -27,24 +28,27 @@ class _Item(NamedTuple):
 
 
 class Grouped(Store):
+    """The part of `Batch` that the algorithms work on, as `Store` is of `Data`."""
+
     _items: tuple[_Item, ...]
     _per_item: frozenset[str]  # The globals that have an entry for each item.
     _object_shifts: dict[str, Tensor]
 
     @property
     def num_graphs(self) -> int:
+        """The count of items in the batch."""
         return len(self._items)
 
     def set(self, key: str, value: Any, kind: Kind | None = None, role: str | None = None) -> None:
         old = self._values.get(key)
         super().set(key, value, kind, role)
-        # A value in the shape of one item's is for all of them, whatever its length.
+        # A global in the shape of one item's entry is shared by all items, whatever its length.
         is_one = isinstance(old, Tensor) and getattr(value, "shape", None) == old.shape[1:]
         if value is None or is_one:
             self._share_among_items(key)
 
     def __getstate__(self) -> dict[str, Any]:
-        """In the plain types that `torch.load` takes with `weights_only`."""
+        """Gives the state in plain types, which `torch.load` takes with `weights_only`."""
         items = [[sorted(i.absent), dict(i.index_types), i.counted] for i in self._items]
         return super().__getstate__() | {"_items": items, "_per_item": sorted(self._per_item)}
 
@@ -94,7 +98,8 @@ def make_batch(
     object_shifts: Mapping[str, Tensor],
     owners: Tensor | None = None,
 ) -> Any:
-    """`owners` is each node's item, where that is known already."""
+    """Makes a batch of `data`, whose items begin at `ptr`. `owners` is each node's item, where that
+    is known already."""
     if owners is None:
         owners = _ragged.owners(ptr, data.num_nodes, trusted=True)
     batch = data._new_batch()
@@ -142,7 +147,7 @@ def regroup(
 
 
 def object_ids(key: str, value: Any) -> Tensor | None:
-    """Those of an attribute that holds InstanceData or plain ids."""
+    """The object ids in an attribute, or None unless it holds InstanceData or plain ids."""
     if isinstance(value, InstanceData):
         return value.obj
     return value if isinstance(value, Tensor) and holds_object_ids(key, value) else None
@@ -151,8 +156,11 @@ def object_ids(key: str, value: Any) -> Tensor | None:
 def as_batch_if_marked(
     data: Store, shifted_plain_ids: bool = False, shared: Collection[str] = ()
 ) -> Any:
-    """Takes a Data with `batch` and `ptr` for a batch. Only ours shift plain object ids.
-    The globals in `shared` are known to be of the whole batch."""
+    """Makes a batch of a Data that has `batch` and `ptr`, and returns any other as it is.
+
+    `shifted_plain_ids` says that plain object ids were shifted, as only our batches do. The globals
+    in `shared` are known to belong to the whole batch.
+    """
     if data.batch is None or "ptr" not in data:
         return data
     _check_grouping(data)
@@ -162,11 +170,11 @@ def as_batch_if_marked(
             shifts[key] = _ragged.infer_object_shifts(value._tensors(), ptr)
         elif shifted_plain_ids and object_ids(key, value) is not None:
             shifts[key] = _ragged.infer_object_shifts([value], ptr)
-    whole = {"ptr", *shared, *data._tuple_keys()}
-    whole.update(
+    not_per_item = {"ptr", *shared, *data._tuple_keys()}
+    not_per_item.update(
         key for key, value in data.items() if is_frame(key) and getattr(value, "ndim", 0) == 1
     )
-    per_item = frozenset(data._keys_of("global")) - whole
+    per_item = frozenset(data._keys_of("global")) - not_per_item
     return make_batch(data, ptr, [_Item()] * (len(ptr) - 1), per_item, shifts, data.batch.long())
 
 

@@ -31,7 +31,7 @@ def table_of(data: Store, kind: Kind) -> Table:
 
 
 def values_of(table: Table) -> dict[str, Any]:
-    """Moves the table's rows."""
+    """The table's remaining rows, as tensors, Clusters and InstanceData."""
     values: dict[str, Any] = table.gather_dense().copy()
     for key in table.ragged:
         values[key] = ragged_value(table.gather_ragged(key))
@@ -68,7 +68,7 @@ class LazyLevels:
         self.selection = Selection(levels, start)
 
     def close_level(self, position: int) -> Any:
-        """Moves the level's attributes."""
+        """Gathers the remaining rows of one level's attributes into a new container."""
         self.selection.settle()
         source, level = self.sources[position], self.selection.levels[position]
         moved = moved_attributes(level)

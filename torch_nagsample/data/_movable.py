@@ -22,7 +22,14 @@ class Movable:
         return {name: _portable(value) for name, value in vars(self).items()}
 
     def to(self, device: torch.device | str | int, non_blocking: bool = False) -> "Self":
-        """A copy on `device`, which shares the tensors that are there already.
+        """Copies the container to a device. Tensors that are there already are shared.
+
+        Args:
+            device: The device. To change types, use the `Cast` transform.
+            non_blocking: As for `torch.Tensor.to`.
+
+        Returns:
+            A container of the same class.
 
         >>> ns.Data(x=torch.ones(2)).to("cpu").device
         device(type='cpu')
@@ -32,7 +39,10 @@ class Movable:
         return self._map(lambda tensor: tensor.to(device, non_blocking=non_blocking))
 
     def cpu(self) -> "Self":
-        """`to("cpu")`.
+        """Copies the container to the CPU. Tensors that are there already are shared.
+
+        Returns:
+            A container of the same class.
 
         >>> ns.Data(x=torch.ones(2)).cpu().device
         device(type='cpu')
@@ -42,7 +52,14 @@ class Movable:
     def cuda(
         self, device: torch.device | str | int | None = None, non_blocking: bool = False
     ) -> "Self":
-        """`to` a GPU, by default the current one.
+        """Copies the container to a GPU. Tensors that are there already are shared.
+
+        Args:
+            device: The GPU, by default the current one.
+            non_blocking: As for `torch.Tensor.to`.
+
+        Returns:
+            A container of the same class.
 
         >>> data = ns.Data(x=torch.ones(2))
         >>> data = data.cuda() if torch.cuda.is_available() else data
@@ -50,7 +67,11 @@ class Movable:
         return self.to("cuda" if device is None else device, non_blocking)
 
     def pin_memory(self) -> "Self":
-        """A copy in page-locked memory, which a DataLoader with `pin_memory=True` asks for.
+        """Copies the container to page-locked memory. A DataLoader with `pin_memory=True` calls
+        this.
+
+        Returns:
+            A container of the same class.
 
         >>> data = ns.Data(x=torch.ones(2))
         >>> data = data.pin_memory() if torch.cuda.is_available() else data
@@ -58,7 +79,10 @@ class Movable:
         return self._map(lambda tensor: tensor.pin_memory())
 
     def clone(self) -> "Self":
-        """A copy that shares no tensor.
+        """Copies the container and each of its tensors.
+
+        Returns:
+            A container of the same class, which shares no tensor with this one.
 
         >>> data = ns.Data(x=torch.ones(2))
         >>> data.clone().x.zero_(), data.x
@@ -67,7 +91,10 @@ class Movable:
         return self._map(lambda tensor: tensor.clone())
 
     def detach(self) -> "Self":
-        """A copy whose tensors need no gradient.
+        """Detaches every tensor from the autograd graph.
+
+        Returns:
+            A container of the same class, whose tensors share their memory with this one's.
 
         >>> ns.Data(x=torch.ones(2, requires_grad=True)).detach().x
         tensor([1., 1.])
@@ -76,6 +103,7 @@ class Movable:
 
 
 def as_unsigned(signed: Tensor, dtype: torch.dtype) -> Tensor:
+    """Restores what `_Unsigned` pickled. Stored pickles name this function, so it stays here."""
     return signed.view(dtype)
 
 
@@ -105,7 +133,8 @@ def _portable(value: Any) -> Any:
 
 
 def map_tensors(value: Any, function: Callable[[Tensor], Any], enters: bool = True) -> Any:
-    """Also reaches into lists, dicts and, if it `enters` them, containers, and copies those."""
+    """Applies `function` to each tensor in `value`, also inside lists, tuples and dicts, which it
+    copies. With `enters`, it does so inside our containers too."""
     if isinstance(value, Tensor):
         return function(value)
     if enters and isinstance(value, Movable):
@@ -118,7 +147,7 @@ def map_tensors(value: Any, function: Callable[[Tensor], Any], enters: bool = Tr
 
 
 def same(a: Any, b: Any) -> bool:
-    """Equal in type, shape and value, on whichever devices. NaN equals NaN."""
+    """Whether two values are equal in type, shape and content, on any devices. NaN equals NaN."""
     if isinstance(a, Tensor) and isinstance(b, Tensor):
         if a.dtype != b.dtype or a.shape != b.shape:
             return False

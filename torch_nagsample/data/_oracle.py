@@ -10,7 +10,7 @@ from ._hierarchy import summed_labels
 
 
 class Oracle(NamedTuple):
-    """In percent. The mean is over the classes that are present."""
+    """Accuracy and mean IoU in percent. The mean is over the classes that are present."""
 
     accuracy: float
     miou: float

@@ -26,7 +26,8 @@ _choosing = threading.Lock()
 
 
 def _borrow(file: IO[bytes]) -> IO[bytes] | None:
-    """Opened anew, since a duplicate of the descriptor would share its lock."""
+    """Locks the file, or gives None if it is lent. It is opened anew, since a duplicate of the
+    descriptor would share its lock."""
     lent = Path(f"/proc/self/fd/{file.fileno()}").open("r+b")  # noqa: SIM115 (the caller closes it)
     try:
         fcntl.flock(lent, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -52,7 +53,7 @@ def _lend(size: int) -> IO[bytes]:
 
 
 def close_files() -> None:
-    """Frees those that no receiver holds."""
+    """Closes the files, which frees those that no receiver holds."""
     with _choosing:
         for files in _files.values():
             while files:
@@ -72,7 +73,7 @@ def _copy(tensors: Sequence[Tensor]) -> Tensor:
 
 
 def shared_bytes(tensors: Sequence[Tensor]) -> Tensor:
-    """Those of contiguous CPU tensors that are not empty, one after the other."""
+    """Copies contiguous, non-empty CPU tensors into one uint8 tensor of shared memory."""
     try:
         return _copy(tensors)
     except OSError:  # Idle files may be what fills the memory.

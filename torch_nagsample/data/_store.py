@@ -68,7 +68,7 @@ def _kind_without_lengths(key: str, value: Any) -> Kind | None:
 class Store(Movable):
     _values: dict[str, Any]
     _kinds: dict[str, Kind]
-    _roles: dict[str, str]  # Only those that were stated.
+    _roles: dict[str, str]  # Only the stated roles.
     _num_nodes: int | None
 
     def __init__(self, **attributes: Any) -> None:
@@ -89,7 +89,7 @@ class Store(Movable):
         raise NotImplementedError
 
     def _fill(self, attributes: Mapping[str, Any], kinds: Mapping[str, Kind]) -> None:
-        """Settles the kinds that are not given once it has seen all the attributes."""
+        """Sets all the attributes at once. A kind that `kinds` lacks may depend on any of them."""
         self.num_nodes = attributes.get("num_nodes")
         values = {k: v for k, v in attributes.items() if v is not None and k != "num_nodes"}
         known = {key: kinds.get(key) or _kind_without_lengths(key, values[key]) for key in values}
@@ -104,6 +104,7 @@ class Store(Movable):
             self._kinds.update(dict.fromkeys(described, "global"))
 
     def _references(self, kind: Kind) -> list[str]:
+        """The attributes of this kind that hold numbers of the level's own nodes."""
         stated = self._roles
         return [
             key
@@ -149,14 +150,21 @@ class Store(Movable):
         return "node" if rows is not None and (is_first or rows == self.num_nodes) else "global"
 
     def set(self, key: str, value: Any, kind: Kind | None = None, role: str | None = None) -> None:
-        """Sets an attribute of the given kind and role, or removes it if `value` is None.
+        """Sets an attribute, and may state its kind and its role.
 
-        A role that was given stays when the attribute is replaced.
+        Args:
+            key: The attribute's name.
+            value: A tensor, `Cluster` or `InstanceData` with a row for each node or edge, or any
+                value for a global. None removes the attribute.
+            kind: "node", "edge" or "global". By default it follows from the name, or else from the
+                count of rows.
+            role: One of the roles that `role` lists. By default it follows from the name and type.
+                A stated role stays when the attribute is replaced.
 
-        >>> trees = ns.Data(pos=torch.zeros(3, 3))
-        >>> trees.set("species", torch.tensor([7, 7, 1]), role="category")
-        >>> T.GridSampling3D(1)(trees).species  # Voted, not averaged.
-        tensor([7])
+        >>> scan = ns.Data(pos=torch.zeros(3, 3))
+        >>> scan.set("hits", torch.tensor([7, 7, 1]), role="measure")
+        >>> T.GridSampling3D(1)(scan).hits  # Averaged. Other integers take the commonest value.
+        tensor([5])
         """
         if not isinstance(key, str):
             raise TypeError(f"an attribute's name must be a string, not {key!r}")
@@ -186,7 +194,7 @@ class Store(Movable):
                 self._move_to_tuples(others if kind else [key, *others])
 
     def _put(self, key: str, value: Any, kind: Kind, role: str | None = None) -> None:
-        """`set` for what is settled already."""
+        """Sets an attribute whose kind is known, without the inference of `set`."""
         if kind != "global" and not isinstance(value, (Tensor, _CSR)):
             raise TypeError(
                 f"the {kind} attribute {key!r} must be a tensor, not {type(value).__name__}; "
@@ -204,8 +212,17 @@ class Store(Movable):
         return self._roles.get(key) or default_role(key, self._values[key])
 
     def role(self, key: str) -> str:
-        """What the attribute means, and so what sampling, batching and casting do with it:
-        "measure", "position", "direction", "color", "category", "record", "count" or "reference".
+        """Tells what an attribute means, and so what sampling, batching and casting do with it.
+
+        A stated role wins. A few names have a role of their own, such as `pos`, `normal` and `rgb`.
+        Any other float is a measure, and any other integer or boolean is a category.
+
+        Args:
+            key: The attribute's name.
+
+        Returns:
+            "measure", "position", "direction", "color", "category", "record", "count" or
+            "reference".
 
         >>> ns.Data(y=torch.tensor([4, 1])).role("y")
         'category'
@@ -213,7 +230,13 @@ class Store(Movable):
         return _roles.public_role(self._role(key))
 
     def kind(self, key: str) -> Kind:
-        """Whether the attribute has a row for each "node", for each "edge", or is "global".
+        """Tells what an attribute has a row for.
+
+        Args:
+            key: The attribute's name.
+
+        Returns:
+            "node", "edge", or "global" for a value of the whole cloud or graph.
 
         >>> data = ns.Data(pos=torch.eye(3), heat=torch.ones(3), scale=torch.ones(1))
         >>> data.kind("heat"), data.kind("scale")
@@ -262,7 +285,10 @@ class Store(Movable):
         return iter(self.items())
 
     def keys(self) -> list[str]:
-        """The attributes' names.
+        """Lists the attributes' names.
+
+        Returns:
+            The names, in the order in which they were first set.
 
         >>> list(ns.Data(pos=torch.eye(3), y=torch.arange(3)).keys())
         ['pos', 'y']
@@ -270,7 +296,10 @@ class Store(Movable):
         return list(self._values)
 
     def items(self) -> list[tuple[str, Any]]:
-        """The attributes' names and values.
+        """Lists the attributes.
+
+        Returns:
+            A `(name, value)` pair for each, in the order of `keys`.
 
         >>> dict(ns.Data(x=torch.ones(2)).items())
         {'x': tensor([1., 1.])}
@@ -279,6 +308,8 @@ class Store(Movable):
 
     @property
     def num_nodes(self) -> int:
+        """The count of nodes. Unless it was set, it is the length of `pos`, `x`, `super_index`,
+        `sub`, or else the first node attribute."""
         # The usual case comes first, as this is asked at every step.
         by_pos = self._num_nodes is None and self._kinds.get("pos") == "node"
         if by_pos and (rows := rows_of(self._values["pos"])) is not None:
@@ -293,19 +324,23 @@ class Store(Movable):
 
     @property
     def num_points(self) -> int:
+        """The count of nodes, under Superpoint Transformer's name for it."""
         return self.num_nodes
 
     @property
     def num_edges(self) -> int:
+        """The count of columns of `edge_index`, or 0 without one."""
         edge_index = self._values.get("edge_index")
         return edge_index.shape[-1] if edge_index is not None and edge_index.dim() else 0
 
     @property
     def has_edges(self) -> bool:
+        """Whether there is at least one edge."""
         return self.num_edges > 0
 
     @property
     def device(self) -> torch.device:
+        """The device of the tensors, or the CPU if there are none."""
         for kind in ("node", "edge", "global"):
             for key, value in self._values.items():
                 if self._kinds[key] == kind and isinstance(value, (Tensor, _CSR)):
@@ -329,7 +364,7 @@ class Store(Movable):
             state_guessed_roles(self, self.keys(), format_)
 
     def _with_nodes(self, values: dict[str, Any]) -> "Self":
-        """A copy with these as its only node attributes. Those that it had keep their places."""
+        """A copy whose only node attributes are `values`. Those that it had keep their order."""
         twin = self.__copy__()
         own, kinds = twin._values, twin._kinds
         for key, kind in self._kinds.items():
@@ -345,7 +380,13 @@ class Store(Movable):
         return twin
 
     def equal(self, other: object) -> bool:
-        """Whether both have the same attributes, of the same kinds, types and values.
+        """Compares two containers exactly. NaN equals NaN, and devices and roles are not compared.
+
+        Args:
+            other: Any object.
+
+        Returns:
+            Whether `other` has the same attributes, of the same kinds, types and values.
 
         >>> ns.Data(x=torch.ones(2)).equal(ns.Data(x=torch.ones(2).double()))
         False
@@ -385,7 +426,11 @@ class Store(Movable):
                 )
 
     def validate(self) -> None:
-        """Raises an error that names the first attribute that is inconsistent.
+        """Checks that the attributes' lengths, devices and indices fit each other.
+
+        Raises:
+            ValueError, TypeError, IndexError: The message names the first attribute that does not
+                fit.
 
         >>> ns.Data(pos=torch.eye(3), edge_index=torch.tensor([[0], [2]])).validate()
         """

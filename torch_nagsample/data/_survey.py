@@ -27,14 +27,14 @@ RAW_COLORS = "rgb_raw"
 
 
 def frame_of(header: Any) -> Any:
-    """The scale, fields and CRS, without what describes the one file, which may be large."""
+    """A header's scale, fields and CRS, without the file's other records, which may be large."""
     if isinstance(header, list):
         return [frame_of(own) for own in header]
     return {k: v for k, v in header.items() if k != "file"} if isinstance(header, dict) else header
 
 
 def headers_of(data: Store) -> list[dict[str, Any]]:
-    """One for each item of a batch, or one for all the points. Where there is none, it is empty."""
+    """A header for each item of a batch, or one for all the points. An absent one is empty."""
     header = data._values.get(HEADER)
     listed = header if isinstance(header, list) and header else [header]
     return [own if isinstance(own, dict) else {} for own in listed]
@@ -51,13 +51,14 @@ def with_header(cloud: AnyStore, **changes: Any) -> AnyStore:
 
 
 def metres_in_a_unit(header: Mapping[str, Any]) -> list[float]:
-    """Of `pos` as it is now, on each axis. A cloud that states no unit is in metres."""
+    """How many metres one unit of `pos` is now, on each axis. Without a stated unit, it is 1."""
     factors = header.get("pos_factors", [1.0] * 3)
     return [metres / factor for metres, factor in zip(frame_in(header).metres, factors)]
 
 
 def rescaled(cloud: AnyStore, factors: Sequence[float]) -> AnyStore:
-    """In other units. The header notes the factors, so that a file gets its own units back."""
+    """Multiplies the coordinates by a factor for each axis. The header notes the factors, so that a
+    written file gets its own units back."""
     if list(factors) == [1, 1, 1]:
         return cloud
     before = header_of(cloud).get("pos_factors", [1.0] * 3)
@@ -83,7 +84,7 @@ def in_metres(cloud: AnyStore) -> AnyStore:
 
 
 def _holds(values: Tensor, row: list[float | None]) -> Tensor:
-    """Which rows of `values` are `row`. NaN is never a value, and None stands for it."""
+    """Which rows of `values` equal `row` or hold NaN. None in `row` stands for NaN."""
     rows = values.reshape(len(values), len(row))
     if values.is_floating_point():
         numbers = [math.nan if number is None else number for number in row]
@@ -136,7 +137,7 @@ def aggregate_valid(
 
 
 def shifted_by_offset(pos: Tensor, offset: Tensor | None, batch: Tensor | None) -> Tensor:
-    """Scriptable."""
+    """`pos` plus its offset, or its batch item's, in float64. Scriptable."""
     if offset is None:
         return pos.double()
     offset = offset.to(pos.device, torch.float64)

@@ -12,7 +12,7 @@ FLOAT_TYPES = torch.float16, torch.bfloat16, torch.float32, torch.float64
 
 
 def narrowest_type(integers: Tensor) -> torch.dtype:
-    """Of the types that Superpoint Transformer's files use."""
+    """The narrowest type that holds these integers, of those in Superpoint Transformer's files."""
     low, high = map(int, integers.long().aminmax()) if integers.numel() else (0, 0)
     for dtype in (torch.uint8, torch.int16, torch.int32):
         if torch.iinfo(dtype).min <= low and high <= torch.iinfo(dtype).max:
@@ -21,7 +21,8 @@ def narrowest_type(integers: Tensor) -> torch.dtype:
 
 
 def _warn_if_moved(key: str, pos: Tensor, cast: Tensor) -> None:
-    """By half a millimetre, or by far more than the type would move a cloud that lay around 0."""
+    """Warns if the cast moves a point by half a millimetre, or by far more than it would in a cloud
+    that lay around 0."""
     pos = torch.atleast_1d(pos.detach()).nan_to_num(0, 0, 0)
     error = (cast.detach().nan_to_num(0, 0, 0).to(pos.dtype) - pos).abs().max()
     error, extent = torch.stack([error, (pos.amax(0) - pos.amin(0)).max()]).tolist()
@@ -59,7 +60,7 @@ def fit_integers(key: str, values: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def cast_colors(key: str, colors: Tensor, role: str, dtype: torch.dtype) -> Tensor:
-    """To floats on the scale of 1, or to uint8."""
+    """Converts colours to floats from 0 to 1, or to uint8."""
     full = full_scale(colors, role)
     if dtype == torch.uint8 and full == 255 and not colors.is_floating_point():
         return fit_integers(key, colors, dtype)

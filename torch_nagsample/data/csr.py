@@ -50,18 +50,28 @@ class _CSR(Movable):
 
     @property
     def num_items(self) -> int:
+        """The count of values in all the lists together."""
         return self._tensors()[1].shape[0]
 
     @property
     def sizes(self) -> Tensor:
+        """The length of each node's list, int64 `[N]`."""
         return self.pointers.diff()
 
     @property
     def device(self) -> torch.device:
+        """The device of the tensors."""
         return self.pointers.device
 
     def select(self, idx: Any) -> "Self":
-        """The lists of the chosen nodes, with their values unchanged.
+        """Keeps the lists of some nodes. The values in them are not renumbered.
+
+        Args:
+            idx: The nodes to keep. An int, a slice, a list, an array or a tensor of indices, or a
+                boolean mask `[N]`.
+
+        Returns:
+            A new object of the same class, with the lists in the order of `idx`.
 
         >>> sub = ns.Cluster(pointers=torch.tensor([0, 2, 3]), points=torch.tensor([0, 2, 1]))
         >>> sub.select([1]).points
@@ -70,7 +80,13 @@ class _CSR(Movable):
         return type(self)(*_ragged.select(self._tensors(), as_index(idx, len(self), self.device)))
 
     def equal(self, other: object) -> bool:
-        """Whether both have the same lists.
+        """Compares two sets of lists exactly.
+
+        Args:
+            other: Any object.
+
+        Returns:
+            Whether `other` has the same class, types and lists.
 
         >>> sub = ns.Cluster(pointers=torch.tensor([0, 2, 3]), points=torch.tensor([0, 2, 1]))
         >>> sub.equal(ns.Cluster(torch.tensor([0, 0, 1]), sub.points, dense=True))
@@ -79,7 +95,11 @@ class _CSR(Movable):
         return type(other) is type(self) and same(self._tensors(), other._tensors())
 
     def validate(self) -> None:
-        """Raises an error unless the pointers and the values fit each other.
+        """Checks that the pointers rise from 0 to the count of values, and that all is on one
+        device.
+
+        Raises:
+            ValueError: The message names the tensor that does not fit.
 
         >>> sub = ns.Cluster(pointers=torch.tensor([0, 2, 3]), points=torch.tensor([0, 2, 1]))
         >>> sub.validate()
@@ -95,7 +115,13 @@ class _CSR(Movable):
 
 
 class Cluster(_CSR):
-    """Each node's children in the level below. With `dense`, `pointers` is each child's node.
+    """Each node's children in the level below, as the attribute `sub` holds them.
+
+    Args:
+        pointers: Integers `[N + 1]`. Node `i` has the children `points[pointers[i]:pointers[i +
+            1]]`.
+        points: The children, integers `[M]`.
+        dense: Takes `pointers` for each child's node instead, `[M]`.
 
     >>> sub = ns.Cluster(pointers=torch.tensor([0, 2, 3]), points=torch.tensor([0, 2, 1]))
     >>> sub.sizes
@@ -114,7 +140,10 @@ class Cluster(_CSR):
         self._store(pointers, points)
 
     def to_super_index(self) -> Tensor:
-        """Each child's node. `points` must be a permutation.
+        """Gives each child's parent. `points` must hold each number from 0 to `M - 1` once.
+
+        Returns:
+            The `super_index` of the level below, int64 `[M]`.
 
         >>> sub = ns.Cluster(pointers=torch.tensor([0, 2, 3]), points=torch.tensor([0, 2, 1]))
         >>> sub.to_super_index()
@@ -124,9 +153,16 @@ class Cluster(_CSR):
 
 
 class InstanceData(_CSR):
-    """For each node, the objects that it overlaps, by how many points, and their labels.
+    """The objects that each node overlaps, as the attribute `obj` holds them.
 
-    With `dense`, `pointers` is each entry's node; entries are sorted, and repeats add their counts.
+    Args:
+        pointers: Integers `[N + 1]`. Node `i` has the overlaps from `pointers[i]` up to `pointers[i
+            + 1]`.
+        obj: Each overlap's object id, integers `[M]`.
+        count: How many points each overlap has, integers `[M]`.
+        y: The label of each overlap's object, integers `[M]`.
+        dense: Takes `pointers` for each overlap's node instead, `[M]`. The overlaps are then
+            sorted, and repeated ones add their counts.
 
     >>> entries = torch.tensor([[0, 0, 1], [7, 8, 8], [3, 1, 4], [0, 1, 1]])
     >>> obj = ns.InstanceData(*entries, dense=True)  # Node, object, count and label.
@@ -148,7 +184,14 @@ class InstanceData(_CSR):
         self._store(pointers, obj, count, y)
 
     def merge(self, index: Tensor, num_groups: int | None = None) -> "InstanceData":
-        """The instances of the groups that `index` puts the nodes in.
+        """Merges nodes into groups, and adds up their overlaps with each object.
+
+        Args:
+            index: Each node's group, integers `[N]`.
+            num_groups: The count of groups, by default one more than the largest in `index`.
+
+        Returns:
+            An `InstanceData` with a list for each group.
 
         >>> entries = torch.tensor([[0, 0, 1], [7, 8, 8], [3, 1, 4], [0, 1, 1]])
         >>> obj = ns.InstanceData(*entries, dense=True)  # Node, object, count and label.
@@ -162,17 +205,23 @@ class InstanceData(_CSR):
         return InstanceData(*_ragged.merge_instances(self._tensors(), index, num_groups))
 
     def _largest(self, nodes: Tensor, among: Tensor | slice) -> Tensor:
-        """`obj + 1`, `count` and `y + 1`, so that zeros stand for none."""
+        """Each node's largest overlap as `obj + 1`, `count` and `y + 1`, so zeros mean none."""
         rows = torch.stack([self.obj.long() + 1, self.count.long(), self.y.long() + 1], dim=1)
         rows, nodes = rows[among], nodes[among]
         is_largest = rows[:, 1] == aggregate(rows[:, 1], nodes, "max", len(self))[nodes]
         return aggregate(rows[is_largest], nodes[is_largest], "first", len(self))
 
     def major(self, num_classes: int | None = None) -> tuple[Tensor, Tensor, Tensor]:
-        """`(obj, count, y)` of each node's largest overlap, the first on a tie.
+        """Finds each node's largest overlap, or the first of them on a tie.
 
-        A node that overlaps nothing gives (-1, 0, -1). With `num_classes`, labels beyond it or
-        below 0 are void, and a void overlap of at most half the node yields to the largest other.
+        Args:
+            num_classes: Labels that are negative, or this or more, are void. A void overlap of at
+                most half the node then yields to the largest other one. By default no label is
+                void.
+
+        Returns:
+            `(obj, count, y)` of that overlap, each int64 `[N]`. A node that overlaps nothing gets
+            -1, 0 and -1.
 
         >>> entries = torch.tensor([[0, 0, 1], [7, 8, 8], [3, 1, 4], [0, 1, 1]])
         >>> obj = ns.InstanceData(*entries, dense=True)  # Node, object, count and label.
@@ -191,14 +240,25 @@ class InstanceData(_CSR):
         return obj - 1, count.contiguous(), y - 1
 
     def _major_of_valid(self, num_classes: int | None) -> Tensor:
-        """Negative labels are void even without `num_classes`."""
+        """Each node's major object. Negative labels are void even without `num_classes`."""
         return self.major(2**62 if num_classes is None else num_classes)[0]
 
     def instance_graph(
         self, edge_index: Tensor, num_classes: int | None = None, smooth_affinity: bool = True
     ) -> tuple[Tensor, Tensor]:
-        """The distinct edges `i < j`, and for each the mean over its ends of the share that lies in
-        the other's major object. Without `smooth_affinity`, 1 where both have the same.
+        """Scores each edge by how far its two nodes belong to one object, as a target for instance
+        segmentation.
+
+        Args:
+            edge_index: Edges between the nodes, integers `[2, E]`.
+            num_classes: As for `major`, but negative labels are always void.
+            smooth_affinity: Scores an edge by the share of each end that lies in the other end's
+                major object, averaged over both ends. Otherwise the score is 1 where both have the
+                same major object, and else 0.
+
+        Returns:
+            `(edges, affinity)`: the distinct edges `i < j`, int64 `[2, F]`, and their scores,
+            float32 `[F]`.
 
         >>> entries = torch.tensor([[0, 0, 1], [7, 8, 8], [3, 1, 4], [0, 1, 1]])
         >>> obj = ns.InstanceData(*entries, dense=True)  # Node, object, count and label.
@@ -214,13 +274,22 @@ class InstanceData(_CSR):
         )
         owners = _ragged.owners(pointers, len(obj))
         is_others = obj == majors[edges.flip(0).flatten()][owners]
-        inside, whole = (aggregate(c, owners, "sum", len(ends)) for c in (count * is_others, count))
-        shares = (inside / whole.clamp(min=1)).view(2, -1)
+        inside, total = (aggregate(c, owners, "sum", len(ends)) for c in (count * is_others, count))
+        shares = (inside / total.clamp(min=1)).view(2, -1)
         return edges, (shares[0] + shares[1]) * 0.5
 
     def estimate_centroid(self, cluster_pos: Tensor, mode: str = "iou") -> tuple[Tensor, Tensor]:
-        """`(pos, obj)` by ascending object: weighted means of the nodes' positions. An overlap
-        weighs its "iou", its count ("overlap"), or the product of its shares ("product-iou").
+        """Estimates each object's centre, as a weighted mean of the nodes that overlap it.
+
+        Args:
+            cluster_pos: The nodes' positions, floats `[N, D]`.
+            mode: An overlap's weight. "iou" is its intersection over union, and "overlap" its count
+                of points. "product-iou", also called "ratio-product", is its share of the node
+                times its share of the object.
+
+        Returns:
+            `(pos, obj)`: the centres `[K, D]`, and the objects' ids in ascending order, int64
+            `[K]`.
 
         >>> entries = torch.tensor([[0, 0, 1], [7, 8, 8], [3, 1, 4], [0, 1, 1]])
         >>> obj = ns.InstanceData(*entries, dense=True)  # Node, object, count and label.

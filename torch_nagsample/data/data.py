@@ -20,11 +20,16 @@ if TYPE_CHECKING:
 
 
 class Data(Store):
-    """Attributes of nodes, of edges, or of the whole, read and set as `data.pos` or `data["pos"]`.
+    """A cloud, a graph or one level of a NAG: named attributes of its nodes, its edges or the
+    whole.
 
-    An attribute's kind is settled when it is set: by its name, or else a tensor with `num_nodes`
-    rows is a node attribute and anything else is global. Its role follows from its name and type.
-    `set` overrides both.
+    Attributes are read and set as `data.pos` or `data["pos"]`. An attribute's kind is settled when
+    it is set: by its name, or else a tensor with `num_nodes` rows is a node attribute and anything
+    else is global. Its role follows from its name and type. `set` overrides both.
+
+    Args:
+        **attributes: Values by name, such as `pos` `[N, 3]`, `y` `[N]`, `edge_index` `[2, E]` and
+            `edge_attr` `[E, C]`. `num_nodes` sets the count of nodes.
 
     >>> data = ns.Data(pos=torch.eye(3), edge_index=torch.tensor([[0], [2]]))
     >>> data.y = torch.tensor([4, 4, 1])
@@ -41,9 +46,15 @@ class Data(Store):
         return object.__new__(Batch)
 
     def select(self, idx: Any) -> "Self":
-        """The chosen nodes, in the order of `idx`, and the edges among them.
+        """Keeps some nodes, and the edges among them.
 
-        `idx` is an int, a slice, a list, an array, a tensor or a boolean mask.
+        Args:
+            idx: The nodes to keep. An int, a slice, a list, an array or a tensor of distinct
+                indices, or a boolean mask `[N]`.
+
+        Returns:
+            A new container with the nodes in the order of `idx`. A batch keeps them grouped by
+            item.
 
         >>> data = ns.Data(y=torch.tensor([5, 6, 7]), edge_index=torch.tensor([[0, 0], [1, 2]]))
         >>> part = data.select([2, 0])
@@ -54,16 +65,23 @@ class Data(Store):
 
     @property
     def is_super(self) -> bool:
+        """Whether the nodes have children, which `sub` lists."""
         return "sub" in self
 
     @property
     def is_sub(self) -> bool:
+        """Whether the nodes have parents, which `super_index` gives."""
         return "super_index" in self
 
     def norm_index(self, mode: str = "graph") -> Tensor:
-        """For each node, its group in a normalisation by "graph", "node" or "segment".
+        """Gives the groups over which a normalisation layer takes its statistics.
 
-        That is its batch item, its own number, or `super_index * items + batch`.
+        Args:
+            mode: "graph" groups the nodes by batch item, "node" puts each in its own group, and
+                "segment" groups them by parent and item, as `super_index * items + batch`.
+
+        Returns:
+            Each node's group, int64 `[N]`.
 
         >>> ns.collate([ns.Data(x=torch.ones(2)), ns.Data(x=torch.ones(1))]).norm_index("graph")
         tensor([0, 0, 1])
@@ -85,7 +103,13 @@ class Data(Store):
         strict: bool = True,
         delete_after: bool = False,
     ) -> None:
-        """Appends attributes as columns of `to`, in place.
+        """Appends attributes as columns of another, in place.
+
+        Args:
+            keys: The attributes to append, each `[N]` or `[N, C]`. None appends nothing.
+            to: The attribute that grows. It is made if it is absent.
+            strict: Raises an error for an absent key, which is otherwise skipped.
+            delete_after: Removes the attributes that were appended.
 
         >>> data = ns.Data(pos=torch.zeros(1, 3), height=torch.ones(1))
         >>> data.add_keys_to(["pos", "height"])
@@ -95,7 +119,13 @@ class Data(Store):
         add_keys_to(self, [keys] if isinstance(keys, str) else keys or [], to, strict, delete_after)
 
     def to_trimmed(self, reduce: str = "mean") -> "Self":
-        """A copy with the sorted, distinct edges `i < j`. Their attributes are reduced.
+        """Makes the edges undirected and distinct, and drops self-loops.
+
+        Args:
+            reduce: How the attributes of merged edges are combined: a reduction of `aggregate`.
+
+        Returns:
+            A copy whose `edge_index` has each edge once, as `i < j`, in sorted order.
 
         >>> data = ns.Data(pos=torch.eye(3), edge_index=torch.tensor([[2, 0, 1], [0, 2, 1]]))
         >>> data.to_trimmed().edge_index.tolist()
@@ -104,8 +134,12 @@ class Data(Store):
         return trimmed(self, reduce)
 
     def to_tensors(self) -> dict[str, Tensor]:
-        """The tensors alone, for `torch_nagsample.nn`. `sub` becomes `sub_pointers` and
-        `sub_points`, and `obj` becomes `obj_pointers`, `obj_obj`, `obj_count` and `obj_y`.
+        """Gives the tensors in a plain dict, as the modules of `torch_nagsample.nn` take them.
+
+        Returns:
+            The tensors by name. `sub` becomes `sub_pointers` and `sub_points`, and `obj` becomes
+            `obj_pointers`, `obj_obj`, `obj_count` and `obj_y`. Other values and stated roles are
+            left out.
 
         >>> list(ns.Data(sub=ns.Cluster(torch.tensor([0, 2]), torch.tensor([4, 5]))).to_tensors())
         ['sub_pointers', 'sub_points']
@@ -118,7 +152,13 @@ class Data(Store):
 
     @staticmethod
     def from_tensors(tensors: Mapping[str, Tensor]) -> "Data":
-        """The reverse of `to_tensors`. With `batch` and `ptr`, the result is a `Batch`.
+        """Makes a container of what `to_tensors` gives.
+
+        Args:
+            tensors: Tensors by name.
+
+        Returns:
+            A `Data` of the same tensors, or a `Batch` if they include `batch` and `ptr`.
 
         >>> ns.Data.from_tensors({"pos": torch.eye(3)}).num_nodes
         3
@@ -130,7 +170,16 @@ class Data(Store):
 
     @staticmethod
     def from_pyg(data: Any) -> "Data":
-        """The same tensors, from a `torch_geometric.data.Data` or `Batch`.
+        """Converts a PyG graph, without copying its tensors.
+
+        As in PyG, integers with "index" in their name are numbers of nodes, so they get the role
+        "reference". `super_index` and names with "batch" do not.
+
+        Args:
+            data: A `torch_geometric.data.Data` or `Batch`.
+
+        Returns:
+            A `Data`, or a `Batch` for a batch.
 
         >>> from torch_geometric.data import Data
         >>> ns.Data.from_pyg(Data(pos=torch.eye(3))).num_nodes
@@ -141,7 +190,10 @@ class Data(Store):
         return from_pyg(data)
 
     def to_pyg(self) -> Any:
-        """The same tensors, as a `torch_geometric.data.Data`.
+        """Converts to a PyG graph, without copying the tensors.
+
+        Returns:
+            A `torch_geometric.data.Data` with the same attributes.
 
         >>> ns.Data(pos=torch.eye(3)).to_pyg().pos.shape
         torch.Size([3, 3])
@@ -160,10 +212,16 @@ class Data(Store):
         y_to_csr: bool = True,
         rgb_to_byte: bool = False,
     ) -> None:
-        """Writes an HDF5 file in Superpoint Transformer's layout "v2" or "v3", atomically.
+        """Writes an HDF5 file, which `load` and Superpoint Transformer read.
 
-        Nothing is lost unless `fp_dtype`, or `pos_dtype` for `pos`, narrows the floats, or
-        `rgb_to_byte` the colours. Without `y_to_csr`, histograms of labels are stored densely.
+        Args:
+            path: The file to write. It appears whole or not at all.
+            layout: "v2" or "v3", for that version of Superpoint Transformer.
+            fp_dtype: A type for the floats other than `pos` and `pos_offset`. By default each keeps
+                its own, and nothing is lost.
+            pos_dtype: A type for `pos`. By default it keeps its own.
+            y_to_csr: Stores histograms of labels as sparse rows, which takes less room.
+            rgb_to_byte: Stores colours as uint8.
 
         >>> ns.Data(x=torch.ones(2)).save("cloud.h5", fp_dtype=torch.half)
         """
@@ -180,7 +238,18 @@ class Data(Store):
         non_fp_to_long: bool = True,
         rgb_to_float: bool = False,
     ) -> "Data":
-        """Reads an HDF5 file that has one level's content at its root. See `NAG.load`.
+        """Reads an HDF5 file that holds one level, as `save` writes it.
+
+        Args:
+            path: The file.
+            keys: The attributes to read, by default all.
+            idx: The nodes to keep, as for `select`. By default all.
+            non_fp_to_long: Gives integers the type that they were saved from, or int64 in a file of
+                Superpoint Transformer. Otherwise they keep the narrow type that they are stored in.
+            rgb_to_float: Gives colours as float32 from 0 to 1.
+
+        Returns:
+            A `Data`, or a `Batch` if one was saved.
 
         >>> ns.Data(pos=torch.eye(3), y=torch.arange(3)).save("cloud.h5")
         >>> ns.Data.load("cloud.h5", keys=["y"], idx=[2, 0]).y
@@ -193,7 +262,11 @@ class Data(Store):
 
 
 class Batch(Grouped, Data):
-    """Items side by side. `batch` gives each node's item, and `ptr` where each item begins.
+    """Several clouds or graphs as one `Data`. `collate` and `from_data_list` make one.
+
+    Attributes:
+        batch: Each node's item, int64 `[N]`.
+        ptr: Where each item's nodes begin, and where the last ends, int64 `[items + 1]`.
 
     >>> batch = ns.Batch.from_data_list([ns.Data(x=torch.ones(2)), ns.Data(x=torch.ones(1))])
     >>> batch.batch, batch.ptr
@@ -205,7 +278,15 @@ class Batch(Grouped, Data):
 
     @staticmethod
     def from_data_list(items: Sequence[Data]) -> "Batch":
-        """Concatenates the items. One that is a batch itself gives its own items.
+        """Concatenates clouds or graphs. Edges, references and object ids are shifted, and globals
+        are stacked.
+
+        Args:
+            items: At least one `Data`, all with the same node attributes. A batch among them gives
+                its own items.
+
+        Returns:
+            A `Batch`.
 
         >>> pair = ns.Data(x=torch.ones(2), edge_index=torch.tensor([[0], [1]]))
         >>> ns.Batch.from_data_list([pair, pair]).edge_index.tolist()
@@ -219,7 +300,10 @@ class Batch(Grouped, Data):
         return concatenate(flat, None, None)
 
     def to_data_list(self) -> list[Data]:
-        """The items, as they were before they were concatenated.
+        """Takes the batch apart, and undoes its shifts.
+
+        Returns:
+            A `Data` for each item.
 
         >>> batch = ns.collate([ns.Data(x=torch.ones(2)), ns.Data(x=torch.ones(1))])
         >>> [item.num_nodes for item in batch.to_data_list()]

@@ -28,9 +28,16 @@ if TYPE_CHECKING:
 
 
 class NAG(Movable):
-    """Levels of nodes, where each node of level i + 1 is a set of nodes of level i.
+    """A hierarchy of partitions of one cloud: each node of level `i + 1` is a set of nodes of level
+    `i`.
 
-    Levels are absolute: `nag[i]` is level i, whichever level the NAG starts at.
+    `nag[i]` is level `i`, whichever level the NAG starts at. A negative `i` counts from the top,
+    and a slice gives a NAG.
+
+    Args:
+        levels: A `Data` for each level, from the finest. Two levels are linked by `super_index` in
+            the lower, by `sub` in the upper, or by both.
+        start_i_level: The number of the first of them.
 
     >>> points = ns.Data(pos=torch.eye(3), super_index=torch.tensor([0, 0, 1]))
     >>> ns.NAG([points, ns.Data(x=torch.ones(2))]).num_points
@@ -98,26 +105,32 @@ class NAG(Movable):
 
     @property
     def num_levels(self) -> int:
+        """The count of levels that the NAG holds."""
         return len(self)
 
     @property
     def end_i_level(self) -> int:
+        """The number of the highest level."""
         return self.start_i_level + len(self) - 1
 
     @property
     def absolute_num_levels(self) -> int:
+        """The count of levels, with those below `start_i_level` that the NAG lacks."""
         return self.end_i_level + 1
 
     @property
     def has_atoms(self) -> bool:
+        """Whether the NAG holds level 0."""
         return self.start_i_level == 0
 
     @property
     def level_range(self) -> range:
+        """The numbers of the levels that the NAG holds."""
         return range(self.start_i_level, self.end_i_level + 1)
 
     @property
     def num_points(self) -> list[int]:
+        """The count of nodes of each level, from the lowest."""
         return [level.num_nodes for level in self]
 
     @property
@@ -131,13 +144,20 @@ class NAG(Movable):
 
     @property
     def device(self) -> torch.device:
+        """The device of the lowest level."""
         return self._levels[0].device
 
     def _map(self, function: Callable[[Tensor], Tensor]) -> "Self":
         return type(self)([level._map(function) for level in self], self.start_i_level)
 
     def equal(self, other: object) -> bool:
-        """Whether both have the same levels, as `Data.equal` sees them.
+        """Compares two NAGs exactly, level by level, as `Data.equal` does.
+
+        Args:
+            other: Any object.
+
+        Returns:
+            Whether `other` is a NAG with the same levels.
 
         >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
         >>> nag.equal(nag.clone())
@@ -150,7 +170,11 @@ class NAG(Movable):
         )
 
     def validate(self) -> None:
-        """Raises an error unless every level is consistent, and its links with the next.
+        """Checks each level as `Data.validate` does, and that the links between levels agree.
+
+        Raises:
+            ValueError, TypeError, IndexError: The message names the level and the attribute that do
+                not fit.
 
         >>> ns.NAG.from_grid(ns.example_scene(1000), [2, 8]).validate()
         """
@@ -171,10 +195,18 @@ class NAG(Movable):
         return LazyLevels(self._levels, self.start_i_level).selection
 
     def get_super_index(self, high: int, low: int = 0, *, order: str = "id") -> Tensor:
-        """For each node of level `low`, its ancestor at `high`.
+        """Finds each node's ancestor in a higher level.
 
-        `low` may be one below the lowest level. With `order="id"`, entry i is then that of the raw
-        point i, or -1 if the NAG lacks it; with "position", that of `sub.points[i]`.
+        Args:
+            high: The level of the ancestors.
+            low: The lower level. Level 0 usually holds voxels, and its `sub` lists the raw points
+                in each. Pass `low=-1` to address those raw points.
+            order: How raw points are numbered. With "id", entry `i` is for the point with the id
+                `i`, and is -1 if the NAG lacks it. With "position", it is for `sub.points[i]`; use
+                that in a batch, whose items repeat ids.
+
+        Returns:
+            The ancestors, int64, with an entry for each node of `low`.
 
         >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 1, 2], [1, 0, 0]])
         >>> nag.get_super_index(2)
@@ -187,9 +219,17 @@ class NAG(Movable):
         return ancestors if ids is None else _raw_order.by_id(ancestors, ids)
 
     def unpool(self, values: Tensor, high: int, low: int = 0) -> Tensor | tuple[Tensor, Tensor]:
-        """For each node of level `low`, the row that its ancestor at `high` has in `values`.
+        """Gives each node the values of its ancestor, such as a superpoint's predicted class.
 
-        With `low=-1` it gives `(ids, rows)` for the raw points that the NAG holds, by ascending id.
+        Args:
+            values: A row for each node of level `high`, `[N_high, ...]`.
+            high: The level that the values are of.
+            low: The lower level. Level 0 usually holds voxels, and its `sub` lists the raw points
+                in each. Pass `low=-1` to address those raw points.
+
+        Returns:
+            The rows, `[N_low, ...]`. With `low=-1` it is `(ids, rows)`, for the raw points that the
+            NAG holds, by ascending id.
 
         >>> voxels = T.GridSampling3D(1)(ns.Data(pos=torch.eye(3) * 9, sub=torch.tensor([7, 3, 5])))
         >>> nag = ns.NAG.from_partitions(voxels, [[0, 1, 1]])
@@ -210,7 +250,15 @@ class NAG(Movable):
         return (ids, rows) if low < 0 else rows
 
     def get_sub_size(self, high: int, low: int = 0) -> Tensor:
-        """For each node of level `high`, how many nodes of `low` it holds.
+        """Counts each node's descendants in a lower level.
+
+        Args:
+            high: The level whose nodes are measured.
+            low: The lower level. Level 0 usually holds voxels, and its `sub` lists the raw points
+                in each. Pass `low=-1` to address those raw points.
+
+        Returns:
+            The counts, int64 `[N_high]`.
 
         >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
         >>> nag.get_sub_size(1)
@@ -230,9 +278,23 @@ class NAG(Movable):
         *,
         order: str = "id",
     ) -> Tensor | tuple[Tensor, Tensor]:
-        """`sparse_sample` of the nodes of level `low`, by their ancestors at `high`.
+        """Draws some descendants of each node at random, as `sparse_sample` does.
 
-        Below the lowest level, `mask` and the result go by `order`, as in `get_super_index`.
+        Args:
+            high: The level of the segments to draw from.
+            low: The lower level. Level 0 usually holds voxels, and its `sub` lists the raw points
+                in each. Pass `low=-1` to address those raw points.
+            n_max: The most to draw from a segment. The count grows towards it with the segment's
+                size.
+            n_min: The fewest to draw from a segment, unless it has fewer.
+            mask: The nodes of `low` that may be drawn, as indices or a boolean mask. By default
+                all.
+            return_pointers: Also gives where each segment's draws begin.
+            order: How `mask` and the result number raw points, as in `get_super_index`.
+
+        Returns:
+            The nodes that were drawn, grouped by segment, int64 `[K]`. With `return_pointers` it is
+            `(idx, pointers)`, where `pointers` is int64 `[N_high + 1]`.
 
         >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
         >>> nag.get_sampling(high=1, low=0, n_max=1).shape
@@ -253,9 +315,16 @@ class NAG(Movable):
         return idx, torch.cat([pointers, pointers[-1:].expand(max(childless_at_end, 0))])
 
     def select(self, i_level: int, idx: Any) -> "Self":
-        """The chosen nodes of one level in the order of `idx`, their descendants and ancestors.
+        """Keeps some nodes of one level, with their descendants, their ancestors and the edges
+        among them.
 
-        `idx` is an int, a slice, a list, an array, a tensor or a boolean mask.
+        Args:
+            i_level: The level to choose from.
+            idx: The nodes to keep. An int, a slice, a list, an array or a tensor of distinct
+                indices, or a boolean mask.
+
+        Returns:
+            A new NAG. Level `i_level` is in the order of `idx`, and the others keep their order.
 
         >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
         >>> nag.select(1, [0]).num_points
@@ -272,7 +341,15 @@ class NAG(Movable):
         strict: bool = True,
         delete_after: bool = False,
     ) -> None:
-        """`Data.add_keys_to` on the levels that `level` addresses: an int, "all", "i+" or "i-".
+        """Appends attributes as columns of another on some levels, in place.
+
+        Args:
+            level: A level's number, "all", "2+" for level 2 and above, or "2-" for level 2 and
+                below.
+            keys: The attributes to append, each `[N]` or `[N, C]`. None appends nothing.
+            to: The attribute that grows. It is made if it is absent.
+            strict: Raises an error for an absent key, which is otherwise skipped.
+            delete_after: Removes the attributes that were appended.
 
         >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
         >>> nag.add_keys_to("1+", "pos")
@@ -291,11 +368,19 @@ class NAG(Movable):
 
     @staticmethod
     def from_partitions(data: Data, partitions: Sequence[Any]) -> "NAG":
-        """A NAG from points and, for each level, the labels of its nodes' parents.
+        """Builds a NAG from segments of your own.
 
-        The levels above get the points' mean positions and colours, histograms of labels, merged
-        instances, and the edges from below. Plain labels give a bin up to the largest, and negative
-        ones are left out.
+        The levels above get the points' mean positions and colours, histograms of their labels,
+        their merged instances, and the edges that join different segments. A histogram has a bin
+        for each label up to the largest, and negative labels are left out.
+
+        Args:
+            data: The points, which become level 0.
+            partitions: For each new level, an integer label for each node of the level below. Nodes
+                with the same label get the same parent.
+
+        Returns:
+            A NAG with one more level than `partitions` has entries, or a `NAGBatch` for a `Batch`.
 
         >>> ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1], [0, 0]]).num_points
         [3, 2, 1]
@@ -304,9 +389,18 @@ class NAG(Movable):
 
     @staticmethod
     def from_grid(data: Data, sizes: Sequence[float], *, absolute: bool = False) -> "NAG":
-        """A NAG from nested grids of growing cell sizes, with edges between touching cells.
+        """Builds a NAG from nested grids, with edges between cells that touch.
 
-        With `absolute`, the cells lie on `pos + pos_offset`.
+        The levels above get the attributes that `from_partitions` gives them.
+
+        Args:
+            data: The points, with `pos` `[N, D]`. They become level 0.
+            sizes: The side of a cell for each new level, in growing order.
+            absolute: Lays the cells on `pos + pos_offset`, so that the files of a survey share
+                them.
+
+        Returns:
+            A NAG with one more level than `sizes` has entries, or a `NAGBatch` for a `Batch`.
 
         >>> ns.NAG.from_grid(ns.Data(pos=torch.eye(3)), sizes=[1, 10]).num_points
         [3, 3, 1]
@@ -321,12 +415,20 @@ class NAG(Movable):
         progress: Callable[[list[Any]], Iterable[Any]] | None = None,
         **overrides: Any,
     ) -> "NAG":
-        """Superpoints, their features and their graphs, from a raw cloud.
+        """Builds superpoints, their features and their graphs from a raw cloud.
 
-        The NAG is in metres: the units that a LAS file states are converted, and degrees refused.
+        The NAG is in metres. The units that a LAS file states are converted, and degrees are
+        refused.
 
-        `preset` is "indoor" or "aerial", and `overrides` are its settings, under the names of
-        Superpoint Transformer's configurations. `progress` wraps the list of steps, as `tqdm` does.
+        Args:
+            data: The points, with `pos` `[N, 3]`, and with `rgb` and `y` if there are any.
+            preset: "indoor" or "aerial".
+            progress: Wraps the list of steps to show progress, as `tqdm` does.
+            **overrides: The preset's settings to change, under their names in Superpoint
+                Transformer's configurations.
+
+        Returns:
+            A NAG whose level 0 holds voxels, and whose other levels hold superpoints.
 
         >>> ns.NAG.from_cloud(ns.example_scene(5000), "aerial", pcp_cutoff=[5, 20, 50]).num_levels
         4
@@ -340,8 +442,18 @@ class NAG(Movable):
     @overload
     def oracle(self, level: None = None, num_classes: int | None = None) -> dict[int, Oracle]: ...
     def oracle(self, level: int | None = None, num_classes: int | None = None) -> Any:
-        """`(accuracy, miou)` in percent, were each node of `level` given its commonest label.
-        Without `level`, a dict of those by level. Labels from `num_classes` up count for nothing.
+        """Scores the best labelling that a level allows, in which each segment has its commonest
+        label.
+
+        The lowest level needs `y`: integer labels `[N]`, or histograms `[N, classes]`.
+
+        Args:
+            level: The level to score, by default each.
+            num_classes: Labels of this or more count for nothing. By default all count.
+
+        Returns:
+            The named tuple `(accuracy, miou)`, in percent. Without `level`, a dict of those by
+            level.
 
         >>> points = ns.Data(pos=torch.zeros(4, 3), y=torch.tensor([0, 0, 1, 1]))
         >>> ns.NAG.from_partitions(points, [[0, 0, 0, 1]]).oracle(1).accuracy
@@ -363,10 +475,16 @@ class NAG(Movable):
         y_to_csr: bool = True,
         rgb_to_byte: bool = False,
     ) -> None:
-        """Writes an HDF5 file in Superpoint Transformer's layout "v2" or "v3", atomically.
+        """Writes an HDF5 file, which `load` and Superpoint Transformer read.
 
-        Nothing is lost unless `fp_dtype`, or `pos_dtype` for `pos`, narrows the floats, or
-        `rgb_to_byte` the colours. Without `y_to_csr`, histograms of labels are stored densely.
+        Args:
+            path: The file to write. It appears whole or not at all.
+            layout: "v2" or "v3", for that version of Superpoint Transformer.
+            fp_dtype: A type for the floats other than `pos` and `pos_offset`. By default each keeps
+                its own, and nothing is lost.
+            pos_dtype: A type for `pos`. By default it keeps its own.
+            y_to_csr: Stores histograms of labels as sparse rows, which takes less room.
+            rgb_to_byte: Stores colours as uint8.
 
         >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
         >>> nag.save("scene.h5", layout="v2")
@@ -389,11 +507,22 @@ class NAG(Movable):
         non_fp_to_long: bool = True,
         rgb_to_float: bool = False,
     ) -> "NAG":
-        """Reads levels `low` to `high` of an HDF5 file in either of Superpoint Transformer's
-        layouts: the attributes in `keys`, but in the lowest level those in `keys_low`.
+        """Reads an HDF5 file that `save` or Superpoint Transformer wrote, or a part of it.
 
-        `idx` selects at the lowest level read. Without `non_fp_to_long`, integers keep the narrow
-        types that they are stored in. `rgb_to_float` gives colours on the scale of 1.
+        Args:
+            path: The file.
+            low: The lowest level to read, by default the file's lowest.
+            high: The highest level to read, by default the file's highest. A negative one counts
+                from the top.
+            keys: The attributes to read, by default all.
+            keys_low: The attributes to read in level `low`, by default `keys`.
+            idx: The nodes of level `low` to keep, as for `select`. By default all.
+            non_fp_to_long: Gives integers the type that they were saved from, or int64 in a file of
+                Superpoint Transformer. Otherwise they keep the narrow type that they are stored in.
+            rgb_to_float: Gives colours as float32 from 0 to 1.
+
+        Returns:
+            A NAG that starts at level `low`, or a `NAGBatch` if one was saved.
 
         >>> ns.NAG.from_grid(ns.Data(pos=torch.eye(3)), [1, 10]).save("scene.h5")
         >>> ns.NAG.load("scene.h5", low=1).start_i_level
@@ -433,7 +562,11 @@ def _check_links(below: Data, above: Data) -> None:
 
 
 class NAGBatch(NAG):
-    """Several NAGs as one. Each level is a `Batch`.
+    """Several NAGs as one. `collate` and `from_nag_list` make one.
+
+    Args:
+        levels: A `Batch` for each level, all of the same items.
+        start_i_level: The number of the first of them.
 
     >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
     >>> ns.collate([nag, nag])[1].batch
@@ -442,11 +575,19 @@ class NAGBatch(NAG):
 
     @property
     def num_graphs(self) -> int:
+        """The count of items in the batch."""
         return self._levels[0].num_graphs
 
     @staticmethod
     def from_nag_list(nags: Sequence[NAG]) -> "NAGBatch":
-        """Concatenates NAGs level by level. One that is a batch itself gives its own items.
+        """Concatenates NAGs level by level, and shifts the links between the levels.
+
+        Args:
+            nags: At least one NAG, all with the same levels. A batch among them gives its own
+                items.
+
+        Returns:
+            A `NAGBatch`.
 
         >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
         >>> ns.NAGBatch.from_nag_list([nag, nag])[0].super_index
@@ -472,7 +613,10 @@ class NAGBatch(NAG):
         return NAGBatch(levels, span.start)
 
     def to_nag_list(self) -> list[NAG]:
-        """The items, as they were before they were concatenated.
+        """Takes the batch apart, and undoes its shifts.
+
+        Returns:
+            A NAG for each item.
 
         >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
         >>> ns.collate([nag, nag]).to_nag_list()[1].equal(nag)
@@ -492,8 +636,14 @@ def wrap_levels(levels: Sequence[Data], start: int) -> NAG:
 
 
 def collate(items: Sequence[Any]) -> Any:
-    """The `collate_fn` for a DataLoader. NAGs become a `NAGBatch` and Data a `Batch`, also inside
-    tuples and dicts; lists of them are joined, and the rest is collated as PyTorch does.
+    """Makes a batch of a dataset's items. Pass it to a DataLoader as `collate_fn`.
+
+    Args:
+        items: NAGs or `Data`, or tuples, lists or dicts that hold them.
+
+    Returns:
+        A `NAGBatch` for NAGs and a `Batch` for `Data`, also inside tuples and dicts. Lists of them
+        are joined into one batch. Other values are collated as PyTorch does.
 
     >>> from torch.utils.data import DataLoader
     >>> clouds = [ns.Data(pos=torch.rand(n, 3)) for n in (2, 1)]

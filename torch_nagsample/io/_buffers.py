@@ -1,4 +1,4 @@
-"""Columns that change their type where they lie, so that reading needs no second copy."""
+"""Columns that change their type in place, so that reading needs no second copy."""
 
 import math
 from collections.abc import Callable, Iterator

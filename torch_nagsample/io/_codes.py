@@ -34,8 +34,8 @@ def to_classes(codes: np.ndarray, pairs: Pairs) -> np.ndarray:
 
 
 def to_codes(classes: np.ndarray, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
-    """The first code that was listed for each class, and which are classes at all. Negative
-    labels are none, and nor is the bin after the last class, which counts the others."""
+    """Maps classes back to the first code that was listed for each, and tells which entries are
+    classes. Negative labels are not, and nor is the bin after the last class."""
     table = {new: code for code, new in reversed(pairs) if new >= 0}
     codes, is_class = _looked_up(classes, table)
     void = max(table, default=-1) + 1
@@ -45,6 +45,6 @@ def to_codes(classes: np.ndarray, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]
 
 
 def best_classes(scores: np.ndarray) -> np.ndarray:
-    """Each row's largest column, or -1 where it has a NaN, or nothing that speaks for any class."""
+    """Each row's largest column, or -1 for a row that has a NaN, or only zeros or -inf."""
     is_void = (scores != scores).any(1) | (scores == 0).all(1) | (scores == -np.inf).all(1)
     return np.where(is_void, -1, scores.argmax(1))

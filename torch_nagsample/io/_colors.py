@@ -4,7 +4,7 @@ import numpy as np
 
 
 def as_colours(rgb: np.ndarray, largest: float | None = None) -> np.ndarray:
-    """uint8. `largest` is the whole file's, where these are a part of it."""
+    """Converts colours to uint8. `largest` is the file's largest value, if these are a part."""
     largest = rgb.max(initial=0) if largest is None else largest
     # Noise and interpolation carry floats a little beyond 0 and 1.
     if rgb.dtype.kind == "f" and largest < 2:
@@ -18,7 +18,7 @@ def as_colours(rgb: np.ndarray, largest: float | None = None) -> np.ndarray:
 
 
 def as_stored(rgb: np.ndarray, raw: np.ndarray | None, bits: int) -> np.ndarray:
-    """Of `bits` bits. A point whose colour is still the one that was read keeps all of it."""
+    """Widens uint8 colours to `bits` bits. A colour that is unchanged gets its `raw` value back."""
     widened = rgb.astype(np.uint16) * (257 if bits == 16 else 1)
     if raw is None or raw.shape != rgb.shape or raw.dtype.kind == "f":
         return widened

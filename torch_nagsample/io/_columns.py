@@ -82,7 +82,7 @@ def bulk_of(
 
 
 def spread(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """A field for each column."""
+    """Splits arrays with several columns into a named field for each column."""
     fields: dict[str, np.ndarray] = {}
     for key, array in arrays.items():
         width = int(np.prod(array.shape[1:]))
@@ -142,7 +142,7 @@ def _as_one_file(data: Data) -> Data:
 
 
 def _arrays(data: Data) -> dict[str, np.ndarray]:
-    """Whatever has a row for each point. The rest is named in a warning."""
+    """The attributes that have a row for each point. A warning names the others."""
     arrays, left_out = {}, []
     for key, value in data.items():
         if key in ("pos", "ptr", HEADER, LABEL_CODES, GROUND_MODEL, PROVENANCE) or is_frame(key):
@@ -172,7 +172,7 @@ def _origin_of_labels(data: Data) -> dict[str, Any]:
 
 
 def _as_codes(labels: np.ndarray, arrays: dict[str, np.ndarray], origin: dict) -> np.ndarray:
-    """A point keeps the code that it was read with, unless its class has changed."""
+    """Maps classes to the file's codes. A point whose class is unchanged keeps its own code."""
     codes, is_class = to_codes(labels, origin["remap"])
     if origin["key"] != "y" and origin["key"] in arrays:
         own = arrays.pop(origin["key"])

@@ -75,7 +75,7 @@ class Reading:
         remap: Pairs | None = None,
         also: Sequence[str] = (),
     ) -> None:
-        """The chunks have the fields in `also` too, if the file does."""
+        """`also` names fields that the chunks must hold too, though they become no attribute."""
         self.table, self.remap = table, remap
         self._also = {field for name in also if (field := find_field(table, name))}
         self.label = label_field(table, label)
@@ -121,7 +121,7 @@ class Reading:
         return fields
 
     def column(self, records: np.ndarray, key: str) -> np.ndarray:
-        """An attribute's rows, but for what depends on the whole file."""
+        """An attribute's rows in these records, before conversions that need the whole file."""
         parts = [self.table.column(records, name) for name in self.fields[key]]
         column = parts[0] if len(parts) == 1 else np.stack(parts, axis=1)
         if key == "y":
@@ -152,7 +152,7 @@ class Reading:
         return self.table.chunks(step, self._also.union(*self.fields.values()), start, stop)
 
     def small_chunks(self) -> Iterator[np.ndarray]:
-        """Beside the result, so that they add little to the peak of memory."""
+        """Chunks that are small beside the result, so they add little to the peak of memory."""
         table, none = self.table, np.empty(0, self.table.dtype)
         row_bytes = 12 + sum(self.column(none, key).itemsize for key in self.fields)
         steps = table.count * row_bytes // (16 * table.dtype.itemsize * _LEAST_STEP)
@@ -165,8 +165,8 @@ class Reading:
         brightest: Mapping[str, float] | None = None,
         exact: bool = False,
     ) -> Data:
-        """The whole file, or `count` of its records. `brightest` then has the file's largest
-        value of each band. With `exact`, `pos` is float64."""
+        """Reads the whole file, or the `count` records in `chunks`. For such a part, `brightest`
+        has the file's largest value of each colour band. With `exact`, `pos` is float64."""
         table, none = self.table, np.empty(0, self.table.dtype)
         count, row = table.count if count is None else count, 0
         pos = Buffer(count, table.stored_positions(none))
@@ -194,12 +194,13 @@ class Reading:
         return cloud
 
     def _settle_labels(self, labels: Buffer) -> list[int | None] | None:
-        """Makes whole floats integers, and no label -1. Gives that no-data value, if it has one."""
+        """Converts the labels to int64, unless they have fractions. Points without a label get a
+        no-data value, usually -1, which is returned if there is one."""
         is_stated = self._lacks_label(np.empty(0, self.table.dtype)) is not None
         if self.remap:
             return [-1] if is_stated else None
         is_float = labels.array.dtype.kind == "f"
-        if not (is_float or is_stated) or (is_float and not _holds_whole_floats(labels.array)):
+        if not (is_float or is_stated) or (is_float and not _holds_integers(labels.array)):
             return None
         is_void = _is_no_label(labels.array)
         void = unused_integer(labels.array, is_void) if is_stated else -1
@@ -242,7 +243,7 @@ def _stated_role(key: str, values: Tensor, bytes_in_file: int) -> str | None:
 def _complete_header(
     cloud: Data, arrays: Mapping[str, np.ndarray], labels: Mapping[str, Any], extent: list[float]
 ) -> None:
-    """With what only the points can tell. `labels` has the no-data value of y, as it was read."""
+    """Adds the extent and the no-data values to the header. `labels` has that of `y`."""
     header = cloud._values.get(HEADER, {})
     no_data = {key: row for key, row in header.get("no_data", {}).items() if key != "y"}
     no_data |= {key: row for key, row in labels.items() if row}
@@ -261,8 +262,8 @@ def _is_no_label(labels: np.ndarray) -> np.ndarray:
     return np.isnan(labels) if labels.dtype.kind == "f" else labels == _NO_LABEL
 
 
-def _holds_whole_floats(labels: np.ndarray) -> bool:
-    """CloudCompare stores labels as floats, with NaN for none."""
+def _holds_integers(labels: np.ndarray) -> bool:
+    """Whether these floats are all integers or NaN, which is how CloudCompare stores labels."""
     parts = map(labels.__getitem__, blocks(len(labels)))
     return not any(
         ((np.abs(part) >= 2.0**63) | (np.abs(part - np.rint(part)) > 0)).any() for part in parts
@@ -270,7 +271,7 @@ def _holds_whole_floats(labels: np.ndarray) -> bool:
 
 
 def _signed(column: np.ndarray, void: np.ndarray | None) -> np.ndarray:
-    """Of uint64, as int64 if every value fits. A no-data value that does not becomes negative."""
+    """Views uint64 as int64 if every value fits. A no-data value that does not becomes negative."""
     is_value = True if void is None else column != void
     return column.view(np.int64) if column.max(initial=0, where=is_value) < 2**63 else column
 
@@ -296,10 +297,12 @@ def _split_offset(table: Table, pos: Buffer, exact: bool) -> tuple[np.ndarray, l
     offset = np.trunc(offset)
 
     def loses(part: np.ndarray) -> bool:
-        single = (part - offset).astype(np.float32)
-        return bool((np.abs(single + offset - part) > table.tolerance).any())
+        rounded = (part - offset).astype(np.float32)
+        return bool((np.abs(rounded + offset - part) > table.tolerance).any())
 
     is_roomy = (np.maximum(high - offset, offset - low) * 2.0**-23 < table.tolerance).all()
-    is_double = exact or (not is_roomy and any(map(loses, parts())))
-    pos.convert(np.float64 if is_double else np.float32, lambda part: table.scaled(part) - offset)
+    needs_float64 = exact or (not is_roomy and any(map(loses, parts())))
+    pos.convert(
+        np.float64 if needs_float64 else np.float32, lambda part: table.scaled(part) - offset
+    )
     return offset, np.maximum(high - low, 0).tolist()

@@ -20,7 +20,7 @@ _PARTIAL_NAME = re.compile(r"(\.[0-9a-f]{8}){2}\.partial")
 
 @contextmanager
 def reading(path: Path, what: str) -> Iterator[None]:
-    """Parsers raise errors of many types for a damaged file; the user gets one, with its name."""
+    """Turns a parser's errors, which are of many types, into one that names the damaged file."""
     # A missing or forbidden file keeps the system's own error.
     with path.open("rb") as file:
         if not file.read(1):
@@ -36,7 +36,7 @@ def reading(path: Path, what: str) -> Iterator[None]:
 
 
 def to_tensor(array: Any) -> Tensor:
-    """torch takes only packed, writable arrays in the machine's byte order."""
+    """Converts any array. torch takes only packed, writable ones in the machine's byte order."""
     array = np.asarray(array)
     return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W", "A"]))
 
@@ -57,7 +57,7 @@ def is_held(path: Path) -> bool:
 
 
 def discard_partial_files(folders: Iterable[Path]) -> None:
-    """What processes that were killed while they wrote have left in these folders."""
+    """Removes the half-written files that killed processes have left in these folders."""
     for folder in set(folders):
         for path in folder.glob(".*.partial"):
             if _PARTIAL_NAME.fullmatch(path.name) and not is_held(path):

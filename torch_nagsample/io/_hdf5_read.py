@@ -146,7 +146,8 @@ def _in_type(values: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def _restored(value: Any, note: dict[str, Any], widen: bool) -> Any:
-    """In its first type and shape, unless another program has put in what does not fit them."""
+    """Gives a value the type and shape that it was saved from, unless another program has since
+    stored values that do not fit them."""
     types = [notes.type_named(name) for name in note["types"]]
     if not widen:
         own = [value] if isinstance(value, Tensor) else value._tensors()
@@ -167,7 +168,7 @@ def _read_noted(
     is_wanted: Callable[[str], bool],
     widen: bool,
 ) -> tuple[dict[str, Any], dict[str, Kind], dict[str, str]]:
-    """The attributes that we saved. Takes them out of `readers`."""
+    """Reads the attributes that have our notes, and takes them out of `readers`."""
     values, kinds, roles = {}, {}, {}
     for note in level.get("attributes", []):
         key, read = note["key"], readers.pop(note.get("name"), None)
@@ -248,7 +249,7 @@ def _read_level(
 
 
 def _count_nodes(group: Any) -> int | None:
-    """Of a level whose node attributes were not asked for."""
+    """The count of nodes of a level, when none of its node attributes was read."""
     names = [name for name in ("pos", "x", "super_index") if name in group]
     return _child(group, names[0]).shape[0] if names else None
 

@@ -74,7 +74,7 @@ def _lowered(key: str, tensor: Tensor, role: str, options: Options) -> Tensor:
 
 
 def _dataset_name(data: Data, key: str) -> str:
-    """HDF5 gives "/" and "." a meaning, and the layouts a leading "_" or "edge_"."""
+    """Escapes a key. HDF5 gives "/" and "." a meaning, and the layouts a leading "_" or "edge_"."""
     special = r"[/%\0]|^[_.]" + ("|(?<=^edge)_" if data.kind(key) == "node" else "")
     return re.sub(special, lambda match: f"%{ord(match[0]):02X}", key) or "%"
 
@@ -90,7 +90,7 @@ def _warn_if_misread(key: str, value: Tensor) -> None:
 
 
 def _put_attribute(group: Any, data: Data, key: str, options: Options) -> dict[str, Any]:
-    """Gives the note that restores the attribute exactly."""
+    """Writes an attribute, and returns the note that restores it exactly."""
     value, name = data[key], _dataset_name(data, key)
     note: dict[str, Any] = {"key": key, "kind": data.kind(key)}
     if key in data._roles:
@@ -128,7 +128,7 @@ def _put_attribute(group: Any, data: Data, key: str, options: Options) -> dict[s
 
 
 def _put_batch(group: Any, batch: Batch, parent_ptr: Tensor | None) -> dict[str, Any]:
-    """Where each item's rows begin and what they were shifted by, as PyG keeps them."""
+    """Writes PyG's records of a batch, and returns our own note of its items."""
     group.create_dataset("_num_graphs", data=np.array([batch.num_graphs], np.int64))
     for key, part in pyg_layout(batch, parent_ptr).items():
         name = _dataset_name(batch, key)

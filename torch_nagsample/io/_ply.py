@@ -47,7 +47,8 @@ def _recipe_in(ply: Any) -> str | None:
 
 
 def recipe(path: Path) -> str | None:
-    """Opening a file of text parses all of it, so that waits until its header shows a recipe."""
+    """The recipe in the file's header. Only the header is read unless it has one, as opening an
+    ASCII file parses all of it."""
     with path.open("rb") as file:
         return _recipe_in(read_header(file)) and _recipe_in(File(path)._ply)
 
@@ -71,7 +72,7 @@ class File(Table):
             self._unpack_colours()
 
     def _types_of_text(self, names: list[str]) -> dict[str, np.dtype]:
-        """Numbers that are declared as float32 become that, unless they have more digits."""
+        """The types of ASCII properties. A float32 with too many digits becomes float64."""
         rows = self._element.data
         narrow = [n for n in names if self._declared[n] == np.float32 and fits_float32(rows[n])]
         if any(self._declared[axis] == np.float32 for axis in set(self._axes) - set(narrow)):
@@ -160,7 +161,8 @@ class File(Table):
 
 
 def _write_text(file: BinaryIO, element: Any) -> None:
-    """With the fewest digits that give each number back. plyfile would round them to float32."""
+    """Writes ASCII rows with the fewest digits that give each number back. plyfile would round them
+    to float32."""
 
     def words(value: Any) -> str:
         if isinstance(value, np.ndarray):
@@ -173,7 +175,7 @@ def _write_text(file: BinaryIO, element: Any) -> None:
 
 
 def _in_a_ply_type(name: str, column: np.ndarray) -> np.ndarray:
-    """PLY has no 64-bit integers."""
+    """Converts a column to a type that PLY has. It has no 64-bit integers."""
     if column.dtype.kind == "f" or column.itemsize < 8:
         return column
     if np.array_equal(column.astype(np.int32), column):

@@ -13,7 +13,8 @@ PLAIN_BYTES = bytes(range(128)).replace(b"%", b"")
 
 
 def read_header(file: io.BufferedReader) -> Any:
-    """plyfile takes only ASCII, one kind of line end, and no space after the first or last word."""
+    """Reads a header and tidies it for plyfile, which takes only ASCII, one kind of line end, and
+    no space at the end of the first or last line."""
     if file.peek(3)[:3] != b"ply":
         raise ValueError("it does not start with 'ply'")
     text = io.TextIOWrapper(file, "latin-1", newline="")

@@ -16,8 +16,8 @@ _AXIS_WEIGHTS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E37
 
 @dataclass
 class Fingerprint:
-    """Of a file's coordinates and their order. So a file is known when it has been renamed,
-    compressed or labelled. The fingerprints of its parts add up to its own."""
+    """A hash of a file's coordinates and their order, by which the file is known when it has been
+    renamed, compressed or labelled. The fingerprints of its parts add up to its own."""
 
     next_id: int = 0
     value: int = 0
@@ -37,11 +37,11 @@ class Fingerprint:
         return f"{self.next_id}-{self.value:016x}"
 
     def entry(self, name: str, first_id: int) -> dict[str, Any]:
-        """Of a whole file, whose point i has the id `first_id + i` in a NAG."""
+        """The provenance of a whole file, whose point i has the id `first_id + i` in a NAG."""
         return {"name": name, "count": self.next_id, "fingerprint": self.text, "first_id": first_id}
 
     def of(self, table: Table, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        """Passes the chunks on."""
+        """Yields the chunks, and adds each to the fingerprint."""
         for records in chunks:
             self.add(table.as_declared(table.positions(records)))
             yield records

@@ -16,7 +16,8 @@ LARGEST_EXPANSION = 2000
 
 
 class NewValues(NamedTuple):
-    """For a field of each point. A new field gets them all, and those not set are its no-data."""
+    """The values to write into one field. A new field gets them all, and there the values of the
+    points that are not set are its no-data value."""
 
     values: np.ndarray
     is_set: np.ndarray | None = None
@@ -35,8 +36,8 @@ class NewValues(NamedTuple):
 class Table:
     path: Path
     count: int
-    dtype: np.dtype  # Of a record.
-    names: list[str]  # Of the fields beside the coordinates.
+    dtype: np.dtype  # A record's type.
+    names: list[str]  # The fields other than the coordinates.
     tolerance: np.ndarray | float = 0.0  # How far a coordinate may move and still be the file's.
     can_seek = True
 
@@ -51,7 +52,7 @@ class Table:
         raise NotImplementedError
 
     def stored_positions(self, records: np.ndarray) -> np.ndarray:
-        """[N, 3], in the file's own type."""
+        """The coordinates `[N, 3]`, in the file's own type."""
         raise NotImplementedError
 
     def scaled(self, stored: np.ndarray) -> np.ndarray:
@@ -61,14 +62,14 @@ class Table:
         return self.scaled(self.stored_positions(records))
 
     def as_declared(self, positions: np.ndarray) -> np.ndarray:
-        """Rounded to the type that the file declares. Stored fingerprints are of these."""
+        """Rounds positions to the type that the file declares. Fingerprints are of those."""
         return positions
 
     def column(self, records: np.ndarray, name: str) -> np.ndarray:
         raise NotImplementedError
 
     def no_data_value(self, name: str) -> np.ndarray | None:
-        """The one that the file states for the field."""
+        """The no-data value that the file states for this field."""
         return None
 
     def header(self) -> dict[str, Any]:
@@ -86,5 +87,5 @@ class Table:
         raise NotImplementedError
 
     def copy_with_field(self, file: BinaryIO, suffix: str, name: str, new: NewValues) -> None:
-        """The copy has no recipe, as it was not made by that."""
+        """Writes a copy with one field changed or added. The copy does not inherit the recipe."""
         raise NotImplementedError

@@ -52,7 +52,7 @@ def _check_name(path: Path) -> None:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Table]:
-    """An error in the block names the file."""
+    """Opens a cloud file. Any error in the block is raised with the file's name."""
     reader = _format_of(path)
     with reading(path, f"a {path.suffix[1:].upper()} point cloud"):
         yield reader.File(path)
@@ -71,11 +71,18 @@ def read_cloud(
     label: str | None = None,
     remap: Mapping[int, int] | None = None,
 ) -> Data:
-    """The points of a LAS, LAZ or PLY file: all attributes, or `pos` and those in `keys`.
+    """Reads the points of a LAS, LAZ or PLY file.
 
-    `pos + pos_offset` is the file's coordinate. `pos` is float32 unless that would lose precision.
-    `rgb` is uint8, and other fields keep their names. `y` is the field that `label` names, by
-    default the classification. `remap` maps its codes to classes, with -1 for the rest.
+    Args:
+        path: The file. Its suffix tells the format.
+        keys: The attributes to read besides `pos`, by default all.
+        label: The field that becomes `y`, by default the classification.
+        remap: The class of each of that field's codes. Any other code becomes -1.
+
+    Returns:
+        A `Data` in which `pos + pos_offset` is the file's coordinate. `pos` is `[N, 3]`, and
+        float32 unless that would lose precision. `rgb` is uint8 `[N, 3]`, `y` is `[N]`, and other
+        fields keep their names.
 
     >>> ns.write_cloud("town.laz", ns.example_scene(1000))
     >>> cloud = ns.read_cloud("town.laz", keys=["rgb"], remap={2: 0, 3: 0, 4: 1})
@@ -99,10 +106,15 @@ def _write(path: Path, data: Data, recipe: str | None) -> None:
 
 
 def write_cloud(path: str | PathLike[str], data: Data) -> None:
-    """Writes `pos + pos_offset` and the node attributes to a LAS, LAZ or PLY file, atomically.
+    """Writes a cloud to a LAS, LAZ or PLY file, which appears whole or not at all.
 
     An attribute with several columns becomes a field for each. A cloud from a LAS file keeps that
-    file's header, records and fields. What the format has no place for is named in a warning.
+    file's header, records and fields. A warning names whatever the format has no place for.
+
+    Args:
+        path: The file. Its suffix tells the format.
+        data: The points, with `pos` `[N, 3]`. The file gets `pos + pos_offset` and the node
+            attributes.
 
     >>> ns.write_cloud("pair.las", ns.Data(pos=torch.eye(3), heat=torch.tensor([1.5, 2, 3])))
     >>> ns.read_cloud("pair.las").heat
@@ -133,10 +145,16 @@ def write_labels(
     labels: Tensor | np.ndarray | Sequence[float],
     field: str = "classification",
 ) -> None:
-    """Copies a LAS, LAZ or PLY file with one field changed, or added, and nothing else.
+    """Copies a LAS, LAZ or PLY file with one field changed or added, and nothing else.
 
-    `labels` has a number for each point, in the file's order. A NaN leaves its point as it was, and
-    a label that the field cannot hold is an error. A LAS or LAZ file is never held in memory whole.
+    A LAS or LAZ file is never held in memory whole.
+
+    Args:
+        source: The file to copy.
+        destination: The copy, in the same format. LAS and LAZ count as one.
+        labels: A number for each point, `[N]`, in the file's order. A NaN leaves its point as it
+            was, and a number that the field cannot hold is an error.
+        field: The field to change, or to add if the file lacks it.
 
     >>> ns.write_cloud("scan.laz", ns.Data(pos=torch.eye(3)))
     >>> ns.write_labels("scan.laz", "labelled.laz", torch.tensor([2, 6, 6]))

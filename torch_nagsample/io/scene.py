@@ -36,8 +36,15 @@ def _block(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray
 
 
 def example_scene(num_points: int = 1_000_000, seed: int = 0) -> Data:
-    """A generated town in metres, with `pos`, `rgb` and the labels `y`: 0 for ground, 1 for road,
-    2 for wall, 3 for roof and 4 for tree.
+    """Generates a town, for trying the library without a file.
+
+    Args:
+        num_points: The count of points. The town grows with it, at about 40 points a square metre.
+        seed: The same seed gives the same town.
+
+    Returns:
+        A `Data` with `pos` in metres, float32 `[N, 3]`, `rgb`, uint8 `[N, 3]`, and the labels `y`,
+        int64 `[N]`: 0 for ground, 1 for road, 2 for wall, 3 for roof and 4 for tree.
 
     >>> ns.example_scene(1000).pos.shape
     torch.Size([1000, 3])

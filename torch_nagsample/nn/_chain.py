@@ -21,11 +21,18 @@ def _given(name: str, transform: Any, idle: Any) -> Any:
 
 
 class TrainingChain(torch.nn.Module):
-    """Thins the points, crops balls, drops segments and caps the size, as `Compose` of the same
-    transforms does. Any of them may be left out.
+    """Superpoint Transformer's four sampling steps as one module, on a dict of tensors for each
+    level.
 
-    It takes and gives a dict of tensors for each level. Links come out as int64, and
-    `neighbor_index` and `neighbor_distance` are dropped.
+    It gives what `Compose` of the same transforms does. Any step may be left out.
+
+    Args:
+        thin: Thins the points of each segment.
+        crop: Crops balls around random nodes.
+        drop: Drops some segments.
+        cap: Caps the counts of nodes and edges.
+        roles: The roles of tensors by name, where they are not the defaults. A selection renumbers
+            those with the role "reference".
 
     >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
     >>> chain = torch.jit.script(ns.nn.TrainingChain(thin=T.SampleSubNodes(n_max=1, n_min=1)))
@@ -77,7 +84,16 @@ class TrainingChain(torch.nn.Module):
     def forward(
         self, levels: list[dict[str, Tensor]], start_i_level: int = 0
     ) -> list[dict[str, Tensor]]:
-        """The sampled levels, of which the first is level `start_i_level`."""
+        """Samples a NAG.
+
+        Args:
+            levels: The tensors of each level, from the lowest, as `Data.to_tensors()` gives them.
+            start_i_level: The number of the first level.
+
+        Returns:
+            The tensors of each sampled level. Links are int64, and `neighbor_index` and
+            `neighbor_distance` are dropped. A disjoint crop adds `batch` and `ptr`.
+        """
         kinds = [_flat.find_kinds(level, self.roles) for level in levels]
         if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only a plain test)
             if torch.compiler.is_compiling():

@@ -26,7 +26,7 @@ Kinds = list[dict[str, str]]
 # Schemas have no dicts, so the names, kinds and roles of the tensors travel as one string.
 _FIELD, _ENTRY, _LEVEL = "\x1f", "\x1e", "\x1d"
 
-# Older versions of torch lack the last.
+# Older versions of torch lack cudagraph_unsafe.
 _TAGS = ("pt2_compliant_tag", "nondeterministic_seeded", "cudagraph_unsafe")
 
 torch.library.define(

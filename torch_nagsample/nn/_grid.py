@@ -14,7 +14,12 @@ from . import _flat
 
 
 class GridSampling3D(torch.nn.Module):
-    """`transforms.GridSampling3D`, with the same arguments, on a dict of tensors.
+    """`transforms.GridSampling3D` as a module, which takes and gives a dict of tensors.
+
+    Args:
+        *args, **kwargs: The transform's arguments, of which the first is the size of a voxel.
+        roles: The roles of tensors by name, where they are not the defaults. A dict cannot hold the
+            roles that were stated on a `Data`.
 
     >>> voxels = torch.jit.script(ns.nn.GridSampling3D(10.0))
     >>> voxels({"pos": torch.eye(3) * 3})["pos"]
@@ -39,7 +44,14 @@ class GridSampling3D(torch.nn.Module):
         super().__setstate__({"absolute": False, "roles": _flat.checked_roles(None)} | state)
 
     def forward(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-        """The voxels' tensors, from the points'."""
+        """Reduces a cloud to one point for each voxel.
+
+        Args:
+            tensors: The points' tensors, as `Data.to_tensors()` gives them, with `pos` `[N, D]`.
+
+        Returns:
+            The voxels' tensors under the same names, and `grid_size`.
+        """
         if "edge_index" in tensors and tensors["edge_index"].numel() > 0:
             raise ValueError("GridSampling3D cannot merge edges; remove them first")
         settings = GridSettings(

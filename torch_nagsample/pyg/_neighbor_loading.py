@@ -46,12 +46,22 @@ def _with_repeats(sample: NeighborSample, seeds: Tensor) -> NeighborSample:
 
 
 class NeighborSampler(BaseSampler):
-    """For PyG's `NodeLoader` and `LinkLoader`, on a homogeneous `Data` with `edge_index`.
-
-    It takes the arguments of PyG's class, and refuses times, `disjoint` and induced subgraphs.
+    """Samples neighbourhoods for PyG's `NodeLoader` and `LinkLoader`, under the arguments of PyG's
+    class.
 
     Links may have binary or triplet negatives. A repeated seed keeps its row, and has the same
     neighbours each time.
+
+    Args:
+        data: A homogeneous PyG `Data` with `edge_index` `[2, E]`.
+        num_neighbors: How many neighbours to draw for each node in each hop. -1 takes them all.
+        subgraph_type: "directional" keeps the edges that were drawn, and "bidirectional" adds their
+            reverses.
+        replace: Draws with replacement.
+        weight_attr: The name of an edge attribute `[E]`. Edges are drawn in proportion to it.
+        is_sorted, share_memory: Accepted as in PyG, and without effect.
+        disjoint, temporal_strategy, time_attr, directed, sample_direction: Only their defaults are
+            supported. Any other value is an error.
 
     >>> from torch_geometric.data import Data
     >>> from torch_geometric.loader import LinkLoader
@@ -117,14 +127,29 @@ class NeighborSampler(BaseSampler):
         return out.to_bidirectional() if self.subgraph_type == "bidirectional" else out
 
     def sample_from_nodes(self, index: Any, **_: Any) -> SamplerOutput:
-        """What `NodeLoader` calls for each batch."""
+        """Samples the neighbourhood of some nodes. `NodeLoader` calls this for each batch.
+
+        Args:
+            index: PyG's `NodeSamplerInput`, whose `node` has the seeds `[B]`.
+
+        Returns:
+            PyG's `SamplerOutput`, whose first nodes are the seeds.
+        """
         _refuse(input_time=index.time is not None)
         out = self._sample(index.node)
         out.metadata = index.input_id, None
         return out
 
     def sample_from_edges(self, index: Any, neg_sampling: Any = None) -> SamplerOutput:
-        """What `LinkLoader` calls for each batch."""
+        """Samples the neighbourhood of some links. `LinkLoader` calls this for each batch.
+
+        Args:
+            index: PyG's `EdgeSamplerInput`, whose `row` and `col` have the links' ends `[B]`.
+            neg_sampling: PyG's `NegativeSampling`, or None for no negative links.
+
+        Returns:
+            PyG's `SamplerOutput`, whose `metadata` has the links in the sample's numbering.
+        """
         _refuse(edge_label_time=index.time is not None)
         ends, label, count = {"src": index.row, "dst": index.col}, index.label, len(index.row)
         is_triplet = neg_sampling is not None and neg_sampling.is_triplet()
@@ -147,7 +172,25 @@ class NeighborSampler(BaseSampler):
 
 
 class NeighborLoader(NodeLoader):
-    """PyG's `NeighborLoader`, within the limits of `NeighborSampler`.
+    """PyG's `NeighborLoader` on `NeighborSampler`, which needs neither pyg-lib nor torch_sparse.
+
+    Each batch is a PyG `Data` whose first `batch_size` nodes are the seeds. Its `n_id` and `e_id`
+    give the nodes' and edges' numbers in `data`.
+
+    Args:
+        data: A homogeneous PyG `Data` with `edge_index` `[2, E]`.
+        num_neighbors: How many neighbours to draw for each node in each hop. -1 takes them all.
+        input_nodes: The seeds, as indices or a boolean mask `[N]`. By default all nodes.
+        input_time: Only None is supported.
+        replace, subgraph_type, disjoint, temporal_strategy, time_attr, weight_attr, is_sorted,
+            directed: As for `NeighborSampler`.
+        transform: A function that each batch goes through.
+        transform_sampler_output: A function that each `SamplerOutput` goes through, before its
+            attributes are gathered.
+        filter_per_worker: Gathers attributes in the workers, and not in the main process. By
+            default PyG decides.
+        neighbor_sampler: A sampler to use instead of a new `NeighborSampler`.
+        **kwargs: The arguments of `torch.utils.data.DataLoader`, such as `batch_size`.
 
     >>> from torch_geometric.data import Data
     >>> from torch_nagsample.pyg import NeighborLoader
@@ -189,8 +232,8 @@ class NeighborLoader(NodeLoader):
         )
 
     def _bulk(self) -> list[str]:
-        """The node attributes that are plain rows. A worker leaves them to PyG, which gathers
-        straight into shared memory."""
+        """The node attributes that we gather ourselves, into pooled memory. In a worker there are
+        none, as PyG gathers straight into shared memory there."""
         if torch.utils.data.get_worker_info() is not None:
             return []
         return [
@@ -204,7 +247,14 @@ class NeighborLoader(NodeLoader):
         ]
 
     def filter_fn(self, out: SamplerOutput) -> Any:
-        """PyG's own, but the bulk is gathered into pooled memory, at a fraction of the cost."""
+        """Gathers the attributes of a sample. The loader calls this for each batch.
+
+        Args:
+            out: What the sampler drew.
+
+        Returns:
+            The batch, as a PyG `Data`.
+        """
         if self.transform_sampler_output:
             out = self.transform_sampler_output(out)
         bulk, rest = self._bulk(), copy.copy(self)

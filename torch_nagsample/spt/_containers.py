@@ -30,7 +30,7 @@ class Containers:
         )
 
     def can_take(self, nag: Any) -> bool:
-        """Classes of the user's own may hold or do more than ours would keep."""
+        """Whether this is one of SPT's own NAGs. A user's subclass may hold more than ours keep."""
         is_known = type(nag) in (self.classes.NAG, self.classes.NAGBatch)
         return is_known and self._holds_only_known(nag._list)
 
@@ -40,7 +40,8 @@ class Containers:
         return type(data) is self.classes.NAG and self.can_take(data)
 
     def _is_batch(self, level: Any) -> bool:
-        """After one of SPT's selections, a plain Data still has `batch` and a stale `ptr`."""
+        """Whether a level is a batch. After one of SPT's selections, a plain Data still has `batch`
+        and a stale `ptr`, so those do not tell."""
         return "_num_graphs" in vars(level._store) and "ptr" in level._store
 
     def our_level(self, level: Any, is_batch: bool) -> Data:
@@ -90,7 +91,8 @@ class Containers:
         return level
 
     def _like(self, source: Any, data: Data) -> Any:
-        """Of a level with the nodes that it had, and so with its bookkeeping."""
+        """SPT's level for `data`, which has the same nodes as `source` and so keeps its batch
+        records."""
         level, is_batch = copy.copy(source), isinstance(data, Batch)
         private, old = vars(level._store), source._store._mapping
         private.update({k: private[k].copy() for k in ("_slice_dict", "_inc_dict") if k in private})
@@ -126,7 +128,8 @@ class Containers:
         return kind(levels, start) if start else kind(levels)
 
     def theirs(self, nag: NAG, source: Any, given: NAG, ends_in_split: bool) -> Any:
-        """In the classes that SPT's own steps would give. `given` is `ours(source)`."""
+        """Converts a result to the classes that SPT's own steps would give. `given` is
+        `ours(source)`."""
         if not _was_selected(nag, given):
             levels = [self._like(*parts) for parts in zip(source._list, nag)]
             return self.nag(levels, nag.start_i_level, type(source) is self.classes.NAGBatch)
@@ -144,7 +147,7 @@ def _is_same(new: Any, old: Any) -> bool:
 
 
 def _was_selected(nag: NAG, given: NAG) -> bool:
-    """A selection renews the links, which nothing else does."""
+    """Whether the steps selected nodes. Only a selection replaces the links."""
     if len(nag) == 1:
         return nag[-1].num_nodes != given[-1].num_nodes or type(nag) is not type(given)
     new, old = nag[-1].sub, given[-1].sub
@@ -154,7 +157,7 @@ def _was_selected(nag: NAG, given: NAG) -> bool:
 
 
 def _with_instances(nag: NAG) -> list[Data]:
-    """SPT's selections give every level the instances that the lowest has."""
+    """Gives every level the instances that the lowest has, as SPT's selections do."""
     levels = [copy.copy(level) for level in nag]
     for below, above in itertools.pairwise(levels):
         for key, value in below.items():

@@ -17,7 +17,7 @@ _LEAST_BYTES = 1 << 22
 
 
 def reading_histograms(original: Callable[..., Tensor], widens: bool) -> Callable[..., Tensor]:
-    """In the place of `load_csr_to_dense`. `widens` is its default."""
+    """A replacement for SPT's `load_csr_to_dense`. `widens` is its default for `non_fp_to_long`."""
 
     def load_csr_to_dense(f: Any, *others: Any, **options: Any) -> Tensor:
         if (
@@ -48,7 +48,7 @@ def _is_bulk(key: str, items: Any) -> bool:
 
 
 def batching(original: Callable[..., Any]) -> Any:
-    """In the place of `Batch.from_data_list`, whose function is `original`."""
+    """A replacement for `Batch.from_data_list`, whose own function is `original`."""
 
     def from_data_list(
         cls: Any, data_list: Any, follow_batch: Any = None, exclude_keys: Any = None

@@ -47,7 +47,7 @@ def tell_of_withheld(path: object, count: int) -> None:
 
 
 def largest_label(labels: np.ndarray) -> int:
-    """0 where there are none, or where they are measures and not classes."""
+    """The largest label, or 0 if there are none, or if they are measures with fractions."""
     if labels.dtype.kind == "f" and (np.abs(labels - np.rint(labels)) > 0).any():
         return 0
     largest = int(np.nan_to_num(labels, posinf=0).max(initial=0))
@@ -73,7 +73,8 @@ def _with_bar(steps: list[Any]) -> Iterator[Any]:
 
 
 def _grids(voxels: Data, sizes: Sequence[float]) -> NAG:
-    """Plain labels stay plain on every level, as histograms would differ in width between files."""
+    """Builds nested grids. Plain labels stay plain on every level, as histograms would differ in
+    width between files."""
     labels = voxels.y
     if labels is None or labels.dim() > 1 or labels.is_floating_point():
         return NAG.from_grid(voxels, sizes, absolute=True)
@@ -121,7 +122,8 @@ class Conversion:
             check_is_projected(header)
 
     def reading(self, table: Table) -> Reading:
-        """A file may lack what is asked for, as long as `check_fields` finds one that has it."""
+        """Plans how a file is read. It may lack a field that is asked for, as long as
+        `check_fields` finds another file that has it."""
         has_labels = (
             find_field(table, self.label) if self.label else label_field(table, None)
         ) is not None
@@ -153,8 +155,9 @@ class Conversion:
                 raise ValueError(f"--{name} is given, but there are no labels, or --keys has no y")
 
     def _last_bin_holds(self, cloud: Data) -> str | None:
-        """ "other" where some labels lie outside the histograms, else "class" where some are the
-        last bin's own number. `label` needs to know, as it may be given that number."""
+        """What the last bin of the histograms counts: "other" if some labels lie outside the bins,
+        or else "class" if some equal its number. `label` needs this to read a prediction of that
+        bin."""
         if cloud.y is None or not (self.classes or self.largest is not None):
             return None
         last = last_bin_of(self.classes, self.largest)
@@ -175,7 +178,7 @@ class Conversion:
         return "other"
 
     def voxels(self, cloud: Data) -> tuple[Data, str | None]:
-        """With a preset, in metres. Also gives what their last bin holds."""
+        """The cloud's voxels, in metres under a preset, and what their last bin holds."""
         last_bin, step = self._last_bin_holds(cloud), self._voxel_step(cloud)
         voxels = step(in_metres(cloud) if self.preset else cloud)
         if last_bin == "other" and voxels.y.dim() == 2:
@@ -196,7 +199,8 @@ class Conversion:
         )
 
     def for_a_cloud_file(self, cloud: Data) -> Data:
-        """The file keeps its source's scale, and a voxel outside the classes its commonest code."""
+        """Voxels for a LAS or PLY file. It keeps its source's scale, and a voxel outside the
+        classes keeps its commonest code."""
         if "extent" in header_of(cloud):
             del cloud[HEADER]["extent"]
         if self.classes and cloud.y is not None and not self.remap:
@@ -211,7 +215,8 @@ class Conversion:
     def hierarchy(
         self, voxels: Data, shows_steps: bool = False, ground: Transform | None = None
     ) -> NAG:
-        """`pos` is float32, unless that would move a point by a tenth of a voxel."""
+        """Builds the NAG. Its `pos` is float32, unless that would move a point by a tenth of a
+        voxel."""
         reach = float(voxels.pos.abs().max()) if voxels.num_nodes else 0
         if reach * torch.finfo(torch.float32).eps <= self.size / 10:
             voxels.pos = voxels.pos.float()

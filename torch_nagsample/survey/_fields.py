@@ -1,4 +1,4 @@
-"""Any two files of a survey may meet in a tile, and any two tiles in a batch."""
+"""Giving all tiles the same fields, as any two files may meet in a tile or a batch."""
 
 import warnings
 from collections.abc import Mapping
@@ -26,7 +26,8 @@ from ._conversion import Conversion
 
 
 def _warn_if_coarse(reading: Reading, size: float) -> None:
-    """The detail was lost when the file was written, so there is nothing to mend."""
+    """Warns of float32 coordinates that are coarser than the voxels. The detail was lost when the
+    file was written, so there is nothing to mend."""
     table = reading.table
     if table.stored_positions(np.empty(0, table.dtype)).dtype != np.float32 or not table.count:
         return
@@ -40,7 +41,7 @@ def _warn_if_coarse(reading: Reading, size: float) -> None:
 
 
 def plan_reading(conversion: Conversion, source: Path) -> Reading:
-    """It decodes the file's records, but is small to send, as it reads none itself."""
+    """A `Reading` of the file that is small enough to send to workers. It only decodes records."""
     with _opened(source) as table:
         reading = conversion.reading(table)
         _warn_if_coarse(reading, conversion.size)
@@ -63,15 +64,15 @@ def common_frame(readings: Mapping[Path, Reading]) -> dict[str, object]:
     frames = {source: frame_in(header) for source, header in stated.items()}
     if any(share_a_plane(frame, frame_in(best)) is None for frame in frames.values()):
         unknown = next(source for source, frame in frames.items() if frame.plane is None)
-        warnings.warn(
-            f"the CRS of {unknown} is not understood, and may differ from the other files'",
-            stacklevel=1,
+        raise ValueError(
+            f"the CRS of {unknown} is not understood, and the other files state theirs otherwise; "
+            "tiles need one CRS, so give them all the same, or build them apart"
         )
     return {key: best[key] for key in ("crs_records", "is_wkt")}
 
 
 class Fields:
-    """Those of all the files. Every tile has them all, with no-data where a file lacks one."""
+    """The fields of all the files. Every tile has them all, with no-data where a file lacks one."""
 
     def __init__(self, empty_clouds: Mapping[Path, Data], frame: Mapping[str, object]) -> None:
         """The clouds have no points, but each file's fields, types and header."""
@@ -87,7 +88,7 @@ class Fields:
         self.names = sorted([*self._keys, *self._times])
 
     def _placed(self, cloud: Data) -> Data:
-        """A file without a CRS, or without times, has those of the others."""
+        """Gives a file without a CRS, or without a kind of GPS time, those of the other files."""
         lacking = {} if header_of(cloud).get("crs_records") else dict(self._frame)
         if "gps_time" not in cloud and len(self._times) == 1:
             (kind,) = self._times.values()
@@ -115,7 +116,7 @@ class Fields:
     def join(self, clouds: list[Data]) -> Data:
         """One cloud of the points that several files have in a tile."""
         everyone = with_times_apart([*map(self._placed, clouds), *self._models])
-        # Of the models first, so that the fields have one order in all the tiles.
+        # The models come first, so that the fields have one order in all the tiles.
         holders = {key: own for own in reversed(everyone) for key in own._keys_of("node")}
         columns = {key: own[key] for key, own in holders.items() if key not in ("sub", "core")}
         alike = made_alike([with_fields(cloud, columns) for cloud in everyone])

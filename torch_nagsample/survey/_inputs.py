@@ -28,7 +28,8 @@ def checksum_of(path: Path) -> int:
 def files_in(
     folder: Path, is_wanted: Callable[[Path], bool], but: Path | None = None
 ) -> list[Path]:
-    """Also in subfolders and through links, but in each folder once, and not in `but`."""
+    """The wanted files in a folder and its subfolders, except those in `but`. Links are followed,
+    and each folder is visited once."""
     seen = {folder.resolve(), *([but.resolve()] if but else [])}
     links: list[Path] = []
 
@@ -53,7 +54,7 @@ def files_in(
 
 
 def note_copy(folder: Path, source: Path, copy: Path) -> None:
-    """So that a later search of `folder`, which holds `source`, does not take both."""
+    """Notes that `copy` was made of `source`, so that a later search of `folder` takes only one."""
     place = copy.resolve()
     if is_cloud_file(copy) and place.is_relative_to(folder.resolve()) and place != source.resolve():
         note = {"checksum": checksum_of(copy), "input": checksum_of(source)}
@@ -79,7 +80,7 @@ def _recipe_if_readable(path: Path) -> dict[str, Any] | None:
 
 
 def _made_of_the_others(folder: Path, clouds: list[Path]) -> list[Path]:
-    """Our own outputs, where their sources are among the clouds too."""
+    """The clouds that we made of other clouds in the list."""
     below = {folder / parent for path in clouds for parent in path.relative_to(folder).parents}
     notes = {note["checksum"]: note for own in sorted(below) for note in _notes_in(own)}
     recipes = {path: recipe for path in clouds if (recipe := _recipe_if_readable(path))}

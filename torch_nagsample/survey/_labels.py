@@ -30,7 +30,8 @@ _NOTHING, _WITHHELD, _OVERLAP, _CORE = range(4)
 
 
 def _as_codes(answers: Answers, remap: Pairs | None) -> Answers:
-    """For the labels' own field, where what is no class leaves a point as it was."""
+    """Converts predicted classes to codes for the labels' own field. A prediction that is no class
+    becomes void, which leaves its point as it was."""
     values, is_void = np.where(answers.is_void, 0, answers.values), answers.is_void
     if values.dtype.kind == "f" and len(stray := misfits(values, np.dtype(np.int64))):
         if not remap:  # The labels are measures.
@@ -47,7 +48,7 @@ def _as_codes(answers: Answers, remap: Pairs | None) -> Answers:
 
 
 class _Labels:
-    """Of one file."""
+    """The predictions for the points of one file, collected from its NAGs."""
 
     def __init__(self, is_withheld: np.ndarray) -> None:
         self.known = is_withheld.view(np.uint8)
@@ -69,7 +70,7 @@ class _Labels:
         self._store(ids[is_set], answers.values[rows[is_set]])
 
     def _store(self, ids: np.ndarray, values: np.ndarray) -> None:
-        """Integers take 32 bits, until one needs more."""
+        """Stores predictions. Integers take 32 bits, until one needs more."""
         is_narrow = values.dtype.kind != "f" and not len(misfits(values, np.dtype(np.int32)))
         dtype = np.dtype(np.int32) if is_narrow else values.dtype
         if self.values is None:
@@ -78,8 +79,8 @@ class _Labels:
         self.values[ids] = values
 
     def leave_out(self, others: set[int | None]) -> int:
-        """The points that got the bin for other labels, which it counts. Where a prediction lies
-        beyond that bin, the predictions are codes and not bins."""
+        """Unsets the points that got the bin for other labels, and counts them. If a prediction
+        lies beyond that bin, the predictions are codes and not bins, and all stay."""
         (other, *rest), values = others, self.values
         if other is None or rest or values.dtype.kind == "f" or values.max(initial=0) > other:
             return 0
@@ -88,7 +89,7 @@ class _Labels:
         return int(np.count_nonzero(is_other))
 
     def with_no_data(self) -> np.ndarray:
-        """For a new field, in which the points without an answer get a value that no other has."""
+        """The values for a new field. A point without a prediction gets an unused value."""
         values = np.zeros(len(self.known), np.int32) if self.values is None else self.values
         is_void = ~self.is_set
         if is_void.any():
@@ -107,7 +108,7 @@ def _scan(source: Path) -> tuple[Fingerprint, np.ndarray, Table]:
 
 
 def _has_another_class(remap: Pairs, old: np.ndarray, new: np.ndarray) -> np.ndarray:
-    """Where it has not, a point keeps its own code, which may be one of several for its class."""
+    """Which points change their class. The others keep their code, as a class may have several."""
     return to_classes(old, remap) != to_classes(new, remap)
 
 
@@ -121,7 +122,8 @@ class _Labelling:
     raw: bool
 
     def copy(self, source: Path, name: str, unnamed: list[Path], target: Path) -> str:
-        """`unnamed` are NAGs that do not say which file they are of."""
+        """Writes one labelled copy. `unnamed` are NAGs that do not say which file they were made
+        of."""
         fingerprint, is_withheld, table = _scan(source)
         claims = self.claims.of(fingerprint.text, name, checksum_of(source))
         claims = claims or list(map(Claim, unnamed))
@@ -159,7 +161,7 @@ class _Labelling:
 
 
 def _is_same_field(table: Table, first: str, second: str) -> bool:
-    """Either may be new to the file."""
+    """Whether two names mean one field. The file may lack either."""
     return (find_field(table, first) or first.lower()) == (
         find_field(table, second) or second.lower()
     )

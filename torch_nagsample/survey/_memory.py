@@ -1,4 +1,4 @@
-"""Telling the user of tiles when a cloud is too large to be held whole."""
+"""Advising the user to build tiles when a cloud is too large for memory."""
 
 import os
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ def _limit() -> int:
 
 
 def check_room(points: int, least_bytes_each: int) -> None:
-    """Beforehand, as the system kills a process that takes too much without a word."""
+    """Refuses a cloud that cannot fit in memory, before the system kills the process in silence."""
     if (needed := points * least_bytes_each) > (limit := _limit()):
         raise MemoryError(
             f"{points:,} points need over {needed / 1e9:.3g} GB, of {limit / 1e9:.3g} GB"

@@ -49,12 +49,12 @@ def record_of(path: Path) -> dict[str, Any] | None:
 
 class _Earlier(NamedTuple):
     recipe: Recipe
-    sources: set[int | str]  # Their checksums and fingerprints.
+    sources: set[int | str]  # The checksums and fingerprints of its input files.
     is_ours: bool  # Whether it lies where a run on this folder put it.
 
 
 def _earlier(path: Path, name: Path) -> _Earlier | None:
-    """None for a file that has no recipe, or that is damaged."""
+    """Describes an existing output, or gives None for a file that has no recipe or is damaged."""
     try:
         if is_cloud_file(path):
             record: dict[str, Any] = {"recipe": _recipe_of(path), "files": []}
@@ -78,7 +78,7 @@ def _earlier(path: Path, name: Path) -> _Earlier | None:
 
 
 def _identity(recipe: Recipe) -> str:
-    """The same for two outputs that a run would make alike, whatever their files are called."""
+    """A key that two outputs share if a run would make them alike, whatever their file names."""
     return json.dumps([recipe.get(key) for key in (*_FLAGS, "ground", "largest", "input", "cell")])
 
 
@@ -138,7 +138,7 @@ class Outputs:
         self._earlier = {path: earlier for path, earlier in found.items() if earlier}
 
     def largest_label(self, options: Recipe) -> int:
-        """Of the outputs with these options. New histograms are no narrower than theirs."""
+        """The largest label of the outputs with these options. New histograms must be as wide."""
         recipes = [own.recipe for own in self._earlier.values() if own.is_ours]
         alike = (r for r in recipes if all(r.get(key) == options.get(key) for key in _FLAGS))
         return max((recipe.get("largest") or 0 for recipe in alike), default=0)
@@ -146,7 +146,8 @@ class Outputs:
     def compare(
         self, recipes: Mapping[Path, Recipe], sources: Collection[int | str], force: bool
     ) -> Changes:
-        """`sources` are the checksums and fingerprints of the run's inputs."""
+        """Decides what to make, keep and remove. `sources` are the checksums and fingerprints of
+        the run's inputs."""
         wanted = {path: _identity(recipe) for path, recipe in recipes.items()}
         there = {path: _identity(own.recipe) for path, own in self._earlier.items()}
         same = {path for path in wanted if there.get(path) == wanted[path]}
@@ -193,8 +194,9 @@ class Outputs:
         unit: str,
         together: bool,
     ) -> Report:
-        """`job(path)` gives what writes that output to a place. With `together`, or where outputs
-        are superseded, the old files stay as they are unless every new one could be made."""
+        """Carries out the changes. `job(path)` gives the function that writes that output. With
+        `together`, or where outputs are superseded, the old files stay unless every new one was
+        made."""
         is_staged = bool(changes.superseded or (together and changes.conflicts))
         places = {
             path: self.work / f"new_{i}{path.suffix}" if is_staged else path

@@ -54,7 +54,8 @@ class Claims:
         self.last_bin = next((own for own in ("other", "class") if own in last_bins), None)
 
     def of(self, fingerprint: str, name: str, checksum: int) -> list[Claim]:
-        """The file may have been renamed since, and another may have the same points."""
+        """The NAGs that have points of this file. It may have been renamed since they were built,
+        and another file may have the same points."""
         by_cell = defaultdict(list)
         for claim in self._by_fingerprint.get(fingerprint, []):
             by_cell[claim.cell].append(claim)
@@ -66,7 +67,7 @@ class Claims:
 
 
 class Answers(NamedTuple):
-    """One NAG's, for the points that it has."""
+    """One NAG's predictions, for each raw point that it has."""
 
     ids: np.ndarray
     values: np.ndarray
@@ -90,7 +91,8 @@ def _prediction(nag: NAG, key: str, level: int | None) -> tuple[Tensor, int]:
 
 
 def _other_class(recipe: dict[str, Any], last_bin: str | None, key: str, width: int) -> int | None:
-    """`width` is that of the predicted scores, or 1."""
+    """The class that stands for labels outside the classes, if there is one. `width` is the count
+    of predicted scores for a node, or 1."""
     classes, largest = recipe.get("classes"), recipe.get("largest")
     other = last_bin_of(classes, largest)
     if classes:

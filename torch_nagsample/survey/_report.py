@@ -30,7 +30,10 @@ class Report:
 
 
 class SurveyError(ValueError):
-    """Some files or tiles failed. The run went on with the others, and `report` lists both.
+    """Raised when some files or tiles of a run failed. The run went on with the others.
+
+    Args:
+        report: What was written and what failed. It is kept as the attribute `report`.
 
     >>> from pathlib import Path
     >>> Path("scans").mkdir()
@@ -51,7 +54,7 @@ class SurveyError(ValueError):
 
 
 def failure_lines(failed: dict[Path, str]) -> list[str]:
-    """One for each cause, as a full disk fails every tile alike."""
+    """A line for each cause of failure, as a full disk fails every tile alike."""
     by_cause: dict[str, list[Path]] = {}
     for path, cause in sorted(failed.items()):
         by_cause.setdefault(cause.removeprefix(f"{path}: "), []).append(path)

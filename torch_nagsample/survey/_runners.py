@@ -48,7 +48,7 @@ def _is_plain(kind: type) -> bool:
 
 
 def _attempt(job: Job) -> _Outcome:
-    """One bad file must not stop the others."""
+    """Runs a job and catches its error, as one bad file must not stop the others."""
     value = error = None
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
@@ -106,7 +106,7 @@ def _in_processes(jobs: Mapping[Any, Job], workers: int) -> _Outcomes:
 
 
 def _on_a_worker(folder: Path, probe: Path, job: Job) -> _Outcome:
-    """`probe` is a file that the run has just made beside its outputs."""
+    """Runs a job on Ray, if the worker sees `probe`, a new file beside the outputs."""
     if not (folder.is_dir() and probe.exists()):
         unseen = probe.parent if folder.is_dir() else folder
         text = f"Ray's worker on {os.uname().nodename} does not see {unseen}"
@@ -116,7 +116,7 @@ def _on_a_worker(folder: Path, probe: Path, job: Job) -> _Outcome:
 
 
 class Unshared(OSError):
-    """What a worker wrote would be lost on its own disk, so this ends the whole run."""
+    """A worker does not see the output folder. What it wrote would be lost, so the run ends."""
 
 
 def _on_ray(jobs: Mapping[Any, Job], ray: Any, probe: Path) -> _Outcomes:
@@ -153,7 +153,8 @@ class Runner:
             yield
 
     def _start_ray(self, stack: ExitStack) -> Any:
-        """A Ray that the caller has started is used as it is, and left running."""
+        """Starts Ray for this run. One that the caller has started is used as it is, and left
+        running."""
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         options: dict[str, Any] = {}
         if self._ray_address == "local":

@@ -12,7 +12,7 @@ _is_postponed = threading.Event()
 
 
 def end_if_signalled() -> None:
-    """Where a library has turned the exit into an error of its own, as lazrs does."""
+    """Exits if a signal came. A library may have turned the exit into an error, as lazrs does."""
     if _received:
         raise KeyboardInterrupt if _received[0] == signal.SIGINT else SystemExit(128 + _received[0])
 
@@ -27,8 +27,8 @@ def _receive(number: int, _: Any) -> None:
 
 @contextmanager
 def postponed() -> Iterator[None]:
-    """For a fork: Python would print an exit from its hooks as an error, and go on. The child
-    starts with the signals blocked."""
+    """Blocks the signals around a fork. Python would print an exit from its fork hooks as an error,
+    and go on. The child starts with the signals blocked."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, ENDING)
     _is_postponed.set()
     try:

@@ -27,7 +27,7 @@ Cell = tuple[int, int]
 
 
 class TooManyTiles(ValueError):
-    """It ends the whole run, unlike the faults of one file."""
+    """The tiles are too small for the survey. Unlike a fault of one file, this ends the run."""
 
 
 class Run(NamedTuple):
@@ -49,7 +49,7 @@ class Run(NamedTuple):
 
 @dataclasses.dataclass
 class Spilled:
-    """A file, or a part of it."""
+    """What was sorted to disk of one file, or of a part of it."""
 
     fingerprint: Fingerprint
     runs: dict[Cell, list[Run]] = dataclasses.field(default_factory=lambda: defaultdict(list))
@@ -85,7 +85,7 @@ def parts_of(reading: Reading) -> Iterator[tuple[int, int]]:
 class Spilling:
     conversion: Conversion
     tiling: SampleMetricTiling
-    points: int  # Of the whole survey.
+    points: int  # The count in the whole survey.
 
     def check_count(self, tiles: int) -> None:
         most = max(self.points // _LEAST_POINTS_IN_A_TILE, _ALWAYS_ALLOWED_TILES)
@@ -98,7 +98,7 @@ class Spilling:
     def spill(
         self, source: Path, part: tuple[int, int], metres: list[float], path: Path
     ) -> Spilled:
-        """`metres` is the length of the file's unit on each axis."""
+        """Sorts a part of a file by tile, into `path`. `metres` has each axis's unit."""
         spilled = Spilled(Fingerprint(part[0]))
         cells: set[tuple[int, ...]] = set()
         with naming_output(path.parent.parent), path.open("wb") as file:
@@ -122,7 +122,8 @@ class Spilling:
         return spilled
 
     def _core_cells(self, xy: torch.Tensor) -> Iterator[tuple[int, ...]]:
-        """Before the points are copied to their tiles, which may be far too many."""
+        """The tiles whose squares hold these points. It lets too many tiles be refused before the
+        points are copied to them."""
         cells = self.tiling._cells(xy)
         if len(xy) and xy.abs().nan_to_num_(0, 0).max() >= 2**52 * self.tiling.size:
             self.check_count(_MOST_TILES + 1)
@@ -140,7 +141,7 @@ class Spilling:
 
 
 def _spill_lowest(spilled: Spilled, pos: torch.Tensor, file: BinaryIO, path: Path) -> None:
-    """The lowest point of each cell goes to each block of the terrain that it has a say in."""
+    """Writes each cell's lowest point to every block of the terrain that it influences."""
     pos = pos[lowest_in_cells(pos)]
     for block, rows, _ in SampleMetricTiling(BLOCK, MARGIN + 1)._tiles(pos[:, :2]):
         spilled.lows[block].append(LowPoints(path, file.tell(), len(rows)))
@@ -150,7 +151,7 @@ def _spill_lowest(spilled: Spilled, pos: torch.Tensor, file: BinaryIO, path: Pat
 def _chunks(
     conversion: Conversion, source: Path, part: tuple[int, int]
 ) -> Iterator[tuple[Reading, np.ndarray]]:
-    """Apart from the writing, whose errors are not the source's."""
+    """Reads a part in chunks. Only errors in here blame the source, and not those of writing."""
     with _opened(source) as table:
         reading = conversion.reading(table)
         for records in reading.chunks(*part):

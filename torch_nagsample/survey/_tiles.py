@@ -89,8 +89,8 @@ def _examine(conversion: Conversion, source: Path) -> tuple[Reading, int]:
 
 
 def _shares_by_tile(files: list[_File]) -> dict[Cell, list[_Share]]:
-    """In a tile, each file's ids follow those of the files before it. Their order is by content,
-    so that new names change nothing."""
+    """What each file has of each tile. In a tile, a file's ids follow those of the files before it.
+    The files are ordered by content, so that renaming them changes nothing."""
     tiles: dict[Cell, list[_Share]] = defaultdict(list)
     for name, checksum, reading, spilled in sorted(files, key=lambda file: file.checksum):
         for cell, runs in spilled.runs.items():
@@ -117,7 +117,7 @@ class _Survey:
         self.frame: dict[str, Any] = {}
 
     def spill(self, runner: Runner, work: Path) -> dict[Path, _File]:
-        """A file without points has no say in anything."""
+        """Sorts the files' records by tile. A file without points is left out."""
         plans = {source: partial(_examine, self.conversion, source) for source in self.sources}
         examined, self.failed = runner.run(plans, "file")
         readings = {source: own for source, (own, _) in examined.items() if own.table.count}
@@ -169,7 +169,8 @@ class _Survey:
     def recipes(
         self, tiles: dict[Cell, list[_Share]], files: list[_File], fields: Fields
     ) -> dict[Path, Recipe]:
-        """A tile's input is its files, those that shape its terrain, and the fields of all."""
+        """Each tile's recipe. Its input is its own files, those that shape its terrain, and the
+        fields of all the files."""
         files = [file for file in files if file.spilled.runs]
         cells = [np.array(list(file.spilled.runs)) for file in files]
         low, high = (np.array([end(own, 0) for own in cells]) for end in (np.min, np.max))
@@ -186,7 +187,8 @@ class _Survey:
         return recipes
 
     def ground(self, files: list[_File], runner: Runner, work: Path) -> Transform | None:
-        """None where each tile can find its own."""
+        """The step that gives elevations on the survey's one terrain, or None if each tile can find
+        its own ground."""
         if self.conversion.preset is None or self.conversion.ground != "terrain":
             return None
         blocks: dict[Block, list[LowPoints]] = defaultdict(list)

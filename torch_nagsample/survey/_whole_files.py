@@ -29,7 +29,7 @@ _LEAST_BYTES = 60
 
 
 def _read(conversion: Conversion, source: Path) -> tuple[Data, Fingerprint]:
-    """The points that are not withheld, and what tells their file from any other."""
+    """The points that are not withheld, and the file's fingerprint."""
     fingerprint, withheld = Fingerprint(), [np.zeros(0, bool)]
     with _opened(source) as table:
         check_room(table.count, _LEAST_BYTES)
@@ -51,7 +51,8 @@ def _read(conversion: Conversion, source: Path) -> tuple[Data, Fingerprint]:
 
 @advising_tiles()
 def _convert(conversion: Conversion, source: Path, recipe: Recipe, target: Path) -> str | None:
-    """Says what it made. In a folder, a file without points is no failure."""
+    """Converts one file, and returns a line on what it made. In a folder, a file without points
+    gives None and is no failure."""
     cloud, fingerprint = _read(conversion, source)
     is_alone = recipe["output"] is None
     if conversion.preset and not cloud.num_nodes and not is_alone:

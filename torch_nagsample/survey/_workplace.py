@@ -27,7 +27,8 @@ def check_suffix(path: Path, is_nag: bool) -> None:
 
 
 def claim_file(path: Path, force: bool) -> None:
-    """Before the work, so that none is wasted. It clears what a killed run left beside `path`."""
+    """Checks that `path` may be written, before any work is spent. It also clears what a killed run
+    left beside it."""
     if path.is_dir():
         raise ValueError(f"{path} is a folder, but the output is a file")
     if path.exists() and not force:
@@ -38,7 +39,7 @@ def claim_file(path: Path, force: bool) -> None:
 
 
 def _clear(output: Path) -> None:
-    """What killed processes have left. That of a run that is still going stays."""
+    """Removes what killed processes have left. The files of a run that is still going stay."""
     for path in output.glob(".*.work"):
         if _WORK_NAME.fullmatch(path.name) and not is_held(path / "lock"):
             shutil.rmtree(path, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""How to call lazrs, and what must hold first: it aborts when an allocation fails."""
+"""Calling lazrs safely. It aborts the process when an allocation fails, so we check sizes."""
 
 import multiprocessing
 import os
@@ -33,7 +33,8 @@ os.register_at_fork(after_in_child=_note_fork)
 
 
 def backend(may_share: bool = True) -> Any:
-    """A forked process would wait for ever for threads that only its parent has."""
+    """The parallel decoder or the serial one. A forked process gets the serial one, as it would
+    wait for ever for threads that only its parent has."""
     backends = require("laspy", "files").LazBackend
     is_child = _is_forked or multiprocessing.parent_process() is not None
     is_shared = may_share and not is_child and torch.get_num_threads() > 1
@@ -53,7 +54,8 @@ def selection(names: Collection[str] | None, standard: Collection[str]) -> Any:
 
 
 def check_is_lossless(records: np.ndarray, layout: Any) -> None:
-    """lazrs 0.8 garbles some waveform fields, such as those of a scanner with several channels."""
+    """Refuses records that lazrs 0.8 would garble, such as the waveform fields of a scanner with
+    several channels."""
     if not layout.has_waveform_packet or not len(records):
         return
     lazrs, plain = require("lazrs", "files"), records.view(np.uint8)

@@ -48,7 +48,7 @@ class ExtraField:
         return ExtraField(bytes(_known().ExtraBytesStruct(_UNDESCRIBED.encode(), (0, size))), False)
 
     def without_bounds(self) -> "ExtraField":
-        """For other values than those that the descriptor states the least and greatest of."""
+        """The same field without its stated minimum and maximum, for values that have changed."""
         parsed = _known().ExtraBytesStruct.from_buffer_copy(self.descriptor)
         if self._is_typed:
             parsed.options &= ~(parsed.MIN_BIT_MASK | parsed.MAX_BIT_MASK)
@@ -61,7 +61,7 @@ class ExtraField:
             return stored.astype(np.float64) * self._scale + self._offset
 
     def encode(self, values: np.ndarray) -> np.ndarray | None:
-        """None if they do not fit. A scale rounds them."""
+        """The values as the field stores them, rounded to its scale, or None if they do not fit."""
         if self._is_scaled:
             with np.errstate(all="ignore"):
                 values = (values - self._offset) / self._scale
@@ -70,7 +70,7 @@ class ExtraField:
 
 
 def extra_fields(records: list[Record], size: int) -> list[ExtraField]:
-    """Those of the `size` extra bytes of a point. Several records describe them in turn."""
+    """The fields in the `size` extra bytes of a point. Several records may describe them."""
     fields, described = [], _known().ExtraBytesVlr()
     described.parse_record_data(b"".join(r.content for r in records if r.kind == EXTRA_BYTES))
     for descriptor in described.extra_bytes_structs:
@@ -86,7 +86,8 @@ def extra_fields(records: list[Record], size: int) -> list[ExtraField]:
 
 
 def field_in(records: np.ndarray, offset: int, dtype: np.dtype) -> np.ndarray:
-    """A view. It goes by place, as a field may have a standard name, or laspy's alias for one."""
+    """A view of the field at this offset. Its name would not do, as it may be a standard field's,
+    or laspy's alias for one."""
     layout: Any = {"names": ["it"], "formats": [dtype], "offsets": [offset]}
     return records.view(np.dtype(layout | {"itemsize": records.itemsize}))["it"]
 

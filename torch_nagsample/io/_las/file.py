@@ -68,7 +68,8 @@ class File(Table):
         warnings.warn(f"{self.path}: {fault}", stacklevel=6)
 
     def _read_header(self, file: BinaryIO) -> list[Record]:
-        """laspy is shown no records, as it would take the extra fields from the first alone."""
+        """Reads the header and the records after it. laspy is shown no records, as it would take
+        the extra fields from the first alone."""
         self._start = start = file.read(output.WAVEFORM_START)
         claimed = _number(start, output.RECORD_COUNT)
         length = max(_number(start, _POINTS_START), len(start))
@@ -89,13 +90,13 @@ class File(Table):
         return records
 
     def _extended_start(self) -> int:
-        """LAS 1.3 has one extended record at most, which holds the waveforms."""
+        """Where the extended records begin. LAS 1.3 has one at most, which holds the waveforms."""
         header = self._header
         has_list = header.version.minor >= 4 and header.number_of_evlrs
         return header.start_of_first_evlr if has_list else self._waveform_start()
 
     def _waveform_start(self) -> int:
-        """LAS 1.4 needs no flag to say that the waveforms are inside the file."""
+        """Where the waveforms begin. LAS 1.4 needs no flag to say that they are inside the file."""
         header, encoding = self._header, self._header.global_encoding
         is_inside = encoding.waveform_data_packets_internal or (
             header.version.minor >= 4
@@ -280,7 +281,7 @@ def recipe(path: Path) -> str | None:
 
 
 def _exactly(field: ExtraField, labels: np.ndarray) -> np.ndarray:
-    """Only floats may be rounded to the field's scale."""
+    """Encodes labels for an extra field. Only floats may be rounded to its scale."""
     if field.dtype.shape:
         raise ValueError(f"the field {field.name!r} has several numbers for each point")
     stored = field.encode(labels)

@@ -39,7 +39,7 @@ def _rounding(pos: np.ndarray, scales: np.ndarray, offsets: np.ndarray) -> np.nd
 
 
 def _scales(pos: np.ndarray, header: dict[str, Any]) -> dict[str, list[float]]:
-    """The source's, but finer by as much as the cloud has shrunk since it was read."""
+    """The scales and offsets to write: the source's, but finer if the cloud was scaled down."""
     # By axis, as NumPy is slow over rows of three.
     low, high = np.array([(a.min(), a.max()) for a in pos.T]).T if len(pos) else np.zeros((2, 3))
     grid, extent = _fit_scales(low, high), high - low
@@ -49,7 +49,7 @@ def _scales(pos: np.ndarray, header: dict[str, Any]) -> dict[str, list[float]]:
             shrinking = np.array(header.get("extent", extent)) / extent
         has_shrunk = (shrinking > 2) & (extent > 0)
         if has_shrunk.any():
-            # A crop has not: its points are as they were read, to a quarter of a step.
+            # A crop was not scaled: its points are within a quarter of a step of the source's grid.
             has_shrunk &= (_rounding(pos, scales, offsets) > 0.26) | (extent < np.abs(scales))
         finer = np.abs(scales) / 10.0 ** np.ceil(np.log10(np.where(has_shrunk, shrinking, 1)))
         grid["scales"] = np.where(has_shrunk, np.maximum(finer, grid["scales"]), scales)
@@ -93,7 +93,8 @@ def _stated_void(cloud: Columns, key: str) -> list[float] | None:
 def _encoded(
     field: ExtraField, values: np.ndarray, is_void: np.ndarray | None
 ) -> np.ndarray | None:
-    """None if they do not fit. The void rows get the field's own no-data value, or stay NaN."""
+    """Encodes values for an extra field, or gives None if they do not fit. The void rows get the
+    field's own no-data value, or stay NaN."""
     if is_void is None or field.no_data is None:
         return field.encode(values)
     if (valid := field.encode(values[~is_void])) is None:
@@ -149,7 +150,8 @@ def _as_intensity(key: str, values: np.ndarray) -> np.ndarray:
 
 
 def _standard_fields(layout: Any, fields: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Takes them out of `fields`. Other programs spell them as ReturnNumber or Return_number."""
+    """Takes LAS's standard fields out of `fields`, also under other programs' spellings, such as
+    ReturnNumber or Return_number."""
     names = list(layout.standard_dimension_names)[3:]
     by_letters = {name.replace("_", ""): name for name in names}
     standard = {}

@@ -18,7 +18,7 @@ _ENCODING_AND_VERSION = slice(6, 8), slice(24, 26)
 
 
 def point_layout(point_format: int, extra_bytes: int) -> Any:
-    """To laspy, all the extra fields are one."""
+    """laspy's point format, with all the extra bytes as one field."""
     laspy = require("laspy", "files")
     layout = laspy.PointFormat(point_format)
     if extra_bytes:
@@ -27,7 +27,7 @@ def point_layout(point_format: int, extra_bytes: int) -> Any:
 
 
 def _version(wanted: str, point_format: int) -> str:
-    """The source's own, if it has this point format."""
+    """The LAS version to write: the source's, if it has this point format."""
     dims = require("laspy", "files").point.dims
     wanted = "1.1" if wanted == "1.0" else wanted
     is_valid = point_format in dims.VERSION_TO_POINT_FMT.get(wanted, ())
@@ -66,7 +66,8 @@ def write_file(
     chunks: Iterable[np.ndarray],
     suffix: str,
 ) -> None:
-    """`described` is a `las_header`, whose records and point format those given replace."""
+    """Writes a file under the `las_header` in `described`, with `layout` and `records` in place of
+    that header's own."""
     laspy, own = require("laspy", "files"), described.get("file", {})
     header, is_compressed = _new_header(described, layout, records), suffix == ".laz"
     _warn_of_losses(header, own)

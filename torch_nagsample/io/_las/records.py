@@ -18,7 +18,7 @@ class Record(NamedTuple):
     user_id: str
     record_id: int
     is_extended: bool
-    raw: bytes  # With its head.
+    raw: bytes  # The record's header and content.
 
     @property
     def kind(self) -> tuple[str, int]:
@@ -51,7 +51,7 @@ def new_record(kind: tuple[str, int], content: bytes) -> Record:
 
 
 def split_records(content: bytes, count: int, is_extended: bool) -> list[Record]:
-    """Up to `count`: those that are whole."""
+    """Splits bytes into at most `count` records. One that is cut short is left out."""
     # A record that is cut short takes the added byte.
     stream = io.BytesIO(content + b"\0")
     records: list[Record] = []
@@ -67,6 +67,6 @@ def split_records(content: bytes, count: int, is_extended: bool) -> list[Record]
 
 
 def replaced(records: list[Record], old: list[Record], new: list[Record]) -> list[Record]:
-    """The new ones stand where the first old one did."""
+    """Replaces the records `old` with `new`, which go where the first old one was."""
     place = records.index(old[0]) if old else len(records)
     return records[:place] + new + [record for record in records[place:] if record not in old]
