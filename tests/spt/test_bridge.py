@@ -33,7 +33,8 @@ def src(monkeypatch):
     known = [kind for name, kind in vars(module.transforms).items() if name in names]
     known.remove(module.transforms.RandomAxisFlip)
     known += [module.utils.load_csr_to_dense, module.data.Batch.from_data_list]
-    monkeypatch.setattr(_versions, "_KNOWN", " ".join(map(_versions.digest, known)))
+    digests = {kind.__qualname__: (_versions.digest(kind),) for kind in known}
+    monkeypatch.setattr(_versions, "_DIGESTS", digests)
     yield module
     _lists._bridge.cache_clear()
     made.pop("DataBatch", None)
@@ -83,6 +84,22 @@ def test_a_list_gives_our_result_in_their_classes(src):
     assert out._list[0].pos_offset.data_ptr() != nag[0].pos_offset.data_ptr()
 
 
+def test_their_steps_keep_their_quirks(src):
+    S, nag = src.transforms, inputs.described_nag(np.random.default_rng(0), with_instances=False)
+    steps = as_list(src, S.RandomAnisotropicScale(delta=0.0), S.SampleSegments(by_size=True))
+    torch.manual_seed(1)
+    out = _lists._bridge().containers.ours(steps(theirs(src, nag)))
+    torch.manual_seed(1)
+    scaled = T.RandomAnisotropicScale(0, legacy=True)(nag)
+    assert_same(out, T.SampleSegments(by_size=True, proportional=False)(scaled))
+    assert _preprocessing._makers(3, False)["RadiusHorizontalGraph"]().legacy
+
+
+def test_each_replaced_definition_has_digests():
+    replaced = {*_steps._MAKERS, *_preprocessing._makers(3, True)}
+    assert _versions._DIGESTS.keys() == replaced | {"load_csr_to_dense", "Batch.from_data_list"}
+
+
 def test_what_is_unknown_or_edited_is_left_to_them_and_said_once(src, capsys):
     S = src.transforms
     left = [
@@ -130,9 +147,11 @@ def test_preprocessing_needs_no_gpu_and_replaces_the_partition_when_asked(src, p
         : 1 + partition
     ]
     accelerate(partition)
+    cuda_calls = torch.Tensor.cuda, torch.cuda.synchronize
     out = S.instantiate_datamodule_transforms({"pre_transform": steps})["pre_transform"](
         src.data.Data(pos=pos)
     )
+    assert (torch.Tensor.cuda, torch.cuda.synchronize) == cuda_calls
     graph = T.AdjacencyGraph(4)(T.KNN(5)(ns.Data(pos=pos)))
     if partition:
         assert S.CALLED == [] and type(out._list[1].sub) is src.data.Cluster

@@ -88,7 +88,7 @@ def test_levels_without_edges(backend):
     steps = T.Compose(
         [T.OnTheFlyHorizontalEdgeFeatures(["mean_off", "normal_angle"]), T.NAGAddSelfLoops()]
     )
-    assert steps(nag)[1].edge_attr.shape == (0, 4)
+    assert_equal(steps(nag)[1].edge_attr, [[0] * 4] * 2)
     del nag[1].edge_index
     assert_same(steps(nag), nag)
 

@@ -35,8 +35,8 @@ def twin(level, matrix, step):
 
 STEPS = [
     T.RandomTiltAndRotate(20, 170),
-    T.RandomAnisotropicScale([0.1, 0.5, 0.3]),
-    T.RandomAnisotropicScale(0.4, legacy=False),
+    T.RandomAnisotropicScale([0.1, 0.5, 0.3], legacy=True),
+    T.RandomAnisotropicScale(0.4),
     T.RandomAxisFlip(2, 1),
 ]
 
@@ -74,15 +74,15 @@ def test_the_draws_of_scales_and_flips():
         factors = torch.stack([matrix_of(step, seed).diag() for seed in range(4000)])
         return (((factors - 0.7) / 0.2).long() @ t([9, 3, 1])).tolist()
 
-    assert set(cells(T.RandomAnisotropicScale(0.3))) == {0, 13, 26}
-    assert_fits(cells(T.RandomAnisotropicScale(0.3, legacy=False)), uniform(range(27)))
+    assert set(cells(T.RandomAnisotropicScale(0.3, legacy=True))) == {0, 13, 26}
+    assert_fits(cells(T.RandomAnisotropicScale(0.3)), uniform(range(27)))
     signs = [int(matrix_of(T.RandomAxisFlip(1, 0.1), seed)[1, 1]) for seed in range(4000)]
     assert_fits(signs, {-1: 0.1, 1: 0.9})
 
 
 def test_no_lean_is_no_rotation_only_in_the_legacy_form():
-    assert matrix_of(T.RandomTiltAndRotate(0), 0).equal(torch.eye(3).double())
-    about_z = matrix_of(T.RandomTiltAndRotate(0, legacy=False), 0)
+    assert matrix_of(T.RandomTiltAndRotate(0, legacy=True), 0).equal(torch.eye(3).double())
+    about_z = matrix_of(T.RandomTiltAndRotate(0), 0)
     assert about_z[2].tolist() == [0, 0, 1] and about_z[0, 1] != 0
 
 

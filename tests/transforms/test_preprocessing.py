@@ -137,7 +137,10 @@ def test_segment_features(backend):
 def test_the_horizontal_graph(backend):
     cloud = line(0, 1, 2, 3, 4, 5, 30, 31)
     nag = ns.NAG.from_partitions(cloud, [ints([0, 0, 1, 1, 2, 2, 3, 3]), ints([0] * 4)])
-    out = T.RadiusHorizontalGraph(gap=[3, 1, 7], se_min=1)(nag)
+    out = T.RadiusHorizontalGraph(gap=3, se_min=1)(nag)
+    assert_equal(out[1].edge_index, [[0, 0, 1, 2], [1, 2, 2, 3]])
+    assert_equal(out[1].edge_attr[:, 0], [1, 3, 1, 25])
+    out = T.RadiusHorizontalGraph(gap=[3, 1, 7], se_min=1, legacy=True)(nag)
     assert_equal(out[1].edge_index, [[0, 1, 2], [1, 2, 3]])
     assert_equal(out[1].edge_attr, [[1, 0, 0, 0, 0, 0, 1]] * 2 + [[25, 0, 0, 0, 0, 0, 5]])
     assert (out[2].edge_index.shape, out[2].edge_attr.shape) == ((2, 0), (0, 7))

@@ -1,4 +1,4 @@
-"""What lets SPT's own code search for neighbours without FRNN, and without a GPU."""
+"""Stand-ins that let SPT's own code run without FRNN, its neighbour search, or a GPU."""
 
 import contextlib
 import importlib.util
@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
 import torch
 from torch import Tensor
@@ -15,23 +14,29 @@ from ..ops.search import nearest_neighbors
 
 
 def frnn_grid_points(queries: Tensor, points: Tensor, *, K: Any, r: Any) -> tuple[Any, ...]:
-    """As SPT calls it: on one cloud, for squared distances and indices that are padded with -1."""
+    """FRNN's search as SPT calls it: one cloud, with results that are padded with -1."""
     index, squares = nearest_neighbors(points[0].detach(), int(K), queries[0].detach(), float(r))
     return squares[None], index[None], None, None
 
 
 def stand_in() -> None:
-    """Before `import src`, which fails without FRNN."""
+    """Supplies FRNN where it cannot run. Call it before `import src`, which needs the module."""
     if not (torch.cuda.is_available() and importlib.util.find_spec("frnn")):
         module: Any = SimpleNamespace(frnn=SimpleNamespace(frnn_grid_points=frnn_grid_points))
         sys.modules.setdefault("src.dependencies.FRNN", module)
 
 
+def _set_cuda_calls(move: Any, synchronize: Any) -> None:
+    Tensor.cuda, torch.cuda.synchronize = move, synchronize  # type: ignore[method-assign]
+
+
 @contextlib.contextmanager
 def staying_on_the_cpu() -> Iterator[None]:
-    """SPT's preprocessing calls `.cuda()` wherever its data is."""
-    with contextlib.ExitStack() as stack:
-        if not torch.cuda.is_available():
-            stack.enter_context(mock.patch.object(Tensor, "cuda", lambda self, *_, **__: self))
-            stack.enter_context(mock.patch.object(torch.cuda, "synchronize", lambda *_: None))
+    """Without a GPU, makes `.cuda()` do nothing, since SPT's preprocessing always calls it."""
+    originals = Tensor.cuda, torch.cuda.synchronize
+    if not torch.cuda.is_available():
+        _set_cuda_calls(lambda self, *_, **__: self, lambda *_: None)
+    try:
         yield
+    finally:
+        _set_cuda_calls(*originals)

@@ -11,7 +11,7 @@ from typing import Any
 from . import _frnn
 from ._lists import accelerate
 
-# How the processes that the script starts learn what it is.
+# These environment variables tell child processes which script to run, and how.
 _SCRIPT, _PARTITION = "NAGSAMPLE_SPT_SCRIPT", "NAGSAMPLE_SPT_PARTITION"
 
 

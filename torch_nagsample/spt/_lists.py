@@ -20,6 +20,7 @@ _SELECTING = ours.SampleSubNodes, ours.SampleSegments, ours.NAGSelectByKey, ours
 
 
 def _ends_in_split(steps: list[Any]) -> bool:
+    """Whether the last step that selects nodes makes a batch of disjoint crops."""
     selecting = [step for step in steps if isinstance(step, _SELECTING)]
     return bool(selecting) and getattr(selecting[-1], "disjoint", False)
 
@@ -80,7 +81,10 @@ def _plain_list() -> Any:
 
 @functools.cache
 def _fast_list(its_job: str) -> Any:
-    """For "batches", for "preprocessing", or for that with our "partition"."""
+    """The class that replaces PyG's Compose in SPT.
+
+    Its job is "batches", "preprocessing", or "partition" for preprocessing with our superpoints.
+    """
 
     class Compose(_plain_list()):  # type: ignore[misc]
         job = its_job
@@ -93,7 +97,7 @@ def _fast_list(its_job: str) -> Any:
             return preprocess(bridge.containers, bridge.translated(self), data)
 
         def __repr__(self) -> str:
-            """Other segments must not land in the folder of cut-pursuit's."""
+            """SPT names its processed folder by a hash of this, and our segments need their own."""
             return str(super().__repr__()) + " by torch_nagsample" * (self.job == "partition")
 
         def __reduce__(self) -> tuple[Any, ...]:
@@ -110,7 +114,7 @@ def _revived(job: str) -> Any:
 
 
 def _replace_everywhere(original: Any, replacement: Any) -> None:
-    """SPT's modules, and its users' scripts, import functions by name."""
+    """Replaces a function in SPT's modules and the main script, which import it by name."""
     own_name: str = original.__name__
     for name, module in list(sys.modules.items()):
         is_users = name == "__main__" or name.partition(".")[0] == "src"
@@ -157,11 +161,16 @@ def _bridge() -> _Bridge | None:
 
 
 def accelerate(partition: bool = False) -> bool:
-    """Makes Superpoint Transformer's preprocessing, loading, batching and transforms run on this
-    library. With `partition`, our superpoints replace cut-pursuit's, in a folder of their own.
+    """Makes Superpoint Transformer preprocess, load, batch and transform data with this library.
 
-    Call it before the datamodule is built, and where FRNN is missing, before `import src`. It gives
-    False, with a warning, for a version that it does not know.
+    Call it before the datamodule is built. Where FRNN is missing, call it before `import src`.
+
+    Args:
+        partition: Whether our superpoints replace cut-pursuit's. They get a processed folder of
+            their own.
+
+    Returns:
+        True, or False with a warning for an unknown version, which then runs unchanged.
 
     >>> from torch_nagsample.spt import accelerate
     >>> accelerate(partition=True)  # doctest: +SKIP

@@ -1,5 +1,6 @@
 """Running SPT's `pre_transform`, which starts from a Data and ends in a NAG."""
 
+import functools
 import itertools
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +10,7 @@ import torch
 from .. import transforms as ours
 from ..data._attributes import without
 from ..data.nag import NAG
-from ..transforms.ground import spt_ground_elevation
+from ..transforms.compose import as_in_spt
 from ._containers import Containers
 from ._frnn import staying_on_the_cpu
 from ._steps import LEFT_TO_SPT, translate
@@ -35,19 +36,20 @@ def _neighbors(save_as_csr: bool = False, **settings: Any) -> Any:
 def _makers(version: int, partition: bool) -> dict[str, Callable[..., Any]]:
     alike = "SaveNodeIndex AddKeysTo RemoveKeys PointFeatures RoomPosition AdjacencyGraph"
     alike += " ConnectIsolated RadiusHorizontalGraph"
-    return {name: getattr(ours, name) for name in alike.split()} | {
+    makers = {name: functools.partial(as_in_spt, getattr(ours, name)) for name in alike.split()}
+    return makers | {
         "DataTo": _move(ours.DataTo),
         "NAGTo": _move(ours.NAGTo),
         "GridSampling3D": _voxels,
         "KNN": _neighbors,
-        "GroundElevation": lambda kwargs, **settings: spt_ground_elevation(**settings, **kwargs),
+        "GroundElevation": lambda kwargs, **s: as_in_spt(ours.GroundElevation, **s, **kwargs),
         "SegmentFeatures": lambda **s: ours.SegmentFeatures(**s, double_verticality=version == 3),
         **({"CutPursuitPartition": ours.SuperpointPartition} if partition else {}),
     }
 
 
 def translate_preprocessing(step: Any, version: int, partition: bool) -> Any:
-    """As `translate`."""
+    """Our transform for a preprocessing step, None if there is nothing to do, or LEFT_TO_SPT."""
     kind: Any = type(step)
     if kind.__name__ == "NAGRemoveKeys":
         return translate(step, version, range(0))
@@ -67,7 +69,7 @@ def _run_ours(containers: Containers, work: list[Any], source: Any) -> Any:
         result = step(result)
     if not isinstance(result, NAG):
         return containers.plain(result)
-    # SPT's own partition leaves the offset on the points.
+    # After SPT's own partition, only level 0 has pos_offset.
     levels = [
         without(level, ["pos_offset"] * (i > 0 and not is_nag)) for i, level in enumerate(result)
     ]
@@ -75,7 +77,7 @@ def _run_ours(containers: Containers, work: list[Any], source: Any) -> Any:
 
 
 def preprocess(containers: Containers, pairs: list[tuple[Any, Any]], data: Any) -> Any:
-    """`pairs` has each of SPT's steps, and its translation."""
+    """Runs the list. `pairs` holds each of SPT's steps with its translation."""
     for is_left, grouped in itertools.groupby(pairs, lambda pair: pair[1] is LEFT_TO_SPT):
         run = list(grouped)
         if not is_left and containers.can_preprocess(data):

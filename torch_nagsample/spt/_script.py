@@ -1,5 +1,8 @@
-"""Becomes the script that the launcher names. multiprocessing and Lightning start their processes
-from the name of the main module, so those are accelerated too."""
+"""The launcher's main module, which runs the user's script.
+
+multiprocessing and Lightning start child processes from the main module, so they are accelerated
+too.
+"""
 
 from ._launching import become_script
 

@@ -10,16 +10,22 @@ from torch import Tensor
 from .. import transforms as ours
 from .._selection._roles import color_keys
 from .._selection._selection import Selection
+from ..data.nag import NAG
 from ..ops.geometry import FEATURES
+from ..transforms.compose import as_in_spt
 from ._versions import is_as_released
 
 Settings = dict[str, Any]
 
 
-class _Cast(ours.Cast):
-    """SPT also casts booleans, knows only `rgb` for a colour, and before 3 narrows `pos_offset`."""
+class _NAGCast(ours.NAGCast):
+    """SPT's cast. It also casts booleans, takes only `rgb` for a colour, and never moves the
+    origin. Before version 3 it narrows `pos_offset` too."""
 
     narrows_offset = False
+
+    def _near_the_origin(self, nag: NAG) -> NAG:
+        return nag
 
     def _cast(self, key: str, value: Any, role: str) -> Any:
         if isinstance(value, Tensor) and value.dtype == torch.bool:
@@ -32,7 +38,7 @@ class _Cast(ours.Cast):
 
 
 class _NodeSize(ours.NodeSize):
-    """SPT sums the sizes that the level `stored` has already, if it has any."""
+    """SPT's count. It sums the `node_size` of the level `stored`, if that level has one."""
 
     def __init__(self, low: int, stored: int) -> None:
         super().__init__(low)
@@ -49,9 +55,8 @@ class _NodeSize(ours.NodeSize):
 
 
 def _cast(settings: Settings, version: int, levels: range) -> Any:
-    step = ours.NAGCast()
-    step.transform = cast = _Cast(**settings)
-    cast.narrows_offset = version == 2
+    step = _NAGCast(**settings)
+    step.narrows_offset = version == 2
     return step
 
 
@@ -65,20 +70,20 @@ def _subgraphs(kind: type) -> Callable[..., Any]:
     def make(settings: Settings, version: int, levels: range) -> Any:
         if version == 2 and settings["i_level"] not in (None, *levels):
             settings["i_level"] = levels[-1]
-        return kind(**settings)
+        return as_in_spt(kind, **settings)
 
     return make
 
 
 def _unless(kind: type, is_off: Callable[[Settings], bool], **fixed: Any) -> Callable[..., Any]:
-    return lambda settings, *_: None if is_off(settings) else kind(**settings | fixed)
+    return lambda settings, *_: None if is_off(settings) else as_in_spt(kind, **settings | fixed)
 
 
 def _same(kind: type, **fixed: Any) -> Callable[..., Any]:
     return _unless(kind, lambda _: False, **fixed)
 
 
-def _only_when(is_off: Callable[[Settings], bool]) -> Callable[..., Any]:
+def _left_to_spt_unless(is_off: Callable[[Settings], bool]) -> Callable[..., Any]:
     def make(settings: Settings, *_: Any) -> None:
         if not is_off(settings):
             raise ValueError("SPT runs this")
@@ -98,10 +103,11 @@ def _remove_keys(settings: Settings, *_: Any) -> Any:
 
 def _horizontal(settings: Settings, *_: Any) -> Any:
     settings["keys"] = [key for key in settings["keys"] if key in FEATURES]  # SPT skips others.
-    return ours.OnTheFlyHorizontalEdgeFeatures(**settings)
+    return as_in_spt(ours.OnTheFlyHorizontalEdgeFeatures, **settings)
 
 
-# Each takes a step's attributes, SPT's version and the NAG's levels. None is for "nothing to do".
+# Each builds our step from the attributes of SPT's, SPT's major version and the NAG's levels. It
+# returns None if the step would do nothing, and raises ValueError if SPT has to run it.
 _MAKERS: dict[str, Callable[..., Any]] = {
     "NAGCast": _cast,
     "NodeSize": _node_size,
@@ -129,8 +135,8 @@ _MAKERS: dict[str, Callable[..., Any]] = {
     "NAGDropoutRows": _unless(ours.NAGDropoutRows, _never, inplace=False),
     "NAGColorAutoContrast": _unless(ours.NAGColorAutoContrast, _never),
     "NAGColorDrop": _unless(ours.NAGColorDrop, _never),
-    "OnTheFlyInstanceGraph": _only_when(lambda s: s["level"] is None or s["level"] < 0),
-    "QuantizePointCoordinates": _only_when(lambda s: s["grid_size"] <= 0),
+    "OnTheFlyInstanceGraph": _left_to_spt_unless(lambda s: s["level"] is None or s["level"] < 0),
+    "QuantizePointCoordinates": _left_to_spt_unless(lambda s: s["grid_size"] <= 0),
 }
 # SPT's versions disagree on which level each entry of such a list is for.
 _PER_LEVEL = ("ratio", "sigma", "trunc", "p", "n_min", "n_max", "num_nodes", "num_edges")

@@ -1,9 +1,9 @@
-"""Checks of constructors' arguments. Each gives back the value in its plain form."""
+"""Checks of the transforms' settings. Each returns the value in its plain form."""
 
 import math
 import numbers
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import torch
 
@@ -70,17 +70,10 @@ def is_list(value: Any) -> bool:
 
 
 def keys(name: str, value: Any, required: bool = False) -> list[str]:
-    """One name or a list of them."""
+    """A list of attribute names, from one name or a list of them."""
     if value is None and not required:
         return []
     return [key(name, entry) for entry in (value if is_list(value) else [value])]
-
-
-def each(check: Callable[..., T], name: str, value: Any, *limits: float) -> T | list[T]:
-    """One value, or a list of them."""
-    if is_list(value):
-        return [check(name, entry, *limits) for entry in value]
-    return check(name, value, *limits)
 
 
 def quota(n_max: int, n_min: int) -> None:
@@ -94,3 +87,41 @@ def dtype(name: str, value: Any, floating: bool) -> torch.dtype:
         kind = "a floating-point" if floating else "an integer"
         raise ValueError(f"{name} must be {kind} type or its name, not {value!r}")
     return found
+
+
+class Setting(Generic[T]):
+    """Declares an attribute of a transform that is checked whenever it is assigned.
+
+    `check` is called with the attribute's name, the value and `limits`. `in_old_pickles` is the
+    value for transforms that were pickled before the setting existed.
+    """
+
+    def __init__(self, check: Callable[..., T], *limits: Any, in_old_pickles: Any = None) -> None:
+        self.check = lambda name, value: check(name, value, *limits)
+        self.in_old_pickles = in_old_pickles
+
+    def or_none(self) -> "Setting[T | None]":
+        return Setting(lambda name, value: None if value is None else self.check(name, value))
+
+    def or_list(self) -> "Setting[T | list[T]]":
+        def check(name: str, value: Any) -> T | list[T]:
+            return (
+                [self.check(name, v) for v in value] if is_list(value) else self.check(name, value)
+            )
+
+        return Setting(check)
+
+    if TYPE_CHECKING:  # `Transform` does this work, so that reading a setting costs nothing.
+
+        def __get__(self, owner: Any, kind: Any) -> T: ...
+        def __set__(self, owner: Any, value: Any) -> None: ...
+
+
+FLAG = Setting(flag)
+INTEGER = Setting(integer)
+COUNT = Setting(integer, 0)
+NUMBER = Setting(number)
+PROBABILITY = Setting(number, 0, 1)
+KEY = Setting(key)
+KEYS = Setting(keys)
+LEGACY = Setting(flag, in_old_pickles=True)

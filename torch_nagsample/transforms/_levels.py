@@ -12,6 +12,7 @@ def check_entries(name: str, entries: int, levels: list[int]) -> None:
 
 
 def per_level(name: str, value: T | list[T], levels: Sequence[int]) -> list[T]:
+    """A value for each of `levels`, from one value or a list of the right length."""
     if not isinstance(value, list):
         return [value] * len(levels)
     check_entries(name, len(value), list(levels))

@@ -9,7 +9,7 @@ from typing import Any
 from ..data._attributes import without
 from ..data._survey import LABEL_CODES, headers_of, in_metres
 from ..data.data import Batch, Data
-from ..data.nag import NAG, wrap_levels
+from ..data.nag import NAG, NAGBatch, wrap_levels
 from . import _check
 from ._clouds import positions
 from .adjacency import KNN, AdjacencyGraph, ConnectIsolated
@@ -37,6 +37,7 @@ _SHARED: dict[str, Any] = {
     "graph_se_ratio": 0.3,
     "graph_se_min": 20,
     "graph_cycles": 3,
+    "graph_legacy": False,
 }
 PRESETS: dict[str, dict[str, Any]] = {
     "indoor": _SHARED
@@ -72,7 +73,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "graph_margin": 0.5,
     },
 }
-_SCAFFOLDING = ["x", "edge_index", "edge_attr", "node_size"]
+_ONLY_FOR_THE_PARTITION = ["x", "edge_index", "edge_attr", "node_size"]
 
 
 def _settings(preset: str, overrides: dict[str, Any]) -> SimpleNamespace:
@@ -80,7 +81,7 @@ def _settings(preset: str, overrides: dict[str, Any]) -> SimpleNamespace:
     for name in overrides.keys() - settings.keys():
         nearest = difflib.get_close_matches(name, settings, 1) or settings
         raise TypeError(f"there is no setting {name!r}; try {', '.join(nearest)}")
-    # With fewer levels, the preset's own lists lose their last entries, and with more repeat them.
+    # The preset's own lists are cut to the number of levels, or extended by their last entry.
     levels = overrides.get("pcp_regularization", settings["pcp_regularization"])
     count = len(levels) if _check.is_list(levels) else 1
     for name in ("pcp_spatial_weight", "pcp_cutoff", "graph_gap"):
@@ -89,7 +90,7 @@ def _settings(preset: str, overrides: dict[str, Any]) -> SimpleNamespace:
 
 
 def voxel_step(cloud: Data, size: float, num_classes: int | None, absolute: bool) -> Transform:
-    """Labels become histograms, whose last bin is for those outside the classes."""
+    """The step that makes voxels. Labels become histograms, with a last bin for other labels."""
     if cloud.y is None or (cloud.y.dim() == 2 and cloud.y.shape[1] > 1):
         return GridSampling3D(size, absolute=absolute)
     if cloud.y.is_floating_point():
@@ -107,7 +108,7 @@ def voxel_step(cloud: Data, size: float, num_classes: int | None, absolute: bool
 
 
 def _steps(cloud: Data, s: SimpleNamespace) -> list[Transform]:
-    """Those that follow the voxels."""
+    """The steps that follow the voxels."""
     features = _check.keys("partition_hf", s.partition_hf)
     features = [
         key for key in features if cloud.rgb is not None or key not in ("rgb", "hsv", "lab")
@@ -134,6 +135,7 @@ def _steps(cloud: Data, s: SimpleNamespace) -> list[Transform]:
             s.graph_se_min,
             s.graph_cycles,
             s.graph_margin,
+            legacy=s.graph_legacy,
         ),
     ]
 
@@ -150,15 +152,19 @@ def from_cloud(cloud: Data, preset: str, progress: Progress, overrides: dict[str
     steps += [voxel_step(cloud, s.voxel, s.num_classes, s.absolute), *_steps(cloud, s)]
     nag = _run(steps, _each_in_metres(cloud), progress)
     counts = nag[0].y
-    is_counted = counts is not None and counts.shape[1:].numel() > cloud.y.shape[1:].numel()
-    if is_counted and not isinstance(cloud, Batch) and (s.num_classes or counts[:, -1].any()):
-        for level in nag:
+    if counts is None or counts.shape[1:].numel() <= cloud.y.shape[1:].numel():
+        return nag
+    if not (s.num_classes or counts[:, -1].any()):
+        return nag
+    items = nag.to_nag_list() if isinstance(nag, NAGBatch) else [nag]
+    for item in items:
+        for level in item if s.num_classes or item[0].y[:, -1].any() else ():
             mark_last_bin(level)
-    return nag
+    return NAGBatch.from_nag_list(items) if isinstance(nag, NAGBatch) else nag
 
 
 def mark_last_bin(data: Data) -> None:
-    """As that of the labels outside the classes, so that it is written as no code."""
+    """Records that the last bin counts labels outside the classes, so it is no class to write."""
     origin = data._values.get(LABEL_CODES, {}) | {"other": data.y.shape[1] - 1}
     data.set(LABEL_CODES, origin, "global")
 
@@ -172,8 +178,11 @@ def _each_in_metres(cloud: Data) -> Data:
 def with_every_level(
     voxels: Data, preset: str, progress: Progress, ground: Transform | None = None
 ) -> NAG:
-    """Also above a single segment, so that a tile of a few points can be batched with any other.
-    `ground` takes the place of the preset's own step."""
+    """Runs a preset on voxels, and goes on above a level of one segment.
+
+    So a tile of a few points has as many levels as any other, and can be batched with it. `ground`
+    replaces the preset's own step.
+    """
     _check_points(voxels)
     steps = _steps(voxels, _settings(preset, {}))
     steps = [ground if ground and isinstance(own, GroundElevation) else own for own in steps]
@@ -195,7 +204,7 @@ def _run(steps: list[Transform], result: Any, progress: Progress) -> NAG:
             own_x, result = result.x, without(result, ["x"])
         result = step(result)
     levels = [
-        without(result[0], _SCAFFOLDING),
+        without(result[0], _ONLY_FOR_THE_PARTITION),
         *(without(level, ["x"]) for level in list(result)[1:]),
     ]
     levels[0].set("x", own_x, "node")

@@ -25,11 +25,15 @@ from ..ops.sample import sparse_sample
 from ..ops.select import gather_rows
 
 
-def as_coords(cells: Tensor, allow_negative: bool) -> Tensor:
+def as_coords(cells: Tensor, allow_negative: bool, batch: Tensor | None) -> Tensor:
+    """The cells as int32. Unless they may be negative, those of each batch item start at 0."""
     everyone = torch.zeros_like(cells[:, 0])
     if not allow_negative:
-        cells = cells - aggregate(cells, everyone, "min", 1)
-    # A negative cell counts as its complement, which is as far from fitting.
+        if batch is None:
+            cells = cells - aggregate(cells, everyone, "min", 1)
+        else:
+            cells = cells - aggregate(cells, batch, "min").index_select(0, batch.long())
+    # A negative cell fits int32 exactly if its bitwise complement does.
     reach: int = aggregate(torch.maximum(cells, ~cells), everyone, "max", 1).max().tolist()  # type: ignore[assignment]
     if not torch.jit.is_scripting() and torch.compiler.is_compiling():
         assert_when_run(reach <= 2147483647)
@@ -215,10 +219,15 @@ def _of_one_pulse(
     return keys, ([dense["y"].long()] if is_plain else codes[:0]) + codes + flags
 
 
+def _is_compiling() -> bool:
+    if not torch.jit.is_scripting():  # TorchScript skips the call only under this plain test.
+        return torch.compiler.is_compiling()
+    return False
+
+
 def _warn(dropped: list[str], guessed: list[str]) -> None:
-    if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only a plain test)
-        if torch.compiler.is_compiling():
-            return
+    if _is_compiling():
+        return
     if len(dropped) > 0:
         warnings.warn(
             f"GridSampling3D drops {', '.join(dropped)}, as the points that they name are merged",
@@ -230,6 +239,20 @@ def _warn(dropped: list[str], guessed: list[str]) -> None:
             "or with `data.set(key, value, role=...)`: 'category' votes, and 'measure' averages",
             stacklevel=6,
         )
+
+
+def _kept_apart(dense: dict[str, Tensor]) -> Tensor | None:
+    """Groups of points that must not share a voxel: batch items, and the withheld points in each.
+
+    LAS marks a point as withheld to say that it is invalid, so it must not move a valid voxel.
+    """
+    batch = dense.get("batch")
+    if "withheld" not in dense or dense["withheld"].dim() != 1:
+        return batch
+    is_withheld = dense["withheld"] != 0
+    if not _is_compiling() and not bool(is_withheld.any()):
+        return batch
+    return is_withheld.long() if batch is None else 2 * batch.long() + is_withheld.long()
 
 
 def sample_grid(
@@ -271,7 +294,7 @@ def sample_grid(
     results = torch.ops.nagsample._reduce_voxels(
         pos,
         size,
-        dense.get("batch"),
+        _kept_apart(dense),
         settings.rounding,
         [dense[key] for key in plain],
         [rules[key] for key in plain],
@@ -321,5 +344,6 @@ def sample_grid(
         for key, values in zip(drawn, gather_rows([dense[key] for key in drawn], idx)):
             out.dense[key] = values
     if settings.quantize_coords:
-        out.dense["coords"] = as_coords(voxels.cells, settings.allow_negative_coords)
+        batch = voxels.reduce(dense["batch"], "last") if "batch" in dense else None
+        out.dense["coords"] = as_coords(voxels.cells, settings.allow_negative_coords, batch)
     return out, grid_size

@@ -8,17 +8,18 @@ from torch import Tensor
 from .._selection._index import check_indices
 from ..data._attributes import without
 from ..data.data import Data
+from ..ops.group import aggregate
 from ..ops.sample import random_bits
 from ..ops.search import nearest_neighbors
 from ..ops.select import gather_rows
-from . import _check
-from ._clouds import lengths, mean_of_all, needed, positions
+from ._check import COUNT, FLAG, INTEGER, NUMBER
+from ._clouds import lengths, mean_of_item, needed, positions
 from .base import Transform
 from .edges import refuse_other_edge_keys
 
 
 def with_edges(data: Data, edge_index: Tensor, edge_attr: Tensor | None) -> Data:
-    """In the place of all its edges and their attributes."""
+    """A copy of `data` with these edges in place of its own and all their attributes."""
     out = without(data, data._keys_of("edge"))
     out.edge_index = edge_index
     out.set("edge_attr", edge_attr, "edge")
@@ -26,13 +27,27 @@ def with_edges(data: Data, edge_index: Tensor, edge_attr: Tensor | None) -> Data
 
 
 class KNN(Transform):
-    """Stores each point's `k` nearest others within `r_max` as `neighbor_index`, and their squared
-    distances as `neighbor_distance`. Short rows end in -1, or with `oversample` in random repeats.
+    """Finds each point's nearest neighbours within its batch item.
+
+    Args:
+        k: The number of neighbours. 0 or less turns the step off.
+        r_max: The largest distance to a neighbour. 0 or less turns the step off.
+        oversample: Whether to fill short rows with random repeats. Otherwise they end in -1.
+        self_is_neighbor: Whether each point is its own first neighbour.
+        verbose: Unused. Superpoint Transformer's lists pass it.
+
+    Returns:
+        A call gives the `Data` with `neighbor_index`, as `[points, k]` of int64, nearest first,
+        and the squared distances in `neighbor_distance`, as `[points, k]` of float32.
 
     >>> cloud = ns.Data(pos=torch.tensor([[0.0, 0, 0], [1, 0, 0], [3, 0, 0]]))
     >>> T.KNN(k=2, r_max=2.5)(cloud).neighbor_index.tolist()
     [[1, -1], [0, 2], [1, -1]]
     """
+
+    k = INTEGER
+    r_max = NUMBER
+    oversample = self_is_neighbor = verbose = FLAG
 
     def __init__(
         self,
@@ -42,11 +57,8 @@ class KNN(Transform):
         self_is_neighbor: bool = False,
         verbose: bool = False,
     ) -> None:
-        self.k = _check.integer("k", k)
-        self.r_max = _check.number("r_max", r_max)
-        self.oversample = _check.flag("oversample", oversample)
-        self.self_is_neighbor = _check.flag("self_is_neighbor", self_is_neighbor)
-        self.verbose = _check.flag("verbose", verbose)
+        self.k, self.r_max, self.oversample = k, r_max, oversample
+        self.self_is_neighbor, self.verbose = self_is_neighbor, verbose
 
     def _process(self, data: Data) -> Data:
         out = copy.copy(data)
@@ -70,17 +82,27 @@ class KNN(Transform):
 
 
 class AdjacencyGraph(Transform):
-    """Links each point to its first `k` neighbours. An edge weighs 1, or for `w > 0`,
-    `1 / (w + its squared length / the mean of those)`.
+    """Links each point to its nearest neighbours, which `KNN` has found.
+
+    Args:
+        k: How many columns of `neighbor_index` to use.
+        w: If positive, an edge weighs `1 / (w + d / mean(d))`, where `d` is its squared length
+            and the mean is over its batch item. Otherwise each edge weighs 1.
+
+    Returns:
+        A call gives the `Data` with `edge_index`, as `[2, edges]`, and the weights in `edge_attr`,
+        as `[edges]` of float32. They replace any edges that it had.
 
     >>> cloud = ns.Data(pos=torch.tensor([[0.0, 0, 0], [1, 0, 0], [3, 0, 0]]))
     >>> T.AdjacencyGraph(k=1)(T.KNN(k=2, r_max=9)(cloud)).edge_index.tolist()
     [[0, 1, 2], [1, 0, 1]]
     """
 
+    k = COUNT
+    w = NUMBER
+
     def __init__(self, k: int = 10, w: float = -1) -> None:
-        self.k = _check.integer("k", k, 0)
-        self.w = _check.number("w", w)
+        self.k, self.w = k, w
 
     def _process(self, data: Data) -> Data:
         index = needed(data, "neighbor_index")
@@ -92,29 +114,46 @@ class AdjacencyGraph(Transform):
             index[:, : self.k],
         )
         edges = edges.flatten(1)
-        is_whole = edges.numel() == 0 or edges[1].min() >= 0
-        kept = slice(None) if is_whole else (edges[1] >= 0).nonzero()[:, 0]
-        edges = edges if is_whole else torch.stack(gather_rows(list(edges), kept))  # type: ignore[arg-type]
+        is_full = edges.numel() == 0 or edges[1].min() >= 0
+        kept = slice(None) if is_full else (edges[1] >= 0).nonzero()[:, 0]
+        edges = edges if is_full else torch.stack(gather_rows(list(edges), kept))  # type: ignore[arg-type]
         if self.w <= 0:
             return with_edges(data, edges, torch.ones(edges.shape[1], device=edges.device))
         squares = needed(data, "neighbor_distance")[:, : self.k].flatten()[kept].float()
-        weights = (squares / mean_of_all(squares)).nan_to_num_(1.0).add_(self.w).reciprocal_()
+        means = mean_of_item(squares, None if data.batch is None else data.batch[edges[0]])
+        weights = (squares / means).nan_to_num_(1.0).add_(self.w).reciprocal_()
         return with_edges(data, edges, weights)
 
 
-def _fitted(old: Tensor, at: Tensor, wanted: Tensor) -> Tensor:
-    """Each column of `old`, as a line over `at` by least squares, at `wanted`."""
-    values, at = old.double().reshape(len(old), -1), at.double()[:, None]
-    centre, level = mean_of_all(at), mean_of_all(values)
-    spread = mean_of_all((at - centre).square())
-    slope = (mean_of_all((at - centre) * values) / spread).where(at.amin() < at.amax(), 0)
-    new = level + slope * (wanted.double()[:, None] - centre)
-    return new.to(old.dtype).view(-1, *old.shape[1:])
+def _fitted(y: Tensor, x: Tensor, items: Tensor, new_x: Tensor, new_items: Tensor) -> Tensor:
+    """Fits a line to each column of `y` over `x` in each batch item, and evaluates it at `new_x`.
+
+    An item with nothing to fit gets 1, which is the weight of an edge without `edge_attr`.
+    """
+    values, x = y.double().reshape(len(y), -1), x.double()[:, None]
+    count = int(torch.cat([items, new_items]).max()) + 1
+
+    def by_item(rows: Tensor, reduce: str = "mean") -> Tensor:
+        return aggregate(rows, items, reduce, count)
+
+    centres = by_item(x)
+    offsets = x - centres[items]
+    slopes = by_item(offsets * values) / by_item(offsets.square())
+    slopes = slopes.where(by_item(x, "min") < by_item(x, "max"), 0)
+    means = by_item(values).where(by_item(torch.ones_like(x)) > 0, 1)
+    new = means[new_items] + slopes[new_items] * (new_x.double()[:, None] - centres[new_items])
+    return new.to(y.dtype).view(-1, *y.shape[1:])
 
 
 class ConnectIsolated(Transform):
-    """Appends edges from each node that has none to its `k` nearest others. Their `edge_attr` comes
-    from a line that is fitted to the old edges' lengths.
+    """Links each node that has no edge to the nearest other nodes of its batch item.
+
+    Args:
+        k: How many edges such a node gets.
+
+    Returns:
+        A call gives the `Data` with the new edges appended to `edge_index`. Their `edge_attr`
+        comes from a line that is fitted to the old edges' values over their lengths.
 
     >>> cloud = ns.Data(pos=torch.tensor([[0.0, 0, 0], [1, 0, 0], [3, 0, 0]]))
     >>> cloud.edge_index = torch.tensor([[0], [1]])
@@ -122,8 +161,10 @@ class ConnectIsolated(Transform):
     [[0, 2], [1, 1]]
     """
 
+    k = COUNT
+
     def __init__(self, k: int = 1) -> None:
-        self.k = _check.integer("k", k, 0)
+        self.k = k
 
     def _process(self, data: Data) -> Data:
         pos, batch, edges = positions(data), data.batch, data.edge_index
@@ -144,6 +185,8 @@ class ConnectIsolated(Transform):
         attr = data.edge_attr if edges.numel() else None
         if attr is not None:
             sources, targets = (gather_rows([pos], ends)[0] for ends in edges)
-            # Superpoint Transformer fits on lengths, and then puts in their squares.
-            attr = torch.cat([attr, _fitted(attr, lengths(targets - sources), squares[is_other])])
+            owners = edges.new_zeros(len(pos)) if batch is None else batch.long()
+            known = attr, lengths(targets - sources), owners[edges[0]]
+            # As in Superpoint Transformer, the line is evaluated at the squared lengths.
+            attr = torch.cat([attr, _fitted(*known, squares[is_other], owners[new[0]])])
         return with_edges(data, torch.cat([edges, new], 1), attr)

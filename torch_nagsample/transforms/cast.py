@@ -1,6 +1,7 @@
 """Transforms that change the container or the types of its tensors."""
 
 import copy
+import math
 import operator
 from collections.abc import Collection
 from typing import Any
@@ -8,34 +9,48 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._errors import naming
 from .._selection._index import holds_integers
 from .._selection._roles import keeps_its_type, public_role
+from ..data._survey import no_data_masks
 from ..data._types import cast_colors, cast_floats, fit_integers, narrowest_type
 from ..data.csr import _CSR, ragged_value
 from ..data.data import Batch, Data
-from ..data.nag import NAG, wrap_levels
+from ..data.nag import NAG, NAGBatch, wrap_levels
 from . import _check
-from .base import OnEachLevel, Pending, Transform
+from ._check import COUNT, FLAG, Setting
+from .base import EDGES, NODES, Effects, OnEachLevel, Pending, Transform
 
 _TOO_WIDE = frozenset([torch.float64, torch.uint64])
 
 
 class DataToNAG(Transform):
-    """Wraps a `Data` as the one level of a NAG.
+    """Wraps a `Data` in a NAG.
+
+    Args:
+        i_level: The number of the level that it becomes.
+
+    Returns:
+        A call gives a NAG of one level, which shares the tensors.
 
     >>> T.DataToNAG()(ns.Data(pos=torch.eye(3))).num_points
     [3]
     """
 
+    i_level = COUNT
+
     def __init__(self, i_level: int = 0) -> None:
-        self.i_level = _check.integer("i_level", i_level, 0)
+        self.i_level = i_level
 
     def _process(self, data: Data) -> NAG:
         return wrap_levels([copy.copy(data)], self.i_level)
 
 
 class NAGToData(Transform):
-    """Unwraps the one level of a NAG.
+    """Unwraps a NAG that has one level.
+
+    Returns:
+        A call gives that level's `Data`, which shares the tensors.
 
     >>> nag = ns.NAG([ns.Data(x=torch.ones(2, 3))])
     >>> T.NAGToData()(nag).num_nodes
@@ -50,18 +65,64 @@ class NAGToData(Transform):
         return copy.copy(nag[-1])
 
 
+def _origin_for_float32(pos: Tensor) -> Tensor:
+    """The median on each axis that float32 is too coarse for, and 0 on the others.
+
+    Too coarse is an error of half a millimetre, or far more than a cloud around 0 would have.
+    """
+    if len(pos) == 0:
+        return pos.new_zeros(pos.shape[1:])
+    pos = pos.detach().nan_to_num(0, 0, 0)
+    errors, extent = (pos.float() - pos).abs().amax(0), float((pos.amax(0) - pos.amin(0)).max())
+    is_coarse = errors > min(5e-4, 64 * torch.finfo(torch.float32).eps * extent or math.inf)
+    if not is_coarse.any():
+        return torch.zeros_like(errors)
+    return pos.median(0).values.float().nan_to_num(0, 0, 0).double().where(is_coarse, 0)
+
+
+def _with_origin(nag: NAG, origin: Tensor) -> NAG:
+    """Moves `origin` from all positions to `pos_offset`, so that their sum stays."""
+    levels, offset = [copy.copy(level) for level in nag], 0
+    for level in levels:
+        offset = getattr(level, "pos_offset", offset)
+        for key, value in level.items():
+            if level.role(key) == "position":
+                level[key] = value - origin
+        total = origin + torch.as_tensor(offset, dtype=origin.dtype, device=origin.device)
+        level.set("pos_offset", total, "global")
+    return wrap_levels(levels, nag.start_i_level)
+
+
 class Cast(Transform):
-    """Casts floats and integers, inside `sub` and `obj` too. Types may be given by name.
+    """Casts the floats and the integers of a `Data`, also inside `sub` and `obj`.
 
-    Colours become floats on the scale of 1, or uint8. Booleans, pointers and `pos_offset` stay.
-    Positions that lose their precision give a warning. An integer that does not fit is an error;
-    `optimal_int_dtype` picks the narrowest type.
+    Map coordinates need float64. When they are cast to float32, an origin is subtracted from them
+    and added to `pos_offset`, so that `pos + pos_offset` stays. Booleans, pointers and
+    `pos_offset` keep their types. A value that does not fit is an error, except for a field's
+    no-data value, which becomes NaN.
 
-    Float colours count as on the scale of 255 once one reaches 2.
+    Args:
+        fp_dtype: The type of floats. Each type may be given by its name, such as "half".
+        int_dtype: The type of integers.
+        rgb_to_float: Whether colours become floats on the scale of 1. Otherwise they become
+            uint8. Float colours are taken to be on the scale of 255 if any of them reaches 2.
+        pos_dtype: The type of positions. The default is `fp_dtype`.
+        optimal_int_dtype: Whether each integer attribute gets the narrowest type that holds it.
+
+    Returns:
+        A call gives the `Data` in those types.
 
     >>> T.Cast()(ns.Data(rgb=torch.tensor([[255, 51, 0]], dtype=torch.uint8))).rgb
     tensor([[1.0000, 0.2000, 0.0000]])
+    >>> cloud = T.Cast()(ns.Data(pos=torch.tensor([[0, 6632000.125, 9]], dtype=torch.float64)))
+    >>> cloud.pos.tolist(), cloud.pos_offset.tolist()
+    ([[0.0, 0.125, 9.0]], [0.0, 6632000.0, 0.0])
     """
+
+    fp_dtype = Setting(_check.dtype, True)
+    int_dtype = Setting(_check.dtype, False)
+    pos_dtype = fp_dtype.or_none()
+    rgb_to_float = optimal_int_dtype = FLAG
 
     def __init__(
         self,
@@ -72,11 +133,8 @@ class Cast(Transform):
         pos_dtype: torch.dtype | str | None = None,
         optimal_int_dtype: bool = False,
     ) -> None:
-        self.fp_dtype = _check.dtype("fp_dtype", fp_dtype, floating=True)
-        self.int_dtype = _check.dtype("int_dtype", int_dtype, floating=False)
-        self.rgb_to_float = _check.flag("rgb_to_float", rgb_to_float)
-        self.pos_dtype = _check.dtype("pos_dtype", pos_dtype or fp_dtype, floating=True)
-        self.optimal_int_dtype = _check.flag("optimal_int_dtype", optimal_int_dtype)
+        self.fp_dtype, self.int_dtype, self.pos_dtype = fp_dtype, int_dtype, pos_dtype
+        self.rgb_to_float, self.optimal_int_dtype = rgb_to_float, optimal_int_dtype
 
     def _cast(self, key: str, value: Any, role: str) -> Any:
         if isinstance(value, _CSR):
@@ -95,47 +153,71 @@ class Cast(Transform):
                 key, value, role, self.fp_dtype if self.rgb_to_float else torch.uint8
             )
         if is_float:
-            dtype = self.pos_dtype if role == "position" else self.fp_dtype
+            dtype = (self.pos_dtype if role == "position" else None) or self.fp_dtype
             return cast_floats(key, value, dtype, role)
         dtype = narrowest_type(value) if self.optimal_int_dtype else self.int_dtype
         return value if value.dtype == dtype else fit_integers(key, value, dtype)
 
-    def _process(self, data: Data, done: Collection[str] = ()) -> Data:
-        out = copy.copy(data)
+    def _near_the_origin(self, nag: NAG) -> NAG:
+        """Gives each batch item an origin of its own, if float32 could not hold its positions."""
+        pos = nag[nag.start_i_level].pos
+        is_double = isinstance(pos, Tensor) and pos.dtype == torch.float64 and pos.dim() == 2
+        if not is_double or (self.pos_dtype or self.fp_dtype) != torch.float32:
+            return nag
+        items = nag.to_nag_list() if isinstance(nag, NAGBatch) else [nag]
+        origins = [_origin_for_float32(item[nag.start_i_level].pos) for item in items]
+        if not any(origin.any() for origin in origins):
+            return nag
+        moved = list(map(_with_origin, items, origins))
+        return NAGBatch.from_nag_list(moved) if isinstance(nag, NAGBatch) else moved[0]
+
+    def _cast_level(self, data: Data, done: Collection[str] = ()) -> Data:
+        out, no_data = copy.copy(data), no_data_masks(data)
         for key, value in data._values.items():
+            if key in no_data and value.is_floating_point():
+                is_void = no_data[key].view(-1, *[1] * (value.dim() - 1))
+                value = value.masked_fill(is_void & value.to(self.fp_dtype).isinf(), math.nan)
             if key not in done:
                 out._values[key] = self._cast(key, value, data._role(key))
         if isinstance(out, Batch):
             out._forget_index_types()
         return out
 
+    def _process(self, data: Any) -> Any:
+        return self._cast_level(self._near_the_origin(wrap_levels([data], 0))[0])
 
-class NAGCast(OnEachLevel):
-    """`Cast` on every level.
+
+class NAGCast(OnEachLevel, Cast):
+    """Applies `Cast` to every level of a NAG. All levels get the same origin.
+
+    Args:
+        fp_dtype, int_dtype, rgb_to_float, pos_dtype, optimal_int_dtype: As for `Cast`.
+
+    Returns:
+        A call gives the NAG in those types.
 
     >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
     >>> T.NAGCast(fp_dtype=torch.double)(nag)[1].pos.dtype
     torch.float64
     """
 
-    def __init__(
-        self,
-        fp_dtype: torch.dtype | str = torch.float,
-        int_dtype: torch.dtype | str = torch.long,
-        rgb_to_float: bool = True,
-        *,
-        pos_dtype: torch.dtype | str | None = None,
-        optimal_int_dtype: bool = False,
-    ) -> None:
-        extras: dict[str, Any] = {"pos_dtype": pos_dtype, "optimal_int_dtype": optimal_int_dtype}
-        super().__init__("all", Cast(fp_dtype, int_dtype, rgb_to_float, **extras))
+    _EFFECTS = Effects(writes=NODES | EDGES | {"global"}, puts_off="itself")
+
+    def _process(self, nag: NAG) -> NAG:
+        levels = []
+        for i_level, level in enumerate(self._near_the_origin(nag), nag.start_i_level):
+            with naming(f"level {i_level}"):
+                levels.append(self._cast_level(level))
+        return wrap_levels(levels, nag.start_i_level)
 
     def _put_off(self, pending: Pending) -> bool:
-        """Leaves the cast until the rows have moved, if that gives the same: where it widens each
-        value exactly, to the types that the samplers compute in anyway."""
-        cast = self.transform
-        assert isinstance(cast, Cast)
-        types = cast.fp_dtype, cast.pos_dtype, cast.int_dtype, cast.optimal_int_dtype
+        """Postpones the cast until the rows are gathered, and says whether it could.
+
+        That gives the same result only if the cast widens each value exactly, to the types that
+        the samplers compute in anyway.
+        """
+        pos_dtype = self.pos_dtype or self.fp_dtype
+        types = self.fp_dtype, pos_dtype, self.int_dtype, self.optimal_int_dtype
         if pending.row_step or types != (torch.float, torch.float, torch.long, False):
             return False
         rescaled: list[list[str]] = [[] for _ in pending.sources]
@@ -155,6 +237,6 @@ class NAGCast(OnEachLevel):
             for key in keys:
                 level = pending.selection.level(position)
                 if (colors := level.get(key)) is not None:
-                    level.put(key, cast._cast(key, colors, pending.sources[position]._role(key)))
-        pending.row_step = lambda position, data: cast._process(data, rescaled[position])
+                    level.put(key, self._cast(key, colors, pending.sources[position]._role(key)))
+        pending.row_step = lambda position, data: self._cast_level(data, rescaled[position])
         return True

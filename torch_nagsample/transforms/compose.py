@@ -1,6 +1,8 @@
-"""Running transforms in turn, with one pass over the attributes for a run of like ones."""
+"""Running transforms in turn, fused as far as their declared effects allow."""
 
 import difflib
+import functools
+import inspect
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
@@ -8,83 +10,56 @@ from typing import Any
 from torch import Tensor
 
 from .._errors import naming
-from ..data._store import kind_by_name
 from ..data.data import Data
 from ..data.nag import NAG
-from .base import Pending, Sampler, Transform
-from .cast import NAGCast
-from .edges import NAGAddSelfLoops, OnTheFlyHorizontalEdgeFeatures
-from .geometry import RandomMove, apply_moves
-from .ground import spt_ground_elevation
-from .keys import AddKeysTo, NAGAddKeysTo
+from .base import Effects, Pending, Transform, effects_of
 
-# The package enters its transforms, by name.
+# The package's transforms by name, which its __init__ fills in.
 _BUILT_IN: dict[str, Callable[..., Any]] = {}
+# The arguments that give Superpoint Transformer's behaviour, where our default is another.
+_AS_IN_SPT = {"legacy": True, "proportional": False, "model": "ransac"}
+
+_Planned = tuple[Any, Effects | None]
 
 
-def _is_plain(transform: Any, base: type[Transform]) -> bool:
-    """A subclass that has changed how it is called must be called that way."""
-    kind = type(transform)
-    return (
-        isinstance(transform, base)
-        and kind.__call__ is Transform.__call__
-        and kind._process is base._process
+def as_in_spt(kind: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Builds one of our transforms with Superpoint Transformer's defaults."""
+    signature = inspect.signature(kind)
+    left_open = signature.parameters.keys() - signature.bind_partial(*args, **kwargs).arguments
+    return kind(*args, **kwargs, **{k: v for k, v in _AS_IN_SPT.items() if k in left_open})
+
+
+def _may_overtake(step: Effects, earlier: Effects | None) -> bool:
+    """Whether a step that works on a selection can run before one that would end the selection."""
+    if step.puts_off is None or earlier is None or earlier.puts_off is not None:
+        return False
+    return step.writes.isdisjoint(earlier.reads | earlier.writes) and step.reads.isdisjoint(
+        earlier.writes
     )
 
 
-def _family(transform: Any) -> type[Transform] | None:
-    if _is_plain(transform, Sampler) or _is_plain(transform, NAGCast):
-        return Sampler
-    return RandomMove if _is_plain(transform, RandomMove) else None
-
-
-def _joins_nodes(transform: Any) -> bool:
-    """Whether it only joins columns of nodes, and so leaves the edges alone."""
-    inner = transform.transform if type(transform) is NAGAddKeysTo else None
-    return (
-        isinstance(inner, AddKeysTo)
-        and kind_by_name(inner.to) == "node"
-        and "edge" not in map(kind_by_name, inner.keys)
-    )
-
-
-class _FeaturesAndLoops(Sampler):
-    """Two steps as one, with the first one's name in errors."""
-
-    _drops_rows = False
-
-    def __init__(self, features: OnTheFlyHorizontalEdgeFeatures) -> None:
-        self._check_input = features._check_input  # type: ignore[method-assign]
-        self._naming_errors = features._naming_errors  # type: ignore[method-assign]
-        self.features = features
-
-    def _advance(self, pending: Pending) -> None:
-        self.features._advance(pending, with_loops=True)
-
-
-def _loops_first(transforms: Iterable[Any]) -> list[Any]:
-    """Right behind the edge features, the loops need no copy of them."""
-    ordered: list[Any] = []
-    for transform in transforms:
-        at = len(ordered)
-        while type(transform) is NAGAddSelfLoops and at and _joins_nodes(ordered[at - 1]):
+def _plan(steps: Iterable[Any]) -> list[_Planned]:
+    """Moves each step as far forward as it gains from, and merges neighbours that offer it."""
+    plan: list[_Planned] = []
+    for step in steps:
+        effects, at = effects_of(step), len(plan)
+        while effects and at and _may_overtake(effects, plan[at - 1][1]):
             at -= 1
-        before = ordered[at - 1] if at and type(transform) is NAGAddSelfLoops else None
-        if type(before) is OnTheFlyHorizontalEdgeFeatures:
-            ordered[at - 1] = _FeaturesAndLoops(before)
+        if effects and at and plan[at - 1][1] and (merged := plan[at - 1][0]._merged_with(step)):
+            plan[at - 1] = merged, merged._effects()
         else:
-            ordered.insert(at, transform)
-    return ordered
+            plan.insert(at, (step, effects))
+    return plan
 
 
-def _advance(transform: Sampler, data: Any, checked_edges: list[Tensor]) -> Any:
+def _advance(step: Any, data: Any, checked_edges: list[Tensor]) -> Any:
     if isinstance(data, (list, tuple)):
-        return [_advance(transform, item, checked_edges) for item in data]
+        return [_advance(step, item, checked_edges) for item in data]
     if not isinstance(data, (Pending, Data, NAG)):
-        return transform(data)
+        return step(data)
     pending = data if isinstance(data, Pending) else Pending(data, checked_edges)
-    transform._check_input(pending.kind)
-    transform._naming_errors(transform._advance, pending)
+    step._check_input(pending.kind)
+    step._naming_errors(step._advance, pending)
     return pending
 
 
@@ -94,26 +69,32 @@ def _finish(data: Any) -> Any:
     return data.finish() if isinstance(data, Pending) else data
 
 
-def _sample(run: list[Any], data: Any, checked_edges: list[Tensor]) -> Any:
-    for i, transform in enumerate(run):
-        if isinstance(transform, Sampler):
-            data = _advance(transform, data, checked_edges)
+def _run_on_one_selection(run: list[Any], data: Any, checked_edges: list[Tensor]) -> Any:
+    for i, (step, effects) in enumerate(run):
+        if effects.puts_off == "gather":
+            data = _advance(step, data, checked_edges)
             continue
-        # A cast that only widens waits until the rows are known, and is not spent on the others.
-        if isinstance(data, NAG) and any(getattr(t, "_drops_rows", False) for t in run[i + 1 :]):
-            data = transform._naming_errors(lambda nag: Pending(nag, checked_edges), data)
-        if not (isinstance(data, Pending) and transform._naming_errors(transform._put_off, data)):
-            data = transform(_finish(data))
+        # Putting the step off pays if a later one drops rows.
+        if isinstance(data, NAG) and any("rows" in later.writes for _, later in run[i + 1 :]):
+            data = step._naming_errors(lambda nag: Pending(nag, checked_edges), data)
+        if not (isinstance(data, Pending) and step._naming_errors(step._put_off, data)):
+            data = step(_finish(data))
     return _finish(data)
 
 
 class Compose(Transform):
-    """Runs any callables in turn.
+    """Runs transforms in turn, and fuses those that can share their work.
 
-    Consecutive sampling transforms work on indices alone: each attribute moves once, and points
-    that a later crop discards are never sampled. Edge features are computed for the edges that
-    outlive the run, and consecutive random moves take one pass. Under one `torch.manual_seed`, the
-    result is exactly that of calling the transforms one by one.
+    Consecutive samplers work on indices alone, so each attribute is gathered once. Edge features
+    are computed only for the edges that remain, and consecutive rotations, scalings and flips
+    take one pass. Under one `torch.manual_seed`, the result is exactly that of calling the
+    transforms one by one.
+
+    Args:
+        transforms: Transforms, or any other callables of one argument.
+
+    Returns:
+        A call gives what the last transform returns.
 
     >>> nag = ns.NAG.from_grid(ns.example_scene(2000), sizes=[2, 8])
     >>> chain = T.Compose([T.SampleSubNodes(), T.SampleRadiusSubgraphs(r=7, k=4, disjoint=True)])
@@ -133,33 +114,49 @@ class Compose(Transform):
         for transform in self.transforms:
             yield from transform._flattened() if type(transform) is Compose else [transform]
 
+    def _effects(self) -> None:
+        return None
+
     def __call__(self, data: Any) -> Any:
         checked_edges: list[Tensor] = []
-        for family, run in itertools.groupby(_loops_first(self._flattened()), _family):
-            if family is Sampler:
-                data = _sample(list(run), data, checked_edges)
-            elif family is RandomMove and isinstance(data, NAG):
-                data = apply_moves(list(run), data)
-            else:
-                for transform in run:
-                    data = transform(data)
-                    if type(transform) not in _BUILT_IN.values():  # It may write in place.
-                        checked_edges.clear()
+        plan = _plan(self._flattened())
+        for puts_off, run in itertools.groupby(
+            plan, lambda pair: bool(pair[1] and pair[1].puts_off)
+        ):
+            if puts_off:
+                data = _run_on_one_selection(list(run), data, checked_edges)
+                continue
+            for step, effects in run:
+                data = step(data)
+                if effects is None:  # It may have changed the edges in place.
+                    checked_edges.clear()
         return data
 
     @staticmethod
     def from_config(
         entries: Iterable[Mapping[str, Any]], extra: Mapping[str, Callable[..., Any]] | None = None
     ) -> "Compose":
-        """From `[{"transform": name, "params": {...}, "lparams": [...]}, ...]`, as Superpoint
-        Transformer's configurations have it. A name is looked up in `extra` first. As there,
-        a `GroundElevation` that names no model is the plane of "ransac".
+        """Builds a `Compose` from a list in the format of Superpoint Transformer's configurations.
+
+        A list means what it means there, as its numbers were tuned for that. So the defaults are
+        `legacy=True`, `proportional=False` and the ground model "ransac", unless an entry says
+        otherwise.
+
+        Args:
+            entries: For each step, `{"transform": name, "params": {...}, "lparams": [...]}`, with
+                its keyword and its positional arguments. Both may be left out.
+            extra: Your own transform classes by name. They win over the built-in ones.
+
+        Returns:
+            A `Compose` of the steps.
 
         >>> entries = [{"transform": "RestrictSize", "params": {"num_nodes": 10}}]
         >>> T.Compose.from_config(entries)(ns.example_scene(100)).num_nodes
         10
         """
-        known = {**_BUILT_IN, "GroundElevation": spt_ground_elevation, **(extra or {})}
+        known: dict[str, Callable[..., Any]]
+        known = {name: functools.partial(as_in_spt, kind) for name, kind in _BUILT_IN.items()}
+        known.update(extra or {})
         if isinstance(entries, (str, Mapping)) or not isinstance(entries, Iterable):
             raise TypeError(f"entries must be a list of transforms, not {entries!r}")
         entries = list(entries)

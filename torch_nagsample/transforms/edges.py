@@ -1,7 +1,8 @@
 """Transforms that give edges their features, and add loops."""
 
+import copy
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,7 +13,8 @@ from ..data.nag import NAG
 from ..ops.geometry import FEATURES, LOGS, Nodes, edge_features
 from ..ops.memory import concatenated
 from . import _check
-from .base import IndexSampler, Pending
+from ._check import FLAG, LEGACY, Setting
+from .base import EDGES, NODES, Effects, IndexSampler, Pending, Transform
 
 
 def refuse_other_edge_keys(keys: Sequence[str]) -> None:
@@ -22,22 +24,25 @@ def refuse_other_edge_keys(keys: Sequence[str]) -> None:
         )
 
 
+def _in_column_order(name: str, keys: Any, order: Sequence[str]) -> list[str]:
+    wanted = order if keys is None else _check.keys(name, keys)
+    for key in wanted:
+        _check.choice("a key", key, order)
+    return [key for key in order if key in wanted]
+
+
 class _EdgeFeatures(IndexSampler):
     _IN_TYPE = NAG
-    _drops_rows = False
-    _ORDER: ClassVar[Sequence[str]]
+    keys = Setting(_in_column_order, tuple(FEATURES))
+    use_mean_normal = FLAG
 
     def __init__(
         self, keys: str | Sequence[str] | None = None, use_mean_normal: bool = False
     ) -> None:
-        wanted = self._ORDER if keys is None else _check.keys("keys", keys)
-        for key in wanted:
-            _check.choice("a key", key, self._ORDER)
-        self.keys = [key for key in self._ORDER if key in wanted]
-        self.use_mean_normal = _check.flag("use_mean_normal", use_mean_normal)
+        self.keys, self.use_mean_normal = keys, use_mean_normal
 
     def _needs(self) -> dict[str, str]:
-        """Each input, and a feature that needs it."""
+        """The attributes that the features need, each with one feature to name in an error."""
         return {source: key for key in self.keys for source in FEATURES[key][1]}
 
     def _nodes(self, level: Level, i_level: int) -> Nodes:
@@ -58,35 +63,56 @@ class _EdgeFeatures(IndexSampler):
 
 
 class OnTheFlyHorizontalEdgeFeatures(_EdgeFeatures):
-    """On levels 1 and up, follows the edges by their reverses and replaces `edge_attr` by features.
+    """Computes features of the edges on levels 1 and up, and adds the reverse of each edge.
 
-    Each pair of nodes must have one edge. Columns come in a fixed order, whatever that of `keys`.
-    With `legacy`, as in Superpoint Transformer, a reverse has its edge's two angles unswapped.
+    Each linked pair of nodes must have one edge, as `RadiusHorizontalGraph` makes them.
+
+    Args:
+        keys: A feature or a list of them, and by default all. Whatever their order here, the
+            columns are `mean_off` (3), `std_off` (3), `mean_dist`, `angle_source`,
+            `angle_target`, `normal_angle`, `log_length`, `log_surface`, `log_volume`,
+            `log_size`, `centroid_dir` (3) and `centroid_dist`.
+        use_mean_normal: Whether to read `mean_normal` in place of `normal`.
+        legacy: Whether a reversed edge keeps `angle_source` and `angle_target` unswapped, as in
+            Superpoint Transformer.
+
+    Returns:
+        A call gives the NAG with `edge_index` as `[2, 2 * edges]`, reverses last, and `edge_attr`
+        as `[2 * edges, columns]` of float32.
 
     >>> nag = ns.NAG.from_grid(ns.Data(pos=torch.tensor([[0.0, 0, 0], [4, 0, 0]])), sizes=[4])
     >>> T.OnTheFlyHorizontalEdgeFeatures(["centroid_dist"])(nag)[1].edge_attr.tolist()
     [[2.0], [2.0]]
     """
 
-    _ORDER = tuple(FEATURES)
+    _EFFECTS = Effects(writes=EDGES, puts_off="gather")
+    _loops: "NAGAddSelfLoops | None" = None
+    legacy = LEGACY
 
     def __init__(
         self,
         keys: str | Sequence[str] | None = None,
         use_mean_normal: bool = False,
         *,
-        legacy: bool = True,
+        legacy: bool = False,
     ) -> None:
         super().__init__(keys, use_mean_normal)
-        self.legacy = _check.flag("legacy", legacy)
+        self.legacy = legacy
 
-    def _advance(self, pending: Pending, with_loops: bool = False) -> None:
-        """`with_loops` also does what NAGAddSelfLoops would next, which spares a copy."""
+    def _merged_with(self, following: Transform) -> Transform | None:
+        """Adding the loops in the same pass spares a copy of the edges."""
+        if self._loops or not isinstance(following, NAGAddSelfLoops):
+            return None
+        merged = copy.copy(self)
+        merged._loops = following
+        return merged
+
+    def _advance(self, pending: Pending) -> None:
         for position, source in enumerate(pending.sources):
             if pending.selection.start + position > 0 and "edge_index" in source:
-                self._mirror(pending, position, with_loops)
+                self._mirror(pending, position)
 
-    def _mirror(self, pending: Pending, position: int, with_loops: bool) -> None:
+    def _mirror(self, pending: Pending, position: int) -> None:
         pending.make_edges(position)
         level, i_level = pending.selection.level(position), pending.selection.start + position
         with naming(f"level {i_level}"):
@@ -108,9 +134,8 @@ class OnTheFlyHorizontalEdgeFeatures(_EdgeFeatures):
                 )
 
         source, target = edges.unbind()
-        loops = (
-            [torch.arange(level.size, device=level.device)] if with_loops and edges.numel() else []
-        )
+        has_loops = self._loops and self._loops._applies(pending, position)
+        loops = [torch.arange(level.size, device=level.device)] if has_loops else []
         ends = torch.cat([source, target, *loops, target, source, *loops])
         level.edge_index, level.edges = ends.view(2, ends.shape[0] // 2), empty_table()
         if self.keys:
@@ -120,17 +145,26 @@ class OnTheFlyHorizontalEdgeFeatures(_EdgeFeatures):
 
 
 class OnTheFlyVerticalEdgeFeatures(_EdgeFeatures):
-    """Sets `v_edge_attr` on each level below the top: features from each node to its parent.
+    """Computes features of the link from each node to its parent.
 
-    The keys are `centroid_dir`, `centroid_dist`, `normal_angle`, and the four logarithms of size as
-    the parent's less the child's.
+    Args:
+        keys: A feature or a list of them, and by default all. Whatever their order here, the
+            columns are `centroid_dir` (3), `centroid_dist`, `normal_angle`, `log_length`,
+            `log_surface`, `log_volume` and `log_size`. The last four are the parent's value
+            minus the child's.
+        use_mean_normal: Whether to read `mean_normal` in place of `normal`.
+
+    Returns:
+        A call gives the NAG with `v_edge_attr` on each level below the top, as
+        `[nodes, columns]` of float32.
 
     >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.tensor([[0.0, 0, 0], [8, 0, 0]])), [[0, 0]])
     >>> T.OnTheFlyVerticalEdgeFeatures(["centroid_dir"])(nag)[0].v_edge_attr.tolist()
     [[1.0, 0.0, 0.0], [-1.0, 0.0, 0.0]]
     """
 
-    _ORDER = ("centroid_dir", "centroid_dist", "normal_angle", *LOGS)
+    _EFFECTS = Effects(writes=NODES, puts_off="gather")
+    keys = Setting(_in_column_order, ("centroid_dir", "centroid_dist", "normal_angle", *LOGS))
 
     def _advance(self, pending: Pending) -> None:
         if not self.keys:
@@ -149,7 +183,14 @@ class OnTheFlyVerticalEdgeFeatures(_EdgeFeatures):
 
 
 class NAGAddSelfLoops(IndexSampler):
-    """On levels 1 and up that have an edge, appends a loop for each node. Its `edge_attr` is 0.
+    """Adds an edge from each node to itself, on the levels from 1 up that have an `edge_index`.
+
+    Args:
+        legacy: Whether to skip a level whose `edge_index` is empty, as Superpoint Transformer does.
+
+    Returns:
+        A call gives the NAG with `edge_index` as `[2, edges + nodes]`. The loops come last, and
+        their rows of `edge_attr` are 0.
 
     >>> nag = ns.NAG.from_grid(ns.Data(pos=torch.tensor([[0.0, 0, 0], [4, 0, 0]])), sizes=[4])
     >>> T.NAGAddSelfLoops()(nag)[1].edge_index.tolist()
@@ -157,14 +198,22 @@ class NAGAddSelfLoops(IndexSampler):
     """
 
     _IN_TYPE = NAG
-    _drops_rows = False
+    _EFFECTS = Effects(reads=EDGES, writes=EDGES, puts_off="gather")
+    legacy = LEGACY
+
+    def __init__(self, *, legacy: bool = False) -> None:
+        self.legacy = legacy
+
+    def _applies(self, pending: Pending, position: int) -> bool:
+        if pending.selection.start + position == 0 or "edge_index" not in pending.sources[position]:
+            return False
+        return not self.legacy or pending.selection.levels[position].edge_index.numel() > 0
 
     def _advance(self, pending: Pending) -> None:
         for position, level in enumerate(pending.selection.levels):
-            i_level = pending.selection.start + position
-            if i_level == 0 or level.edge_index.numel() == 0:
+            if not self._applies(pending, position):
                 continue
-            with naming(f"level {i_level}"):
+            with naming(f"level {pending.selection.start + position}"):
                 refuse_other_edge_keys([*level.edges.dense, *level.edges.ragged])
             if position in pending.edge_makers:
                 pending.make_edges(position, padding=level.size)
@@ -176,4 +225,6 @@ class NAGAddSelfLoops(IndexSampler):
                 level.edges = Table(padded, {}, None)
             source, target = level.edge_index.long().unbind()
             loops = torch.arange(level.size, device=level.device)
-            level.edge_index = torch.cat([source, loops, target, loops]).view(2, -1)
+            level.edge_index = torch.cat([source, loops, target, loops]).view(
+                2, len(source) + len(loops)
+            )

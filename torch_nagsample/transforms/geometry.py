@@ -1,6 +1,10 @@
-"""Transforms that move a scene. One draw serves all its levels and batch items."""
+"""Transforms that centre, rotate, scale or flip a scene.
+
+One random draw serves all levels and batch items.
+"""
 
 import copy
+import functools
 import math
 import statistics
 from array import array
@@ -16,6 +20,8 @@ from ..ops.geometry import FLIP, ROTATE, SCALE, Move, move_vectors
 from ..ops.group import aggregate
 from ..ops.sample import draw_uniforms
 from . import _check
+from ._check import LEGACY, PROBABILITY, Setting
+from ._clouds import items_of, mean_of_all
 from .base import Transform
 
 
@@ -30,29 +36,45 @@ def _keys_by_role(nag: NAG, levels: Sequence[Data]) -> dict[str, list[tuple[Data
 
 
 class CenterPosition(Transform):
-    """Subtracts the lowest level's mean `pos` from every position. `pos_offset` stays.
+    """Subtracts the lowest level's mean `pos` from all positions. `pos_offset` does not change.
+
+    Args:
+        legacy: Whether a batch has one centre, as in Superpoint Transformer. Otherwise each item
+            has its own.
+
+    Returns:
+        A call gives the NAG with new values of each attribute whose role is "position".
 
     >>> T.CenterPosition()(ns.Data(pos=torch.tensor([[0.0, 1, 1], [4, 1, 1]]))).pos.tolist()
     [[-2.0, 0.0, 0.0], [2.0, 0.0, 0.0]]
     """
 
+    legacy = LEGACY
     _IN_TYPE = NAG
+
+    def __init__(self, *, legacy: bool = False) -> None:
+        self.legacy = legacy
 
     def _process(self, nag: NAG) -> NAG:
         levels = [copy.copy(level) for level in nag]
         places, pos = _keys_by_role(nag, levels)["position"], levels[0].pos
         if not pos.is_floating_point():
             raise TypeError(f"pos must hold floats, not {pos.dtype}")
-        centre = aggregate(pos, pos.new_zeros(len(pos), dtype=torch.long), "mean", 1)
-        if not bool(centre.isfinite().all()):
-            raise ValueError(f"pos must be finite, but its mean is {centre[0].tolist()}")
+        is_one = self.legacy or any(level.batch is None for level in levels)
+        count = getattr(nag, "num_graphs", None)
+        centres = mean_of_all(pos) if is_one else aggregate(pos, levels[0].batch, "mean", count)
+        if not bool(centres.isfinite().all()):
+            raise ValueError(f"pos must be finite, but its mean is {mean_of_all(pos)[0].tolist()}")
         for level, key in places:
-            level._values[key] = level[key] - centre.to(level[key].dtype)
+            values, items = level[key], None if is_one else items_of(level, key)
+            own = centres if items is None else centres.index_select(0, items)
+            own = own.view(len(own), *[1] * (values.dim() - centres.dim()), *own.shape[1:])
+            level._values[key] = values - own.to(values.dtype)
         return wrap_levels(levels, nag.start_i_level)
 
 
 class RandomMove(Transform):
-    """Moves positions, directions and the offsets in `edge_attr`, and keeps their types."""
+    """A random linear map of positions, directions and the offsets in `edge_attr`."""
 
     _IN_TYPE = NAG
 
@@ -62,6 +84,9 @@ class RandomMove(Transform):
     def _process(self, nag: NAG) -> NAG:
         move = self._draw(nag.device)
         return _moved(nag, [move] if move else [])
+
+    def _merged_with(self, following: Transform) -> Transform | None:
+        return _Moves([self])._merged_with(following)
 
 
 def _moved(nag: NAG, moves: list[Move]) -> NAG:
@@ -77,19 +102,39 @@ def _moved(nag: NAG, moves: list[Move]) -> NAG:
     return wrap_levels(levels, nag.start_i_level)
 
 
-def apply_moves(steps: Sequence[RandomMove], nag: NAG) -> NAG:
-    """What the steps give one by one, in one pass."""
-    drawn = [(step, move) for step in steps if (move := step._draw(nag.device))]
-    with naming(type(drawn[0][0]).__name__ if drawn else ""):
-        return _moved(nag, [move for _, move in drawn])
+class _Moves(Transform):
+    """Consecutive moves, which take one pass over a NAG's attributes."""
+
+    def __init__(self, steps: list[RandomMove]) -> None:
+        self.steps = steps
+
+    def _merged_with(self, following: Transform) -> Transform | None:
+        return _Moves([*self.steps, following]) if isinstance(following, RandomMove) else None
+
+    def __call__(self, data: Any) -> Any:
+        if not isinstance(data, NAG):
+            return functools.reduce(lambda moved, step: step(moved), self.steps, data)
+        drawn = [(step, move) for step in self.steps if (move := step._draw(data.device))]
+        with naming(type(drawn[0][0]).__name__ if drawn else ""):
+            return _moved(data, [move for _, move in drawn])
 
 
 def _finite(name: str, value: Any) -> float:
     return abs(_check.number(name, value, -1e30, 1e30))
 
 
+def _by_axis(name: str, value: Any) -> list[float]:
+    values = value if _check.is_list(value) else [value] * 3
+    if len(values) != 3:
+        raise ValueError(f"{name} must be one number or three, not {value}")
+    return [_finite(name, entry) for entry in values]
+
+
 def _rotation(axis: Sequence[float], angle: float) -> Sequence[float]:
-    """Rodrigues' matrix, for rows. Rounding hides the last bits, in which C libraries differ."""
+    """Rodrigues' rotation matrix, for row vectors.
+
+    It is rounded to float32, which hides the last bits of sin and cos, where C libraries differ.
+    """
     x, y, z = (part / math.hypot(*axis) for part in axis)
     cos, sin = math.cos(angle), math.sin(angle)
     cross = [0, z, -y, -z, 0, x, y, -x, 0]
@@ -100,21 +145,29 @@ def _rotation(axis: Sequence[float], angle: float) -> Sequence[float]:
 
 
 class RandomTiltAndRotate(RandomMove):
-    """Rotates by up to `theta` degrees about an axis that leans from z by about `phi` at most,
-    and turns normals up.
+    """Rotates a scene about a random axis near z. Normals that then point down are negated.
 
-    With `legacy`, as in Superpoint Transformer, `radians(phi) / 3` is the variance of the lean and
-    not its deviation, and `phi=0` does nothing at all.
+    Args:
+        phi: About the most that the axis leans from z, in degrees. The lean along x and along y
+            is normal, with a standard deviation of `phi / 3`.
+        theta: The largest angle of rotation, either way, in degrees.
+        legacy: Whether to do as Superpoint Transformer does. It takes `radians(phi) / 3` for the
+            variance, which leans much further, and does nothing at all for `phi=0`.
 
-    >>> about_z = T.RandomTiltAndRotate(phi=0, theta=180, legacy=False)
+    Returns:
+        A call gives the NAG with its positions, its directions and the offsets in its
+        `[edges, 7]` `edge_attr` moved. Shapes and types stay.
+
+    >>> about_z = T.RandomTiltAndRotate(phi=0, theta=180)
     >>> about_z(ns.Data(pos=torch.ones(1, 3))).pos[:, 2].round(decimals=3)
     tensor([1.])
     """
 
-    def __init__(self, phi: float = 5, theta: float = 180, *, legacy: bool = True) -> None:
-        self.phi = _finite("phi", phi)
-        self.theta = _finite("theta", theta)
-        self.legacy = _check.flag("legacy", legacy)
+    phi = theta = Setting(_finite)
+    legacy = LEGACY
+
+    def __init__(self, phi: float = 5, theta: float = 180, *, legacy: bool = False) -> None:
+        self.phi, self.theta, self.legacy = phi, theta, legacy
 
     def _draw(self, device: torch.device) -> Move | None:
         if self.legacy and self.phi == 0:
@@ -127,22 +180,28 @@ class RandomTiltAndRotate(RandomMove):
 
 
 class RandomAnisotropicScale(RandomMove):
-    """Scales each axis by a factor within `1 ± delta`, where `delta` is one number or three.
+    """Scales each axis of a scene by its own random factor.
 
-    With `legacy`, as in Superpoint Transformer, the axes share one draw, normals are scaled as
-    offsets are, and the last four columns of `edge_attr` grow by the norm of the three factors.
+    Args:
+        delta: The factors are uniform in `1 ± delta`. It is one number, or one for each axis.
+        legacy: Whether to do as Superpoint Transformer does. There the axes share one draw,
+            normals are scaled like offsets, and the last four columns of `edge_attr` grow by the
+            norm of the three factors, which is 1.73 even for `delta=0`.
 
-    >>> scale = T.RandomAnisotropicScale([0.2, 0.2, 0], legacy=False)
+    Returns:
+        A call gives the NAG with its positions, its directions and the offsets in its
+        `[edges, 7]` `edge_attr` moved. Shapes and types stay.
+
+    >>> scale = T.RandomAnisotropicScale([0.2, 0.2, 0])
     >>> scale(ns.Data(pos=torch.ones(1, 3))).pos[:, 2]  # Heights stay.
     tensor([1.])
     """
 
-    def __init__(self, delta: float | Sequence[float] = 0.2, *, legacy: bool = True) -> None:
-        deltas = _check.each(_finite, "delta", delta)
-        self.delta = deltas if isinstance(deltas, list) else [deltas] * 3
-        if len(self.delta) != 3:
-            raise ValueError(f"delta must be one number or three, not {delta}")
-        self.legacy = _check.flag("legacy", legacy)
+    delta = Setting(_by_axis)
+    legacy = LEGACY
+
+    def __init__(self, delta: float | Sequence[float] = 0.2, *, legacy: bool = False) -> None:
+        self.delta, self.legacy = delta, legacy
 
     def _draw(self, device: torch.device) -> Move:
         shares = draw_uniforms(1, device) * 3 if self.legacy else draw_uniforms(3, device)
@@ -151,21 +210,31 @@ class RandomAnisotropicScale(RandomMove):
         if self.legacy:
             return Move(SCALE, [x, y, z, x, y, z, norm, norm])
         growth, sign = norm / math.sqrt(3), math.copysign(1, x * y * z)
-        # The cofactors point where the inverse does, and need no division.
+        # Normals scale by the inverse. The cofactors give the same direction with no division.
         cofactors = [sign * y * z, sign * x * z, sign * x * y]
         return Move(SCALE, [x, y, z, *cofactors, growth, math.sqrt(growth)])
 
 
 class RandomAxisFlip(RandomMove):
-    """With probability `p`, mirrors one axis and turns normals up.
+    """Mirrors a scene along one axis at random. Normals that then point down are negated.
+
+    Args:
+        axis: 0, 1 or 2, for x, y or z.
+        p: The probability of the flip.
+
+    Returns:
+        A call gives the NAG with its positions, its directions and the offsets in its
+        `[edges, 7]` `edge_attr` moved. Shapes and types stay.
 
     >>> T.RandomAxisFlip(axis=1, p=1)(ns.Data(pos=torch.ones(1, 3))).pos
     tensor([[ 1., -1.,  1.]])
     """
 
+    axis = Setting(_check.integer, -3, 2)
+    p = PROBABILITY
+
     def __init__(self, axis: int = 0, p: float = 0.5) -> None:
-        self.axis = _check.integer("axis", axis, -3, 2)
-        self.p = _check.number("p", p, 0, 1)
+        self.axis, self.p = axis, p
 
     def _draw(self, device: torch.device) -> Move | None:
         signs = [-1 if axis == self.axis % 3 else 1 for axis in range(3)]

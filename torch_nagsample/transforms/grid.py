@@ -1,7 +1,7 @@
 """Transforms that keep one point of each voxel."""
 
-import warnings
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 
@@ -14,20 +14,50 @@ from ..data.nag import NAG
 from ..ops.group import aggregate, group_by
 from ..ops.voxel import voxelize
 from . import _check
+from ._check import FLAG, KEYS, NUMBER, Setting
 from ._voxels import GridSettings, as_coords, sample_grid
 from .base import IndexSampler, Transform
 
 _REDUCTIONS = ("sum", "mean", "min", "max", "first", "last", "vote")
 
 
-class GridSampling3D(Transform):
-    """Reduces a cloud to one point for each voxel. Batch items never share a voxel.
+def _reductions(name: str, reduce: Any) -> dict[str, str]:
+    if not isinstance(reduce or {}, Mapping):
+        raise TypeError(f"{name} must map keys to reductions, not {reduce!r}")
+    return {
+        _check.key(name, key): _check.choice(f"{name}[{key!r}]", how, _REDUCTIONS)
+        for key, how in (reduce or {}).items()
+    }
 
-    In mode "mean", each attribute is reduced as its role says, and the keys in `hist_key` become
-    histograms of `hist_size` bins. In mode "last", one random member gives them all. `sub` and
-    `obj` always gather every member, and references are dropped. `reduce` gives a key any reduction
-    of `aggregate`. With `absolute`, the cells lie on `pos + pos_offset`, and so are the same for
-    all the files of a survey. `chunk_size` is unused; Superpoint Transformer's lists pass it.
+
+class GridSampling3D(Transform):
+    """Reduces a cloud to one point for each voxel.
+
+    Batch items never share a voxel, nor do withheld LAS points share one with valid points. `sub`
+    and `obj` list all of a voxel's members. References to points, such as `face`, are dropped with
+    a warning, and edges are an error.
+
+    Args:
+        size: The side of a voxel, or a side for each axis.
+        quantize_coords: Whether to store each voxel's cell in `coords`, as `[voxels, 3]` of int32.
+        mode: "mean" reduces each attribute as its role says. "last" takes them all from one
+            random member.
+        hist_key: The label attributes that become `[voxels, bins]` histograms in mode "mean".
+        hist_size: Their number of bins, or a number for each.
+        inplace: Whether to replace the input's attributes.
+        verbose: Whether to print the numbers of points and voxels.
+        allow_negative_coords: If False, the `coords` of each batch item are shifted to start at 0.
+        chunk_size: Unused. Superpoint Transformer's lists pass it.
+        rounding: "nearest" centres the voxels on multiples of `size`, and "floor" starts them
+            there.
+        reduce: For some attributes, the reduction of `aggregate` to use whatever their role.
+        hist_out_of_range: A label outside the bins is an "error", is left out ("ignore"), or
+            counts in the "last" bin.
+        absolute: Whether the voxels lie on `pos + pos_offset`, and so are the same for all files
+            of a survey.
+
+    Returns:
+        A call gives a `Data` with a row for each voxel, and with `grid_size`.
 
     >>> cloud = ns.Data(pos=torch.eye(3), y=torch.tensor([0, 2, 2]), sub=torch.arange(3))
     >>> voxels = T.GridSampling3D(10, hist_key="y", hist_size=3)(cloud)
@@ -35,7 +65,15 @@ class GridSampling3D(Transform):
     (tensor([[1, 0, 2]]), tensor([0, 1, 2]))
     """
 
-    absolute = False  # For pickles that lack it.
+    size = Setting(_check.positive).or_list()
+    quantize_coords = inplace = verbose = allow_negative_coords = FLAG
+    mode = Setting(_check.choice, ("mean", "last"))
+    hist_key = KEYS
+    hist_size = Setting(_check.integer, 1).or_list().or_none()
+    rounding = Setting(_check.choice, ("nearest", "floor"))
+    reduce = Setting(_reductions)
+    hist_out_of_range = Setting(_check.choice, ("error", "ignore", "last"))
+    absolute = Setting(_check.flag, in_old_pickles=False)
 
     def __init__(
         self,
@@ -54,33 +92,35 @@ class GridSampling3D(Transform):
         hist_out_of_range: str = "error",
         absolute: bool = False,
     ) -> None:
-        self.absolute = _check.flag("absolute", absolute)
-        self.size = _check.each(_check.positive, "size", size)
-        self.quantize_coords = _check.flag("quantize_coords", quantize_coords)
-        self.mode = _check.choice("mode", mode, ("mean", "last"))
-        self.bins = _bins(hist_key, hist_size)
-        self.inplace = _check.flag("inplace", inplace)
-        self.verbose = _check.flag("verbose", verbose)
-        self.allow_negative_coords = _check.flag("allow_negative_coords", allow_negative_coords)
-        if chunk_size is not None:
-            _check.integer("chunk_size", chunk_size)
-        self.rounding = _check.choice("rounding", rounding, ("nearest", "floor"))
-        if not isinstance(reduce or {}, Mapping):
-            raise TypeError(f"reduce must map keys to reductions, not {reduce!r}")
-        self.reduce = {
-            _check.key("reduce", key): _check.choice(f"reduce[{key!r}]", how, _REDUCTIONS)
-            for key, how in (reduce or {}).items()
-        }
-        self.hist_out_of_range = _check.choice(
-            "hist_out_of_range", hist_out_of_range, ("error", "ignore", "last")
-        )
+        self.size, self.quantize_coords, self.mode = size, quantize_coords, mode
+        self.hist_key, self.hist_size = hist_key, hist_size if hist_key else hist_size or None
+        self.inplace, self.verbose, self.rounding = inplace, verbose, rounding
+        self.allow_negative_coords, self.reduce = allow_negative_coords, reduce
+        self.hist_out_of_range, self.absolute = hist_out_of_range, absolute
+        self._bins()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "hist_key" not in state:  # Before 0.4, both were in one dict.
+            bins = vars(self).pop("bins")
+            self.hist_key, self.hist_size = list(bins), list(bins.values())
+
+    def _bins(self) -> dict[str, int]:
+        keys, sizes = self.hist_key, self.hist_size
+        if not keys:
+            return {}
+        if sizes is None:
+            raise ValueError(f"hist_size must be given with hist_key={keys!r}, but is None")
+        if isinstance(sizes, list) and len(sizes) != len(keys):
+            raise ValueError(f"hist_size is {sizes}, but needs an entry for each of {keys}")
+        return dict(zip(keys, sizes if isinstance(sizes, list) else [sizes] * len(keys)))
 
     def _settings(self) -> GridSettings:
         return GridSettings(
             self.size if isinstance(self.size, list) else [self.size],
             self.rounding,
             self.mode,
-            self.bins,
+            self._bins(),
             self.hist_out_of_range,
             self.reduce,
             self.quantize_coords,
@@ -95,12 +135,6 @@ class GridSampling3D(Transform):
                 "remove them first"
             )
         points, tuples = table_of(data, "node"), data._tuple_keys()
-        if "withheld" in points.dense and (count := int(data.withheld.count_nonzero())):
-            warnings.warn(
-                f"GridSampling3D merges {count} withheld points with the others; leave them out "
-                "with data.select(data.withheld == 0)",
-                stacklevel=4,
-            )
         absolute = absolute_positions(data) if self.absolute else None
         voxels, grid_size = sample_grid(
             points, data._roles, tuples, self._settings(), absolute, no_data_masks(data)
@@ -108,7 +142,7 @@ class GridSampling3D(Transform):
         out = data._with_nodes(values_of(voxels))
         for key in tuples:
             out._remove(key)
-        for key in self.bins if self.mode == "mean" else ():
+        for key in self.hist_key if self.mode == "mean" else ():
             if key in voxels.dense and key not in self.reduce and out.role(key) != "count":
                 out._roles[key] = "count"
         if out._num_nodes is not None:
@@ -125,33 +159,26 @@ class GridSampling3D(Transform):
         return data
 
 
-def _bins(hist_key: str | Sequence[str] | None, hist_size: object) -> dict[str, int]:
-    keys = _check.keys("hist_key", hist_key)
-    if not keys:
-        return {}
-    if hist_size is None:
-        raise ValueError(f"hist_size must be given with hist_key={hist_key!r}, but is None")
-    sizes = _check.each(_check.integer, "hist_size", hist_size, 1)
-    sizes = sizes if isinstance(sizes, list) else [sizes] * len(keys)
-    if len(sizes) != len(keys):
-        raise ValueError(f"hist_size is {hist_size}, but needs an entry for each of {keys}")
-    return dict(zip(keys, sizes))
-
-
 class QuantizePointCoordinates(IndexSampler):
-    """Keeps the last level-0 point of each voxel, and stores its cell as int32 `coords`.
+    """Keeps the last point of each voxel on level 0, and stores its cell, for sparse convolutions.
 
-    Does nothing where `size` is 0 or less.
+    Args:
+        size: The side of a voxel. 0 or less turns the step off.
+        allow_negative_coords: If False, the cells of each batch item are shifted to start at 0.
+
+    Returns:
+        A call gives the NAG with those points, and their `coords` as `[points, 3]` of int32.
 
     >>> T.QuantizePointCoordinates(0.5)(ns.Data(pos=torch.eye(3))).coords.tolist()
     [[2, 0, 0], [0, 2, 0], [0, 0, 2]]
     """
 
+    size = NUMBER
+    allow_negative_coords = FLAG
     _IN_TYPE = NAG
 
     def __init__(self, size: float, allow_negative_coords: bool = False) -> None:
-        self.size = _check.number("size", size)
-        self.allow_negative_coords = _check.flag("allow_negative_coords", allow_negative_coords)
+        self.size, self.allow_negative_coords = size, allow_negative_coords
 
     def _sample(self, selection: Selection) -> None:
         if self.size <= 0:
@@ -165,4 +192,5 @@ class QuantizePointCoordinates(IndexSampler):
         last = aggregate(points, voxels, "last", len(cells))
         kept = (last[voxels] == points).nonzero()[:, 0]
         selection.select(0, kept, ascending=True)
-        level.put("coords", as_coords(cells[voxels[kept]], self.allow_negative_coords))
+        coords = as_coords(cells[voxels[kept]], self.allow_negative_coords, level.batch())
+        level.put("coords", coords)

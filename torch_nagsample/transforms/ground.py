@@ -6,16 +6,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._errors import naming
 from ..data._survey import GROUND_MODEL, absolute_positions
 from ..data.data import Data
-from ..ops.group import aggregate, consecutive_cluster, group_by
+from ..ops.group import aggregate
 from ..ops.sample import random_bits
 from ..ops.search import nearest_neighbors
 from ..ops.shapes import count_on_planes
 from ..ops.voxel import voxelize
 from . import _check
-from ._clouds import dots, mean_of_all, needed, positions
+from ._check import COUNT, NUMBER, Setting
+from ._clouds import Rows, dots, item_by_item, mean_of_all, needed, positions
 from ._floor import floor_under
 from ._terrain import MARGIN, terrain_under
 from .base import Transform
@@ -37,7 +37,7 @@ def _lowest_in_cells(pos: Tensor, size: float) -> Tensor:
 
 
 def _slopes(u: Tensor, v: Tensor) -> Tensor:
-    """Solves a x + b y = z for the rows (x, y, z) of both. Not finite where no one plane does."""
+    """Solves a x + b y = z for the rows (x, y, z) of both. Parallel rows give NaN or inf."""
     (ux, uy, uz), (vx, vy, vz) = u.unbind(-1), v.unbind(-1)
     return torch.stack([uz * vy - vz * uy, ux * vz - vx * uz], -1) / (ux * vy - vx * uy)[..., None]
 
@@ -72,19 +72,11 @@ def _mean_of_nearest(ground: Tensor, pos: Tensor, k: int, r_max: float) -> Tenso
     return dots(weights, ground[:, 2][index]) / dots(weights, weights.new_ones(()))
 
 
-def _checked_option(name: str, value: Any) -> float:
-    if name in ("k", "random_state"):
-        return _check.integer(name, value, int(name == "k"))
-    if name == "wall_height":
-        return _check.positive(name, value)
-    return _check.number(name, value, *{"slope": [0], "max_width": [0, MARGIN]}.get(name, []))
-
-
 def with_elevation(data: Data, ground: Tensor, scale: float, model: str) -> Data:
     """`data` with `elevation`, from the `[points]` heights of the ground in the frame of `pos`.
 
-    "terrain" and "floor" leave their name in `ground_model`. The other models leave none, like the
-    releases that had only those.
+    "terrain" and "floor" store their name in `ground_model`. The other models store none, so that
+    their results can be batched with those of releases before 0.3.
     """
     out = copy.copy(data)
     heights = needed(data, "pos").detach()[:, 2].double() - ground
@@ -97,22 +89,26 @@ def with_elevation(data: Data, ground: Tensor, scale: float, model: str) -> Data
 
 
 class GroundElevation(Transform):
-    """Stores `elevation`, the height above the ground over `scale`, as `[points, 1]` of float32.
+    """Stores each point's height above the ground. Each batch item has its own ground.
 
-    Each batch item has its own ground. `model` says how it is found, and `kwargs` are its options:
+    The first three arguments choose the ground points for "ransac" and "knn". It is an error if
+    no point passes them. "terrain" and "floor" read only the positions, which must be in metres.
 
-    - "terrain" follows hills, passes under buildings and forest, and ignores low outliers. Its
-      options are those of `terrain`: `slope`, `wall_height` and `max_width`, which is at most 160.
-    - "floor" is the plane of the lowest floor of an indoor scan, whatever is reflected below it.
-    - "ransac" is Superpoint Transformer's plane (`random_state`, `residual_threshold`).
-    - "knn" is its mean of the nearest ground points (`k`, `r_max`).
+    Args:
+        z_threshold: If given, ground points lie within this height of the lowest point.
+        verticality_threshold: If given, their `verticality` is below this.
+        xy_grid: If given, each is the lowest point in its cell of this size.
+        model: "terrain" follows hills, passes under buildings and forest, and ignores low
+            outliers. "floor" is the plane of the lowest floor of an indoor scan. "ransac" is
+            Superpoint Transformer's plane, and "knn" its mean of the nearest ground points.
+        scale: The heights are divided by this. 0 or less turns the step off.
+        **kwargs: The model's options. "terrain" has `slope`, `wall_height` and `max_width` (at
+            most 160), as in `terrain`. "ransac" has `random_state` and `residual_threshold`, and
+            "knn" has `k` and `r_max`.
 
-    "terrain" and "floor" read only the positions, which must be in metres, and store their name as
-    `ground_model`. The three filters belong to "ransac" and "knn" alone. Their ground points pass
-    each that is given: within `z_threshold` of the lowest point, under `verticality_threshold`,
-    and lowest in their cell of `xy_grid`. A cloud with no such point is an error.
-
-    With a `scale` of 0 or less, nothing is stored.
+    Returns:
+        A call gives the `Data` with `elevation`, as `[points, 1]` of float32. "terrain" and
+        "floor" also store their name as `ground_model`.
 
     >>> xy = torch.cartesian_prod(torch.arange(20.0), torch.arange(20.0))
     >>> hillside = torch.cat([xy, 0.5 * xy[:, :1]], 1)
@@ -120,6 +116,15 @@ class GroundElevation(Transform):
     >>> T.GroundElevation(scale=3)(cloud).elevation[-1].round(decimals=2)
     tensor([2.])
     """
+
+    z_threshold = verticality_threshold = xy_grid = Setting(_check.positive).or_none()
+    model = Setting(_check.choice, list(_OPTIONS))
+    scale = residual_threshold = r_max = NUMBER
+    slope = Setting(_check.number, 0)
+    wall_height = Setting(_check.positive)
+    max_width = Setting(_check.number, 0, MARGIN)
+    random_state = COUNT
+    k = Setting(_check.integer, 1)
 
     def __init__(
         self,
@@ -130,23 +135,21 @@ class GroundElevation(Transform):
         scale: float = 3.0,
         **kwargs: Any,
     ) -> None:
-        def optional(name: str, value: float | None) -> float | None:
-            return None if value is None else _check.positive(name, value)
-
-        self.z_threshold = optional("z_threshold", z_threshold)
-        self.verticality_threshold = optional("verticality_threshold", verticality_threshold)
-        self.xy_grid = optional("xy_grid", xy_grid)
-        self.model = _check.choice("model", model, list(_OPTIONS))
-        self.scale = _check.number("scale", scale)
-        self.kwargs = dict(_OPTIONS[model])
-        for name, value in kwargs.items():
-            if name not in self.kwargs:
+        self.z_threshold, self.verticality_threshold = z_threshold, verticality_threshold
+        self.xy_grid, self.model, self.scale = xy_grid, model, scale
+        for name, value in (_OPTIONS[model] | kwargs).items():
+            if name not in _OPTIONS[model]:
                 owners = [f"; it is one of {key!r}" for key in _OPTIONS if name in _OPTIONS[key]]
-                hint = owners[0] if owners else f"; its options are {list(self.kwargs)}"
+                hint = owners[0] if owners else f"; its options are {list(_OPTIONS[model])}"
                 raise ValueError(f"{name!r} is not an option of {model!r}{hint}")
-            self.kwargs[name] = _checked_option(name, value)
+            setattr(self, name, value)
 
-    def _filtered(self, data: Data, pos: Tensor, rows: Tensor | slice) -> Tensor:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if not _OPTIONS[self.model].keys() & state.keys():  # Before 0.4, they were in one dict.
+            vars(self).update(vars(self).pop("kwargs", {}))
+
+    def _filtered(self, data: Data, pos: Tensor, rows: Rows) -> Tensor:
         """The ground points among `pos`, which are these rows of `data`."""
         is_ground = pos.new_ones(len(pos), dtype=torch.bool)
         if self.z_threshold is not None and len(pos):
@@ -159,24 +162,18 @@ class GroundElevation(Transform):
             raise ValueError(f"none of the {len(pos)} points passes the filters for the ground")
         return pos[is_ground]
 
-    def _ground(self, data: Data, pos: Tensor, rows: Tensor | slice) -> Tensor:
+    def _ground(self, data: Data, pos: Tensor, rows: Rows) -> Tensor:
+        options = {name: getattr(self, name, usual) for name, usual in _OPTIONS[self.model].items()}
         if self.model == "terrain":
-            return terrain_under(pos, **self.kwargs)
+            return terrain_under(pos, **options)
         if self.model == "floor":
             return floor_under(pos) if len(pos) else pos.new_empty(0)
         if self.model == "ransac":
-            return _plane_by_ransac(self._filtered(data, pos, rows), pos, **self.kwargs)
-        return _mean_of_nearest(self._filtered(data, pos, rows), pos, **self.kwargs)
+            return _plane_by_ransac(self._filtered(data, pos, rows), pos, **options)
+        return _mean_of_nearest(self._filtered(data, pos, rows), pos, **options)
 
     def _ground_of_each_item(self, data: Data, pos: Tensor) -> Tensor:
-        if data.batch is None or len(pos) == 0:
-            return self._ground(data, pos, slice(None))
-        ground = pos.new_empty(len(pos), dtype=torch.float64)
-        pointers, order = group_by(consecutive_cluster(data.batch)[0])
-        for rows in order.split(pointers.diff().tolist()):
-            with naming(f"batch item {int(data.batch[rows[0]])}"):
-                ground[rows] = self._ground(data, pos[rows], rows)
-        return ground
+        return item_by_item(data.batch, lambda rows: self._ground(data, pos[rows], rows))
 
     def _process(self, data: Data) -> Data:
         if self.scale <= 0:
@@ -186,14 +183,7 @@ class GroundElevation(Transform):
             return with_elevation(
                 data, self._ground_of_each_item(data, pos), self.scale, self.model
             )
-        # The cells lie on the map, so that tiles with different offsets share them.
+        # The cells are in map coordinates, so tiles with different offsets share them.
         absolute = absolute_positions(data)
         heights = absolute[:, 2] - self._ground_of_each_item(data, absolute)
         return with_elevation(data, pos[:, 2] - heights, self.scale, self.model)
-
-
-def spt_ground_elevation(*args: Any, **kwargs: Any) -> GroundElevation:
-    """`GroundElevation` as Superpoint Transformer has it, where the default model is the plane."""
-    if len(args) < 4:
-        kwargs.setdefault("model", "ransac")
-    return GroundElevation(*args, **kwargs)

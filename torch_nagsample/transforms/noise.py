@@ -1,8 +1,8 @@
-"""Transforms that disturb attributes. Their draws are the same on every device."""
+"""Transforms that add noise to attributes, or drop parts of them."""
 
 import copy
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 
@@ -10,14 +10,21 @@ from .._errors import naming
 from ..data._attributes import present_keys, tensor_of
 from ..data.data import Data
 from ..data.nag import NAG, wrap_levels
-from ..ops.group import aggregate
 from ..ops.sample import add_noise
 from . import _check
+from ._check import FLAG, LEGACY, NUMBER, PROBABILITY, Setting
+from ._clouds import items_of, mean_of_item
 from .base import LevelWise, OnEachLevel, Transform
+
+_REQUIRED_KEYS = Setting(_check.keys, True)
 
 
 class _Dropout(Transform):
     _DIMENSION: ClassVar[int]
+    p: Any = PROBABILITY
+    key = _REQUIRED_KEYS
+    inplace = to_mean = FLAG
+    legacy = LEGACY
 
     def __init__(
         self,
@@ -25,11 +32,11 @@ class _Dropout(Transform):
         key: str | Sequence[str] | None = None,
         inplace: bool = False,
         to_mean: bool = False,
+        *,
+        legacy: bool = False,
     ) -> None:
-        self.p = _check.number("p", p, 0, 1)
-        self.key = _check.keys("key", key, required=True)
-        self.inplace = _check.flag("inplace", inplace)
-        self.to_mean = _check.flag("to_mean", to_mean)
+        self.p, self.key, self.inplace = p, key, inplace
+        self.to_mean, self.legacy = to_mean, legacy
 
     def _process(self, data: Data) -> Data:
         out = data if self.inplace else copy.copy(data)
@@ -42,15 +49,26 @@ class _Dropout(Transform):
             dropped = (bits & (2**53 - 1) < int(self.p * 2**53)).view(shape)
             filler = values.new_zeros(())
             if self.to_mean:
-                everyone = torch.zeros(len(values), dtype=torch.long, device=values.device)
-                filler = aggregate(values, everyone, "mean", 1)
+                filler = mean_of_item(values, None if self.legacy else items_of(data, key))
             result = torch.where(dropped, filler, values).reshape(given.shape)
             out.set(key, given.copy_(result) if self.inplace else result, data.kind(key))
         return out
 
 
 class DropoutColumns(_Dropout):
-    """Sets each column, with probability `p`, to 0 or to its mean. Nothing is rescaled.
+    """Sets random columns of attributes to 0. The other columns are not rescaled.
+
+    Args:
+        p: The probability for each column. The items of a batch share the draws.
+        key: The name of a `[rows, columns]` or `[rows]` attribute, or a list of names. Missing
+            ones are skipped.
+        inplace: Whether to write into the input's tensors.
+        to_mean: Whether to fill in the column's mean in place of 0.
+        legacy: Whether that mean is over a whole batch, as in Superpoint Transformer. Otherwise
+            each item has its own.
+
+    Returns:
+        A call gives the `Data` with new values in the same shapes.
 
     >>> T.DropoutColumns(p=1, key="x")(ns.Data(x=torch.ones(1, 3))).x
     tensor([[0., 0., 0.]])
@@ -60,7 +78,14 @@ class DropoutColumns(_Dropout):
 
 
 class DropoutRows(_Dropout):
-    """Sets each row, with probability `p`, to 0 or to the columns' means. Nothing is rescaled.
+    """Sets random rows of attributes to 0. The other rows are not rescaled.
+
+    Args:
+        p: The probability for each row.
+        key, inplace, to_mean, legacy: As for `DropoutColumns`.
+
+    Returns:
+        A call gives the `Data` with new values in the same shapes.
 
     >>> T.DropoutRows(p=1, key="x", to_mean=True)(ns.Data(x=torch.tensor([[1.0], [3]]))).x.tolist()
     [[2.0], [2.0]]
@@ -69,8 +94,8 @@ class DropoutRows(_Dropout):
     _DIMENSION = 0
 
 
-class _NAGDropout(OnEachLevel):
-    _ON_DATA: ClassVar[type[_Dropout]]
+class _NAGDropout(OnEachLevel, _Dropout):
+    p: Any = PROBABILITY.or_list()
 
     def __init__(
         self,
@@ -79,46 +104,78 @@ class _NAGDropout(OnEachLevel):
         key: str | Sequence[str] | None = None,
         inplace: bool = False,
         to_mean: bool = False,
+        *,
+        legacy: bool = False,
     ) -> None:
-        def make(_: str, chance: float) -> _Dropout:
-            return self._ON_DATA(chance, key, inplace, to_mean)
+        self.level, self.p, self.key, self.inplace = level, p, key, inplace
+        self.to_mean, self.legacy = to_mean, legacy
 
-        super().__init__(level, _check.each(make, "p", p), listed="p")
+    def _listed_by_level(self) -> dict[str, list[Any]]:
+        return {"p": self.p} if isinstance(self.p, list) else {}
 
 
 class NAGDropoutColumns(_NAGDropout):
-    """`DropoutColumns` on levels of a NAG.
+    """Applies `DropoutColumns` to levels of a NAG.
+
+    Args:
+        level: The levels to change: a number, "all", "i+" or "i-".
+        p: One probability, or a list with one for each of those levels.
+        key, inplace, to_mean, legacy: As for `DropoutColumns`.
+
+    Returns:
+        A call gives the NAG with new values in the same shapes.
 
     >>> nag = ns.NAG([ns.Data(x=torch.ones(2, 3))])
     >>> T.NAGDropoutColumns("all", p=1, key="x")(nag)[0].x.sum()
     tensor(0.)
     """
 
-    _ON_DATA = DropoutColumns
+    _DIMENSION = 1
 
 
 class NAGDropoutRows(_NAGDropout):
-    """`DropoutRows` on levels of a NAG.
+    """Applies `DropoutRows` to levels of a NAG.
+
+    Args:
+        level: The levels to change: a number, "all", "i+" or "i-".
+        p: One probability, or a list with one for each of those levels.
+        key, inplace, to_mean, legacy: As for `DropoutColumns`.
+
+    Returns:
+        A call gives the NAG with new values in the same shapes.
 
     >>> nag = ns.NAG([ns.Data(x=torch.ones(2, 3))])
     >>> T.NAGDropoutRows("all", p=1, key="x")(nag)[0].x.sum()
     tensor(0.)
     """
 
-    _ON_DATA = DropoutRows
+    _DIMENSION = 0
 
 
 class NAGJitterKey(LevelWise):
-    """Adds normal noise on every level, truncated (not clipped) to `±trunc` where that is positive.
-
-    `sigma` and `trunc` may be lists with an entry for each level; a `sigma` of 0 or less skips it.
+    """Adds normal noise to attributes on every level of a NAG.
 
     The noise has float32's precision, and reaches 5.4 `sigma` at most.
+
+    Args:
+        key: The name of an attribute of floats, or a list of names.
+        sigma: The standard deviation, or a list with one for each level. A level with 0 or less
+            gets no noise.
+        trunc: If positive, the distribution is truncated (not clipped) to `±trunc`. It may be a
+            list too.
+        strict: Whether a missing attribute is an error.
+
+    Returns:
+        A call gives the NAG with new values in the same shapes and types.
 
     >>> nag = ns.NAG([ns.Data(x=torch.ones(2, 3))])
     >>> (T.NAGJitterKey("x", sigma=0.01, trunc=0.02)(nag)[0].x - 1).abs().max() < 0.021
     tensor(True)
     """
+
+    key = _REQUIRED_KEYS
+    sigma = trunc = NUMBER.or_list()
+    strict = FLAG
 
     def __init__(
         self,
@@ -127,11 +184,7 @@ class NAGJitterKey(LevelWise):
         trunc: float | Sequence[float] = 0.05,
         strict: bool = False,
     ) -> None:
-        super().__init__("all")
-        self.key = _check.keys("key", key, required=True)
-        self.sigma = _check.each(_check.number, "sigma", sigma)
-        self.trunc = _check.each(_check.number, "trunc", trunc)
-        self.strict = _check.flag("strict", strict)
+        self.level, self.key, self.sigma, self.trunc, self.strict = "all", key, sigma, trunc, strict
 
     def _process(self, nag: NAG) -> NAG:
         levels = [copy.copy(level) for level in nag]

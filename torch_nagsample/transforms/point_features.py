@@ -10,7 +10,8 @@ from ..data._types import cast_colors
 from ..data.data import Data
 from ..ops.shapes import SCALARS, describe_shapes, power
 from . import _check
-from ._clouds import dots, needed, positions
+from ._check import FLAG, INTEGER, Setting
+from ._clouds import dots, item_by_item, needed, positions
 from .base import Transform
 
 SHAPE_KEYS = (*SCALARS, "normal")
@@ -43,17 +44,32 @@ def _density(data: Data) -> Tensor:
 
 
 class PointFeatures(Transform):
-    """Stores features of each point and its `neighbor_index`, and `rgb`, `hsv` and `lab` as floats.
+    """Describes each point by its colour and the shape of its neighbourhood from `KNN`.
 
-    With `k_step >= 1`, each point uses as many neighbours as give the least entropy. Keys that
-    it does not compute are skipped.
+    Args:
+        keys: A feature or a list of them, and by default all: `rgb`, `hsv`, `lab`, `density`,
+            `linearity`, `planarity`, `scattering`, `verticality`, `curvature`, `length`,
+            `surface`, `volume` and `normal`. Other names are skipped.
+        k_min: A point with a smaller neighbourhood gets 0 for its shape.
+        k_step: If 1 or more, neighbourhood sizes are tried in steps of this, and each point uses
+            the size with the least entropy of eigenvalues.
+        k_min_search: The smallest size that is tried then.
+        overwrite: Whether to compute features that the cloud has already.
+        add_self_as_neighbor: Whether a point belongs to its own neighbourhood.
+        chunk_size: Unused. Superpoint Transformer's lists pass it.
 
-    A point with fewer than `k_min` neighbours gets 0.
+    Returns:
+        A call gives the `Data` with the features in float32. Colours and `normal` are
+        `[points, 3]`, and the others `[points, 1]`.
 
     >>> wire = ns.Data(pos=torch.arange(9.0)[:, None] * torch.ones(3))
     >>> T.PointFeatures("linearity")(T.KNN(k=6, r_max=20)(wire)).linearity.min() > 0.99
     tensor(True)
     """
+
+    keys = Setting(lambda name, keys: _check.keys(name, POINT_KEYS if keys is None else keys))
+    k_min = k_step = k_min_search = INTEGER
+    overwrite = add_self_as_neighbor = FLAG
 
     def __init__(
         self,
@@ -66,12 +82,8 @@ class PointFeatures(Transform):
         add_self_as_neighbor: bool = True,
         chunk_size: int | None = None,
     ) -> None:
-        self.keys = list(POINT_KEYS) if keys is None else _check.keys("keys", keys)
-        self.k_min = _check.integer("k_min", k_min)
-        self.k_step = _check.integer("k_step", k_step)
-        self.k_min_search = _check.integer("k_min_search", k_min_search)
-        self.overwrite = _check.flag("overwrite", overwrite)
-        self.add_self_as_neighbor = _check.flag("add_self_as_neighbor", add_self_as_neighbor)
+        self.keys, self.k_min, self.k_step, self.k_min_search = keys, k_min, k_step, k_min_search
+        self.overwrite, self.add_self_as_neighbor = overwrite, add_self_as_neighbor
 
     def _process(self, data: Data) -> Data:
         wanted = [key for key in self.keys if self.overwrite or key == "rgb" or key not in data]
@@ -92,22 +104,37 @@ class PointFeatures(Transform):
         return out
 
 
+def _in_room(pos: Tensor) -> Tensor:
+    if len(pos) == 0:
+        return pos
+    pos = torch.cat([pos[:, :2] - pos[:, :2].amin(0), pos[:, 2:]], 1)
+    return (pos / pos.amax(0)).where(pos.amax(0) != 0, 0)
+
+
 class RoomPosition(Transform):
-    """Stores `pos_room`: `pos` from the least x and y, with each column over its maximum.
+    """Stores where each point lies in its room, which is the cloud or its batch item.
+
+    x and y run from 0 to 1 across the room, and z is divided by its maximum.
+
+    Args:
+        elevation: Whether to use the attribute `elevation` in place of z.
+
+    Returns:
+        A call gives the `Data` with `pos_room`, as `[points, 3]` of float32.
 
     >>> T.RoomPosition()(ns.Data(pos=torch.tensor([[2.0, 2, 1], [6, 4, 2]]))).pos_room.tolist()
     [[0.0, 0.0, 0.5], [1.0, 1.0, 1.0]]
     """
 
+    elevation = FLAG
+
     def __init__(self, elevation: bool = False) -> None:
-        self.elevation = _check.flag("elevation", elevation)
+        self.elevation = elevation
 
     def _process(self, data: Data) -> Data:
         out, pos = copy.copy(data), positions(data).clone()
         if self.elevation:
             pos[:, 2] = needed(data, "elevation").flatten()
-        if len(pos):
-            pos[:, :2] -= pos[:, :2].amin(0)
-            pos = (pos / pos.amax(0)).where(pos.amax(0) != 0, 0)
-        out.set("pos_room", pos.float(), "node")
+        in_room = item_by_item(data.batch, lambda rows: _in_room(pos[rows]))
+        out.set("pos_room", in_room.float(), "node")
         return out

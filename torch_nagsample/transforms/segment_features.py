@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,18 +13,24 @@ from ..data._survey import no_data_masks, valid_groups
 from ..data._types import cast_colors
 from ..data.data import Data
 from ..data.nag import NAG, wrap_levels
-from ..ops.group import aggregate
-from ..ops.sample import sparse_sample
+from ..ops.group import aggregate, consecutive_cluster, group_by
+from ..ops.sample import draw_seed, sparse_sample
 from ..ops.select import gather_rows
 from ..ops.shapes import describe_shapes, log
 from . import _check
-from ._clouds import dots, lengths, positions
+from ._check import COUNT, FLAG, INTEGER, Setting
+from ._clouds import Rows, dots, item_by_item, lengths, positions
 from .base import Transform
 from .point_features import POINT_KEYS, SHAPE_KEYS
 
 _EXTENTS = ("length", "surface", "volume")
 _LOGS = (*(f"log_{key}" for key in _EXTENTS), "log_size")
 _SUMMARISED = (*POINT_KEYS, "elevation", "intensity", "pos_room")
+_USUAL = tuple(key for key in (*SHAPE_KEYS, *_LOGS) if key not in _EXTENTS)
+
+
+def _keys_or(name: str, keys: Any, default: Sequence[str]) -> list[str]:
+    return _check.keys(name, default if keys is None else keys)
 
 
 def _floats(points: Data, key: str) -> Tensor:
@@ -34,7 +41,7 @@ def _floats(points: Data, key: str) -> Tensor:
 
 
 def _mean_normal(normals: Tensor, parents: Tensor, count: int) -> Tensor:
-    """Normals of a wall point either way, so they are first turned to agree."""
+    """Each segment's mean normal. A wall's normals point either way, so they are aligned first."""
     normals = normals / (lengths(normals) + 1e-4)[:, None]
     heights = normals[:, 2]
     is_steep = aggregate(heights.double().asin(), parents, "mean", count) < math.pi / 4
@@ -58,7 +65,7 @@ def _deviation(values: Tensor, parents: Tensor, sizes: Tensor) -> Tensor:
 def _summary(
     name: str, key: str, values: Tensor, parents: Tensor, sizes: Tensor, is_void: Tensor | None
 ) -> Tensor:
-    """The "mean" or the "std" of each segment, without the rows that hold no-data."""
+    """The "mean" or the "std" of each segment, leaving out the rows that hold no-data."""
     count = len(sizes)
     if is_void is not None:
         parents = valid_groups(parents, count, is_void)
@@ -71,10 +78,22 @@ def _summary(
 
 
 class SegmentFeatures(Transform):
-    """On levels 1 and up, stores the shape of a sample of each segment's points, and `mean_<key>`
-    and `std_<key>` over all of them.
+    """Describes each segment on levels 1 and up by its shape and by its points' attributes.
 
-    `strict` refuses a key that the points lack. Superpoint Transformer 3 has `double_verticality`.
+    Args:
+        n_max, n_min: The shape is computed from a random sample of the segment's points. These
+            bound its size, as in `sparse_sample`.
+        keys: The shape features: those of `PointFeatures`, and `log_length`, `log_surface`,
+            `log_volume` and `log_size`. The default is all but `length`, `surface` and `volume`.
+        mean_keys: The point attributes whose mean is stored, as `mean_<key>`. The default is all
+            features of `PointFeatures`, with `elevation`, `intensity` and `pos_room`.
+        std_keys: The same for the standard deviation, as `std_<key>`.
+        strict: Whether it is an error if the points lack one of those attributes.
+        double_verticality: Whether to double `verticality`, as Superpoint Transformer 3 does.
+
+    Returns:
+        A call gives the NAG with the features in float32. `normal` is `[segments, 3]`, the other
+        shape features are `[segments, 1]`, and a mean or deviation has its attribute's columns.
 
     >>> nag = ns.NAG.from_grid(ns.example_scene(2000), sizes=[2, 8])
     >>> describe = T.SegmentFeatures(keys=["normal", "log_size"], mean_keys=[], std_keys=[])
@@ -82,6 +101,11 @@ class SegmentFeatures(Transform):
     3
     """
 
+    n_max = COUNT
+    n_min = INTEGER
+    keys = Setting(_keys_or, _USUAL)
+    mean_keys = std_keys = Setting(_keys_or, _SUMMARISED)
+    strict = double_verticality = FLAG
     _IN_TYPE = NAG
 
     def __init__(
@@ -95,17 +119,29 @@ class SegmentFeatures(Transform):
         *,
         double_verticality: bool = False,
     ) -> None:
-        self.n_max, self.n_min = _check.integer("n_max", n_max, 0), _check.integer("n_min", n_min)
-        _check.quota(self.n_max, self.n_min)
-        usual = [key for key in (*SHAPE_KEYS, *_LOGS) if key not in _EXTENTS]
-        self.keys = _check.keys("keys", usual if keys is None else keys)
-        self.mean_keys = _check.keys("mean_keys", _SUMMARISED if mean_keys is None else mean_keys)
-        self.std_keys = _check.keys("std_keys", _SUMMARISED if std_keys is None else std_keys)
-        self.strict = _check.flag("strict", strict)
-        self.double_verticality = _check.flag("double_verticality", double_verticality)
+        self.n_max, self.n_min, self.keys, self.mean_keys = n_max, n_min, keys, mean_keys
+        self.std_keys, self.strict, self.double_verticality = std_keys, strict, double_verticality
+        _check.quota(n_max, n_min)
 
-    def _shapes(self, pos: Tensor, parents: Tensor, sizes: Tensor) -> dict[str, Tensor]:
-        idx, pointers = sparse_sample(parents, self.n_max, self.n_min)
+    def _sample(self, parents: Tensor, batch: Tensor | None) -> tuple[Tensor, Tensor]:
+        """As `sparse_sample`. Its draws follow a segment's number, so each item counts from 0."""
+        if batch is None:
+            return sparse_sample(parents, self.n_max, self.n_min)
+        seed = draw_seed()
+
+        def is_drawn(rows: Rows) -> Tensor:
+            own = consecutive_cluster(parents[rows])[0]
+            idx = sparse_sample(own, self.n_max, self.n_min, seed=seed)[0]
+            return torch.zeros_like(own, dtype=torch.bool).index_fill_(0, idx, True)
+
+        idx = item_by_item(batch, is_drawn).nonzero()[:, 0]
+        pointers, order = group_by(parents[idx])
+        return idx[order], pointers
+
+    def _shapes(
+        self, pos: Tensor, parents: Tensor, sizes: Tensor, batch: Tensor | None
+    ) -> dict[str, Tensor]:
+        idx, pointers = self._sample(parents, batch)
         pointers = torch.cat([pointers, pointers[-1:].expand(len(sizes) + 1 - len(pointers))])
         found = describe_shapes(pos, idx, pointers)
         found["verticality"] *= 1 + self.double_verticality
@@ -122,7 +158,7 @@ class SegmentFeatures(Transform):
         pos, masks = positions(points), no_data_masks(points)
         for i, level in enumerate(levels[1:], 1):
             parents, sizes = nag.get_super_index(i), nag.get_sub_size(i)
-            found = self._shapes(pos, parents, sizes) if self.keys else {}
+            found = self._shapes(pos, parents, sizes, points.batch) if self.keys else {}
             for name, columns in (("mean", means), ("std", deviations)):
                 for key, values in columns.items():
                     found[f"{name}_{key}"] = _summary(

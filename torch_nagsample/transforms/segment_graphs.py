@@ -2,13 +2,13 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from .._errors import naming
-from ..data._edge_lists import trim_edges
+from ..data._edge_lists import rank_edges, trim_edges
 from ..data.csr import InstanceData
 from ..data.data import Data
 from ..data.nag import NAG, wrap_levels
@@ -17,12 +17,17 @@ from ..ops.search import nearest_neighbors
 from ..ops.select import gather_rows
 from ..ops.shapes import segment_anchors, subedge_offsets
 from . import _check
+from ._check import COUNT, FLAG, INTEGER, LEGACY, PROBABILITY, Setting
 from ._clouds import lengths, needed, positions
 from ._levels import per_level
 from .adjacency import ConnectIsolated, with_edges
 from .base import Transform
 
 _OFFSET_KEYS = ("mean_off", "std_off", "mean_dist")
+_OFFSET_RULES = ["se_ratio", "se_min", "margin", "halfspace_filter", "bbox_filter"]
+_OFFSET_RULES += ["target_pc_flip", "source_pc_sort"]
+# Two segments touch if a point of one is among this many nearest neighbours of the other's points.
+_TOUCHING_NEIGHBORS = 10
 
 
 def _edges_to(index: Tensor, is_kept: Tensor) -> Tensor:
@@ -30,54 +35,137 @@ def _edges_to(index: Tensor, is_kept: Tensor) -> Tensor:
     return trim_edges(torch.stack([sources, index[sources, columns]]), len(index))[0]
 
 
-class _Segments:
-    """The points of one level's segments, grouped."""
+class _Contacts(NamedTuple):
+    """Pairs of neighbouring points, as `[2, pairs]`, and their squared distances."""
 
-    def __init__(self, nag: NAG, i_level: int) -> None:
-        pos, parents, count = (
-            positions(nag[0]),
-            nag.get_super_index(i_level),
-            nag[i_level].num_nodes,
-        )
-        pos = (pos - pos[:1]).float() if pos.dtype == torch.float64 else pos
-        self.pointers, order = group_by(parents, count)
-        self.points = gather_rows([pos], order)[0]
+    points: Tensor
+    squares: Tensor
+
+    def closest(self, parents: Tensor, count: int) -> "_Contacts":
+        """The closest pair between each two segments, with the lower segment's point first."""
+        edges, places, _ = rank_edges(parents[self.points], count)
+        least = aggregate(self.squares, places, "min", edges.shape[1] + 1)
+        ties = (self.squares == least[places]).nonzero()[:, 0]
+        rows = aggregate(ties, places[ties], "first", len(least))[:-1]
+        points = self.points[:, rows]
+        return _Contacts(points.where(parents[points[0]] == edges[0], points.flip(0)), least[:-1])
+
+
+class _Points:
+    """A NAG's points in float32, and where the segments of `i_level` and above touch."""
+
+    def __init__(self, nag: NAG, i_level: int, use_batch: bool, legacy: bool) -> None:
+        self.nag, self.use_batch, pos = nag, use_batch, positions(nag[0])
+        parents, items = nag.get_super_index(i_level), nag[i_level].batch if use_batch else None
+        batch = None if items is None else items.long()[parents]
+        if pos.dtype == torch.float64:
+            pos = pos - (pos[:1] if batch is None else aggregate(pos, batch, "first")[batch])
+        self.pos, self.contacts = pos.float(), None
+        if not legacy:
+            index, squares = nearest_neighbors(self.pos, _TOUCHING_NEIGHBORS, batch=batch)
+            rows, columns = ((parents[index] != parents[:, None]) & (index >= 0)).nonzero().T
+            pairs = _Contacts(torch.stack([rows, index[rows, columns]]), squares[rows, columns])
+            self.contacts = pairs.closest(parents, nag[i_level].num_nodes)
+
+
+class _Segments:
+    """The points of one level, grouped by segment.
+
+    An edge's anchors are a point of each of its two segments, near each other. They are given as
+    `[2, edges]` positions among the grouped points.
+    """
+
+    def __init__(self, points: _Points, i_level: int) -> None:
+        level, self.parents = points.nag[i_level], points.nag.get_super_index(i_level)
+        self.count, self.batch = level.num_nodes, level.batch if points.use_batch else None
+        self.contacts = points.contacts
+        self.pointers, self.order = group_by(self.parents, self.count)
+        self.points = gather_rows([points.pos], self.order)[0]
         self.axes = self.points.T.contiguous()
         self.means, self.low, self.high = (
-            aggregate(pos, parents, how, count) for how in ("mean", "min", "max")
+            aggregate(points.pos, self.parents, how, self.count) for how in ("mean", "min", "max")
         )
+        self.centres = (self.low + self.high) * 0.5
 
     def anchors(self, edges: Tensor, cycles: int) -> Tensor:
         return segment_anchors(self.axes, self.pointers, edges, self.means, cycles)
 
-    def within(
-        self, gap: float, k_max: int, cycles: int, batch: Tensor | None
-    ) -> tuple[Tensor, Tensor]:
-        """The edges between segments that come within `gap`, and their anchors."""
+    def _spt_candidates(self, gap: float, k_max: int) -> Tensor:
         sides = (self.high - self.low).amax(1)
         reach = float(sides.max()) + gap if len(sides) else 0
-        centres = (self.low + self.high) * 0.5
-        index, squares = nearest_neighbors(centres, min(k_max, len(sides)), None, reach, batch)
-        # Superpoint Transformer holds a squared distance against a length here.
-        edges = _edges_to(index, squares <= (sides[:, None] + sides[index]) * 0.5 + 1.732 * gap)
-        anchors = self.anchors(edges, cycles)
+        index, squares = nearest_neighbors(self.centres, k_max, None, reach, self.batch)
+        # Superpoint Transformer compares a squared distance with a length, and so misses pairs.
+        return _edges_to(index, squares <= (sides[:, None] + sides[index]) * 0.5 + 1.732 * gap)
+
+    def _candidates(self, gap: float, k_max: int, contacts: _Contacts) -> tuple[Tensor, Tensor]:
+        """The edges that may be within `gap`, and their anchors, or -1 where they do not touch."""
+        index, _ = nearest_neighbors(self.centres, k_max, batch=self.batch)
+        near = _edges_to(index, index >= 0)
+        between_boxes = (self.low[near] - self.high[near.flip(0)]).amax(0).clamp(min=0)
+        near = near[:, lengths(between_boxes) <= gap]
+        touching = contacts.closest(self.parents, self.count).points
+        places = torch.empty_like(self.order)
+        places[self.order] = torch.arange(len(places), device=places.device)
+        # Of two equal edges the later one is kept, which is the one with anchors.
+        edges, kept = trim_edges(torch.cat([near, self.parents[touching]], 1), self.count)
+        return edges, torch.cat([torch.full_like(near, -1), places[touching]], 1)[:, kept]
+
+    def within(self, gap: float, k_max: int, cycles: int) -> tuple[Tensor, Tensor]:
+        """The edges between segments that come within `gap`, and their anchors."""
+        k_max = min(k_max, self.count)
+        if self.contacts is None:
+            edges = self._spt_candidates(gap, k_max)
+            anchors = self.anchors(edges, cycles)
+        else:
+            edges, anchors = self._candidates(gap, k_max, self.contacts)
+            is_open = anchors[0] < 0
+            anchors[:, is_open] = self.anchors(edges[:, is_open], cycles)
         own, other = (gather_rows([self.points], ends)[0] for ends in anchors)
         kept = (lengths(other - own) <= gap).nonzero()[:, 0]
         return edges[:, kept], anchors[:, kept]
 
 
 class RadiusHorizontalGraph(Transform):
-    """On levels 1 and up, links the segments that come within `gap`, and describes in `edge_attr`
-    the offsets between their facing points. The first seven settings may be lists, by level.
+    """Links the segments that come near each other, on levels 1 and up, and describes each link.
 
-    Edges have `i < j`. Their 7 columns are the mean of the offsets, their deviation, and the root
-    of their mean length.
+    A segment is tested against all segments that it touches, and against those whose centres are
+    nearest. The first seven arguments may be lists with an entry for each level from 1.
+
+    Args:
+        k_min: A segment that gets no edge is linked to this many nearest others.
+        k_max: How many segments with the nearest centres are tested.
+        gap: The largest distance between the nearest points of two linked segments.
+        se_ratio: The share of a segment's facing points that describe an edge.
+        se_min: The fewest such points, if there are that many.
+        cycles: The rounds of the search for two segments' nearest points.
+        margin: The tolerance of the next two filters, as a distance.
+        halfspace_filter: Whether to leave out points that lie past the segment's nearest point,
+            as seen along the edge.
+        bbox_filter: Whether to leave out points that have no part of the other segment opposite.
+        target_pc_flip: Whether to flip the target's main axis where its points would otherwise be
+            paired crosswise.
+        source_pc_sort: Whether to pair the points of both segments along the source's main axis.
+        keys: None, or all of "mean_off", "std_off" and "mean_dist".
+        legacy: Whether to give Superpoint Transformer's edges, which miss many pairs within `gap`,
+            above all of large segments.
+        chunk_size, pca_on_cpu, verbose: Unused. Superpoint Transformer's lists pass them.
+
+    Returns:
+        A call gives the NAG with `edge_index`, as `[2, edges]` with `i < j`, and `edge_attr`, as
+        `[edges, 7]` of float32. Its columns describe the offsets between the facing points: their
+        mean (3), their standard deviation (3), and the square root of their mean length.
 
     >>> nag = ns.NAG.from_grid(ns.example_scene(2000), sizes=[2, 8])
     >>> T.RadiusHorizontalGraph(k_max=30, gap=[2, 8])(nag)[1].edge_attr.shape[1]
     7
     """
 
+    k_min = k_max = COUNT.or_list()
+    gap = margin = Setting(_check.number, 0).or_list()
+    se_ratio = PROBABILITY.or_list()
+    se_min = cycles = Setting(_check.integer, 1).or_list()
+    halfspace_filter = bbox_filter = target_pc_flip = source_pc_sort = FLAG
+    legacy = LEGACY
     _IN_TYPE = NAG
 
     def __init__(
@@ -98,26 +186,26 @@ class RadiusHorizontalGraph(Transform):
         *,
         pca_on_cpu: bool = False,
         verbose: bool = False,
+        legacy: bool = False,
     ) -> None:
-        self.k_min = _check.each(_check.integer, "k_min", k_min, 0)
-        self.k_max = _check.each(_check.integer, "k_max", k_max, 0)
-        self.gap = _check.each(_check.number, "gap", gap, 0)
-        self.se_ratio = _check.each(_check.number, "se_ratio", se_ratio, 0, 1)
-        self.se_min = _check.each(_check.integer, "se_min", se_min, 1)
-        self.cycles = _check.each(_check.integer, "cycles", cycles, 1)
-        self.margin = _check.each(_check.number, "margin", margin, 0)
-        self.halfspace_filter = _check.flag("halfspace_filter", halfspace_filter)
-        self.bbox_filter = _check.flag("bbox_filter", bbox_filter)
-        self.target_pc_flip = _check.flag("target_pc_flip", target_pc_flip)
-        self.source_pc_sort = _check.flag("source_pc_sort", source_pc_sort)
+        self.k_min, self.k_max, self.gap, self.se_ratio = k_min, k_max, gap, se_ratio
+        self.se_min, self.cycles, self.margin, self.legacy = se_min, cycles, margin, legacy
+        self.halfspace_filter, self.bbox_filter = halfspace_filter, bbox_filter
+        self.target_pc_flip, self.source_pc_sort = target_pc_flip, source_pc_sort
         if keys is not None and set(_check.keys("keys", keys)) != set(_OFFSET_KEYS):
             raise ValueError(f"keys must be all of {_OFFSET_KEYS}, not {keys!r}")
 
-    def _link(
-        self, nag: NAG, i_level: int, k_min: int, k_max: int, gap: float, cycles: int, **rules: Any
-    ) -> Data:
-        level, segments = nag[i_level], _Segments(nag, i_level)
-        near, anchors = segments.within(gap, k_max, cycles, level.batch)
+    def _link(self, points: _Points, i_level: int) -> Data:
+        def on_this_level(name: str) -> Any:
+            value, levels = getattr(self, name), range(1, len(points.nag))
+            # A partition that ends early leaves the last entries unused.
+            entries = value[: len(levels)] if isinstance(value, list) else value
+            return per_level(name, entries, levels)[i_level - 1]
+
+        k_min, k_max, gap, cycles = map(on_this_level, ("k_min", "k_max", "gap", "cycles"))
+        rules = {name: on_this_level(name) for name in _OFFSET_RULES}
+        level, segments = points.nag[i_level], _Segments(points, i_level)
+        near, anchors = segments.within(gap, k_max, cycles)
         edges = ConnectIsolated(k_min)._process(with_edges(level, near, None)).edge_index
         anchors = torch.cat(
             [anchors, segments.anchors(edges[:, near.shape[1] :].sort(0).values, cycles)], 1
@@ -130,20 +218,35 @@ class RadiusHorizontalGraph(Transform):
 
     def _process(self, nag: NAG) -> NAG:
         levels = [copy.copy(nag[0])]
-        for i in range(1, len(nag)):
-            settings: dict[str, Any] = {}
-            for name, value in vars(self).items():
-                # A partition that ends early leaves the last entries unused.
-                entries = value[: len(nag) - 1] if isinstance(value, list) else value
-                settings[name] = per_level(name, entries, range(1, len(nag)))[i - 1]
-            with naming(f"level {i}"):
-                levels.append(self._link(nag, i, **settings))
+        if len(nag) > 1:
+            points = _Points(nag, 1, True, self.legacy)
+            for i in range(1, len(nag)):
+                with naming(f"level {i}"):
+                    levels.append(self._link(points, i))
         return wrap_levels(levels, 0)
 
 
 class OnTheFlyInstanceGraph(Transform):
-    """Stores `obj_edge_index` on `level`, and with `obj` the targets of panoptic segmentation:
-    `obj_edge_affinity` and `obj_pos`. It does nothing for a `level` of None or below 0.
+    """Builds the graph on which panoptic segmentation clusters segments, and its training targets.
+
+    Args:
+        level: The level of the graph. None or below 0 turns the step off.
+        num_classes: Labels from this one up, and negative ones, are void.
+        adjacency_mode: "available" takes the level's own edges. "radius" or "radius-atomic" links
+            segments as `RadiusHorizontalGraph` does, and "radius-centroid" links their `pos`.
+        k_max: How many nearest segments are tested.
+        radius: The largest distance that an edge spans.
+        use_batch: Whether edges stay within batch items.
+        centroid_mode: How nodes are weighted in an object's centre, as in
+            `InstanceData.estimate_centroid`.
+        centroid_level: The level whose nodes give those centres.
+        smooth_affinity: Whether affinities follow the overlaps with objects. Otherwise they are
+            0 or 1.
+        legacy: As for `RadiusHorizontalGraph`.
+
+    Returns:
+        A call gives the NAG with `obj_edge_index` on that level, as `[2, edges]`. If the level has
+        `obj`, it also gets `obj_edge_affinity`, as `[edges]`, and `obj_pos`, as `[nodes, 3]`.
 
     >>> cloud = ns.Data(pos=torch.eye(3), obj=torch.tensor([0, 0, 1]), y=torch.tensor([2, 2, 5]))
     >>> nag = ns.NAG.from_partitions(T.GridSampling3D(0.1)(cloud), [[0, 1, 2]])
@@ -151,6 +254,16 @@ class OnTheFlyInstanceGraph(Transform):
     tensor([1., 0., 0.])
     """
 
+    level = INTEGER.or_none()
+    num_classes = COUNT.or_none()
+    adjacency_mode = Setting(
+        _check.choice, ("available", "radius", "radius-atomic", "radius-centroid")
+    )
+    k_max = centroid_level = COUNT
+    radius = Setting(_check.number, 0)
+    centroid_mode = Setting(_check.choice, InstanceData._CENTROID_MODES)
+    use_batch = smooth_affinity = FLAG
+    legacy = LEGACY
     _IN_TYPE = NAG
 
     def __init__(
@@ -164,21 +277,13 @@ class OnTheFlyInstanceGraph(Transform):
         centroid_mode: str = "iou",
         centroid_level: int = 1,
         smooth_affinity: bool = True,
+        *,
+        legacy: bool = False,
     ) -> None:
-        modes = "available", "radius", "radius-atomic", "radius-centroid"
-        self.level = None if level is None else _check.integer("level", level)
-        self.num_classes = (
-            None if num_classes is None else _check.integer("num_classes", num_classes, 0)
-        )
-        self.adjacency_mode = _check.choice("adjacency_mode", adjacency_mode, modes)
-        self.k_max = _check.integer("k_max", k_max, 0)
-        self.radius = _check.number("radius", radius, 0)
-        self.use_batch = _check.flag("use_batch", use_batch)
-        self.centroid_mode = _check.choice(
-            "centroid_mode", centroid_mode, InstanceData._CENTROID_MODES
-        )
-        self.centroid_level = _check.integer("centroid_level", centroid_level, 0)
-        self.smooth_affinity = _check.flag("smooth_affinity", smooth_affinity)
+        self.level, self.num_classes, self.adjacency_mode = level, num_classes, adjacency_mode
+        self.k_max, self.radius, self.use_batch, self.legacy = k_max, radius, use_batch, legacy
+        self.centroid_mode, self.centroid_level = centroid_mode, centroid_level
+        self.smooth_affinity = smooth_affinity
 
     def _edges(self, nag: NAG, i_level: int) -> Tensor:
         level = nag[i_level]
@@ -188,10 +293,11 @@ class OnTheFlyInstanceGraph(Transform):
         if self.adjacency_mode == "radius-centroid":
             index, _ = nearest_neighbors(positions(level), self.k_max, None, self.radius, batch)
             return _edges_to(index, index >= 0)
-        return _Segments(nag, i_level).within(self.radius, self.k_max, 3, batch)[0]
+        points = _Points(nag, i_level, self.use_batch, self.legacy)
+        return _Segments(points, i_level).within(self.radius, self.k_max, 3)[0]
 
     def _centroids(self, nag: NAG, level: Data) -> Tensor:
-        """A node that overlaps no object keeps its own position."""
+        """The centre of each node's main object, or the node's own position if it has none."""
         source = nag[min(self.centroid_level, nag.end_i_level)]
         if not isinstance(source.obj, InstanceData):
             raise ValueError(f"centroid_level is {self.centroid_level}, which has no instances")

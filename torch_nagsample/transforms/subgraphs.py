@@ -1,22 +1,38 @@
 """Transforms that crop a NAG to the surroundings of random seeds."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from .._selection import _ragged
 from .._selection._index import as_index
 from ..data.data import Data
-from ..ops.graph import k_hop_subgraph
-from ..ops.group import consecutive_cluster, group_by
+from ..ops.graph import k_hop_subgraph, neighbor_sample, to_csc
+from ..ops.group import consecutive_cluster
 from . import _check, _steps
+from ._check import FLAG, INTEGER, NUMBER, Setting
 from .base import Pending, Sampler
 
 
 class BaseSampleSubgraphs(Sampler):
-    """Draws `k` seeds of level `i_level` by weight, and keeps the nodes around them.
+    """The base class of crops. It draws seed nodes, and keeps the nodes around them.
 
-    A subclass defines `neighborhood`. With `use_batch` the seeds are spread over a batch's items.
-    With `disjoint` each seed gives an item of a `NAGBatch`; otherwise the union is selected.
+    A subclass defines `neighborhood`.
+
+    Args:
+        i_level: The level of the seeds. None turns the step off.
+        k: The number of distinct seeds, for a whole batch. 0 or less turns the step off.
+        by_size: Whether large segments are more likely seeds.
+        by_class: Whether segments that hold a rare class are more likely seeds.
+        use_batch: Whether to spread the seeds evenly over a batch's items.
+        disjoint: Whether each seed's crop becomes a batch item of its own.
+        proportional: Whether the chances are in proportion to the weights. False gives
+            Superpoint Transformer's rule, under which the weights have almost no effect.
+
+    Returns:
+        A call gives a `NAGBatch` with an item for each seed if `disjoint`, and otherwise the union
+        of the crops.
 
     >>> class SameHeight(T.BaseSampleSubgraphs):
     ...     def neighborhood(self, data, seed):
@@ -25,6 +41,10 @@ class BaseSampleSubgraphs(Sampler):
     >>> SameHeight(k=2, disjoint=True)(nag).num_graphs
     2
     """
+
+    i_level: Any = INTEGER.or_none()
+    k = INTEGER
+    by_size = by_class = use_batch = disjoint = proportional = FLAG
 
     def __init__(
         self,
@@ -35,20 +55,20 @@ class BaseSampleSubgraphs(Sampler):
         use_batch: bool = True,
         disjoint: bool = False,
         *,
-        proportional: bool = False,
+        proportional: bool = True,
     ) -> None:
-        self.i_level = None if i_level is None else _check.integer("i_level", i_level)
-        self.k = _check.integer("k", k)
-        self.by_size = _check.flag("by_size", by_size)
-        self.by_class = _check.flag("by_class", by_class)
-        self.use_batch = _check.flag("use_batch", use_batch)
-        self.disjoint = _check.flag("disjoint", disjoint)
-        self.proportional = _check.flag("proportional", proportional)
+        self.i_level, self.k, self.by_size, self.by_class = i_level, k, by_size, by_class
+        self.use_batch, self.disjoint, self.proportional = use_batch, disjoint, proportional
 
     def neighborhood(self, data: Data, seed: int) -> Tensor:
-        """The nodes of `data`, the level of the seeds, to keep around one seed: indices or a mask.
+        """Chooses the nodes to keep around one seed. The seed itself is always kept.
 
-        The seed itself is always kept.
+        Args:
+            data: The level `i_level`. In a batch it holds the nodes of all items.
+            seed: The seed's row in `data`.
+
+        Returns:
+            `[kept]` indices or a `[nodes]` mask.
         """
         raise NotImplementedError(f"{type(self).__name__} must define neighborhood")
 
@@ -56,7 +76,7 @@ class BaseSampleSubgraphs(Sampler):
         return False
 
     def _find(self, pending: Pending, position: int, seeds: Tensor) -> tuple[Tensor, Tensor]:
-        """`(idx, pointers)`: ascending nodes for each seed, or for all if only the union counts."""
+        """`(idx, pointers)`: each seed's nodes, ascending. Unless `disjoint`, a union will do."""
         data, found = pending.close_level(position), []
         for i, seed in enumerate(seeds.tolist()):
             nodes = as_index(self.neighborhood(data, seed), data.num_nodes, data.device)
@@ -81,12 +101,22 @@ def _joined(found: list[Tensor], seeds: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class SampleKHopSubgraphs(BaseSampleSubgraphs):
-    """Keeps what is within `hops` edges, either way, of `k` seeds.
+    """Crops a NAG to the nodes within a few edges of random seeds. Edges count in both directions.
+
+    Args:
+        hops: The most edges between a seed and a kept node. None or below 0 turns the step off.
+        i_level, k, by_size, by_class, use_batch, disjoint, proportional: As in the base class.
+
+    Returns:
+        A call gives a `NAGBatch` with an item for each seed if `disjoint`, and otherwise the union
+        of the crops.
 
     >>> nag = ns.NAG.from_grid(ns.example_scene(2000), sizes=[2, 8])
     >>> T.SampleKHopSubgraphs(hops=2, k=3, disjoint=True)(nag).num_graphs
     3
     """
+
+    hops = INTEGER.or_none()
 
     def __init__(
         self,
@@ -98,9 +128,9 @@ class SampleKHopSubgraphs(BaseSampleSubgraphs):
         use_batch: bool = True,
         disjoint: bool = False,
         *,
-        proportional: bool = False,
+        proportional: bool = True,
     ) -> None:
-        self.hops = None if hops is None else _check.integer("hops", hops)
+        self.hops = hops
         super().__init__(
             i_level, k, by_size, by_class, use_batch, disjoint, proportional=proportional
         )
@@ -116,36 +146,40 @@ class SampleKHopSubgraphs(BaseSampleSubgraphs):
         )
         if not self.disjoint:
             return _joined([union], seeds)
-        # Every path of a seed lies in the union, so the scene's edges are not read again.
-        nodes, pointers = _reach_apart(starts, edge_index, len(union), self.hops)
-        return union[nodes], pointers
-
-
-def _reach_apart(starts: Tensor, edges: Tensor, size: int, hops: int) -> tuple[Tensor, Tensor]:
-    """Walks from all starts at once. Numbering nodes `start * size + node` keeps them apart."""
-    edges = torch.cat([edges, edges.flip(0)], 1)
-    pointers, order = group_by(edges[0], size)
-    neighbors = [pointers, edges[1, order]]
-    firsts = torch.arange(len(starts) + 1, device=starts.device) * size
-    found = frontier = firsts[:-1] + starts
-    while hops > 0 and len(frontier):
-        nodes = frontier % size
-        bounds, reached = _ragged.select(neighbors, nodes)
-        reached += (frontier - nodes)[_ragged.owners(bounds, len(reached), trusted=True)]
-        merged = torch.cat([reached, found])
-        last = consecutive_cluster(merged)[1]
-        found, frontier, hops = merged[last], merged[last[last < len(reached)]], hops - 1
-    return found % max(size, 1), torch.searchsorted(found, firsts)
+        # Each seed's paths lie within the union, so only the union's edges are indexed.
+        colptr, row, _ = to_csc(torch.cat([edge_index, edge_index.flip(0)], 1), len(union))
+        every_edge = [-1] * min(self.hops, len(union))
+        walks = (
+            neighbor_sample(colptr, row, start, every_edge, seed=0) for start in starts[:, None]
+        )
+        nodes, pointers = _joined([walk.nodes for walk in walks], seeds)
+        owners = _ragged.owners(pointers, len(nodes), trusted=True)
+        ascending = consecutive_cluster(owners * len(union) + nodes)[1]
+        return union[nodes[ascending]], pointers
 
 
 class SampleRadiusSubgraphs(BaseSampleSubgraphs):
-    """Keeps the nodes nearer than `r` to `k` seeds, each within the seed's own batch item.
+    """Crops a NAG to balls around random seeds. A ball stays within its seed's batch item.
+
+    Args:
+        r: Nodes nearer than this to a seed are kept. None, 0 or less turns the step off.
+        k_max: If given, a ball keeps only this many of its nearest nodes.
+        cylindrical: Whether to ignore z, which crops columns in place of balls.
+        i_level, k, by_size, by_class, use_batch, disjoint, proportional: As in the base class.
+
+    Returns:
+        A call gives a `NAGBatch` with an item for each seed if `disjoint`, and otherwise the union
+        of the crops.
 
     >>> nag = ns.NAG.from_grid(ns.example_scene(2000), sizes=[2, 8])
     >>> ball = T.SampleRadiusSubgraphs(r=5)(nag)[1].pos
     >>> torch.cdist(ball, ball).max() < 10
     tensor(True)
     """
+
+    r = NUMBER.or_none()
+    k_max = Setting(_check.integer, 1).or_none()
+    cylindrical = FLAG
 
     def __init__(
         self,
@@ -159,14 +193,12 @@ class SampleRadiusSubgraphs(BaseSampleSubgraphs):
         *,
         k_max: int | None = None,
         cylindrical: bool = False,
-        proportional: bool = False,
+        proportional: bool = True,
     ) -> None:
-        self.r = None if r is None else _check.number("r", r)
+        self.r, self.k_max, self.cylindrical = r, k_max, cylindrical
         super().__init__(
             i_level, k, by_size, by_class, use_batch, disjoint, proportional=proportional
         )
-        self.k_max = None if k_max is None else _check.integer("k_max", k_max, 1)
-        self.cylindrical = _check.flag("cylindrical", cylindrical)
 
     def _is_off(self) -> bool:
         return self.r is None or self.r <= 0

@@ -9,11 +9,12 @@ from torch import Tensor
 from ..data._hierarchy import level_above
 from ..data.data import Data
 from ..data.nag import NAG, wrap_levels
-from ..ops.group import aggregate
+from ..ops.group import aggregate, group_by
 from ..ops.partition import partition
 from ..ops.select import gather_rows
 from . import _check
-from ._clouds import mean_of_all, needed, positions
+from ._check import COUNT, Setting
+from ._clouds import mean_of_item, needed, numbers_in_item, positions
 from ._levels import per_level
 from .adjacency import ConnectIsolated, with_edges
 from .base import Transform
@@ -34,12 +35,58 @@ def _means(values: Tensor, sizes: Tensor, parents: Tensor, totals: Tensor) -> Te
     return means.to(values.dtype if values.is_floating_point() else torch.float32)
 
 
+def _partition_items(
+    level: Data, x: Tensor, weights: Tensor, regularization: float, cutoff: float
+) -> Tensor:
+    """Each node's segment. Batch items are solved one by one, as the solver's rounding and its
+    choice among ties depend on the whole of its input."""
+    edges, sizes = level.edge_index, level.node_size
+    if level.batch is None:
+        return partition(x, edges, regularization, weights, sizes, cutoff)
+    batch = level.batch.long()
+    if not torch.equal(*batch[edges]):
+        raise ValueError("edge_index joins nodes of different batch items")
+    node_pointers, node_order = group_by(batch)
+    edge_pointers, edge_order = group_by(batch[edges[0]], len(node_pointers) - 1)
+    local_edges, parents, count = numbers_in_item(batch)[edges], torch.empty_like(batch), 0
+    for nodes, own in zip(
+        node_order.split(node_pointers.diff().tolist()),
+        edge_order.split(edge_pointers.diff().tolist()),
+    ):
+        if len(nodes):
+            graph = x[nodes], local_edges[:, own]
+            found = partition(*graph, regularization, weights[own], sizes[nodes], cutoff)
+            parents[nodes] = found + count
+            count += int(found.max()) + 1
+    return parents
+
+
+def _is_fully_merged(level: Data) -> bool:
+    """Whether no batch item has more than one node."""
+    return level.num_nodes <= (1 if level.batch is None else len(level.batch.unique()))
+
+
 class SuperpointPartition(Transform):
-    """Adds a level of segments for each `regularization`, until one has a single node.
+    """Groups the points of a graph into a hierarchy of superpoints.
 
     It takes the arguments of Superpoint Transformer's `CutPursuitPartition`, and minimises the same
-    energy over `pos`, `x` and the edges, but by `partition`. `cutoff` is a segment's least count of
-    points. `parallel`, `iterations` and `verbose` change nothing.
+    energy with `partition`. The input needs `pos` and `edge_index`. It may have `[points, columns]`
+    features in `x`, and `[edges]` weights in `edge_attr`.
+
+    Args:
+        regularization: The cost of cutting an edge; more gives larger segments. A list gives a
+            level for each entry.
+        spatial_weight: The weight of `pos` beside `x`, or a list by level. More gives rounder
+            segments.
+        cutoff: The fewest points in a segment, or a list by level.
+        k_adjacency: A segment with no edge is linked to this many nearest others.
+        edge_reduce: How to merge the weights of repeated edges: "mean", "sum" (or "add"), "min"
+            or "max".
+        parallel, iterations, verbose: Unused. Superpoint Transformer's lists pass them.
+
+    Returns:
+        A call gives a NAG whose level 0 is the input. It ends early at a level that has only one
+        node, or one in each batch item.
 
     >>> graph = T.AdjacencyGraph(k=5)(T.KNN(k=5, r_max=10)(ns.example_scene(1000)))
     >>> graph.x = graph.rgb / 255
@@ -47,6 +94,9 @@ class SuperpointPartition(Transform):
     3
     """
 
+    regularization = spatial_weight = cutoff = Setting(_check.number, 0).or_list()
+    k_adjacency = COUNT
+    edge_reduce = Setting(_check.choice, ("mean", "add", "sum", "min", "max"))
     _ends_early = True
 
     def __init__(
@@ -61,13 +111,8 @@ class SuperpointPartition(Transform):
         *,
         edge_reduce: str = "mean",
     ) -> None:
-        self.regularization = _check.each(_check.number, "regularization", regularization, 0)
-        self.spatial_weight = _check.each(_check.number, "spatial_weight", spatial_weight, 0)
-        self.cutoff = _check.each(_check.number, "cutoff", cutoff, 0)
-        self.k_adjacency = _check.integer("k_adjacency", k_adjacency, 0)
-        self.edge_reduce = _check.choice(
-            "edge_reduce", edge_reduce, ("mean", "add", "sum", "min", "max")
-        )
+        self.regularization, self.spatial_weight = regularization, spatial_weight
+        self.cutoff, self.k_adjacency, self.edge_reduce = cutoff, k_adjacency, edge_reduce
         self._settings()
 
     def _settings(self) -> list[tuple[float, float, float]]:
@@ -81,10 +126,10 @@ class SuperpointPartition(Transform):
         self, below: Data, regularization: float, spatial_weight: float, cutoff: float
     ) -> Data:
         pos, sizes, weights = positions(below), below.node_size, _weights(below)
-        x = ((pos - mean_of_all(pos)) * math.sqrt(spatial_weight)).float()
+        x = ((pos - mean_of_item(pos, below.batch)) * math.sqrt(spatial_weight)).float()
         if below.x is not None:
             x = torch.cat([x, below.x.detach().reshape(len(x), -1).float()], 1)
-        parents = partition(x, below.edge_index, regularization, weights, sizes, cutoff)
+        parents = _partition_items(below, x, weights, regularization, cutoff)
         totals = aggregate(sizes, parents, "sum")
         values = {
             key: _means(below[key], sizes, parents, totals) for key in ("pos", "x") if key in below
@@ -107,7 +152,7 @@ class SuperpointPartition(Transform):
             "node_size", data.edge_index.new_ones(data.num_nodes, dtype=torch.long), "node"
         )
         for settings in self._settings():
-            if levels[-1].num_nodes <= 1 and self._ends_early:
+            if self._ends_early and _is_fully_merged(levels[-1]):
                 break
             levels.append(self._coarsen(levels[-1], *settings))
         return wrap_levels(levels, 0)

@@ -1,7 +1,7 @@
 """Transforms that cut a cloud into tiles. Each item of a batch is tiled on its own."""
 
 import math
-from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,15 +13,18 @@ from ..data.data import Data
 from ..ops.group import aggregate, group_by
 from ..ops.voxel import voxelize
 from . import _check
+from ._check import COUNT, Setting
+from ._clouds import item_by_item, mean_of_all
 from .base import IndexSampler, Pending
 
 
 class _Tiling(IndexSampler):
-    _tile: int
-    _tiles: int
+    def _numbering(self) -> tuple[int, int]:
+        """The number of the tile that a call gives, checked, and the count of tiles."""
+        raise NotImplementedError
 
     def _assign(self, pos: Tensor, wanted: int | None) -> Tensor:
-        """Each point's tile. Only `wanted` need be right, where it is given."""
+        """Each point's tile. If `wanted` is given, only that tile has to be right."""
         raise NotImplementedError
 
     def _tiles_of(self, level: Level, wanted: int | None) -> Tensor:
@@ -31,18 +34,23 @@ class _Tiling(IndexSampler):
         pos = pos.detach().double()
         if len(bad := (~pos.isfinite()).any(1).nonzero()):
             raise ValueError(f"pos must be finite, but row {int(bad[0])} is not")
-        tiles = torch.zeros(level.size, dtype=torch.long, device=level.device)
-        for nodes in _members(tiles if batch is None else batch, None):
-            if len(nodes):
-                tiles[nodes] = self._assign(pos[nodes], wanted)
-        return tiles
+        if level.size == 0:
+            return torch.zeros(0, dtype=torch.long, device=level.device)
+        return item_by_item(batch, lambda rows: self._assign(pos[rows], wanted))
 
     def _sample(self, selection: Selection) -> None:
-        tiles = self._tiles_of(selection.level(0), self._tile)
-        selection.select(0, (tiles == self._tile).nonzero()[:, 0], ascending=True)
+        wanted = self._numbering()[0]
+        tiles = self._tiles_of(selection.level(0), wanted)
+        selection.select(0, (tiles == wanted).nonzero()[:, 0], ascending=True)
 
     def split(self, data: Data) -> list[Data]:
-        """All the tiles. Every point is in exactly one.
+        """Cuts a cloud into all its tiles.
+
+        Args:
+            data: A `Data` or a PyG `Data`, with `pos` as `[points, 2 or more]`.
+
+        Returns:
+            A list of the tiles, empty ones included. Every point is in exactly one.
 
         >>> cloud = ns.Data(pos=torch.tensor([[0.0, 0, 0], [9, 0, 0], [9, 9, 0]]))
         >>> [tile.num_nodes for tile in T.SampleXYTiling(tiling=2).split(cloud)]
@@ -53,32 +61,45 @@ class _Tiling(IndexSampler):
         if not isinstance(data, Data):
             raise TypeError(f"split takes a Data, not {type(data).__name__}")
         tiles = self._tiles_of(Pending(data).selection.level(0), None)
-        return [data.select(nodes) for nodes in _members(tiles, self._tiles)]
+        pointers, order = group_by(tiles, self._numbering()[1])
+        return [data.select(nodes) for nodes in order.split(pointers.diff().tolist())]
 
 
-def _members(index: Tensor, groups: int | None) -> Iterator[Tensor]:
-    pointers, order = group_by(index, groups)
-    return iter(order.split(pointers.diff().tolist()))
+def _tile_counts(name: str, value: Any) -> tuple[int, ...]:
+    counts = value if _check.is_list(value) else [value] * 2
+    if len(counts) != 2:
+        raise ValueError(f"{name} must be one count or a pair, not {value}")
+    return tuple(_check.integer(name, count, 1) for count in counts)
 
 
 class SampleXYTiling(_Tiling):
-    """Tile (x, y) of an even grid over the XY bounds; the upper border belongs to the last tile.
+    """Keeps one tile of an even grid over the cloud's bounds in x and y.
 
-    `tiling` is one count or a pair. `split` lists the tiles by x, then y.
+    The upper border belongs to the last tile. `split` gives all tiles, ordered by x and then y.
+
+    Args:
+        x, y: The tile's column and row, from 0.
+        tiling: The number of tiles along each axis, or a pair for x and y.
+
+    Returns:
+        A call gives the `Data` of the tile's points.
 
     >>> cloud = ns.Data(pos=torch.tensor([[0.0, 0, 0], [9, 0, 0], [9, 9, 0]]))
     >>> T.SampleXYTiling(x=1, y=0, tiling=2)(cloud).pos
     tensor([[9., 0., 0.]])
     """
 
+    x = y = COUNT
+    tiling = Setting(_tile_counts)
+
     def __init__(self, x: int = 0, y: int = 0, tiling: int | tuple[int, int] = 2) -> None:
-        counts = _check.each(_check.integer, "tiling", tiling, 1)
-        self.tiling = tuple(counts) if isinstance(counts, list) else (counts, counts)
-        if len(self.tiling) != 2:
-            raise ValueError(f"tiling must be one count or a pair, not {tiling}")
-        self.x = _check.integer("x", x, 0, self.tiling[0] - 1)
-        self.y = _check.integer("y", y, 0, self.tiling[1] - 1)
-        self._tile, self._tiles = x * self.tiling[1] + y, math.prod(self.tiling)
+        self.x, self.y, self.tiling = x, y, tiling
+        self._numbering()
+
+    def _numbering(self) -> tuple[int, int]:
+        columns, rows = self.tiling
+        x, y = _check.integer("x", self.x, 0, columns - 1), _check.integer("y", self.y, 0, rows - 1)
+        return x * rows + y, columns * rows
 
     def _assign(self, pos: Tensor, wanted: int | None) -> Tensor:
         offsets, counts = pos[:, :2] - pos[:, :2].amin(0), pos.new_tensor(self.tiling)
@@ -87,19 +108,15 @@ class SampleXYTiling(_Tiling):
         return cells[:, 0].long() * self.tiling[1] + cells[:, 1].long()
 
 
-def _mean_row(rows: Tensor) -> Tensor:
-    return aggregate(rows, torch.zeros_like(rows[:, 0], dtype=torch.long), "mean", 1)[0]
-
-
 def _main_axis(pos: Tensor) -> tuple[float, float]:
-    """The first principal XY axis, pointing to +x. Voxels keep dense spots from swaying it."""
+    """The first principal axis in x and y, pointing to +x. Voxels even out the density first."""
     size = float((pos.amax(0) - pos.amin(0)).max()) / 100
     if size == 0:
         return 1.0, 0.0
     voxels, cells = voxelize(pos, size)
     xy = aggregate(pos[:, :2], voxels, "mean", len(cells))
-    x, y = (xy - _mean_row(xy)).unbind(1)
-    xx, xy_, yy = _mean_row(torch.stack([x * x, x * y, y * y], dim=1)).tolist()
+    x, y = (xy - mean_of_all(xy)).unbind(1)
+    xx, xy_, yy = mean_of_all(torch.stack([x * x, x * y, y * y], dim=1))[0].tolist()
     # The eigenvector in closed form, from whichever row of the matrix does not cancel.
     half_gap = (xx - yy) / 2
     root = math.sqrt(half_gap * half_gap + xy_ * xy_)
@@ -109,18 +126,29 @@ def _main_axis(pos: Tensor) -> tuple[float, float]:
 
 
 class SampleRecursiveMainXYAxisTiling(_Tiling):
-    """Halves the cloud `steps` times, each time across its main XY axis.
+    """Halves the cloud repeatedly, each time across its main horizontal axis, and keeps one part.
 
-    The bits of `x`, highest first, choose the lower (0) or the upper half.
+    Args:
+        x: The tile, from 0 to `2 ** steps - 1`. Its bits, highest first, choose the lower (0) or
+            the upper (1) half.
+        steps: How many times to halve.
+
+    Returns:
+        A call gives the `Data` of the tile's points.
 
     >>> T.SampleRecursiveMainXYAxisTiling(x=3, steps=2)(ns.example_scene(1000)).num_nodes
     250
     """
 
+    x = COUNT
+    steps = Setting(_check.integer, 0, 62)
+
     def __init__(self, x: int = 0, steps: int = 2) -> None:
-        self.steps = _check.integer("steps", steps, 0, 62)
-        self.x = _check.integer("x", x, 0, 2**steps - 1)
-        self._tile, self._tiles = x, 2**steps
+        self.x, self.steps = x, steps
+        self._numbering()
+
+    def _numbering(self) -> tuple[int, int]:
+        return _check.integer("x", self.x, 0, 2**self.steps - 1), 2**self.steps
 
     def _assign(self, pos: Tensor, wanted: int | None) -> Tensor:
         tiles = torch.full_like(pos[:, 0], -1, dtype=torch.long)

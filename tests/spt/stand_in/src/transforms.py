@@ -33,6 +33,10 @@ class NodeSize(Step):
     pass
 
 
+class RandomAnisotropicScale(Step):
+    pass
+
+
 class RandomAxisFlip(Step):
     pass
 
