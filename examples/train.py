@@ -78,9 +78,7 @@ def train(model: nn.Module, paths: list[Path], options: argparse.Namespace, devi
     sample = T.Compose(
         [
             T.SampleSubNodes(n_max=16, n_min=4),
-            T.SampleRadiusSubgraphs(
-                r=30 * options.size, k=8, by_class=True, proportional=True, disjoint=True
-            ),
+            T.SampleRadiusSubgraphs(r=30 * options.size, k=8, by_class=True, disjoint=True),
             T.SampleSegments(0.1),
             T.NAGJitterKey("pos", sigma=options.size / 10, trunc=options.size / 2),
         ]

@@ -10,7 +10,8 @@ from ._clouds import dots, mean_of_all
 
 _SAMPLE = 2000
 _CELL = 0.5
-# A slab is two layers. Those that are farther from the median height are counted with the last.
+# Heights are binned into this many layers around their median, and those beyond go in the end
+# layers. A slab is two adjacent layers, so a surface on the border between two lies in one slab.
 _LAYER, _LAYERS = 0.05, 8000
 
 
@@ -43,25 +44,26 @@ def _tilt(sample: Tensor) -> Tensor:
 
 
 def _in_slabs(layers: Tensor) -> Tensor:
-    """How many of them each slab has. Slab i is the layers i and i + 1."""
+    """Counts the entries of `layers` in each slab. Slab i is the layers i and i + 1."""
     counts = layers.bincount(minlength=_LAYERS + 1)
     return counts[1:] + counts[:-1]
 
 
 def _is_peak(counts: Tensor) -> Tensor:
-    """Walls and scattered noise make none, as they are also a little above and below."""
+    """Which slabs stand out from those nearby. Walls and noise fill all alike, so they do not."""
     is_highest = counts >= torch.maximum(counts.roll(1), counts.roll(-1))
     return is_highest & (2 * counts > 3 * (counts.roll(4) + counts.roll(-4)))
 
 
 def _lowest_level(xy: Tensor, heights: Tensor) -> float:
-    """The middle of the lowest slab that is a surface, and no mere patch of reflections.
+    """The height of the lowest slab that is a large surface, and not a patch of reflections.
 
     Surfaces are compared by the cells that they cover, as a count of points favours the ceiling.
     """
     layers = _layers(heights, _LAYER, _LAYERS)
     cells, corners = voxelize(xy.clamp(-1e9, 1e9), _CELL, rounding="floor")
-    # Each cell's layers, in ascending order. A cell counts once for a slab that it has both of.
+    # A slab's area is the number of cells with a point in it. A cell that has points in both of its
+    # layers must count only once.
     layer, cell = voxelize(torch.stack([layers, cells], 1).double(), 1.0)[1].unbind(1)
     has_next = (cell[1:] == cell[:-1]) & (layer[1:] == layer[:-1] + 1)
     areas = _in_slabs(layer) - layer[:-1][has_next].bincount(minlength=_LAYERS)
@@ -69,11 +71,11 @@ def _lowest_level(xy: Tensor, heights: Tensor) -> float:
     if not is_surface.any():
         is_surface = areas > 0
     areas *= is_surface
-    # The measure is the largest surface that is often the lowest in its cell. That leaves out a
-    # ceiling, beside which a floor under much furniture would look like a patch.
+    # Areas are compared with the largest surface that is often the lowest in its cell. That rules
+    # out the ceiling, beside which a floor under much furniture would look like a patch.
     exposed = _in_slabs(aggregate(layers, cells, "min", len(corners))) * is_surface
-    measure = areas[4 * exposed >= exposed.max()].max()
-    slab = int((2 * areas >= measure).nonzero()[0])
+    reference = areas[4 * exposed >= exposed.max()].max()
+    slab = int((2 * areas >= reference).nonzero()[0])
     return (slab + 1 - _LAYERS // 2) * _LAYER
 
 
@@ -97,7 +99,7 @@ def floor_under(pos: Tensor) -> Tensor:
     xy = points[:, :2]
     floor = dots(xy, _tilt(sample - centre))
     floor += _lowest_level(xy, points[:, 2] - floor)
-    # Narrower bands shed the feet of walls and furniture.
+    # Fitting to ever narrower bands leaves out the feet of walls and furniture.
     for band in (0.1, 0.05, 0.025):
         misses = points[:, 2] - floor
         rows = (misses.abs() <= band).nonzero()[:, 0]

@@ -10,6 +10,7 @@ from ..ops.sample import random_subset, weighted_sample
 
 
 def _sizes(selection: Selection, position: int) -> Tensor:
+    """Each node's count of points, from a stored `node_size` where there is one."""
     if selection.start + position == 0:
         return selection.sub_sizes(0, 0)
     base = 1 if selection.start == 0 else 0
@@ -37,7 +38,7 @@ def _rarest_class_counts(y: Tensor) -> Tensor:
 def node_weights(
     selection: Selection, position: int, by_size: bool, by_class: bool, proportional: bool
 ) -> Tensor | None:
-    """None where all nodes weigh the same."""
+    """The `[nodes]` weights to draw by, or None if all nodes weigh the same."""
     sizes = _sizes(selection, position) if by_size else None
     y = selection.level(position).get("y") if by_class else None
     counts = None if y is None else _rarest_class_counts(y)
@@ -51,7 +52,7 @@ def draw(weights: Tensor | None, size: int, k: int, device: torch.device) -> Ten
 
 
 def _spread(k: int, sizes: list[int]) -> list[int]:
-    """Shares k as evenly as the sizes allow, with the remainder going to random items."""
+    """Splits k among items as evenly as their sizes allow. Random items get the remainder."""
     shares = [0 for _ in sizes]
     left = min(k, sum(sizes))
     while left > 0:

@@ -16,8 +16,11 @@ from ._levels import check_entries
 from ._seeds import draw, draw_seeds, node_weights
 
 
-def _thinning_spares_all_else(selection: Selection, n_max: int, n_min: int) -> bool:
-    """Whether every node above the points, and every edge, outlives a thinning of the points."""
+def _removes_only_points(selection: Selection, n_max: int, n_min: int) -> bool:
+    """Whether sampling the points removes no segment and no edge.
+
+    Only then can it be put off until after a later crop, with the same result.
+    """
     if (n_max > 0 and n_min == 0) or selection.level(0).edge_index.numel() > 0:
         return False
     pointers = [level.sub_pointers for level in selection.levels[1:]]
@@ -30,13 +33,14 @@ def _thinning_spares_all_else(selection: Selection, n_max: int, n_min: int) -> b
 def thin(
     selection: Selection, high: int, low: int, n_max: int, n_min: int, mask: Tensor | None
 ) -> None:
+    """Samples the nodes of level `low` in each segment of `high`, as `SampleSubNodes` does."""
     if high == low:
         return
     top, bottom = selection.span(high, low)
     if top == bottom:
         return
     is_plain = bottom == 0 and top == 1 and mask is None
-    if is_plain and _thinning_spares_all_else(selection, n_max, n_min):
+    if is_plain and _removes_only_points(selection, n_max, n_min):
         selection.put_off_thinning(n_max, n_min, draw_seed())
         return
     idx = sparse_sample(selection.ancestors(top, bottom), n_max, n_min, mask)[0]
@@ -90,6 +94,8 @@ def keep_subgraphs(
 
 
 class Drop(NamedTuple):
+    """The settings of `SampleSegments`."""
+
     ratios: list[float]
     per_level: bool
     by_size: bool
@@ -125,6 +131,8 @@ def restrict(selection: Selection, position: int, num_nodes: int, num_edges: int
 
 
 class Cap(NamedTuple):
+    """The settings of `NAGRestrictSize`."""
+
     level: str
     num_nodes: list[int]
     nodes_per_level: bool

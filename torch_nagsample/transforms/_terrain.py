@@ -19,8 +19,9 @@ BLOCK = 1024
 MARGIN = 160
 
 Block = tuple[int, int]
-# The operator knows a point's place in its cell to this many steps, and ends at `_FARTHEST`.
+# The operator rounds a point's place in its cell to this many steps along each axis.
 _PLACES = 1 << 16
+# The largest coordinate that the operator takes.
 _FARTHEST = 1e12
 
 
@@ -92,7 +93,7 @@ def _rows_by_block(pos: Tensor) -> Iterator[tuple[Block, Tensor | slice]]:
 
 
 def _interpolate(model: Terrain, pos: Tensor) -> Tensor:
-    """Between the four nearest cells. It is NaN beyond the raster."""
+    """The terrain's height at each point, bilinearly. All are NaN if one is off the raster."""
     rows, columns = model.heights.shape
     x, y = pos[:, 0] - 0.5, pos[:, 1] - 0.5
     j, i = x.floor(), y.floor()
@@ -124,7 +125,7 @@ def ground_under(pos: Tensor, terrain_of: Callable[[Block], Terrain]) -> Tensor:
 
 
 def terrain_under(pos: Tensor, **options: float) -> Tensor:
-    """`ground_under`, with the terrain of these points themselves."""
+    """The ground's height at each point, from a terrain that is made of these points."""
     _check_range(pos)
     if len(pos) == 0:
         return pos.new_empty(0)

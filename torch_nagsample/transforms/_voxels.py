@@ -56,7 +56,7 @@ class Voxels:
         return aggregate(values, self.inverse, reduction, self.cells.size(0))
 
     def members(self, sub: list[Tensor]) -> list[Tensor]:
-        """From `[ids]` or `[pointers, ids]`."""
+        """Each voxel's raw points as `[pointers, ids]`. `sub` is that or `[ids]`, by point."""
         pointers, order = group_by(self.inverse, self.cells.size(0))
         if len(sub) == 1:
             return [pointers] + gather_rows([sub[0].reshape(-1)], order)
@@ -96,8 +96,11 @@ class Voxels:
         return distinct[self.reduce(ranks, "vote")]
 
     def typical_members(self, codes: list[Tensor], voids: list[Tensor]) -> Tensor:
-        """Each code in turn keeps the members that have its commonest value. Gives the last.
-        Before that, each of `voids` leaves out the members that it marks, unless it marks all."""
+        """Picks one representative point for each voxel.
+
+        Each mask in `voids` rules out the points that it marks, unless it marks all that are left.
+        Then each of `codes` keeps the points with its commonest value. The last point left wins.
+        """
         group, count = self.inverse, self.cells.size(0)
         for is_void in voids:
             has_only_void = aggregate(is_void.long(), group, "min", count + 1)
@@ -122,8 +125,8 @@ class Voxels:
         return self.directions(values) if rule == "DIRECTION" else self.reduce(values, rule)
 
 
-def _without(voxels: Voxels, is_void: Tensor) -> Voxels:
-    """The rows that hold no-data go to one more voxel, which the caller cuts off."""
+def _without_voids(voxels: Voxels, is_void: Tensor) -> Voxels:
+    """Moves the rows that hold no-data to one extra voxel, which the caller cuts off."""
     count = voxels.cells.size(0)
     return Voxels(
         torch.where(is_void, count, voxels.inverse), voxels.cells.new_zeros([count + 1, 0])
@@ -133,9 +136,11 @@ def _without(voxels: Voxels, is_void: Tensor) -> Voxels:
 def _count_without(
     voxels: Voxels, key: str, labels: Tensor, bins: int, out_of_range: str, is_void: Tensor
 ) -> Tensor:
-    """A voxel that has only no-data counts that in the bin for other labels, if there is one."""
-    tame = labels.long().masked_fill(is_void.view_as(labels), 0)
-    counts = _without(voxels, is_void).count_labels(key, tame, bins, out_of_range)[:-1]
+    """Histograms of the valid labels. A voxel with none counts in the last bin, if that is for
+    other labels.
+    """
+    safe = labels.long().masked_fill(is_void.view_as(labels), 0)
+    counts = _without_voids(voxels, is_void).count_labels(key, safe, bins, out_of_range)[:-1]
     if out_of_range == "last":
         voids = is_void.long()
         counts[:, -1] += voxels.reduce(voids, "sum") * voxels.reduce(voids, "min")
@@ -145,14 +150,14 @@ def _count_without(
 def _by_rule_without(
     voxels: Voxels, key: str, values: Tensor, rule: str, is_void: Tensor
 ) -> Tensor:
-    """A voxel that has only no-data gets its last row."""
-    count, valid = voxels.cells.size(0), _without(voxels, is_void)
+    """Reduces the valid rows. A voxel that has only no-data gets its last row."""
+    count, valid = voxels.cells.size(0), _without_voids(voxels, is_void)
     # Rows are gathered, as torch.where takes no uint64 in torch 2.4. A void row reads a zero,
     # since the largest value of a type would overflow.
     rows = torch.arange(values.size(0), device=values.device)
     padded = torch.cat([values, values.new_zeros([1] + list(values.shape[1:]))])
-    tame = gather_rows([padded], torch.where(is_void, values.size(0), rows))[0]
-    result = valid.by_rule(key, tame, rule)[:count]
+    safe = gather_rows([padded], torch.where(is_void, values.size(0), rows))[0]
+    result = valid.by_rule(key, safe, rule)[:count]
     last = gather_rows([values], voxels.reduce(rows, "last"))[0].to(result.dtype)
     is_empty = voxels.reduce(is_void.long(), "min")
     chosen = torch.arange(count, device=values.device) + count * is_empty
@@ -171,7 +176,7 @@ class GridSettings(NamedTuple):
 
 
 def _rule(key: str, values: Tensor, role: str, settings: GridSettings) -> str:
-    """A reduction of `aggregate`, or else what is done instead, in capitals."""
+    """How to reduce an attribute: a reduction of `aggregate`, or a rule of our own in capitals."""
     if is_neighborhood(key):
         return "FORGET"
     if key in settings.reductions:
@@ -194,8 +199,11 @@ def _rule(key: str, values: Tensor, role: str, settings: GridSettings) -> str:
 def _of_one_pulse(
     dense: dict[str, Tensor], rules: dict[str, str]
 ) -> tuple[list[str], list[Tensor]]:
-    """The attributes that describe a laser pulse, if there are LAS codes among them, and the codes
-    that choose the member whose they all are. Voted one by one, they would mix several pulses."""
+    """The LAS fields that describe a laser pulse, and the codes by which to pick a point for them.
+
+    A voxel takes all these fields from one point, since separate votes would mix several pulses.
+    Both lists are empty if the cloud has no LAS codes.
+    """
     names: dict[str, str] = {}
     keys: list[str] = []
     for key, rule in rules.items():
@@ -225,22 +233,6 @@ def _is_compiling() -> bool:
     return False
 
 
-def _warn(dropped: list[str], guessed: list[str]) -> None:
-    if _is_compiling():
-        return
-    if len(dropped) > 0:
-        warnings.warn(
-            f"GridSampling3D drops {', '.join(dropped)}, as the points that they name are merged",
-            stacklevel=6,
-        )
-    if len(guessed) > 0:
-        warnings.warn(
-            f"GridSampling3D averages the integers in {', '.join(guessed)}. Choose with `reduce=`, "
-            "or with `data.set(key, value, role=...)`: 'category' votes, and 'measure' averages",
-            stacklevel=6,
-        )
-
-
 def _kept_apart(dense: dict[str, Tensor]) -> Tensor | None:
     """Groups of points that must not share a voxel: batch items, and the withheld points in each.
 
@@ -263,22 +255,34 @@ def sample_grid(
     absolute: Tensor | None,
     no_data: dict[str, Tensor],
 ) -> tuple[Table, Tensor]:
-    """The voxels' attributes, and `grid_size`. `stated` has the roles that are not left to the
-    table, and `tuples` the globals that the caller drops, as they name points. The cells are laid
-    on `absolute` if it is given. `no_data` marks the rows of an attribute that have no value."""
+    """Reduces the points' attributes to voxels.
+
+    Args:
+        points: The node attributes, with `pos`.
+        stated: The roles that were stated, by attribute.
+        tuples: The globals that the caller drops, as they name points. They go in the warning.
+        settings: The transform's settings.
+        absolute: If given, the `[points, 3]` map coordinates that decide the cells.
+        no_data: For some attributes, a `[points]` mask of the rows that have no value.
+
+    Returns:
+        The voxels' attributes, and `grid_size`.
+    """
     dense = points.dense
     if "pos" not in dense:
         raise ValueError("GridSampling3D needs pos")
     rules: dict[str, str] = {}
-    dropped, guessed = list(tuples), torch.jit.annotate(list[str], [])
+    dropped = list(tuples)
     for key, values in dense.items():
         role = stated.get(key, "label" if holds_labels(key) else default_role(key, values))
         rules[key] = _rule(key, values, role, settings)
         if rules[key] == "DROP":
             dropped.append(key)
-        elif role == "guess" and rules[key] == "mean" and key not in settings.reductions:
-            guessed.append(key)
-    _warn(dropped, guessed)
+    if len(dropped) > 0 and not _is_compiling():
+        warnings.warn(
+            f"GridSampling3D drops {', '.join(dropped)}, as the points that they name are merged",
+            stacklevel=5,
+        )
     pulse, codes = _of_one_pulse(dense, rules)
     plain: list[str] = []
     for key in dense:

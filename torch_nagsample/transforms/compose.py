@@ -33,13 +33,11 @@ def _may_overtake(step: Effects, earlier: Effects | None) -> bool:
     """Whether a step that works on a selection can run before one that would end the selection."""
     if step.puts_off is None or earlier is None or earlier.puts_off is not None:
         return False
-    return step.writes.isdisjoint(earlier.reads | earlier.writes) and step.reads.isdisjoint(
-        earlier.writes
-    )
+    return not (step.writes & (earlier.reads | earlier.writes) or step.reads & earlier.writes)
 
 
 def _plan(steps: Iterable[Any]) -> list[_Planned]:
-    """Moves each step as far forward as it gains from, and merges neighbours that offer it."""
+    """Moves steps ahead where that lets them join a selection, and merges those that offer it."""
     plan: list[_Planned] = []
     for step in steps:
         effects, at = effects_of(step), len(plan)

@@ -93,7 +93,7 @@ class GridSampling3D(Transform):
         absolute: bool = False,
     ) -> None:
         self.size, self.quantize_coords, self.mode = size, quantize_coords, mode
-        self.hist_key, self.hist_size = hist_key, hist_size if hist_key else hist_size or None
+        self.hist_key, self.hist_size = hist_key, hist_size
         self.inplace, self.verbose, self.rounding = inplace, verbose, rounding
         self.allow_negative_coords, self.reduce = allow_negative_coords, reduce
         self.hist_out_of_range, self.absolute = hist_out_of_range, absolute
