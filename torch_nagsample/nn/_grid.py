@@ -26,6 +26,8 @@ class GridSampling3D(torch.nn.Module):
     tensor([[1., 1., 1.]])
     """
 
+    absolute = False  # For pickles that lack it.
+
     def __init__(self, *args: Any, roles: Mapping[str, str] | None = None, **kwargs: Any) -> None:
         super().__init__()
         self.roles = _flat.checked_roles(roles)
@@ -40,8 +42,7 @@ class GridSampling3D(torch.nn.Module):
         self.reductions = {"": "mean", **settings.reductions}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # Pickles of earlier releases lack these.
-        super().__setstate__({"absolute": False, "roles": _flat.checked_roles(None)} | state)
+        super().__setstate__({"roles": _flat.checked_roles(None)} | state)  # Pickles before 0.4.
 
     def forward(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         """Reduces a cloud to one point for each voxel.
