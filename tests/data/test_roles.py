@@ -261,3 +261,12 @@ def test_cast_warns_where_positions_move():
 def test_an_item_pickles_without_its_batch():
     item = ns.Data(x=torch.rand(1000, 8))
     assert len(pickle.dumps(ns.collate([item] * 9).to_data_list()[4])) < 1.1 * item.x.nbytes
+
+
+def test_raw_points_come_in_the_order_of_their_file():
+    cloud = ns.example_scene(3000)
+    nag = ns.NAG.from_cloud(cloud, "aerial")
+    voxels = nag.get_super_index(0, low=-1)
+    assert (nag[0].pos[voxels] - cloud.pos).norm(dim=1).max() < 0.5
+    with pytest.raises(ValueError, match="order='position'"):
+        ns.collate([nag, nag]).get_super_index(1, low=-1)

@@ -213,6 +213,14 @@ def test_opcheck_of_the_chain(form):
     ) == {"SUCCESS"}
 
 
+def test_a_program_exported_before_0_4_keeps_its_references():
+    """Its layout has names and kinds, but no roles."""
+    settings = ns.nn.TrainingChain(cap=T.NAGRestrictSize(0, num_nodes=3))._settings
+    tensors = [torch.arange(9), torch.arange(9)]
+    layout = "id\x1fnode\x1eself_index\x1fnode"
+    assert_equal(operator("_training_chain")(tensors, layout, 0, settings)[1], [0, 1, 2])
+
+
 @pytest.mark.parametrize("mode", ["mean", "last"])
 @pytest.mark.parametrize("way", CHEAP_WAYS)
 def test_grid_sampling_survives(way, mode):

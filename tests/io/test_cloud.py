@@ -245,3 +245,20 @@ def test_16_bit_fields_can_be_computed_with_and_pickled(tmp_path, suffix):
     cloud = ns.read_cloud(tmp_path / f"a{suffix}")
     assert_equal(cloud.intensity > cloud.intensity.max() // 2, [False, True, True])
     assert_same(pickle.loads(pickle.dumps(cloud)), cloud)
+
+
+def test_a_reader_states_the_roles_of_its_fields(tmp_path):
+    roles = {
+        "int neighbor_index": "category",
+        "int neg_edge_index": "category",
+        "uchar ring_index": "category",
+        "ushort intensity": "measure",
+        "float scalar_treeID": "category",
+        "float scalar_PointSourceId": "category",
+        "float scalar_class_score": "measure",
+    }
+    rows = [" ".join(["0"] * 3 + [value] * len(roles)) for value in ("1", "1", "10")]
+    cloud = ns.read_cloud(ply(tmp_path, ",".join([XYZ, *roles]), *rows))
+    keys = [field.split()[1].removeprefix("scalar_") for field in roles]
+    assert [cloud.role(key) for key in keys] == list(roles.values())
+    assert [cloud.select([2])[key].item() for key in keys] == [10] * len(roles)
