@@ -261,4 +261,5 @@ def test_a_reader_states_the_roles_of_its_fields(tmp_path):
     cloud = ns.read_cloud(ply(tmp_path, ",".join([XYZ, *roles]), *rows))
     keys = [field.split()[1].removeprefix("scalar_") for field in roles]
     assert [cloud.role(key) for key in keys] == list(roles.values())
-    assert [cloud.select([2])[key].item() for key in keys] == [10] * len(roles)
+    batch = ns.collate([cloud, cloud])
+    assert [batch[key][-1].item() for key in keys] == [10] * len(roles)
