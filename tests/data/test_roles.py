@@ -249,13 +249,13 @@ def test_cast_reads_the_scale_of_colours():
         torch.testing.assert_close(T.Cast()(ns.Data(rgb=rgb)).rgb, t(expected))
 
 
-def test_cast_warns_where_positions_move():
+def test_saving_warns_where_a_narrow_type_moves_positions(tmp_path):
     near = t([[0.01, 0.02, 0], [90.11, 80.13, 3]], dtype=torch.float64)
     with pytest.warns(UserWarning, match="moves 'pos'.*pos_offset"):
-        T.Cast()(ns.Data(pos=near + 5e6))
+        ns.Data(pos=near + 5e6).save(tmp_path / "a.h5", pos_dtype=torch.float32)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        T.Cast()(ns.Data(pos=near))
+        ns.Data(pos=near).save(tmp_path / "a.h5", pos_dtype=torch.float32)
 
 
 def test_an_item_pickles_without_its_batch():

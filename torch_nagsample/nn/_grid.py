@@ -17,7 +17,8 @@ class GridSampling3D(torch.nn.Module):
     """`transforms.GridSampling3D` as a module, which takes and gives a dict of tensors.
 
     Args:
-        *args, **kwargs: The transform's arguments, of which the first is the size of a voxel.
+        *args: The transform's positional arguments, of which the first is the size of a voxel.
+        **kwargs: The transform's keyword arguments.
         roles: The roles of tensors by name, where they are not the defaults. A dict cannot hold the
             roles that were stated on a `Data`.
 

@@ -182,8 +182,8 @@ class NeighborLoader(NodeLoader):
         num_neighbors: How many neighbours to draw for each node in each hop. -1 takes them all.
         input_nodes: The seeds, as indices or a boolean mask `[N]`. By default all nodes.
         input_time: Only None is supported.
-        replace, subgraph_type, disjoint, temporal_strategy, time_attr, weight_attr, is_sorted,
-            directed: As for `NeighborSampler`.
+        replace, subgraph_type, weight_attr, is_sorted: As for `NeighborSampler`.
+        disjoint, temporal_strategy, time_attr, directed: Only their defaults are supported.
         transform: A function that each batch goes through.
         transform_sampler_output: A function that each `SamplerOutput` goes through, before its
             attributes are gathered.
