@@ -270,8 +270,8 @@ def test_no_data_and_withheld_points_in_a_voxel(a):
     assert voxels["kind"].tolist() == [5, 0]
     assert voxels.gap.tolist() == [2, 4]
     cloud.withheld[0] = 1
-    with pytest.warns(UserWarning, match="merges 1 withheld"):
-        T.GridSampling3D(1)(cloud)
+    voxels = T.GridSampling3D(1)(cloud)
+    assert voxels.withheld.tolist() == [0, 0, 1] and voxels.gap.tolist() == [3, 4, 1]
 
 
 @pytest.mark.parametrize("suffix", [".las", ".laz"])
