@@ -153,3 +153,5 @@ def test_withheld_points_share_no_voxel_with_valid_ones(backend):
     assert_equal([voxels.withheld, voxels.ptr], [[False, True] * 2, [0, 2, 4]])
     scripted = torch.jit.script(ns.nn.GridSampling3D(1.0))
     assert_equal(scripted(cloud.to_tensors())["y"], [2, 7])
+    cloud.withheld = ints([0, 0, -1, -1, -1])
+    assert T.GridSampling3D(1)(cloud).num_nodes == 1

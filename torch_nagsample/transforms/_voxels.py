@@ -241,7 +241,7 @@ def _kept_apart(dense: dict[str, Tensor]) -> Tensor | None:
     batch = dense.get("batch")
     if "withheld" not in dense or dense["withheld"].dim() != 1:
         return batch
-    is_withheld = dense["withheld"] != 0
+    is_withheld = dense["withheld"] == 1  # Other values are no-data, from files without the flag.
     if not _is_compiling() and not bool(is_withheld.any()):
         return batch
     return is_withheld.long() if batch is None else 2 * batch.long() + is_withheld.long()

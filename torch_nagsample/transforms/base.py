@@ -262,8 +262,10 @@ class OnEachLevel(LevelWise):
     def _process(self, nag: Any) -> Any:
         levels, listed = list(nag), self._listed_by_level()
         for i, *values in self._each_level(nag.level_range, **listed):
-            step = copy.copy(self) if listed else self
-            vars(step).update(zip(listed, values))
+            step = self
+            if listed:
+                step = copy.copy(self)
+                vars(step).update(zip(listed, values))
             with naming(f"level {nag.start_i_level + i}"):
                 levels[i] = super(OnEachLevel, step)._process(levels[i])
         return wrap_levels(levels, nag.start_i_level)

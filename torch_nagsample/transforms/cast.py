@@ -12,7 +12,7 @@ from torch import Tensor
 from .._errors import naming
 from .._selection._index import holds_integers
 from .._selection._roles import keeps_its_type, public_role
-from ..data._survey import no_data_masks
+from ..data._survey import HEADER, no_data_masks
 from ..data._types import cast_colors, cast_floats, fit_integers, narrowest_type
 from ..data.csr import _CSR, ragged_value
 from ..data.data import Batch, Data
@@ -172,7 +172,7 @@ class Cast(Transform):
         return NAGBatch.from_nag_list(moved) if isinstance(nag, NAGBatch) else moved[0]
 
     def _cast_level(self, data: Data, done: Collection[str] = ()) -> Data:
-        out, no_data = copy.copy(data), no_data_masks(data)
+        out, no_data = copy.copy(data), no_data_masks(data) if HEADER in data else {}
         for key, value in data._values.items():
             if key in no_data and value.is_floating_point():
                 is_void = no_data[key].view(-1, *[1] * (value.dim() - 1))
