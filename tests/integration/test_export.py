@@ -202,7 +202,7 @@ def test_opcheck_of_the_chain(form):
     from torch_nagsample.nn import _chain_operator, _flat
 
     levels = flat(scenes()[0] if form == "nag" else ns.collate(scenes()))
-    layout = _chain_operator.describe([_flat.find_kinds(level) for level in levels])
+    layout = _chain_operator.describe([_flat.find_kinds(level, {}) for level in levels], {})
     arguments = tree_leaves(levels), layout, 0, ns.nn.TrainingChain(*steps())._settings
     # The remaining check compares two runs, which draw differently.
     checks = ["test_schema", "test_autograd_registration", "test_faketensor"]
@@ -211,6 +211,14 @@ def test_opcheck_of_the_chain(form):
             operator("_training_chain").default, arguments, test_utils=checks
         ).values()
     ) == {"SUCCESS"}
+
+
+def test_a_program_exported_before_0_4_keeps_its_references():
+    """Its layout has names and kinds, but no roles."""
+    settings = ns.nn.TrainingChain(cap=T.NAGRestrictSize(0, num_nodes=3))._settings
+    tensors = [torch.arange(9), torch.arange(9)]
+    layout = "id\x1fnode\x1eself_index\x1fnode"
+    assert_equal(operator("_training_chain")(tensors, layout, 0, settings)[1], [0, 1, 2])
 
 
 @pytest.mark.parametrize("mode", ["mean", "last"])

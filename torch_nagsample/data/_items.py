@@ -1,4 +1,4 @@
-"""What a batch knows of its items: the part of `Batch` that the algorithms work on."""
+"""What a batch records of its items, so that it can give them back."""
 
 import copy
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 from torch import Tensor
 
-from . import _ragged
+from .._selection import _ragged
+from .._selection._roles import holds_object_ids, is_frame
 from ._movable import map_tensors
-from ._references import shifted
-from ._roles import holds_object_ids, is_frame
-from ._store import Kind, Store, rows_of
+from ._store import Kind, Store
+from ._upgrades import pickle_format, upgrade_batch_references
 from .csr import InstanceData
 
 if TYPE_CHECKING:
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 
 class _Item(NamedTuple):
-    """What concatenating loses of an item."""
+    """What concatenating loses of an item: which attributes it lacked, the types of its indices
+    before they were shifted as int64, and whether its `num_nodes` was set."""
 
     absent: frozenset[str] = frozenset()
     index_types: Mapping[str, torch.dtype] = {}
@@ -27,24 +28,27 @@ class _Item(NamedTuple):
 
 
 class Grouped(Store):
+    """The part of `Batch` that the algorithms work on, as `Store` is of `Data`."""
+
     _items: tuple[_Item, ...]
     _per_item: frozenset[str]  # The globals that have an entry for each item.
     _object_shifts: dict[str, Tensor]
 
     @property
     def num_graphs(self) -> int:
+        """The count of items in the batch."""
         return len(self._items)
 
     def set(self, key: str, value: Any, kind: Kind | None = None, role: str | None = None) -> None:
         old = self._values.get(key)
         super().set(key, value, kind, role)
-        # A value in the shape of one item's is for all of them, whatever its length.
+        # A global in the shape of one item's entry is shared by all items, whatever its length.
         is_one = isinstance(old, Tensor) and getattr(value, "shape", None) == old.shape[1:]
         if value is None or is_one:
             self._share_among_items(key)
 
     def __getstate__(self) -> dict[str, Any]:
-        """In the plain types that `torch.load` takes with `weights_only`."""
+        """Gives the state in plain types, which `torch.load` takes with `weights_only`."""
         items = [[sorted(i.absent), dict(i.index_types), i.counted] for i in self._items]
         return super().__getstate__() | {"_items": items, "_per_item": sorted(self._per_item)}
 
@@ -52,39 +56,8 @@ class Grouped(Store):
         super().__setstate__(state)
         self._items = tuple(_Item(frozenset(item[0]), *item[1:]) for item in self._items)
         self._per_item = frozenset(self._per_item)
-        if "_roles" not in state:
-            self._upgrade_references()
-
-    def _upgrade_references(self) -> None:
-        """A batch of format 1 holds its items' references as they were."""
-        begins = self.ptr[self.batch.long()]
-        for key in self._references("node"):
-            numbers = self[key].long()
-            ends = self.batch.long().take(numbers.clamp(0, self.num_nodes - 1))
-            own = self.batch.view(-1, *[1] * (numbers.dim() - 1))
-            # Those that were computed on the batch itself name its nodes already.
-            if not bool(((ends == own) | (numbers < 0)).all()):
-                self._values[key] = shifted(numbers, begins)
-        joined: dict[int, dict[str, Any]] = {}
-        for key in filter(self._has_entry_per_item, self._keys_of("global")):
-            for i, entry in enumerate(self[key]):
-                joined.setdefault(i, {"num_nodes": int(self.ptr[i + 1] - self.ptr[i])})[key] = entry
-        items = [self._new_data() for _ in joined]
-        for item, attributes in zip(items, joined.values()):
-            item._fill(attributes, dict.fromkeys(attributes, "global"))
-        for key in self._references("global"):
-            if key in self._per_item and not any(key in item._tuples() for item in items):
-                self._roles[key] = "category"
-        for tuples, described in {
-            k: v for item in items for k, v in item._tuples().items()
-        }.items():
-            having = [(i, item) for i, item in enumerate(items) if tuples in item]
-            parts = [shifted(item[tuples], self.ptr[i]) for i, item in having]
-            self._values[tuples] = torch.cat(parts, -1)
-            self._roles.pop(tuples, None)
-            for key in described:
-                self._values[key] = torch.cat([item[key] for _, item in having])
-            self._per_item -= {tuples, *described}
+        if pickle_format(state) == 1:
+            upgrade_batch_references(self)
 
     def _map(self, function: Callable[[Tensor], Tensor]) -> "Self":
         twin = super()._map(function)
@@ -125,7 +98,8 @@ def make_batch(
     object_shifts: Mapping[str, Tensor],
     owners: Tensor | None = None,
 ) -> Any:
-    """`owners` is each node's item, where that is known already."""
+    """Makes a batch of `data`, whose items begin at `ptr`. `owners` is each node's item, where that
+    is known already."""
     if owners is None:
         owners = _ragged.owners(ptr, data.num_nodes, trusted=True)
     batch = data._new_batch()
@@ -173,7 +147,7 @@ def regroup(
 
 
 def object_ids(key: str, value: Any) -> Tensor | None:
-    """Those of an attribute that holds InstanceData or plain ids."""
+    """The object ids in an attribute, or None unless it holds InstanceData or plain ids."""
     if isinstance(value, InstanceData):
         return value.obj
     return value if isinstance(value, Tensor) and holds_object_ids(key, value) else None
@@ -182,8 +156,11 @@ def object_ids(key: str, value: Any) -> Tensor | None:
 def as_batch_if_marked(
     data: Store, shifted_plain_ids: bool = False, shared: Collection[str] = ()
 ) -> Any:
-    """Takes a Data with `batch` and `ptr` for a batch. Only ours shift plain object ids.
-    The globals in `shared` are known to be of the whole batch."""
+    """Makes a batch of a Data that has `batch` and `ptr`, and returns any other as it is.
+
+    `shifted_plain_ids` says that plain object ids were shifted, as only our batches do. The globals
+    in `shared` are known to belong to the whole batch.
+    """
     if data.batch is None or "ptr" not in data:
         return data
     _check_grouping(data)
@@ -193,11 +170,11 @@ def as_batch_if_marked(
             shifts[key] = _ragged.infer_object_shifts(value._tensors(), ptr)
         elif shifted_plain_ids and object_ids(key, value) is not None:
             shifts[key] = _ragged.infer_object_shifts([value], ptr)
-    whole = {"ptr", *shared, *data._tuple_keys()}
-    whole.update(
+    not_per_item = {"ptr", *shared, *data._tuple_keys()}
+    not_per_item.update(
         key for key, value in data.items() if is_frame(key) and getattr(value, "ndim", 0) == 1
     )
-    per_item = frozenset(data._keys_of("global")) - whole
+    per_item = frozenset(data._keys_of("global")) - not_per_item
     return make_batch(data, ptr, [_Item()] * (len(ptr) - 1), per_item, shifts, data.batch.long())
 
 
@@ -210,24 +187,3 @@ def with_records(
     """A saved batch, from its attributes and what it knew of its items."""
     _check_grouping(data)
     return make_batch(data, data.ptr, items, per_item, object_shifts, data.batch)
-
-
-def from_pyg_layout(data: Store, bounds: Mapping[str, Tensor]) -> Any:
-    """A batch as PyG and Superpoint Transformer make it. `bounds` has where the items begin in each
-    attribute that came from them. They concatenate the globals that we stack, and shift padding."""
-    with_nodes, count = data._tuple_keys(), len(data.ptr) - 1
-    for key in data._keys_of("global"):
-        value, cuts = data[key], bounds.get(key)
-        if key in with_nodes or cuts is None or not isinstance(value, Tensor):
-            continue
-        sizes = cuts.diff().tolist()
-        if rows_of(value) == sum(sizes) and (set(sizes) != {1} or is_frame(key)):
-            is_even = len(set(sizes)) == 1
-            entries = value.unflatten(0, (count, sizes[0])) if is_even else list(value.split(sizes))
-            data._put(key, entries, "global")
-    for key in data._references("node"):
-        numbers = data[key]
-        begins = data.ptr[data.batch.long()].view(-1, *[1] * (numbers.dim() - 1))
-        if key in bounds and bool((is_padding := numbers < begins).any()):
-            data._put(key, numbers.masked_fill(is_padding, -1), "node")
-    return as_batch_if_marked(data, shared=[key for key, _ in data if key not in bounds])

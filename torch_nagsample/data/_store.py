@@ -11,9 +11,10 @@ import torch
 from torch import Tensor
 
 from .._errors import naming
-from . import _roles
-from ._index import check_indices, holds_integers
+from .._selection import _roles
+from .._selection._index import check_indices, holds_integers
 from ._movable import Movable, map_tensors, same
+from ._upgrades import PICKLE_FORMAT, pickle_format, state_guessed_roles
 from .csr import _CSR, Cluster, InstanceData
 
 if TYPE_CHECKING:
@@ -52,13 +53,10 @@ def default_role(key: str, value: Any) -> str:
     return _role_of_type(key, value.dtype, len(shape), len(shape) == 2 and shape[1] > 1)
 
 
-@functools.lru_cache(4096)
-def _may_refer(key: str) -> bool:
-    """Settles it for most names, without a look at the value."""
-    return _roles.role_by_name(key, "integers", 2, False) == "reference"
+_may_refer = functools.lru_cache(4096)(_roles.names_nodes)
 
 
-def _can_refer(value: Any) -> bool:
+def can_refer(value: Any) -> bool:
     return isinstance(value, Tensor) and holds_integers(value) and value.dim() > 0
 
 
@@ -70,11 +68,13 @@ def _kind_without_lengths(key: str, value: Any) -> Kind | None:
 class Store(Movable):
     _values: dict[str, Any]
     _kinds: dict[str, Kind]
-    _roles: dict[str, str]  # Only those that are not left to the table.
+    _roles: dict[str, str]  # Only the stated roles.
     _num_nodes: int | None
 
     def __init__(self, **attributes: Any) -> None:
-        self.__dict__.update(_values={}, _kinds={}, _roles={}, _num_nodes=None)
+        self.__dict__.update(
+            _values={}, _kinds={}, _roles={}, _num_nodes=None, _pickle_format=PICKLE_FORMAT
+        )
         if attributes:
             self._fill(attributes, {})
 
@@ -89,29 +89,22 @@ class Store(Movable):
         raise NotImplementedError
 
     def _fill(self, attributes: Mapping[str, Any], kinds: Mapping[str, Kind]) -> None:
-        """Settles the kinds that are not given once it has seen all the attributes."""
+        """Sets all the attributes at once. A kind that `kinds` lacks may depend on any of them."""
         self.num_nodes = attributes.get("num_nodes")
         values = {k: v for k, v in attributes.items() if v is not None and k != "num_nodes"}
         known = {key: kinds.get(key) or _kind_without_lengths(key, values[key]) for key in values}
         nodes = self._count([key for key in values if known[key] in (None, "node")], values)
         for key, value in values.items():
             self._put(key, value, known[key] or ("node" if rows_of(value) == nodes else "global"))
-        self._settle_references(list(values), [key for key in values if key not in kinds])
+        self._move_to_tuples([key for key in values if key not in kinds])
 
-    def _settle_references(self, new: list[str], movable: list[str]) -> None:
-        """Tries the `new` references against their values, and makes global those of `movable`
-        that describe a list of tuples."""
-        for key in filter(_may_refer, new):
-            is_guess = key not in self._roles and self._role(key) == "reference"
-            nodes = self.num_nodes if is_guess else 0
-            if nodes and _roles.may_name_other_things(key, self._values[key], nodes):
-                self._roles[key] = "category"
-        for tuples in self._references("global"):
-            for key in movable:
-                if self._describes(key, tuples):
-                    self._kinds[key] = "global"
+    def _move_to_tuples(self, keys: list[str]) -> None:
+        """Makes global those of `keys` that describe a list of tuples, as face_area does face."""
+        for described in self._tuples(keys).values():
+            self._kinds.update(dict.fromkeys(described, "global"))
 
     def _references(self, kind: Kind) -> list[str]:
+        """The attributes of this kind that hold numbers of the level's own nodes."""
         stated = self._roles
         return [
             key
@@ -121,25 +114,17 @@ class Store(Movable):
             and self._role(key) == "reference"
         ]
 
-    def _describes(self, key: str, tuples: str) -> bool:
-        value = self._values[key]
-        return (
-            _roles.describes(key, tuples)
-            and isinstance(value, Tensor)
-            and rows_of(value) == self._values[tuples].shape[-1]
-            and self._role(key) != "reference"
-        )
-
-    def _tuples(self) -> dict[str, list[str]]:
-        """The globals that list tuples of nodes, each with those that have a row for each tuple."""
-        found: dict[str, list[str]] = {}
-        # The longest name first, as it is the closest match.
-        for tuples in sorted(self._references("global"), key=len, reverse=True):
-            free = [
-                k for k in self._keys_of("global") if not any(k in own for own in found.values())
-            ]
-            found[tuples] = [key for key in free if self._describes(key, tuples)]
-        return found
+    def _tuples(self, among: list[str] | None = None) -> dict[str, list[str]]:
+        """The globals that list tuples of nodes, each with the attributes that describe its tuples.
+        Those are sought among the globals, unless `among` names others."""
+        if not (lists := self._references("global")):
+            return {}
+        others = {
+            key: self._values[key]
+            for key in (self._keys_of("global") if among is None else among)
+            if isinstance(self._values[key], Tensor) and self._role(key) != "reference"
+        }
+        return _roles.match_tuples({key: self._values[key] for key in lists}, others)
 
     def _tuple_keys(self) -> list[str]:
         return [key for tuples, described in self._tuples().items() for key in (tuples, *described)]
@@ -165,14 +150,21 @@ class Store(Movable):
         return "node" if rows is not None and (is_first or rows == self.num_nodes) else "global"
 
     def set(self, key: str, value: Any, kind: Kind | None = None, role: str | None = None) -> None:
-        """Sets an attribute of the given kind and role, or removes it if `value` is None.
+        """Sets an attribute, and may state its kind and its role.
 
-        A role that was given stays when the attribute is replaced.
+        Args:
+            key: The attribute's name.
+            value: A tensor, `Cluster` or `InstanceData` with a row for each node or edge, or any
+                value for a global. None removes the attribute.
+            kind: "node", "edge" or "global". By default it follows from the name, or else from the
+                count of rows.
+            role: One of the roles that `role` lists. By default it follows from the name and type.
+                A stated role stays when the attribute is replaced.
 
-        >>> trees = ns.Data(pos=torch.zeros(3, 3))
-        >>> trees.set("species", torch.tensor([7, 7, 1]), role="category")
-        >>> T.GridSampling3D(1)(trees).species  # Voted, not averaged.
-        tensor([7])
+        >>> scan = ns.Data(pos=torch.zeros(3, 3))
+        >>> scan.set("hits", torch.tensor([7, 7, 1]), role="measure")
+        >>> T.GridSampling3D(1)(scan).hits  # Averaged. Other integers take the commonest value.
+        tensor([5])
         """
         if not isinstance(key, str):
             raise TypeError(f"an attribute's name must be a string, not {key!r}")
@@ -189,20 +181,20 @@ class Store(Movable):
         else:
             is_new, settled = key not in self._values, kind or self._infer_kind(key, value)
             if role == "reference" and key != "edge_index":
-                if settled == "edge" or not _can_refer(value):
+                if settled == "edge" or not can_refer(value):
                     raise TypeError(
                         f"the reference {key!r} must be a node or global tensor of integers, "
                         "with at least one dimension"
                     )
-            elif self._roles.get(key) == "reference" and not _can_refer(value):
+            elif self._roles.get(key) == "reference" and not can_refer(value):
                 del self._roles[key]
             self._put(key, value, settled, role)
             if is_new:
                 others = self._keys_of("edge") if settled == "global" else []
-                self._settle_references([key], others if kind else [key, *others])
+                self._move_to_tuples(others if kind else [key, *others])
 
     def _put(self, key: str, value: Any, kind: Kind, role: str | None = None) -> None:
-        """`set` for what is settled already."""
+        """Sets an attribute whose kind is known, without the inference of `set`."""
         if kind != "global" and not isinstance(value, (Tensor, _CSR)):
             raise TypeError(
                 f"the {kind} attribute {key!r} must be a tensor, not {type(value).__name__}; "
@@ -220,8 +212,17 @@ class Store(Movable):
         return self._roles.get(key) or default_role(key, self._values[key])
 
     def role(self, key: str) -> str:
-        """What the attribute means, and so what sampling, batching and casting do with it:
-        "measure", "position", "direction", "color", "category", "record", "count" or "reference".
+        """Tells what an attribute means, and so what sampling, batching and casting do with it.
+
+        A stated role wins. A few names have a role of their own, such as `pos`, `normal` and `rgb`.
+        Any other float is a measure, and any other integer or boolean is a category.
+
+        Args:
+            key: The attribute's name.
+
+        Returns:
+            "measure", "position", "direction", "color", "category", "record", "count" or
+            "reference".
 
         >>> ns.Data(y=torch.tensor([4, 1])).role("y")
         'category'
@@ -229,7 +230,13 @@ class Store(Movable):
         return _roles.public_role(self._role(key))
 
     def kind(self, key: str) -> Kind:
-        """Whether the attribute has a row for each "node", for each "edge", or is "global".
+        """Tells what an attribute has a row for.
+
+        Args:
+            key: The attribute's name.
+
+        Returns:
+            "node", "edge", or "global" for a value of the whole cloud or graph.
 
         >>> data = ns.Data(pos=torch.eye(3), heat=torch.ones(3), scale=torch.ones(1))
         >>> data.kind("heat"), data.kind("scale")
@@ -278,7 +285,10 @@ class Store(Movable):
         return iter(self.items())
 
     def keys(self) -> list[str]:
-        """The attributes' names.
+        """Lists the attributes' names.
+
+        Returns:
+            The names, in the order in which they were first set.
 
         >>> list(ns.Data(pos=torch.eye(3), y=torch.arange(3)).keys())
         ['pos', 'y']
@@ -286,7 +296,10 @@ class Store(Movable):
         return list(self._values)
 
     def items(self) -> list[tuple[str, Any]]:
-        """The attributes' names and values.
+        """Lists the attributes.
+
+        Returns:
+            A `(name, value)` pair for each, in the order of `keys`.
 
         >>> dict(ns.Data(x=torch.ones(2)).items())
         {'x': tensor([1., 1.])}
@@ -295,6 +308,8 @@ class Store(Movable):
 
     @property
     def num_nodes(self) -> int:
+        """The count of nodes. Unless it was set, it is the length of `pos`, `x`, `super_index`,
+        `sub`, or else the first node attribute."""
         # The usual case comes first, as this is asked at every step.
         by_pos = self._num_nodes is None and self._kinds.get("pos") == "node"
         if by_pos and (rows := rows_of(self._values["pos"])) is not None:
@@ -309,19 +324,23 @@ class Store(Movable):
 
     @property
     def num_points(self) -> int:
+        """The count of nodes, under Superpoint Transformer's name for it."""
         return self.num_nodes
 
     @property
     def num_edges(self) -> int:
+        """The count of columns of `edge_index`, or 0 without one."""
         edge_index = self._values.get("edge_index")
         return edge_index.shape[-1] if edge_index is not None and edge_index.dim() else 0
 
     @property
     def has_edges(self) -> bool:
+        """Whether there is at least one edge."""
         return self.num_edges > 0
 
     @property
     def device(self) -> torch.device:
+        """The device of the tensors, or the CPU if there are none."""
         for kind in ("node", "edge", "global"):
             for key, value in self._values.items():
                 if self._kinds[key] == kind and isinstance(value, (Tensor, _CSR)):
@@ -340,12 +359,12 @@ class Store(Movable):
         return twin
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update({"_roles": {}, **state})
-        if "_roles" not in state:  # Format 1.
-            self._settle_references(self.keys(), [])
+        self.__dict__.update({"_roles": {}} | state, _pickle_format=PICKLE_FORMAT)
+        if (format_ := pickle_format(state)) < PICKLE_FORMAT:
+            state_guessed_roles(self, self.keys(), format_)
 
     def _with_nodes(self, values: dict[str, Any]) -> "Self":
-        """A copy with these as its only node attributes. Those that it had keep their places."""
+        """A copy whose only node attributes are `values`. Those that it had keep their order."""
         twin = self.__copy__()
         own, kinds = twin._values, twin._kinds
         for key, kind in self._kinds.items():
@@ -361,7 +380,13 @@ class Store(Movable):
         return twin
 
     def equal(self, other: object) -> bool:
-        """Whether both have the same attributes, of the same kinds, types and values.
+        """Compares two containers exactly. NaN equals NaN, and devices and roles are not compared.
+
+        Args:
+            other: Any object.
+
+        Returns:
+            Whether `other` has the same attributes, of the same kinds, types and values.
 
         >>> ns.Data(x=torch.ones(2)).equal(ns.Data(x=torch.ones(2).double()))
         False
@@ -401,7 +426,11 @@ class Store(Movable):
                 )
 
     def validate(self) -> None:
-        """Raises an error that names the first attribute that is inconsistent.
+        """Checks that the attributes' lengths, devices and indices fit each other.
+
+        Raises:
+            ValueError, TypeError, IndexError: The message names the first attribute that does not
+                fit.
 
         >>> ns.Data(pos=torch.eye(3), edge_index=torch.tensor([[0], [2]])).validate()
         """

@@ -1,6 +1,7 @@
 """Superpoint Transformer's training chain as a module."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -20,11 +21,18 @@ def _given(name: str, transform: Any, idle: Any) -> Any:
 
 
 class TrainingChain(torch.nn.Module):
-    """Thins the points, crops balls, drops segments and caps the size, as `Compose` of the same
-    transforms does. Any of them may be left out.
+    """Superpoint Transformer's four sampling steps as one module, on a dict of tensors for each
+    level.
 
-    It takes and gives a dict of tensors for each level. Links come out as int64, and
-    `neighbor_index` and `neighbor_distance` are dropped.
+    It gives what `Compose` of the same transforms does. Any step may be left out.
+
+    Args:
+        thin: Thins the points of each segment.
+        crop: Crops balls around random nodes.
+        drop: Drops some segments.
+        cap: Caps the counts of nodes and edges.
+        roles: The roles of tensors by name, where they are not the defaults. A selection renumbers
+            those with the role "reference".
 
     >>> nag = ns.NAG.from_partitions(ns.Data(pos=torch.eye(3)), [[0, 0, 1]])
     >>> chain = torch.jit.script(ns.nn.TrainingChain(thin=T.SampleSubNodes(n_max=1, n_min=1)))
@@ -44,8 +52,11 @@ class TrainingChain(torch.nn.Module):
         crop: SampleRadiusSubgraphs | None = None,
         drop: SampleSegments | None = None,
         cap: NAGRestrictSize | None = None,
+        *,
+        roles: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__()
+        self.roles = _flat.checked_roles(roles)
         a = _given("thin", thin, SampleSubNodes(high=0, low=0))
         b = _given("crop", crop, SampleRadiusSubgraphs(k=0))
         if a.mask is not None:
@@ -67,12 +78,28 @@ class TrainingChain(torch.nn.Module):
         self.cap = _given("cap", cap, NAGRestrictSize())._settings()
         self._settings = json.dumps([self.thin, self.crop, self.drop, self.cap])
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"roles": _flat.checked_roles(None)} | state)  # Pickles before 0.4.
+
     def forward(
         self, levels: list[dict[str, Tensor]], start_i_level: int = 0
     ) -> list[dict[str, Tensor]]:
-        """The sampled levels, of which the first is level `start_i_level`."""
-        kinds = [_flat.find_kinds(level) for level in levels]
+        """Samples a NAG.
+
+        Args:
+            levels: The tensors of each level, from the lowest, as `Data.to_tensors()` gives them.
+            start_i_level: The number of the first level.
+
+        Returns:
+            The tensors of each sampled level. Links are int64, and `neighbor_index` and
+            `neighbor_distance` are dropped. A disjoint crop adds `batch` and `ptr`.
+        """
+        kinds = [_flat.find_kinds(level, self.roles) for level in levels]
         if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only a plain test)
             if torch.compiler.is_compiling():
-                return run_as_one_operator(levels, kinds, start_i_level, self.crop, self._settings)
-        return run_chain(levels, kinds, start_i_level, self.thin, self.crop, self.drop, self.cap)
+                return run_as_one_operator(
+                    levels, kinds, self.roles, start_i_level, self.crop, self._settings
+                )
+        return run_chain(
+            levels, kinds, self.roles, start_i_level, self.thin, self.crop, self.drop, self.cap
+        )

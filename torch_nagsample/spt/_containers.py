@@ -6,13 +6,11 @@ import itertools
 import operator
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from ..data._concatenation import rows_by_item
-from ..data._items import _Item, make_batch
-from ..data._roles import is_frame
-from ..data.csr import _CSR, Cluster, InstanceData, ragged_value
+from .._selection._roles import is_frame
+from ..data._bridging import as_batch, has_entry_per_item, pyg_layout, ragged_tensors, stated_count
+from ..data.csr import Cluster, InstanceData, ragged_value
 from ..data.data import Batch, Data, assemble
 from ..data.nag import NAG, wrap_levels
 
@@ -32,7 +30,7 @@ class Containers:
         )
 
     def can_take(self, nag: Any) -> bool:
-        """Classes of the user's own may hold or do more than ours would keep."""
+        """Whether this is one of SPT's own NAGs. A user's subclass may hold more than ours keep."""
         is_known = type(nag) in (self.classes.NAG, self.classes.NAGBatch)
         return is_known and self._holds_only_known(nag._list)
 
@@ -42,7 +40,8 @@ class Containers:
         return type(data) is self.classes.NAG and self.can_take(data)
 
     def _is_batch(self, level: Any) -> bool:
-        """After one of SPT's selections, a plain Data still has `batch` and a stale `ptr`."""
+        """Whether a level is a batch. After one of SPT's selections, a plain Data still has `batch`
+        and a stale `ptr`, so those do not tell."""
         return "_num_graphs" in vars(level._store) and "ptr" in level._store
 
     def our_level(self, level: Any, is_batch: bool) -> Data:
@@ -59,8 +58,7 @@ class Containers:
             if is_frame(key) and getattr(values[key], "shape", 0) == (3 * count,)
         ]
         values |= {key: values[key].view(count, 3) for key in frames}
-        data = assemble(values, {})
-        return make_batch(data, data.ptr, [_Item()] * count, frozenset(frames), {}, data.batch)
+        return as_batch(assemble(values, {}), frames)
 
     def ours(self, nag: Any) -> NAG:
         is_batch = all(map(self._is_batch, nag._list))
@@ -75,85 +73,63 @@ class Containers:
     def _empty_batch(self) -> Any:
         return self.classes.Batch(_base_cls=self.classes.Data)
 
-    def _their_value(self, data: Data, key: str, as_batch: bool) -> Any:
-        value = data._values[key]
-        if isinstance(value, _CSR):
+    def _their_value(self, data: Data, key: str, value: Any, is_batch: bool) -> Any:
+        if isinstance(value, Tensor):
+            return (
+                value.flatten(0, 1) if value.dim() > 1 and has_entry_per_item(data, key) else value
+            )
+        if tensors := ragged_tensors(value):
             kind = self.ragged[isinstance(value, InstanceData)]
-            value = (kind.get_batch_class() if as_batch else kind)(*value._tensors())
-            if as_batch:
+            value = (kind.get_batch_class() if is_batch else kind)(*tensors)
+            if is_batch:
                 value.__sizes__ = data.ptr.diff()
-        elif (
-            isinstance(data, Batch) and data._has_entry_per_item(key) and isinstance(value, Tensor)
-        ):
-            value = value.flatten(0, min(1, value.dim() - 1))
         return value
 
     def _filled(self, level: Any, data: Data, values: dict[str, Any]) -> Any:
-        if data._num_nodes is not None:
-            values["num_nodes"] = data._num_nodes
         # Not through its methods, which would take longer than a small batch's transforms.
-        level._store._mapping = values
+        level._store._mapping = values | stated_count(data)
         return level
 
     def _like(self, source: Any, data: Data) -> Any:
-        """Of a level with the nodes that it had, and so with its bookkeeping."""
+        """SPT's level for `data`, which has the same nodes as `source` and so keeps its batch
+        records."""
         level, is_batch = copy.copy(source), isinstance(data, Batch)
         private, old = vars(level._store), source._store._mapping
         private.update({k: private[k].copy() for k in ("_slice_dict", "_inc_dict") if k in private})
         values = {
             key: old[key]
             if _is_same(value, old.get(key))
-            else self._their_value(data, key, is_batch)
-            for key, value in data._values.items()
+            else self._their_value(data, key, value, is_batch)
+            for key, value in data.items()
         }
         return self._filled(level, data, values)
 
     def plain(self, data: Data) -> Any:
-        values = {key: self._their_value(data, key, False) for key in data._values}
+        values = {key: self._their_value(data, key, value, False) for key, value in data.items()}
         # SPT's selections share nothing with their input.
-        values |= {key: copy.deepcopy(values[key]) for key in data._keys_of("global")}
+        values |= {key: copy.deepcopy(values[key]) for key in values if data.kind(key) == "global"}
         return self._filled(copy.copy(self._empty), data, values)
 
     def _batch(self, data: Batch, above: Data | None) -> Any:
-        """With what `to_nag_list` needs."""
-        grouped, bounds = rows_by_item(data)
-        data = copy.copy(data)
-        data._values.update(grouped)
-        values = {key: self._their_value(data, key, True) for key in data._values}
-        items, zeros = (
-            torch.arange(data.num_graphs + 1),
-            torch.zeros(data.num_graphs, dtype=torch.long),
-        )
-        slices: dict[str, Tensor] = {}
-        shifts: dict[str, Tensor | None] = {}
+        """SPT's Batch of one level, with the records that its `to_nag_list` needs."""
+        parts = pyg_layout(data, None if above is None else above.ptr)
+        values = dict(data.items()) | {key: part.value for key, part in parts.items()}
         for key, value in values.items():
-            if key in ("batch", "ptr"):
-                continue
-            if not isinstance(value, Tensor):
-                slices[key], shifts[key] = items, None
-            elif key in bounds:
-                slices[key], shifts[key] = bounds[key].cpu(), zeros
-                owner = (
-                    above
-                    if key == "super_index"
-                    else data
-                    if data.role(key) == "reference"
-                    else None
-                )
-                if owner is not None:
-                    shifts[key] = owner.ptr[:-1].cpu()
-            elif data._has_entry_per_item(key):
-                slices[key], shifts[key] = items * (len(value) // max(data.num_graphs, 1)), zeros
+            if ragged_tensors(value):
+                values[key] = self._their_value(data, key, value, True)
         level = copy.copy(self._empty_batch)
-        level._num_graphs, level._slice_dict, level._inc_dict = data.num_graphs, slices, shifts
+        level._num_graphs = data.num_graphs
+        level._slice_dict = {key: part.slices for key, part in parts.items()}
+        level._inc_dict = {key: part.shifts for key, part in parts.items()}
         return self._filled(level, data, values)
 
-    def nag(self, levels: list[Any], start: int, as_batch: bool) -> Any:
-        kind = self.classes.NAGBatch if as_batch else self.classes.NAG
+    def nag(self, levels: list[Any], start: int, is_batch: bool) -> Any:
+        kind = self.classes.NAGBatch if is_batch else self.classes.NAG
         return kind(levels, start) if start else kind(levels)
 
     def theirs(self, nag: NAG, source: Any, given: NAG, ends_in_split: bool) -> Any:
-        """In the classes that SPT's own steps would give. `given` is `ours(source)`."""
+        """Converts a result to the classes that SPT's own steps would give. `given` is
+        `ours(source)`."""
         if not _was_selected(nag, given):
             levels = [self._like(*parts) for parts in zip(source._list, nag)]
             return self.nag(levels, nag.start_i_level, type(source) is self.classes.NAGBatch)
@@ -165,13 +141,13 @@ class Containers:
 
 
 def _is_same(new: Any, old: Any) -> bool:
-    if new is old or not (isinstance(new, _CSR) and hasattr(old, "pointers")):
+    if new is old or not ((tensors := ragged_tensors(new)) and hasattr(old, "pointers")):
         return new is old
-    return all(map(operator.is_, new._tensors(), [old.pointers, *old.values]))
+    return all(map(operator.is_, tensors, [old.pointers, *old.values]))
 
 
 def _was_selected(nag: NAG, given: NAG) -> bool:
-    """A selection renews the links, which nothing else does."""
+    """Whether the steps selected nodes. Only a selection replaces the links."""
     if len(nag) == 1:
         return nag[-1].num_nodes != given[-1].num_nodes or type(nag) is not type(given)
     new, old = nag[-1].sub, given[-1].sub
@@ -181,7 +157,7 @@ def _was_selected(nag: NAG, given: NAG) -> bool:
 
 
 def _with_instances(nag: NAG) -> list[Data]:
-    """SPT's selections give every level the instances that the lowest has."""
+    """Gives every level the instances that the lowest has, as SPT's selections do."""
     levels = [copy.copy(level) for level in nag]
     for below, above in itertools.pairwise(levels):
         for key, value in below.items():

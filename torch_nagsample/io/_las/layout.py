@@ -16,6 +16,8 @@ from .records import RECIPE, Record, new_record
 _DEGREES_PER_SCAN_ANGLE = 0.006
 # The coarsest scale that is chosen for a cloud, as a part of the room that most points take.
 _LEAST_DETAIL = 0.01
+# The extra field that keeps an intensity with fractions, which LAS's own field cannot hold.
+_EXACT_INTENSITY = "exact_intensity"
 # By point format, the nearest that has colours, and the nearest that has more than 32 classes.
 _WITH_COLOURS = {0: 2, 1: 3, 4: 5, 6: 7, 9: 10}
 _WITH_CLASSES = {0: 6, 1: 6, 2: 7, 3: 7, 4: 9, 5: 10}
@@ -37,7 +39,7 @@ def _rounding(pos: np.ndarray, scales: np.ndarray, offsets: np.ndarray) -> np.nd
 
 
 def _scales(pos: np.ndarray, header: dict[str, Any]) -> dict[str, list[float]]:
-    """The source's, but finer by as much as the cloud has shrunk since it was read."""
+    """The scales and offsets to write: the source's, but finer if the cloud was scaled down."""
     # By axis, as NumPy is slow over rows of three.
     low, high = np.array([(a.min(), a.max()) for a in pos.T]).T if len(pos) else np.zeros((2, 3))
     grid, extent = _fit_scales(low, high), high - low
@@ -47,7 +49,7 @@ def _scales(pos: np.ndarray, header: dict[str, Any]) -> dict[str, list[float]]:
             shrinking = np.array(header.get("extent", extent)) / extent
         has_shrunk = (shrinking > 2) & (extent > 0)
         if has_shrunk.any():
-            # A crop has not: its points are as they were read, to a quarter of a step.
+            # A crop was not scaled: its points are within a quarter of a step of the source's grid.
             has_shrunk &= (_rounding(pos, scales, offsets) > 0.26) | (extent < np.abs(scales))
         finer = np.abs(scales) / 10.0 ** np.ceil(np.log10(np.where(has_shrunk, shrinking, 1)))
         grid["scales"] = np.where(has_shrunk, np.maximum(finer, grid["scales"]), scales)
@@ -91,7 +93,8 @@ def _stated_void(cloud: Columns, key: str) -> list[float] | None:
 def _encoded(
     field: ExtraField, values: np.ndarray, is_void: np.ndarray | None
 ) -> np.ndarray | None:
-    """None if they do not fit. The void rows get the field's own no-data value, or stay NaN."""
+    """Encodes values for an extra field, or gives None if they do not fit. The void rows get the
+    field's own no-data value, or stay NaN."""
     if is_void is None or field.no_data is None:
         return field.encode(values)
     if (valid := field.encode(values[~is_void])) is None:
@@ -138,12 +141,17 @@ def _as_intensity(key: str, values: np.ndarray) -> np.ndarray:
         return values
     scale = 65535 if values.max() <= 1 else 1
     how = "scaled from 1 to 65535" if scale > 1 else "rounded"
-    warnings.warn(f"{key!r} is {how}, as a LAS intensity is an integer", stacklevel=6)
+    warnings.warn(
+        f"{key!r} is {how}, as a LAS intensity is an integer; the field {_EXACT_INTENSITY!r} has "
+        "its own values",
+        stacklevel=6,
+    )
     return np.rint(values * scale)
 
 
 def _standard_fields(layout: Any, fields: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Takes them out of `fields`. Other programs spell them as ReturnNumber or Return_number."""
+    """Takes LAS's standard fields out of `fields`, also under other programs' spellings, such as
+    ReturnNumber or Return_number."""
     names = list(layout.standard_dimension_names)[3:]
     by_letters = {name.replace("_", ""): name for name in names}
     standard = {}
@@ -155,8 +163,11 @@ def _standard_fields(layout: Any, fields: dict[str, np.ndarray]) -> dict[str, np
         field = layout.dimension_by_name(name)
         bits = field.num_bits if field.kind.name == "BitField" else None
         if key == name or not len(misfits(values, field.dtype or np.dtype("u1"), bits)):
-            standard[name] = values
-            del fields[key]
+            standard[name], given = values, fields.pop(key)
+            if given is not values:
+                if _EXACT_INTENSITY in fields:
+                    raise ValueError(f"{key!r} needs the field {_EXACT_INTENSITY!r}; rename that")
+                fields[_EXACT_INTENSITY] = given
         else:
             warnings.warn(f"{key!r} does not fit LAS's {name}, and is an extra field", stacklevel=5)
     if "scan_angle" in names and "scan_angle_rank" in fields:
@@ -210,7 +221,7 @@ def write(file: BinaryIO, cloud: Columns, suffix: str, recipe: str | None) -> No
     for name, values in fields.items():
         dtype = _field_type(name, values, described.get("unsigned_fields", {}))
         extras.append(
-            (ExtraField.new(name, dtype, no_data=_stated_void(cloud, keys[name])), values)
+            (ExtraField.new(name, dtype, no_data=_stated_void(cloud, keys.get(name, name))), values)
         )
 
     place = layout.size

@@ -1,6 +1,4 @@
-"""The raw points below a NAG, by their ids and not by their positions in `sub.points`."""
-
-import warnings
+"""Addressing the raw points below a NAG by their ids, which `sub.points` holds in any order."""
 
 import torch
 from torch import Tensor
@@ -11,50 +9,43 @@ from ._index import check_indices
 from ._selection import Selection
 
 
-def checked_order(order: object) -> str | None:
+def checked_order(order: object) -> str:
     if order not in (None, "id", "position"):
         raise ValueError(f"order must be 'id' or 'position', not {order!r}")
-    return order
+    return "position" if order == "position" else "id"
 
 
 def ids_in_use(selection: Selection, low: int, order: str | None) -> Tensor | None:
-    """The ids of the nodes at position `low`, if they are raw points that are to go by them."""
+    """The ids of the raw points, or None unless `low` addresses those and they go by id."""
     if checked_order(order) == "position" or low >= 0:
         return None
     ids = selection.sub()[1].long()
-    if order == "id":
-        check_indices(ids, 2**62, "sub.points")
-        return ids
-    if not torch.equal(ids, torch.arange(len(ids), device=ids.device)):
-        warnings.warn(
-            "the raw points are not in the order of their ids, and are taken by their positions in "
-            "sub.points; pass order='id' to go by id, as Superpoint Transformer does, or "
-            "order='position' to keep this",
-            stacklevel=3,
-        )
-    return None
+    check_indices(ids, 2**62, "sub.points")
+    return ids
 
 
 def ascending(ids: Tensor) -> tuple[Tensor, Tensor]:
-    """The ids in order, and where each was."""
+    """The ids in ascending order, and the position that each had."""
     ranks, order = consecutive_cluster(ids)
     if len(order) < len(ids):
         repeated = ids[order[ranks] != torch.arange(len(ids), device=ids.device)].min()
         raise ValueError(
             f"sub.points holds {int(repeated)} more than once, as the items of a batch may, so "
-            "there is no one entry for that id; take the items one by one"
+            "there is no one entry for that id; take the items one by one, "
+            "or pass order='position'"
         )
     return ids[order], order
 
 
 def by_id(values: Tensor, ids: Tensor) -> Tensor:
+    """Moves `values[i]` to the entry `ids[i]`. An id that is absent gets -1."""
     ids, order = ascending(ids)
     result = values.new_full([int(ids[-1]) + 1 if len(ids) else 0], -1)
     return result.index_copy_(0, ids, values[order])
 
 
 def mask_by_position(mask: Tensor, ids: Tensor) -> Tensor:
-    """Of a mask, or a list of points, that goes by id."""
+    """Converts a mask or a list of ids to a mask with an entry for each of `ids`."""
     if mask.dtype != torch.bool:
         check_indices(mask, 2**62, "mask")
         return torch.isin(ids, mask)
