@@ -254,7 +254,7 @@ def training_chain() -> T.Compose:
         [
             T.SampleSubNodes(1, 0, 128, 32),
             T.SampleRadiusSubgraphs(7, k=4, disjoint=True),
-            T.SampleSegments(0.1, by_size=True),
+            T.SampleSegments(0.1, by_size=True, proportional=False),
             T.NAGRestrictSize("1+", 50_000),
         ]
     )

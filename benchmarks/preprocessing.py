@@ -108,7 +108,7 @@ def partition(n: int, shape: str, device: str) -> Contest:
 
 @case(budget=Budget(launches=190, waits=58, bytes_per_element=510, serial=920_000))
 def segment_graph(n: int, shape: str, device: str) -> Contest:
-    nag, link = town(n, device, 8), T.RadiusHorizontalGraph(**GRAPH)
+    nag, link = town(n, device, 8), T.RadiusHorizontalGraph(**GRAPH, legacy=True)
     return Contest(
         lambda: link(nag)[1].edge_attr,
         None,

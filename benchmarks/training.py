@@ -70,7 +70,11 @@ def three_moves(n: int, shape: str, device: str) -> Contest:
     """The moves are drawn so that they cancel, which costs what any others do."""
     nag = ns.NAG([ns.Data(pos=workloads.cloud(n, shape, device).pos)])
     moves = T.Compose(
-        [T.RandomTiltAndRotate(5, 0), T.RandomAnisotropicScale(0), T.RandomAxisFlip(p=1)]
+        [
+            T.RandomTiltAndRotate(5, 0, legacy=True),
+            T.RandomAnisotropicScale(0, legacy=True),
+            T.RandomAxisFlip(p=1),
+        ]
     )
     eye, flip = torch.eye(3, device=device), torch.tensor([-1.0, 1, 1], device=device)
     return Contest(
@@ -80,7 +84,7 @@ def three_moves(n: int, shape: str, device: str) -> Contest:
 
 @case(budget=Budget(launches=12, waits=3, bytes_per_element=390, serial=3800))
 def edge_features(n: int, shape: str, device: str) -> Contest:
-    nag, describe = described_scene(n, device)[1:], T.OnTheFlyHorizontalEdgeFeatures()
+    nag, describe = described_scene(n, device)[1:], T.OnTheFlyHorizontalEdgeFeatures(legacy=True)
     levels = [level.to_tensors() for level in nag]
     return Contest(
         lambda: describe(nag)[-1].edge_attr.abs().sum(),
@@ -113,10 +117,10 @@ def training_list() -> T.Compose:
             training_chain(),
             T.NAGCast(),
             T.NAGJitterKey("pos", 0.03, 0.03),
-            T.RandomTiltAndRotate(0.1, 180),
-            T.RandomAnisotropicScale(0.2),
+            T.RandomTiltAndRotate(0.1, 180, legacy=True),
+            T.RandomAnisotropicScale(0.2, legacy=True),
             T.RandomAxisFlip(),
-            T.OnTheFlyHorizontalEdgeFeatures(),
+            T.OnTheFlyHorizontalEdgeFeatures(legacy=True),
             T.NAGRestrictSize("1+", num_edges=1_000_000),
             T.NAGAddKeysTo(0, FEATURES),
             T.NAGJitterKey("x", 0.01, 0.02),

@@ -370,7 +370,7 @@ def test_the_outputs_of_version_0_2(run):
     (old,) = map(ns.NAG.load, Path("tiles").iterdir())
     save_las("elsewhere/a.las", square(3))
     for source in ("in", "elsewhere"):
-        assert "version 0.2" in run("build", source, "tiles", *tiles, *remap, status=1)
+        assert "another version" in run("build", source, "tiles", *tiles, *remap, status=1)
     run("build", "in", "tiles", *tiles, *remap, "--force")
     (path,) = Path("tiles").iterdir()
     for keys in (None, ["pos", "elevation"]):

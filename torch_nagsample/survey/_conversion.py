@@ -114,7 +114,7 @@ class Conversion:
         return bool(self.preset) and has_labels and not self.classes and self.largest is None
 
     def options(self) -> dict[str, Any]:
-        return dataclasses.asdict(self) | {"ground": self.ground}
+        return dataclasses.asdict(self) | {"edition": self.preset and _presets.EDITION}
 
     def check_units(self, header: Mapping[str, Any]) -> None:
         unit = frame_in(header).unit

@@ -38,6 +38,9 @@ _FLAGS = (
     "keys",
     "layout",
 )
+_OTHER_EDITION = (
+    "was made by another version of nagsample, whose preset gave other features or edges"
+)
 _TILE_NAME = re.compile(r".*(_-?[0-9.]+){2}\.h5")
 
 
@@ -79,7 +82,7 @@ def _earlier(path: Path, name: Path) -> _Earlier | None:
 
 def _identity(recipe: Recipe) -> str:
     """A key that two outputs share if a run would make them alike, whatever their file names."""
-    return json.dumps([recipe.get(key) for key in (*_FLAGS, "ground", "largest", "input", "cell")])
+    return json.dumps([recipe.get(key) for key in (*_FLAGS, "edition", "largest", "input", "cell")])
 
 
 def _as_flag(name: str, value: Any) -> str:
@@ -90,8 +93,8 @@ def _as_flag(name: str, value: Any) -> str:
     return " ".join([f"--{name}", *(f"{w:.12g}" if type(w) is float else str(w) for w in words)])
 
 
-def _has_old_ground(recipe: Recipe) -> bool:
-    return bool(recipe.get("preset")) and "ground" not in recipe
+def _is_of_another_edition(old: Recipe, new: Recipe) -> bool:
+    return bool(old.get("preset") and new.get("preset")) and old.get("edition") != new["edition"]
 
 
 def _difference(old: Recipe | None, new: Recipe) -> str:
@@ -101,8 +104,8 @@ def _difference(old: Recipe | None, new: Recipe) -> str:
         if old.get(name) != new.get(name):
             before, now = (_as_flag(name, recipe.get(name)) for recipe in (old, new))
             return f"was made with {before}, but this run has {now}"
-    if _has_old_ground(old):
-        return "has the elevations of version 0.2, which took the ground for one plane"
+    if _is_of_another_edition(old, new):
+        return _OTHER_EDITION
     if old.get("largest") != new.get("largest"):
         return f"counts labels up to {old.get('largest')}, but this input has {new['largest']}"
     if old.get("tile") and "output" not in old:
@@ -177,12 +180,12 @@ class Outputs:
             (changes.superseded if is_superseded else changes.others).append(path)
             if is_superseded:
                 changes.conflicts[path] = _difference(own.recipe, model)
-        # A model must not be trained on two kinds of elevation, whichever sites they are of.
-        for path in changes.others if model.get("preset") else []:
-            if _has_old_ground(old := spare[path].recipe):
+        # A model must not be trained on two kinds of features, whichever sites they are of.
+        for path in changes.others:
+            if _is_of_another_edition(spare[path].recipe, model):
                 raise ValueError(
-                    f"{path} {_difference(old, old)}; name another folder, or build its survey "
-                    "again with --force"
+                    f"{path} {_OTHER_EDITION}; name another folder, or build its survey again "
+                    "with --force"
                 )
         return changes
 

@@ -23,6 +23,9 @@ from .segment_features import SegmentFeatures
 from .segment_graphs import RadiusHorizontalGraph
 from .superpoints import SuperpointPartition
 
+# Rises when the presets give other results, so that `build` never mixes old tiles with new ones.
+EDITION = 1
+
 _SHAPES = ["linearity", "planarity", "scattering"]
 _SHARED: dict[str, Any] = {
     "num_classes": None,
@@ -33,7 +36,6 @@ _SHARED: dict[str, Any] = {
     "pcp_k_adjacency": 10,
     "pcp_w_adjacency": 1,
     "graph_k_min": 1,
-    "graph_k_max": 30,
     "graph_se_ratio": 0.3,
     "graph_se_min": 20,
     "graph_cycles": 3,
@@ -53,6 +55,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "pcp_regularization": [0.01, 0.1, 0.5],
         "pcp_spatial_weight": [0.1, 0.1, 0.1],
         "pcp_cutoff": [10, 10, 10],
+        "graph_k_max": 30,
         "graph_gap": [0.2, 0.5, 1],
         "graph_margin": 0.2,
     },
@@ -69,6 +72,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "pcp_regularization": [0.1, 0.2, 0.3],
         "pcp_spatial_weight": [0.1, 0.01, 0.001],
         "pcp_cutoff": [10, 30, 100],
+        # Within so wide a gap, this count decides the edges. SPT tests 30 and drops most of them.
+        "graph_k_max": 10,
         "graph_gap": [5, 30, 30],
         "graph_margin": 0.5,
     },
