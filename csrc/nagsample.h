@@ -27,7 +27,7 @@ typedef struct ns_result ns_result;
 
 typedef struct ns_context ns_context;
 struct ns_context {
-    /* Both give NULL on failure alone. The context frees whatever scratch is left after a call. */
+    /* Both return NULL only on failure. The context frees any scratch that is left after a call. */
     void *(*scratch)(ns_context *, int64_t count, size_t item_bytes);
     void *(*result)(ns_context *, ns_result *, int64_t rows);
     void (*release)(ns_context *, void *scratch);
@@ -36,8 +36,8 @@ struct ns_context {
     int threads;
     int64_t grain; /* The fewest elements that are worth a thread. */
     bool avx2;
-    /* The indices were made by a kernel, so a device need not be waited for only to check them. A
-     * bad one may then go unreported, but still touches no memory out of bounds. */
+    /* The input was made by a kernel, so a GPU need not be waited for only to check it. A bad index
+     * or a sum that overflows may then go unreported, but no memory is touched out of bounds. */
     bool trusted;
     int device;
     void *stream;
@@ -62,25 +62,27 @@ typedef enum {
     NS_F64
 } ns_type;
 
+/* An array of int64. */
 typedef struct {
     const int64_t *data;
     int64_t count;
     const char *name;
 } ns_ints;
 
+/* A matrix of any type, row by row. */
 typedef struct {
     const void *data;
     ns_type type;
     int64_t rows, columns;
 } ns_matrix;
 
-/* `whole` beside an integer matrix, `real` beside a floating-point one. */
+/* One coordinate: `whole` if it belongs to a matrix of integers, `real` if to one of floats. */
 typedef union {
     double real;
     int64_t whole;
 } ns_number;
 
-/* For a count of groups or nodes: one more than the largest index. */
+/* In place of a count of groups or nodes, it means one more than the largest index. */
 enum { NS_INFER = -1 };
 
 /* ---- Voxels ---- */
@@ -90,58 +92,69 @@ typedef enum { NS_NEAREST, NS_FLOOR } ns_rounding;
 /* The arrays are in host memory and have an entry per column of pos. */
 typedef struct {
     const double *size;
-    const ns_number *start, *end; /* Either may be NULL: the bounds of pos. */
-    bool size_is_single;          /* Integer offsets are divided by a fraction in float32. */
+    const ns_number *start, *end; /* Either may be NULL, for the bound of pos. */
+    bool size_is_single;          /* Divide integers by a fractional size in float32. */
 } ns_grid;
 
-/* pos is F32, F64 or I64. The optional batch is one more axis, the slowest. ids: [rows]. */
+/* Numbers the cell of a regular grid that each point is in.
+ * pos: F32, F64 or I64. batch: optional, and counts as one more axis, the slowest. ids:
+ * [points]. */
 typedef ns_status ns_grid_cluster_fn(ns_context *, ns_matrix pos, ns_grid, ns_ints batch,
                                      ns_result *ids);
 
-/* pos is F32 or F64, and was first stored with `precision` significant bits. size is in host
- * memory. inverse: [rows]; coords: [voxels, columns]. */
+/* Numbers the occupied voxels without gaps.
+ * pos: F32 or F64. precision: the significant bits of the type that pos had before it was widened,
+ * for the warning about coarse floats. size: one for each column, in host memory.
+ * inverse: [points], each point's voxel. coords: [voxels, columns]. */
 typedef ns_status ns_voxelize_fn(ns_context *, ns_matrix pos, int precision, const double *size,
                                  ns_ints batch, ns_rounding, ns_result *inverse, ns_result *coords);
 
 /* ---- Groups ---- */
 
-/* inverse: [count]; perm: [distinct values]. */
+/* Replaces each value by its rank among the distinct values.
+ * inverse: [count], the ranks. perm: [distinct values], the last position of each. */
 typedef ns_status ns_consecutive_cluster_fn(ns_context *, ns_ints src, ns_result *inverse,
                                             ns_result *perm);
 
-/* The same for values in [0, limit), which spares a device the wait for their range. */
+/* ns_consecutive_cluster_fn for values in [0, limit), which spares a GPU the wait for their
+ * range. */
 typedef ns_status ns_consecutive_below_fn(ns_context *, ns_ints src, int64_t limit,
                                           ns_result *inverse, ns_result *perm);
 
-/* pointers: [groups + 1]; order: [count]. */
+/* Lists the members of each group, ascending, in CSR form. groups may be NS_INFER.
+ * pointers: [groups + 1]. order: [count]. */
 typedef ns_status ns_group_by_fn(ns_context *, ns_ints index, int64_t groups, ns_result *pointers,
                                  ns_result *order);
 
 typedef enum { NS_SUM, NS_MEAN, NS_MIN, NS_MAX, NS_FIRST, NS_LAST, NS_VOTE } ns_reduction;
 
-/* out: [groups, columns] of src's type, but I64 for the sum of integers. NS_FIRST and NS_LAST take
- * rows as U8 bytes; NS_VOTE takes no floats. */
+/* Reduces the rows of each group to one. NS_FIRST and NS_LAST take rows as U8 bytes, and NS_VOTE
+ * takes no floats. An integer sum that does not fit int64 is an error.
+ * out: [groups, columns] of src's type, but I64 for a sum of integers. */
 typedef ns_status ns_aggregate_fn(ns_context *, ns_matrix src, ns_ints index, int64_t groups,
                                   ns_reduction, ns_result *out);
 
+/* One matrix to reduce, and its result. */
 typedef struct {
     ns_matrix src;
     ns_reduction reduction;
     ns_result *out;
 } ns_aggregand;
 
-/* ns_aggregate_fn for each of them, with one index. */
+/* ns_aggregate_fn for several matrices that share an index. */
 typedef ns_status ns_aggregate_each_fn(ns_context *, const ns_aggregand *aggregands, int count,
                                        ns_ints index, int64_t groups);
 
-/* `extremes` is NS_MIN or NS_MAX of src. rows: like it, the first row of src that holds each value,
- * or src.rows for none. */
+/* Finds where each group's minimum or maximum came from. extremes: NS_MIN or NS_MAX of src.
+ * rows: shaped like extremes, the first row of src that holds each value, or src.rows for an empty
+ * group. */
 typedef ns_status ns_first_holders_fn(ns_context *, ns_matrix src, ns_ints index,
                                       ns_matrix extremes, ns_result *rows);
 
+/* What to do with a label that is outside the bins. */
 typedef enum { NS_STRAY_FAILS, NS_STRAY_IGNORED, NS_STRAY_LAST } ns_stray_labels;
 
-/* counts: [groups, bins]. */
+/* Counts each label in each group. counts: [groups, bins]. */
 typedef ns_status ns_histogram_fn(ns_context *, ns_ints labels, ns_ints index, int64_t groups,
                                   int64_t bins, ns_stray_labels, ns_result *counts);
 
@@ -150,50 +163,57 @@ typedef struct {
     ns_result *pointers, *obj, *count, *y;
 } ns_overlaps;
 
+/* Lists the distinct objects of each group, ascending, each with the sum of its `count` and the `y`
+ * of its last element. The inputs have one length. */
 typedef ns_status ns_instance_overlaps_fn(ns_context *, ns_ints index, ns_ints obj, ns_ints count,
                                           ns_ints y, int64_t groups, ns_overlaps out);
 
-/* out: the float rows of src at unit length; a row of zeros gives the row of `fallback`. */
+/* Scales float rows to length 1. A row of zeros is replaced by the row of `fallback`. out: like
+ * src. */
 typedef ns_status ns_unit_rows_fn(ns_context *, ns_matrix src, ns_matrix fallback, ns_result *out);
 
 /* ---- Sampling ---- */
 
+/* The most and the fewest elements to draw from a segment. common/sample.h has the formula. */
 typedef struct {
     int64_t n_max, n_min;
 } ns_quota;
 
-/* At most one of the two: a flag per element, or the distinct elements that may be drawn. */
+/* Which elements may be drawn: a flag for each, or a list without repeats. At most one is given. */
 typedef struct {
     const uint8_t *flags;
     ns_ints members;
 } ns_mask;
 
-/* With `ids`, there is a segment for each, and segment g draws as segment ids[g] would.
- * idx: [drawn]; pointers: [segments + 1]. */
+/* Draws a uniform sample of each segment of `index`. With the optional `ids` there is a segment for
+ * each id, and segment g gets the random numbers of segment ids[g].
+ * idx: [drawn]. pointers: [segments + 1]. */
 typedef ns_status ns_sparse_sample_fn(ns_context *, ns_ints index, ns_ints ids, ns_quota, ns_mask,
                                       uint64_t seed, ns_result *idx, ns_result *pointers);
 
-/* counts: how many elements ns_sparse_sample_fn draws from a segment of each size. */
+/* Computes how many elements ns_sparse_sample_fn draws from a segment of each size. */
 typedef ns_status ns_sample_counts_fn(ns_context *, ns_ints sizes, ns_quota, ns_result *counts);
 
-/* k <= n. idx: [k]. */
+/* Draws k distinct values below n uniformly, for k <= n. idx: [k], ascending. */
 typedef ns_status ns_random_subset_fn(ns_context *, int64_t n, int64_t k, uint64_t seed,
                                       ns_result *idx);
 
-/* weights has one column. idx: [min(k, positive weights)]. */
+/* Draws distinct rows in proportion to `weights`, which has one column.
+ * idx: [min(k, positive weights)], ascending. */
 typedef ns_status ns_weighted_sample_fn(ns_context *, ns_matrix weights, int64_t k, uint64_t seed,
                                         ns_result *idx);
 
-/* Each node's size, and the count of its rarest class (0 for none); either may be absent.
- * weights: [nodes] of F64. */
+/* Computes the weights by which nodes are sampled, from each node's size and from the total count
+ * of its rarest class (0 for none). Either may be absent. weights: [nodes] of F64. */
 typedef ns_status ns_node_weights_fn(ns_context *, int64_t nodes, ns_ints sizes,
                                      ns_ints class_counts, bool proportional, ns_result *weights);
 
-/* bits: [count] distinct random words. */
+/* Draws distinct random words. bits: [count]. */
 typedef ns_status ns_random_bits_fn(ns_context *, int64_t count, uint64_t seed, ns_result *bits);
 
-/* out: like the floats `values`, plus normal noise that lies within `trunc`, which may be infinite.
- */
+/* Adds normal noise to floats. The noise is truncated to [-trunc, trunc], and trunc may be
+ * infinite.
+ * out: like values. */
 typedef ns_status ns_add_noise_fn(ns_context *, ns_matrix values, double sigma, double trunc,
                                   uint64_t seed, ns_result *out);
 
@@ -205,12 +225,13 @@ typedef struct {
     int64_t k_max;
 } ns_ball;
 
-/* pos is F32 or F64; batch is optional. idx: [found]; pointers: [seeds + 1]. */
+/* Lists the rows of pos within a ball around each seed row, ascending.
+ * pos: F32 or F64. batch: optional. idx: [found]. pointers: [seeds + 1]. */
 typedef ns_status ns_radius_nodes_fn(ns_context *, ns_matrix pos, ns_ints seeds, ns_ints batch,
                                      ns_ball, ns_result *idx, ns_result *pointers);
 
-/* pos is F32 or F64, with at most NS_MOST_POINTS rows. batch is optional, and may hold any values.
- */
+/* A cloud to search. pos is F32 or F64, with at most NS_MOST_POINTS rows. batch is optional, and
+ * may hold any values. */
 typedef struct {
     ns_matrix pos;
     ns_ints batch;
@@ -219,41 +240,44 @@ typedef struct {
 
 #define NS_MOST_POINTS (((int64_t)1 << 31) - 256)
 
-/* Without queries, each point asks for the others. Both have a batch, or neither has. Distances are
- * in the queries' type and over their columns; the points' are no wider and no fewer. Of equally
- * near points, the lower id comes first. */
+/* The two clouds of a search. Without queries, each point is a query that skips itself. Both have a
+ * batch, or neither has. Distances are computed in the queries' type and over their columns, so the
+ * points have no wider a type and no fewer columns. Of equally near points, the lower id is
+ * first. */
 typedef struct {
     ns_cloud points, queries;
 } ns_search;
 
-/* idx: [queries, k], nearest first, up to r_max inclusive, then -1; squares: their squared
- * distances in the queries' type, then -1. */
+/* Finds the k nearest points of each query, up to r_max inclusive.
+ * idx: [queries, k], nearest first. squares: their squared distances, in the queries' type. Both
+ * are padded with -1. */
 typedef ns_status ns_nearest_neighbors_fn(ns_context *, ns_search, int64_t k, double r_max,
                                           ns_result *idx, ns_result *squares);
 
-/* Which points a full list keeps. NS_NEAREST_FIRST takes an infinite radius, and the other two
- * list by ascending id. */
+/* Which points a query keeps if more than k_max are in reach, and in which order. NS_NEAREST_BY_ID
+ * and NS_AT_RANDOM list them by ascending id. NS_NEAREST_FIRST needs an infinite radius. */
 typedef enum { NS_NEAREST_BY_ID, NS_AT_RANDOM, NS_NEAREST_FIRST } ns_choice;
 
 typedef struct {
     double radius; /* Exclusive. */
     int64_t k_max;
     ns_choice choice;
-    bool loops; /* Points that ask for the others have themselves among their k_max. */
+    bool loops; /* Without queries, each point is one of its own k_max neighbours. */
     uint64_t seed;
 } ns_reach;
 
-/* pointers: [queries + 1], and idx: [found]. Where pointers is NULL, idx is [2, found]: the queries
- * and then the points, or the other way round. */
+/* The result of ns_neighbor_lists_fn. With pointers: [queries + 1], idx is [found]. If pointers is
+ * NULL, idx is [2, found]: the queries and then the points, or the reverse with points_first. */
 typedef struct {
     ns_result *idx, *pointers;
     bool points_first;
 } ns_lists;
 
+/* Lists the points in reach of each query. */
 typedef ns_status ns_neighbor_lists_fn(ns_context *, ns_search, ns_reach, ns_lists out);
 
-/* A share of each item's points, from one ratio or one for each value of the batch, which are in
- * host memory. With no ratio, `count` of them. */
+/* How many points to pick from each batch item. `ratios`, in host memory, has one ratio for all
+ * items or one for each value of the batch. Without ratios, each item gives `count`. */
 typedef struct {
     const double *ratios;
     int64_t ratio_count, count;
@@ -261,7 +285,8 @@ typedef struct {
     uint64_t seed;
 } ns_picks;
 
-/* idx: by ascending item, in the order of picking. */
+/* Farthest point sampling. idx: the rows picked, by ascending item and then in the order of
+ * picking. */
 typedef ns_status ns_farthest_points_fn(ns_context *, ns_cloud, ns_picks, ns_result *idx);
 
 /* ---- Graphs ---- */
@@ -283,14 +308,17 @@ typedef struct {
     ns_result *nodes, *edge_index, *mapping, *edge_mask;
 } ns_subgraph;
 
+/* Finds the subgraph within walk.hops edges of the seeds. nodes may be NS_INFER. */
 typedef ns_status ns_k_hop_subgraph_fn(ns_context *, ns_ints seeds, ns_edges, int64_t nodes,
                                        ns_walk, ns_subgraph out);
 
-/* colptr: [nodes + 1]; row and perm: [edges]. */
+/* Sorts edges by target, stably. colptr: [nodes + 1]. row: [edges], the sources. perm: [edges],
+ * their old positions. */
 typedef ns_status ns_to_csc_fn(ns_context *, ns_edges, int64_t nodes, ns_result *colptr,
                                ns_result *row, ns_result *perm);
 
-/* Each matrix has one column. colptr and row hold integers; the rest are optional. */
+/* A graph in CSC form. Each matrix has one column. colptr and row hold integers of any type, and
+ * the rest are optional. */
 typedef struct {
     ns_matrix colptr, row, edge_weight, node_weight;
     const uint8_t *edge_mask;
@@ -306,23 +334,27 @@ typedef struct {
     uint64_t seed;
 } ns_fanout;
 
-/* nodes_per_hop: [hops + 1]; edges_per_hop: [hops]; the others: their sums. */
+/* nodes_per_hop: [hops + 1]. edges_per_hop: [hops]. nodes: [sum of nodes_per_hop]. src, dst and
+ * edge_id: [sum of edges_per_hop]. */
 typedef struct {
     ns_result *nodes, *src, *dst, *edge_id, *nodes_per_hop, *edges_per_hop;
 } ns_neighbors;
 
+/* Samples the incoming edges of the seeds, then those of the new nodes, and so on for each hop. */
 typedef ns_status ns_neighbor_sample_fn(ns_context *, ns_graph, ns_ints seeds, ns_fanout,
                                         ns_neighbors out);
 
-/* idx: the edges whose pair of ends is not excluded, ascending. The ends may be any values. */
+/* Finds the edges that are not among the excluded pairs. Nodes may be any int64 values.
+ * idx: [kept], ascending. */
 typedef ns_status ns_edges_to_keep_fn(ns_context *, ns_edges, ns_edges excluded, ns_result *idx);
 
 /* ---- Geometry and features ---- */
 
 typedef enum { NS_ROTATE, NS_SCALE, NS_FLIP } ns_move_kind;
 
-/* NS_ROTATE has a matrix that rows are multiplied by. The others have a factor for each axis.
- * NS_SCALE then has three for directions, one for deviations and one for the root of a distance. */
+/* One linear map. For NS_ROTATE, `numbers` is a 3 x 3 matrix that row vectors are multiplied by.
+ * For the others it starts with a factor for each axis. NS_SCALE goes on with three factors for
+ * directions, one for an offset's deviation, and one for the square root of its length. */
 typedef struct {
     ns_move_kind kind;
     double numbers[9];
@@ -335,7 +367,8 @@ typedef struct {
     int count;
 } ns_moves;
 
-/* Rows of floats: 3, or for NS_OFFSETS an offset, its deviation and the root of a distance. */
+/* What a matrix of floats holds. Positions and directions have 3 columns. NS_OFFSETS has 7: an
+ * edge's mean offset, the offsets' deviation, and the square root of their mean length. */
 typedef enum { NS_POSITIONS, NS_DIRECTIONS, NS_OFFSETS } ns_vector_kind;
 
 typedef struct {
@@ -344,7 +377,8 @@ typedef struct {
     ns_result *out;
 } ns_vectors;
 
-/* Each out is like its rows, and is rounded to their type after each move. Positions are finite. */
+/* Applies the moves, in order, to `count` matrices. Positions must be finite.
+ * Each out is like its rows, and is rounded to their type after each move. */
 typedef ns_status ns_move_vectors_fn(ns_context *, const ns_vectors *, int count, ns_moves);
 
 typedef enum {
@@ -360,14 +394,16 @@ typedef enum {
     NS_EDGE_FEATURES
 } ns_edge_feature;
 
-/* Each is NULL unless a feature needs it. pos is F32 or F64. */
+/* The attributes of the nodes at one end of the edges. Each is NULL unless a feature needs it. pos
+ * is F32 or F64. */
 typedef struct {
     int64_t count;
     ns_matrix pos;
     const float *normal, *logs[4];
 } ns_nodes;
 
-/* NS_UPWARD edges lead to a parent. The others are followed by their reverses. */
+/* NS_UPWARD edges lead to a parent. With the other two, the edges are followed by their
+ * reverses. */
 typedef enum { NS_UPWARD, NS_MIRRORED, NS_MIRRORED_KEEPING_ANGLES } ns_edge_kind;
 
 typedef struct {
@@ -375,60 +411,65 @@ typedef struct {
     ns_edge_kind kind;
     const float *offsets; /* [edges, 7], as for NS_OFFSETS. */
     ns_nodes sources, targets;
-    int column[NS_EDGE_FEATURES], width; /* Each feature's first, or -1. */
+    int column[NS_EDGE_FEATURES], width; /* Each feature's first column, or -1. */
 } ns_edge_inputs;
 
-/* out: [rows, width] of F32, for the edges and reverses that `idx` names, or else for all, and then
- * `padding` rows of zeros. */
+/* Computes the features of the edges and reverses that the optional `idx` names, or else of all.
+ * out: [rows + padding, width] of F32. The padding is zeros. */
 typedef ns_status ns_edge_features_fn(ns_context *, ns_edge_inputs, ns_ints idx, int64_t padding,
                                       ns_result *out);
 
-/* out: like the floats `colors`, each column blended with itself stretched to [0, 1]. */
+/* Blends each of 3 float columns with a copy that is stretched to fill [0, 1]. out: like colors. */
 typedef ns_status ns_stretch_colors_fn(ns_context *, ns_matrix colors, double blend,
                                        ns_result *out);
 
-/* Matrices of F32 with the same rows, side by side. out: [rows, their columns together]. */
+/* Puts F32 matrices with equally many rows side by side. out: [rows, sum of columns]. */
 typedef ns_status ns_join_columns_fn(ns_context *, const ns_matrix *parts, int count,
                                      ns_result *out);
 
-/* Set i is members[pointers[i]] up to pointers[i + 1], or without pointers a row of `width`. With
- * `adds_self` it starts with point i. Negative members are left out. */
+/* Sets of points. Set i is members[pointers[i]] up to members[pointers[i + 1]] or, without
+ * pointers, row i of a matrix with `width` columns. With `adds_self` it starts with point i.
+ * Negative members are left out. */
 typedef struct {
     ns_ints members, pointers;
     int64_t count, width;
     bool adds_self;
 } ns_point_sets;
 
-/* A set of fewer than k_min has zeros. With k_step > 0, it is cut to the size of least entropy. */
+/* A set of fewer than k_min points gets zeros. With k_step > 0, only the first k points count, for
+ * the k from k_min_search up, in steps of k_step, whose eigenvalues have the least entropy. */
 typedef struct {
     int64_t k_min, k_step, k_min_search;
 } ns_shape_search;
 
 enum { NS_SHAPE_SCALARS = 8 };
 
-/* pos: [points, 3] of F32 or F64. scalars: [NS_SHAPE_SCALARS, sets] of F32: linearity, planarity,
- * scattering, verticality, curvature, length, surface and volume. normals: [sets, 3] of F32. */
+/* Computes the shape features of sets of points. pos: [points, 3] of F32 or F64.
+ * scalars: [NS_SHAPE_SCALARS, sets] of F32: linearity, planarity, scattering, verticality,
+ * curvature, length, surface and volume. normals: [sets, 3] of F32. */
 typedef ns_status ns_describe_shapes_fn(ns_context *, ns_matrix pos, ns_point_sets, ns_shape_search,
                                         ns_result *scalars, ns_result *normals);
 
-/* out: like the positive F64 `values`, raised to the exponent, or for 0 their logarithms. */
+/* Raises positive F64 values to `exponent`, or takes their logarithms if that is 0.
+ * out: like values. */
 typedef ns_status ns_log_or_power_fn(ns_context *, ns_matrix values, double exponent,
                                      ns_result *out);
 
-/* axes: [3, points], and planes: [planes, 3], a, b and c of z = a x + b y + c; both of F32. counts:
- * [planes], the points whose z is within the tolerance. */
+/* Counts the points whose z is within `tolerance` of each plane z = a x + b y + c.
+ * axes: [3, points] of F32. planes: [planes, 3] of F32, with a, b and c. counts: [planes]. */
 typedef ns_status ns_count_on_planes_fn(ns_context *, ns_matrix axes, ns_matrix planes,
                                         double tolerance, ns_result *counts);
 
-/* axes: [3, points] of F32, grouped into segments by `pointers`. Edges join segments with points.
- */
+/* Pairs of segments. axes is [3, points] of F32, grouped into segments by `pointers`. Each edge
+ * joins two segments that have points. */
 typedef struct {
     ns_matrix axes;
     ns_ints pointers;
     ns_edges edges;
 } ns_segment_pairs;
 
-/* means: [segments, 3] of F32. anchors: [2, edges], a point of each end that is near the other. */
+/* Finds for each edge a point of each segment that is near the other, by `cycles` rounds of nearest
+ * points from the source's mean. means: [segments, 3] of F32. anchors: [2, edges]. */
 typedef ns_status ns_segment_anchors_fn(ns_context *, ns_segment_pairs, ns_matrix means,
                                         int64_t cycles, ns_result *anchors);
 
@@ -438,14 +479,15 @@ typedef struct {
     bool halfspace_filter, bbox_filter, target_pc_flip, source_pc_sort;
 } ns_subedge_rules;
 
-/* offsets: [edges, 7] of F32, as for NS_OFFSETS. */
+/* Pairs up the facing points of each edge's segments, around its anchors, and summarises the
+ * offsets within the pairs. offsets: [edges, 7] of F32, as for NS_OFFSETS. */
 typedef ns_status ns_subedge_offsets_fn(ns_context *, ns_segment_pairs, ns_ints anchors,
                                         ns_subedge_rules, ns_result *offsets);
 
 /* ---- Terrain ---- */
 
-/* Lengths are in metres. Ground may rise by `slope` under a window. A roof stands on walls of at
- * least `wall_height`, and is at most `max_width` across. */
+/* Lengths are in metres. A bump is ground if it rises by at most `slope` times its radius. A roof
+ * stands on walls of at least `wall_height`, and is at most `max_width` across. */
 typedef struct {
     double slope, wall_height, max_width;
 } ns_terrain_rules;
@@ -457,8 +499,8 @@ typedef struct {
     int64_t *columns;
 } ns_raster;
 
-/* pos: [points, 3] of F32 or F64, with at least one point. The raster has the cells of their
- * bounding box, and two more on each side. */
+/* Finds the bare ground under a scan. pos: [points, 3] of F32 or F64, with at least one point. The
+ * raster has the cells of their bounding box, and two more on each side. */
 typedef ns_status ns_terrain_fn(ns_context *, ns_matrix pos, ns_terrain_rules, ns_raster out);
 
 /* ---- Partition ---- */
@@ -471,14 +513,16 @@ typedef struct {
     double regularization, min_size;
 } ns_partition_inputs;
 
-/* segments: [rows], numbered by their lowest members. */
+/* Cuts a graph into connected segments of similar nodes. segments: [rows], each node's segment.
+ * They are numbered in the order of their lowest members. */
 typedef ns_status ns_partition_fn(ns_context *, ns_partition_inputs, ns_result *segments);
 
 /* ---- Selection ---- */
 
-/* Levels above the chosen one need super_index of the level below them, and levels below it need
- * sub of the level above them. A result is made only where the level has that input, but for
- * node_idx, which is always made. edge_index: [2, kept]. */
+/* One level of a NAG, and what a selection leaves of it. Every level from the chosen one up needs
+ * super_index, but for the top. Every level from the chosen one down needs sub, but for the bottom.
+ * out.node_idx is always made, and each other result only if the level has that input.
+ * out.edge_index: [2, kept]. */
 typedef struct {
     int64_t nodes;
     ns_ints super_index, sub_pointers, sub_points;
@@ -488,10 +532,12 @@ typedef struct {
     } out;
 } ns_level;
 
+/* Selects the nodes `idx` of the level `chosen`, with their descendants and ancestors, and
+ * renumbers all links. */
 typedef ns_status ns_nag_select_fn(ns_context *, const ns_level *levels, int level_count,
                                    int chosen, ns_ints idx);
 
-/* ns_nag_select_fn for each idx. Selection s has the levels from s * level_count. */
+/* ns_nag_select_fn for each idx. The levels of selection s start at levels[s * level_count]. */
 typedef ns_status ns_nag_select_each_fn(ns_context *, const ns_level *levels, int level_count,
                                         int chosen, const ns_ints *idx, int selections);
 
@@ -502,21 +548,23 @@ typedef struct {
     ns_result *out;
 } ns_table;
 
-/* Each table has `rows` rows. */
+/* Copies the rows `idx` of several tables, each of which has `rows` rows. */
 typedef ns_status ns_gather_rows_fn(ns_context *, const ns_table *tables, int table_count,
                                     int64_t rows, ns_ints idx);
 
-/* Picks segments of `values` elements. new_pointers: [idx.count + 1]; positions: their elements. */
+/* Picks the segments `idx` of CSR pointers over `values` elements.
+ * new_pointers: [idx.count + 1]. positions: the elements of the picked segments. */
 typedef ns_status ns_gather_segments_fn(ns_context *, ns_ints pointers, int64_t values, ns_ints idx,
                                         ns_result *new_pointers, ns_result *positions);
 
-/* pointers must ascend from 0 to `values`. Where a kernel made them, they are `trusted`, and a
- * device need not be waited for to check them. owners: the segment of each of the [values]. */
+/* Finds the segment of each element. pointers must ascend from 0 to `values`. `trusted` is as in
+ * ns_context. owners: [values]. */
 typedef ns_status ns_segment_owners_fn(ns_context *, ns_ints pointers, int64_t values, bool trusted,
                                        ns_result *owners);
 
 /* ---- Back ends ---- */
 
+/* Kernel `name` has the type ns_name_fn, and is ns_cpu_name in C and `name` in CUDA. */
 #define NS_KERNELS(X)                                                                              \
     X(grid_cluster)                                                                                \
     X(voxelize)                                                                                    \

@@ -1,5 +1,10 @@
 """The settings of Sphinx, for `make docs`."""
 
+import importlib
+import pkgutil
+import shutil
+import sys
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -36,5 +41,37 @@ def add_schema(app: Any, kind: str, name: str, value: Any, options: Any, lines: 
         lines += ["", f"Its operator in `torch.ops` is `{operator.default._schema}`."]
 
 
+def reference_page(package: Any) -> str:
+    """Lists a package's `__all__`, with a table for each module that defines some names."""
+    by_module: dict[str, list[str]] = {}
+    for name in package.__all__:
+        if callable(value := getattr(package, name)):
+            by_module.setdefault(value.__module__, []).append(name)
+    title = package.__name__
+    parts = [f"{title}\n{'=' * len(title)}", f".. currentmodule:: {title}"]
+    for module in sorted(by_module, key=lambda name: ("._" in name, name)):
+        summary = (sys.modules[module].__doc__ or "").partition("\n\n")[0]
+        names = "\n".join(f"   {name}" for name in by_module[module])
+        parts += [summary, ".. autosummary::\n   :toctree:\n   :nosignatures:", names]
+    return "\n\n".join(parts) + "\n"
+
+
+def reference_pages() -> dict[str, str]:
+    """The page of each package that has an `__all__`."""
+    inner = pkgutil.iter_modules(torch_nagsample.__path__, "torch_nagsample.")
+    names = [found.name for found in inner if found.ispkg and "._" not in found.name]
+    packages = [torch_nagsample, *map(importlib.import_module, names)]
+    return {p.__name__: reference_page(p) for p in packages if hasattr(p, "__all__")}
+
+
+def write_reference(app: Any, config: Any) -> None:
+    folder = Path(app.srcdir) / "api"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    for name, page in reference_pages().items():
+        (folder / f"package.{name}.rst").write_text(page)
+
+
 def setup(app: Any) -> None:
+    app.connect("config-inited", write_reference)
     app.connect("autodoc-process-docstring", add_schema)

@@ -25,12 +25,10 @@ from .graph.paddle import graph_khop_sampler
 from .io import _hdf5
 from .io.cloud import read_cloud, write_cloud, write_labels
 from .io.scene import example_scene
+from .ops.geometry import terrain
 from .ops.graph import NeighborSample, edges_to_keep, k_hop_subgraph, neighbor_sample, to_csc
 from .ops.group import aggregate, consecutive_cluster, group_by, histogram, instance_overlaps
-from .ops.neighbors import radius_nodes
-from .ops.partition import partition
-from .ops.sample import random_subset, sparse_sample, weighted_sample
-from .ops.search import (
+from .ops.neighbors import (
     fps,
     knn,
     knn_graph,
@@ -39,9 +37,11 @@ from .ops.search import (
     nearest_neighbors,
     radius,
     radius_graph,
+    radius_nodes,
 )
+from .ops.partition import partition
+from .ops.sample import random_subset, sparse_sample, weighted_sample
 from .ops.select import gather_rows, nag_select
-from .ops.terrain import terrain
 from .ops.voxel import grid_cluster, voxel_grid, voxelize
 from .pyg import _conversion
 from .transforms import _presets

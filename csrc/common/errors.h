@@ -1,4 +1,5 @@
-/* The errors of bad input, so that every back end words them alike. They run on the host. */
+/* The messages for bad input, so that every back end words them alike. These functions run on the
+ * host, write the message into the context, and return the status. */
 #ifndef NS_COMMON_ERRORS_H
 #define NS_COMMON_ERRORS_H
 
@@ -78,6 +79,15 @@ static inline ns_status ns_fail_label(ns_context *context, int64_t position, int
                    position, label, bins);
 }
 
+/* `cell` is a flat position in a result with `columns` columns. */
+static inline ns_status ns_fail_sum(ns_context *context, int64_t cell, int64_t columns) {
+    return NS_FAIL(
+        context, NS_BAD_VALUE,
+        "the sum of group %" PRId64 " in column %" PRId64
+        " overflows int64; subtract an offset from the values, or convert them to float64",
+        cell / columns, cell % columns);
+}
+
 static inline ns_status ns_fail_pair(ns_context *context, int64_t edge) {
     return NS_FAIL(
         context, NS_BAD_VALUE,
@@ -86,7 +96,7 @@ static inline ns_status ns_fail_pair(ns_context *context, int64_t edge) {
         edge);
 }
 
-/* A stray huge id must not size a result. */
+/* Sets the count of groups to largest + 1, unless one stray huge id would then size the result. */
 static inline ns_status ns_infer_groups(ns_context *context, ns_ints index, int64_t largest,
                                         int64_t *groups) {
     if (largest >= (int64_t)1 << 28 && largest / 64 >= index.count) {

@@ -14,7 +14,8 @@ NS_INLINE int64_t ns_type_bytes(ns_type type) {
     return type <= NS_I8 ? 1 : 2;
 }
 
-/* A 16-bit float with `fraction` fraction bits: 10 for float16, 7 for bfloat16. */
+/* Converts to double a 16-bit float with `fraction` fraction bits: 10 for float16, 7 for bfloat16.
+ */
 NS_INLINE double ns_widen(uint16_t bits, int fraction) {
     int top = (1 << (15 - fraction)) - 1, field = (bits >> fraction) & top;
     int digits = bits & ((1 << fraction) - 1);
@@ -26,7 +27,8 @@ NS_INLINE double ns_widen(uint16_t bits, int fraction) {
     return bits >> 15 ? -magnitude : magnitude;
 }
 
-/* Rounds once, to nearest even. A detour through float32 would round twice. */
+/* The reverse of ns_widen. It rounds once, to nearest even, where a detour through float32 would
+ * round twice. */
 NS_INLINE uint16_t ns_narrow(double value, int fraction) {
     int top = (1 << (15 - fraction)) - 1, bias = top / 2;
     uint64_t bits = ns_bits_of(value);
@@ -84,16 +86,17 @@ NS_INLINE void ns_store_real(void *data, ns_type type, int64_t i, double value) 
     }
 }
 
+/* Replaces any NaN by the one that ns_store_real writes. */
 NS_INLINE float ns_one_nan(float value) { return value == value ? value : ns_float_of(0x7fc00000); }
 
-/* As it would be after a store in `type`. */
+/* Rounds a value to the precision of the float type `type`. */
 NS_INLINE double ns_rounded(double value, ns_type type) {
     if (type == NS_F32 || type == NS_F64) return type == NS_F32 ? (float)value : value;
     int fraction = type == NS_F16 ? 10 : 7;
     return ns_widen(ns_narrow(value, fraction), fraction);
 }
 
-/* Keys are unsigned numbers in the order of the values that they stand for. */
+/* A key is an unsigned integer that sorts in the same order as the value that it encodes. */
 NS_INLINE uint64_t ns_key_of_whole(int64_t value) { return (uint64_t)value ^ NS_SIGN_BIT; }
 NS_INLINE int64_t ns_whole_of_key(uint64_t key) { return (int64_t)(key ^ NS_SIGN_BIT); }
 

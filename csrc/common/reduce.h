@@ -1,4 +1,4 @@
-/* The rules of reducing a group. */
+/* How the members of a group are reduced to one value, for both back ends. */
 #ifndef NS_COMMON_REDUCE_H
 #define NS_COMMON_REDUCE_H
 
@@ -17,7 +17,16 @@ NS_INLINE void ns_store_real_total(void *out, ns_type type, int64_t i, ns_reduct
     ns_store_real(out, type, i, reduction == NS_MEAN ? total / (double)ns_max(members, 1) : total);
 }
 
-/* The total has 128 bits, so that the mean of large int64 values, such as times, is exact. */
+/* Whether a sum of `rows` integers of this type can leave int64. Narrower types than these would
+ * need more rows than any memory holds. */
+NS_INLINE bool ns_sum_may_overflow(ns_type type, int64_t rows) {
+    return type == NS_I64 || ((type == NS_I32 || type == NS_U32) && rows > INT32_MAX);
+}
+
+NS_INLINE bool ns_fits_int64(__int128 total) { return total == (int64_t)total; }
+
+/* Stores an integer sum or mean. The total has 128 bits, so that the mean of large int64 values,
+ * such as times, is exact. The caller reports a sum that does not fit. */
 NS_INLINE void ns_store_whole_total(void *out, ns_type type, int64_t i, ns_reduction reduction,
                                     __int128 total, int64_t members) {
     int64_t value = (int64_t)total;
@@ -56,6 +65,7 @@ NS_INLINE int64_t ns_bin_of(int64_t label, int64_t bins, ns_stray_labels strays)
     return strays == NS_STRAY_LAST ? bins - 1 : -1;
 }
 
+/* Stores a row of src scaled to length 1, or the row of `fallback` if its length is 0. */
 NS_INLINE void ns_store_unit_row(void *out, ns_matrix src, const void *fallback, int64_t row) {
     int64_t begin = row * src.columns, end = begin + src.columns;
     double squares = 0;
@@ -71,7 +81,7 @@ NS_INLINE void ns_store_unit_row(void *out, ns_matrix src, const void *fallback,
     }
 }
 
-/* Of a group's member. NaN wins both extremes. */
+/* Whether a member's value is its group's minimum or maximum. A NaN is always both. */
 NS_INLINE bool ns_holds_extreme(double value, double extreme) {
     return (value == extreme) | (value != value);
 }

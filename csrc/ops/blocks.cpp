@@ -100,7 +100,7 @@ class Blocks {
         return data;
     }
 
-    // The front of the smallest block that is large enough.
+    // Cuts `size` bytes off the smallest idle block that is large enough.
     char *take_idle(size_t size) {
         auto best = idle_.end();
         for (auto block = idle_.begin(); block != idle_.end(); ++block) {
@@ -115,7 +115,7 @@ class Blocks {
         return data;
     }
 
-    // From the blocks that have been idle longest.
+    // Unmaps idle memory beyond `limit`, starting with the blocks that have been idle longest.
     void trim(size_t limit) {
         limit -= limit % kHugePage;
         while (idle_bytes_ > limit) {

@@ -13,11 +13,11 @@ extern "C" {
 
 #define NS_HUGE_PAGE ((size_t)2 << 20)
 
-/* Null where the system has no more. */
+/* Returns NULL if the system is out of memory. */
 void *nagsample_take_block(size_t bytes);
 void nagsample_give_block(void *data);
 
-/* For the tests and benchmarks. Gives how many bytes were idle. */
+/* Frees the idle blocks and returns their size in bytes. It is for tests and benchmarks. */
 NS_EXPORT size_t nagsample_empty_pool(void);
 
 #ifdef __cplusplus

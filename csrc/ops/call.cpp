@@ -14,8 +14,8 @@
 
 ns_hooks nagsample_hooks;
 
-// Set by the package, as torch.ops prints a C++ warning where Python's filters cannot see it. Gives
-// false where they make it an error.
+// Set by the package, as torch.ops prints a C++ warning where Python's filters cannot see it. It
+// returns false if a filter makes the warning an error.
 extern "C" {
 NS_EXPORT bool (*nagsample_warn_in_python)(const char *message);
 }
@@ -55,8 +55,8 @@ void *current_cuda_stream(at::Device device) {
     return stream;
 }
 
-// Asked of the driver, which every CUDA runtime in the process shares. Where it fails, the stream
-// is not the one being captured, or the launch will fail and say why.
+// Asks the driver, which every CUDA runtime in the process shares. If the query fails, either this
+// stream is not being captured, or the launch will fail too and report the cause.
 bool is_being_captured(void *stream) {
     using Query = int (*)(void *, int *);
     static const auto query = [] {
@@ -169,7 +169,7 @@ ns_edges Call::edges(const Tensor &edge_index, const char *name) {
     TORCH_CHECK_VALUE(edge_index.dim() == 2 && edge_index.size(0) == 2, name,
                       " must have the shape [2, edges], not ", edge_index.sizes());
     Tensor wide = as_int64(edge_index, name);
-    // Rows that are each in one piece need no views, wherever they are.
+    // Each of the two rows must be contiguous, but they need not be adjacent.
     wide = reachable(wide, name);
     if (wide.stride(1) != 1) wide = wide.contiguous();
     const auto *source = static_cast<const int64_t *>(hold(wide));

@@ -27,6 +27,7 @@ namespace nagsample {
 
 using at::Tensor;
 using OptionalTensor = std::optional<Tensor>;
+using Tensors = std::vector<Tensor>;
 using TensorPair = std::tuple<Tensor, Tensor>;
 
 // Stands in a result's shape for the length that the kernel chooses.
@@ -36,7 +37,7 @@ constexpr int64_t kRows = -1;
 // torch.set_flush_denormal. Results must not depend on that.
 class StandardArithmetic {
 #ifdef __x86_64__
-    // The vector unit's register is all that counts, and is far cheaper than the whole environment.
+    // Only the SSE control register matters here, and it is far cheaper to set than fesetenv.
   public:
     StandardArithmetic() { _mm_setcsr(_MM_MASK_MASK | (before_ & _MM_EXCEPT_MASK)); }
     ~StandardArithmetic() { _mm_setcsr(before_); }
@@ -71,11 +72,12 @@ class Call : private ns_context {
     // See ns_context::trusted.
     void trust(bool is_trusted) { trusted = is_trusted; }
 
-    // The tensor where the kernel can read it, with its strides.
+    // Checks the tensor's device, and copies it to the CPU if that device has no kernels.
     Tensor reachable(const Tensor &tensor, const char *name);
-    // Keeps a reachable tensor alive for the call. Never null.
+    // Keeps a reachable tensor alive for the call, and returns its data, which is never null.
     const void *hold(const Tensor &tensor);
 
+    // These check an argument and return it as a kernel reads it. `name` is for error messages.
     const void *packed(const Tensor &tensor, const char *name);
     ns_ints ints(const Tensor &tensor, const char *name);
     ns_ints ints(const OptionalTensor &tensor, const char *name);
@@ -85,17 +87,19 @@ class Call : private ns_context {
     // A row for each index of the first dimension.
     ns_matrix matrix(const Tensor &tensor, const char *name);
 
+    // Declares a result. The kernel allocates it, once it knows the length marked kRows.
     ns_result *result(at::IntArrayRef shape = {kRows}, at::ScalarType type = at::kLong);
-    // Rows like those of `tensor`.
+    // Declares a result whose rows have the shape of those of `tensor`.
     ns_result *result_like(const Tensor &tensor, at::ScalarType type);
-    // A result that the kernel did not make has no rows.
+    // Returns a result after the kernel has run. One that it did not allocate has no rows.
     Tensor take(ns_result *result);
 
-    // For NS_FUSED_KERNELS.
+    // Whether the back end has a kernel. Only those of NS_FUSED_KERNELS can be missing.
     template <typename Kernel> bool offers(Kernel ns_backend::*kernel) const {
         return backend_->*kernel != nullptr;
     }
 
+    // Runs a kernel, and raises its error or warning.
     template <typename Kernel, typename... Arguments>
     void run(Kernel ns_backend::*kernel, Arguments... arguments) {
         finish((backend_->*kernel)(this, arguments...));
@@ -114,7 +118,7 @@ class Call : private ns_context {
 
     StandardArithmetic arithmetic_;
     const char *lead_;
-    at::Device home_, place_;
+    at::Device home_, place_; // Where the caller's tensors are, and where the kernel runs.
     c10::OptionalDeviceGuard guard_;
     const ns_backend *backend_;
     bool is_captured_ = false;

@@ -1,3 +1,4 @@
+// Walking, sampling and filtering the edges of a graph.
 #include "ops/call.h"
 #include "ops/checks.h"
 #include "ops/library.h"
@@ -17,7 +18,7 @@ std::tuple<Tensor, Tensor, Tensor> to_csc(const Tensor &edge_index,
     return {call.take(colptr), call.take(row), call.take(perm)};
 }
 
-// Read in its own type, as converting it would cost what the whole graph does.
+// Reads colptr or row in its own integer type, as converting it would take a pass over the graph.
 ns_matrix index_column(Call &call, const Tensor &tensor, const char *name) {
     check_dimensions(tensor, name, 1);
     bool in_place = holds_integers(tensor) && tensor.scalar_type() != at::kUInt64;
@@ -101,7 +102,7 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> k_hop_subgraph(const Tensor &node_idx
 
 } // namespace
 
-void define_graph_operators(torch::Library &library) {
+TORCH_LIBRARY_FRAGMENT(nagsample, library) {
     define(library,
            "k_hop_subgraph(Tensor node_idx, int num_hops, Tensor edge_index, "
            "bool relabel_nodes=False, SymInt? num_nodes=None, str flow='source_to_target', "

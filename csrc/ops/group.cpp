@@ -1,3 +1,9 @@
+// Renumbering, listing and reducing groups.
+#include <ATen/ops/ones_like.h>
+#include <ATen/ops/where.h>
+
+#include <algorithm>
+
 #include "ops/call.h"
 #include "ops/checks.h"
 #include "ops/library.h"
@@ -62,9 +68,8 @@ Tensor aggregate(const Tensor &src, const Tensor &index, c10::string_view reduce
     return call.take(only.out);
 }
 
-std::vector<Tensor> aggregate_each(at::TensorList values, const Tensor &index,
-                                   std::vector<std::string> reductions, int64_t num_groups,
-                                   bool trusted) {
+Tensors aggregate_each(at::TensorList values, const Tensor &index,
+                       std::vector<std::string> reductions, int64_t num_groups, bool trusted) {
     check_reductions(values, reductions);
     if (values.empty()) return {};
     Call call("src", device_of(values[0], "src"));
@@ -84,12 +89,100 @@ std::vector<Tensor> aggregate_each(at::TensorList values, const Tensor &index,
             call.run(&ns_backend::aggregate, one.src, members, groups, one.reduction, one.out);
         }
     }
-    std::vector<Tensor> results;
+    Tensors results;
     for (const ns_aggregand &one : all) results.push_back(call.take(one.out));
     return results;
 }
 
-// Labels may be booleans, and may stand in one column.
+// Shapes one value for each row so that it broadcasts against `like`.
+Tensor along_rows(Tensor values, const Tensor &like) {
+    while (values.dim() < like.dim()) values = values.unsqueeze(-1);
+    return values;
+}
+
+const auto &aggregate_operator() {
+    static const auto op =
+        find_operator<Tensor(const Tensor &, const Tensor &, c10::string_view, OptionalCount)>(
+            "aggregate");
+    return op;
+}
+
+// The backward pass is made of our own operators, and so is as repeatable as they are.
+struct Aggregate : torch::autograd::Function<Aggregate> {
+    // For "min" and "max", `holders` has the row of src that each result came from.
+    static Tensor forward(AutogradContext *context, const Tensor & /*src*/, const Tensor &index,
+                          const std::string &reduce, const Computed &holders, const Computed &out) {
+        context->save_for_backward({index, holders.tensor});
+        context->saved_data["reduce"] = reduce;
+        context->saved_data["groups"] = out.tensor.sym_size(0);
+        return out.tensor;
+    }
+
+    static variable_list backward(AutogradContext *context, const variable_list &grads) {
+        static const auto gather =
+            find_operator<Tensors(at::TensorList, const Tensor &)>("gather_rows");
+        const auto &reduce_groups = aggregate_operator();
+        variable_list saved = context->get_saved_variables();
+        Tensor index = saved[0].to(at::kLong), holders = saved[1], grad = grads[0];
+        const std::string &reduce = context->saved_data["reduce"].toStringRef();
+        c10::SymInt groups = context->saved_data["groups"].toSymInt();
+        if (holders.defined()) {
+            // Empty groups write to a spare row.
+            std::vector<c10::SymInt> shape = grad.sym_sizes().vec();
+            shape[0] = index.sym_size(0) + 1;
+            grad = grad.new_zeros_symint(shape).scatter_(0, holders, grad);
+            return {grad.narrow_symint(0, 0, index.sym_size(0)), {}, {}, {}, {}};
+        }
+        if (reduce == "mean") {
+            // A sum of booleans cannot overflow, so a GPU has nothing more to check.
+            Tensor sizes =
+                reduce_groups.call(at::ones_like(index, at::kBool), index, "sum", groups);
+            Tensor divisors = along_rows(sizes.clamp_min(1), grad);
+            grad = grad.to(at::kDouble).div(divisors).to(grad.scalar_type());
+        }
+        grad = gather.call({grad}, index)[0];
+        if (reduce == "first" || reduce == "last") {
+            Tensor positions = at::ones_like(index).cumsum(0);
+            Tensor picked = reduce_groups.call(positions, index, reduce, groups);
+            Tensor is_picked = gather.call({picked}, index)[0].eq(positions);
+            grad = at::where(along_rows(is_picked, grad), grad, 0);
+        }
+        return {grad, {}, {}, {}, {}};
+    }
+};
+
+Tensor aggregate_with_gradient(const Tensor &src, const Tensor &index, c10::string_view reduce,
+                               OptionalCount num_groups) {
+    static const auto find_holders =
+        find_operator<Tensor(const Tensor &, const Tensor &, const Tensor &)>("_first_holders");
+    Tensor out =
+        call_below_autograd(aggregate_operator(), src, index, reduce, std::move(num_groups));
+    if (!needs_gradient(src)) return out;
+    Tensor holders;
+    if (reduce == "min" || reduce == "max")
+        holders = call_below_autograd(find_holders, src, index, out);
+    return attach_gradient<Aggregate>(src, index, std::string(reduce), Computed{holders},
+                                      Computed{out});
+}
+
+// If a gradient is needed, the values go through `aggregate` one by one.
+Tensors aggregate_each_with_gradient(at::TensorList values, const Tensor &index,
+                                     std::vector<std::string> reductions, c10::SymInt num_groups,
+                                     bool trusted) {
+    static const auto op = find_operator<decltype(aggregate_each_with_gradient)>("_aggregate_each");
+    if (std::none_of(values.begin(), values.end(), needs_gradient)) {
+        return call_below_autograd(op, values, index, std::move(reductions), std::move(num_groups),
+                                   trusted);
+    }
+    check_reductions(values, reductions);
+    Tensors results;
+    for (size_t i = 0; i < values.size(); i++) {
+        results.push_back(aggregate_with_gradient(values[i], index, reductions[i], num_groups));
+    }
+    return results;
+}
+
+// Reads labels, which may be booleans and may have the shape [n, 1].
 ns_ints label_column(Call &call, Tensor labels, const char *name) {
     check_dense(labels, name);
     if (labels.dim() == 2 && labels.size(1) == 1) labels = labels.select(1, 0);
@@ -149,7 +242,7 @@ Tensor unit_rows(const Tensor &src, const Tensor &fallback) {
 
 } // namespace
 
-void define_group_operators(torch::Library &library) {
+TORCH_LIBRARY_FRAGMENT(nagsample, library) {
     define(library, "consecutive_cluster(Tensor src) -> (Tensor, Tensor)", &consecutive_cluster);
     define(library, "group_by(Tensor index, SymInt? num_groups=None) -> (Tensor, Tensor)",
            &group_by);
@@ -157,6 +250,7 @@ void define_group_operators(torch::Library &library) {
            "aggregate(Tensor src, Tensor index, str reduce='mean', SymInt? num_groups=None) "
            "-> Tensor",
            &aggregate);
+    define_gradient(library, "aggregate", &aggregate_with_gradient);
     define(library,
            "histogram(Tensor labels, Tensor index, SymInt num_bins, SymInt? num_groups=None, "
            "str out_of_range='error') -> Tensor",
@@ -173,9 +267,11 @@ void define_group_operators(torch::Library &library) {
            "_aggregate_each(Tensor[] values, Tensor index, str[] reductions, SymInt num_groups, "
            "bool trusted) -> Tensor[]",
            &aggregate_each);
+    define_gradient(library, "_aggregate_each", &aggregate_each_with_gradient);
     define(library, "_first_holders(Tensor src, Tensor index, Tensor extremes) -> Tensor",
            &first_holders);
     define_capturable(library, "_unit_rows(Tensor src, Tensor fallback) -> Tensor", &unit_rows);
+    refuse_gradient(library, "_unit_rows");
 }
 
 } // namespace nagsample

@@ -10,11 +10,11 @@ struct ns_hooks {
     int64_t grain;                 // Lets small inputs be split among threads.
     int64_t portable;              // Turns AVX2 off.
     int64_t capturing;             // Acts as if a CUDA graph were being captured.
-    int64_t measure;               // Turns the rest on, for one calling thread.
+    int64_t measure;               // Turns on the counters below. Only one thread may call.
     int64_t allocations;
     int64_t failing_allocation; // Counted from 1.
     int64_t peak_scratch;
-    std::atomic<int64_t> threads_seen; // A bit for each.
+    std::atomic<int64_t> threads_seen; // A bit for each thread that ran a part.
 };
 
 extern "C" NS_EXPORT ns_hooks nagsample_hooks;

@@ -1,4 +1,5 @@
-// Stock operators that write into the pool. Fresh pages would cost more than filling them does.
+// zeros, to and cat, with large CPU results in the pool. Faulting in fresh pages would cost more
+// than filling them.
 #include <ATen/ops/cat.h>
 
 #include "ops/checks.h"
@@ -36,7 +37,7 @@ at::Tensor pooled_cat(at::TensorList parts) {
 
 } // namespace
 
-void define_memory_operators(torch::Library &library) {
+TORCH_LIBRARY_FRAGMENT(nagsample, library) {
     define_capturable(library, "_pooled_zeros(Tensor like, int[] shape) -> Tensor", &pooled_zeros);
     define_capturable(library, "_pooled_cast(Tensor tensor, ScalarType dtype) -> Tensor",
                       &pooled_cast);

@@ -1,3 +1,4 @@
+// Neighbour search and farthest point sampling.
 #include <cmath>
 
 #include "ops/call.h"
@@ -24,14 +25,14 @@ TensorPair radius_nodes(const Tensor &pos, const Tensor &seeds, double r,
     return {call.take(idx), call.take(pointers)};
 }
 
-// A cloud among the arguments, under the names that errors give it.
-struct Given {
+// The two arguments that make up a cloud, with their names for error messages.
+struct CloudArguments {
     const Tensor &pos;
     const OptionalTensor &batch;
     const char *name, *batch_name;
 };
 
-ns_cloud cloud_of(Call &call, const Given &given, bool in_double = false) {
+ns_cloud cloud_of(Call &call, const CloudArguments &given, bool in_double = false) {
     Tensor pos = as_coordinates(given.pos, given.name);
     TORCH_CHECK_VALUE(pos.dim() <= 2, given.name, " must have the shape [points, axes], not ",
                       pos.sizes());
@@ -43,15 +44,15 @@ ns_cloud cloud_of(Call &call, const Given &given, bool in_double = false) {
     return cloud;
 }
 
-ns_search search_of(Call &call, const Given &points, const Given &queries) {
-    ns_cloud among = cloud_of(call, points);
-    ns_cloud asking = cloud_of(call, queries, among.pos.type == NS_F64);
-    TORCH_CHECK_VALUE(among.pos.columns == asking.pos.columns, queries.name, " has ",
-                      asking.pos.columns, " columns, but ", points.name, " has ",
-                      among.pos.columns);
+ns_search search_of(Call &call, const CloudArguments &points, const CloudArguments &queries) {
+    ns_cloud points_cloud = cloud_of(call, points);
+    ns_cloud query_cloud = cloud_of(call, queries, points_cloud.pos.type == NS_F64);
+    TORCH_CHECK_VALUE(points_cloud.pos.columns == query_cloud.pos.columns, queries.name, " has ",
+                      query_cloud.pos.columns, " columns, but ", points.name, " has ",
+                      points_cloud.pos.columns);
     TORCH_CHECK_VALUE(points.batch.has_value() == queries.batch.has_value(), "give both ",
                       points.batch_name, " and ", queries.batch_name, ", or neither");
-    return {among, asking};
+    return {points_cloud, query_cloud};
 }
 
 ns_search search_of(Call &call, const Tensor &x, const Tensor &y, const OptionalTensor &batch_x,
@@ -68,10 +69,10 @@ TensorPair nearest_neighbors(const Tensor &points, int64_t k, const OptionalTens
                              const OptionalTensor &query_batch) {
     Call call("points", device_of(points, "points"));
     TORCH_CHECK_VALUE(queries || !query_batch, "query_batch is given, but queries is not");
-    Given among{points, batch, "points", "batch"};
+    CloudArguments searched{points, batch, "points", "batch"};
     ns_search search =
-        queries ? search_of(call, among, {*queries, query_batch, "queries", "query_batch"})
-                : ns_search{cloud_of(call, among), {}};
+        queries ? search_of(call, searched, {*queries, query_batch, "queries", "query_batch"})
+                : ns_search{cloud_of(call, searched), {}};
     checked_count(k, "k");
     double reach = r_max.value_or(INFINITY);
     TORCH_CHECK_VALUE(reach >= 0, "r_max must not be negative, but is ", reach);
@@ -181,7 +182,7 @@ Tensor fps(const Tensor &src, const OptionalTensor &batch, const OptionalTensor 
 
 } // namespace
 
-void define_neighbors_operators(torch::Library &library) {
+TORCH_LIBRARY_FRAGMENT(nagsample, library) {
     define(library,
            "radius_nodes(Tensor pos, Tensor seeds, float r, Tensor? batch=None, int? k_max=None, "
            "bool cylindrical=False) -> (Tensor, Tensor)",
@@ -190,6 +191,7 @@ void define_neighbors_operators(torch::Library &library) {
            "nearest_neighbors(Tensor points, SymInt k, Tensor? queries=None, float? r_max=None, "
            "Tensor? batch=None, Tensor? query_batch=None) -> (Tensor, Tensor)",
            &nearest_neighbors);
+    refuse_gradient(library, "nearest_neighbors");
     define(library,
            "knn(Tensor x, Tensor y, int k, Tensor? batch_x=None, Tensor? batch_y=None) -> Tensor",
            &knn);

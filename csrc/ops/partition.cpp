@@ -1,3 +1,4 @@
+// Cutting a graph into segments of similar nodes.
 #include <cmath>
 
 #include "ops/call.h"
@@ -40,7 +41,7 @@ Tensor partition(const Tensor &x, const Tensor &edge_index, double regularizatio
 
 } // namespace
 
-void define_partition_operators(torch::Library &library) {
+TORCH_LIBRARY_FRAGMENT(nagsample, library) {
     define(library,
            "partition(Tensor x, Tensor edge_index, float regularization, Tensor? edge_weight=None, "
            "Tensor? node_weight=None, float min_size=1.) -> Tensor",

@@ -10,7 +10,7 @@
 namespace nagsample {
 namespace {
 
-// Blocks are whole huge pages. What that wastes matters only if it is held for long.
+// Blocks are rounded up to huge pages. The waste matters less for scratch, which is soon freed.
 constexpr size_t kSmallestResult = 2 * NS_HUGE_PAGE, kSmallestScratch = NS_HUGE_PAGE / 4;
 constexpr size_t kLargestUnaligned = 16384;
 

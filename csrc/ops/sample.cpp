@@ -1,3 +1,4 @@
+// Random samples and noise.
 #include <cmath>
 
 #include "ops/call.h"
@@ -99,7 +100,7 @@ Tensor add_noise(const Tensor &values, double sigma, double trunc, std::optional
 
 } // namespace
 
-void define_sample_operators(torch::Library &library) {
+TORCH_LIBRARY_FRAGMENT(nagsample, library) {
     define_random(library,
                   "sparse_sample(Tensor index, int n_max=32, int n_min=1, Tensor? mask=None, "
                   "int? seed=None) -> (Tensor, Tensor)",

@@ -1,3 +1,8 @@
+// Selecting nodes across the levels of a NAG, and gathering their rows.
+#include <ATen/ops/view_as_complex.h>
+#include <ATen/ops/view_as_real.h>
+
+#include <algorithm>
 #include <deque>
 
 #include "ops/call.h"
@@ -7,9 +12,7 @@
 namespace nagsample {
 namespace {
 
-using Tensors = std::vector<Tensor>;
-
-// Whether each row is one piece of memory, wherever the rows are.
+// Whether each row is contiguous. There may be gaps between the rows.
 bool has_packed_rows(const Tensor &tensor) {
     int64_t expected = 1;
     for (int64_t dim = tensor.dim() - 1; dim > 0; expected *= tensor.size(dim--)) {
@@ -43,6 +46,46 @@ Tensors gather_tables(at::TensorList tensors, const Tensor &idx, bool trusted) {
 
 Tensors gather_rows(at::TensorList tensors, const Tensor &idx) {
     return gather_tables(tensors, idx, false);
+}
+
+// A row's gradient is the sum of those of its copies, which `aggregate` adds in a fixed order.
+struct GatherRows : torch::autograd::Function<GatherRows> {
+    static Tensor forward(AutogradContext *context, const Tensor &tensor, const Tensor &idx,
+                          const Computed &gathered) {
+        context->save_for_backward({idx});
+        context->saved_data["rows"] = tensor.sym_size(0);
+        return gathered.tensor;
+    }
+
+    static variable_list backward(AutogradContext *context, const variable_list &grads) {
+        static const auto reduce =
+            find_operator<Tensor(const Tensor &, const Tensor &, c10::string_view, OptionalCount)>(
+                "aggregate");
+        Tensor idx = context->get_saved_variables()[0], grad = grads[0];
+        c10::SymInt rows = context->saved_data["rows"].toSymInt();
+        if (!grad.is_complex()) return {reduce.call(grad, idx, "sum", rows), {}, {}};
+        Tensor parts = reduce.call(at::view_as_real(grad.resolve_conj()), idx, "sum", rows);
+        return {at::view_as_complex(parts), {}, {}};
+    }
+};
+
+Tensors gather_rows_with_gradient(at::TensorList tensors, const Tensor &idx) {
+    static const auto op = find_operator<decltype(gather_rows)>("gather_rows");
+    Tensors gathered = call_below_autograd(op, tensors, idx);
+    for (size_t i = 0; i < tensors.size(); i++) {
+        if (!needs_gradient(tensors[i])) continue;
+        gathered[i] = attach_gradient<GatherRows>(tensors[i], idx, Computed{gathered[i]});
+    }
+    return gathered;
+}
+
+// If a gradient is needed, the public operator does the work.
+Tensors gather_tables_with_gradient(at::TensorList tensors, const Tensor &idx, bool trusted) {
+    static const auto op = find_operator<decltype(gather_tables)>("_gather_rows");
+    if (std::any_of(tensors.begin(), tensors.end(), needs_gradient)) {
+        return gather_rows_with_gradient(tensors, idx);
+    }
+    return call_below_autograd(op, tensors, idx, trusted);
 }
 
 ns_ints read_pointers(Call &call, const Tensor &pointers) {
@@ -180,10 +223,12 @@ Links nag_select(int64_t i_level, const Tensor &idx, at::IntArrayRef num_nodes,
 
 } // namespace
 
-void define_select_operators(torch::Library &library) {
+TORCH_LIBRARY_FRAGMENT(nagsample, library) {
     define(library, "gather_rows(Tensor[] tensors, Tensor idx) -> Tensor[]", &gather_rows);
+    define_gradient(library, "gather_rows", &gather_rows_with_gradient);
     define(library, "_gather_rows(Tensor[] tensors, Tensor idx, bool trusted) -> Tensor[]",
            &gather_tables);
+    define_gradient(library, "_gather_rows", &gather_tables_with_gradient);
     define(library,
            "_gather_segments(Tensor pointers, SymInt num_values, Tensor idx) -> (Tensor, Tensor)",
            &gather_segments);

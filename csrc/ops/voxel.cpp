@@ -1,3 +1,4 @@
+// Numbering the grid cells that points fall in.
 #include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/full.h>
@@ -6,15 +7,15 @@
 
 #include "ops/call.h"
 #include "ops/checks.h"
-#include "ops/dispatch.h"
 #include "ops/library.h"
 #include "ops/pool.h"
 
 namespace nagsample {
 namespace {
 
-// A size or a bound, on the host, as one value or one for each axis, of int64 or float64.
-Tensor per_axis(const Tensor &values, const char *name, const Tensor &pos, bool whole) {
+// Reads a size or a bound, which is one value or one for each axis, into CPU memory as int64 or
+// float64.
+Tensor per_axis(const Tensor &values, const char *name, const Tensor &pos, bool as_integers) {
     check_dense(values, name);
     int64_t axes = row_length(pos);
     TORCH_CHECK_VALUE(values.is_cpu() || values.device() == pos.device(), name, " is on ",
@@ -23,12 +24,12 @@ Tensor per_axis(const Tensor &values, const char *name, const Tensor &pos, bool 
                      " must hold floats or integers, not ", type_name(values.scalar_type()));
     TORCH_CHECK_VALUE(values.numel() == 1 || values.numel() == axes, name, " has ", values.numel(),
                       " values, but pos has ", axes, " axes");
-    at::ScalarType type = whole ? at::kLong : at::kDouble;
+    at::ScalarType type = as_integers ? at::kLong : at::kDouble;
     bool is_ready = values.is_cpu() && values.scalar_type() == type;
     return (is_ready ? values : values.to(at::kCPU, type)).contiguous();
 }
 
-// In the type that pos is divided in.
+// Rounds a value to the float type of pos, in which the division is done.
 double rounded_like(const Tensor &pos, double value) {
     return pos.scalar_type() == at::kFloat ? static_cast<float>(value) : value;
 }
@@ -60,7 +61,7 @@ std::vector<ns_number> grid_corner(const OptionalTensor &corner, const char *nam
     return numbers;
 }
 
-bool is_whole(const OptionalTensor &corner) {
+bool is_integral(const OptionalTensor &corner) {
     return !corner || !corner->is_floating_point() ||
            corner->equal(corner->to(at::kLong).to(corner->scalar_type()));
 }
@@ -69,8 +70,8 @@ Tensor voxel_grid(const Tensor &pos, const Tensor &size, const OptionalTensor &b
                   const OptionalTensor &start, const OptionalTensor &end) {
     Call call("pos", device_of(pos, "pos"));
     // Integers stay integers, which keeps them exact beyond 2^53.
-    bool exact = holds_integers(pos) && pos.dim() > 0 && row_length(pos) > 0 && is_whole(start) &&
-                 is_whole(end);
+    bool exact = holds_integers(pos) && pos.dim() > 0 && row_length(pos) > 0 &&
+                 is_integral(start) && is_integral(end);
     Tensor points = exact ? as_int64(pos, "pos") : as_coordinates(pos);
     std::vector<double> sizes = cell_sizes(size, points);
     std::vector<ns_number> low = grid_corner(start, "start", points);
@@ -109,13 +110,14 @@ TensorPair voxelize(const Tensor &pos, const Tensor &size, const OptionalTensor 
     return {call.take(inverse), call.take(coords)};
 }
 
-// Where calls are being traced, or pos is on a device, it is made by operators alone.
-template <typename Real>
+// Makes a 1-D tensor of the values. Writing to its memory is fastest, but a GPU or a trace needs
+// operators.
+template <typename Float>
 Tensor tensor_of(at::ArrayRef<double> values, const Tensor &pos, at::Device device) {
-    constexpr at::ScalarType type = c10::CppTypeToScalarType<Real>::value;
+    constexpr at::ScalarType type = c10::CppTypeToScalarType<Float>::value;
     if (device.is_cpu() && !at::isTensorSubclassLike(pos)) {
         Tensor made = empty_on_cpu(static_cast<int64_t>(values.size()), type);
-        std::copy(values.begin(), values.end(), made.mutable_data_ptr<Real>());
+        std::copy(values.begin(), values.end(), made.mutable_data_ptr<Float>());
         return made;
     }
     std::vector<Tensor> parts;
@@ -125,23 +127,32 @@ Tensor tensor_of(at::ArrayRef<double> values, const Tensor &pos, at::Device devi
 }
 
 // voxelize and aggregate in one call, as calls from Python are most of a small cloud's time.
-// Gives inverse, coords, the size in float32 beside pos, and then each of the values' reductions.
-std::vector<Tensor> reduce_voxels(const Tensor &pos, at::ArrayRef<double> size,
-                                  const OptionalTensor &batch, c10::string_view rounding,
-                                  at::TensorList values, std::vector<std::string> reductions) {
+// Returns inverse, coords, the size as float32 on the device of pos, and then the reduced values.
+Tensors reduce_voxels(const Tensor &pos, at::ArrayRef<double> size, const OptionalTensor &batch,
+                      c10::string_view rounding, at::TensorList values,
+                      std::vector<std::string> reductions) {
+    static const auto find_voxels = find_operator<decltype(voxelize)>("voxelize");
+    static const auto reduce =
+        find_operator<Tensors(at::TensorList, const Tensor &, std::vector<std::string>, c10::SymInt,
+                              bool)>("_aggregate_each");
     TORCH_CHECK_VALUE(!size.empty(), "size must not be empty");
     check_reductions(values, reductions);
-    std::vector<Tensor> results(2);
+    Tensors results(2);
     {
         at::AutoDispatchBelowADInplaceOrView below;
         std::tie(results[0], results[1]) =
-            dispatch_voxelize(pos, tensor_of<double>(size, pos, at::kCPU), batch, rounding);
+            find_voxels.call(pos, tensor_of<double>(size, pos, at::kCPU), batch, rounding);
         results.push_back(tensor_of<float>(size, pos, pos.device()));
     }
-    c10::SymInt voxels = results[1].sym_size(0);
     if (values.empty()) return results;
+    // The index needs no check, but a sum of the caller's integers may overflow.
+    bool trusted = true;
+    for (size_t i = 0; i < values.size(); i++) {
+        trusted &= reductions[i] != "sum" || !holds_integers(values[i]);
+    }
+    c10::SymInt voxels = results[1].sym_size(0);
     for (Tensor &reduced :
-         dispatch_aggregate_each(values, results[0], std::move(reductions), voxels, true)) {
+         reduce.call(values, results[0], std::move(reductions), voxels, trusted)) {
         results.push_back(std::move(reduced));
     }
     return results;
@@ -149,7 +160,7 @@ std::vector<Tensor> reduce_voxels(const Tensor &pos, at::ArrayRef<double> size,
 
 } // namespace
 
-void define_voxel_operators(torch::Library &library) {
+TORCH_LIBRARY_FRAGMENT(nagsample, library) {
     define(library,
            "grid_cluster(Tensor pos, Tensor size, Tensor? start=None, Tensor? end=None) -> Tensor",
            &grid_cluster);

@@ -1,9 +1,11 @@
-"""Every example in a docstring runs, and the public callables have one."""
+"""Every example in a docstring runs, and the public callables have one and name their arguments."""
 
 import doctest
 import importlib
 import inspect
+import pkgutil
 import re
+import runpy
 
 import pytest
 import torch
@@ -34,43 +36,79 @@ def test_examples(name, tmp_path, monkeypatch):
 
 
 def public_names():
-    for package in ("", ".transforms", ".survey", ".nn", ".pyg", ".spt"):
+    """What the package and its subpackages export."""
+    folders = [found.name for found in pkgutil.iter_modules(ns.__path__) if found.ispkg]
+    for package in ["", *(f".{name}" for name in folders if name[0] != "_")]:
         module = importlib.import_module(f"torch_nagsample{package}")
-        for name in module.__all__:
+        for name in getattr(module, "__all__", []):
             if callable(value := getattr(module, name)):
                 yield f"{module.__name__}.{name}", value
 
 
+def is_ours(value):
+    return (getattr(value, "__module__", None) or "").startswith("torch_nagsample")
+
+
 def public_callables():
-    """Our functions and classes, and the methods that those classes define or get from ours."""
+    """Our functions and classes, and the methods that those classes define or get from ours. Each
+    is given with its name and with the class whose example may serve for it."""
     found = {}
     for name, value in public_names():
-        found[value] = name
-        methods = inspect.getmembers(value, inspect.isroutine) if inspect.isclass(value) else []
-        for own, method in methods:
-            if own[0] != "_" and getattr(method, "__module__", "").startswith("torch_nagsample"):
-                found.setdefault(getattr(method, "__func__", method), f"{name}.{own}")
+        found[value] = name, value
+        for own, method in (
+            inspect.getmembers(value, inspect.isroutine) if inspect.isclass(value) else []
+        ):
+            if own[0] != "_" and is_ours(method):
+                found.setdefault(getattr(method, "__func__", method), (f"{name}.{own}", value))
     return found
 
 
-# Frameworks call these, and the examples of their classes show how.
-CALLED_BACK = ("forward", "filter_fn", "sample_from_nodes", "sample_from_edges")
-OVERRIDDEN = ("choose", "neighborhood")
+def unnamed_arguments(value):
+    """An argument is named by a line of `Args`, or between backticks. Examples do not count."""
+    is_class = inspect.isclass(value)
+    if is_class and not (is_ours(value.__init__) or hasattr(value, "_fields")):
+        return []
+    text = inspect.getdoc(value) or ""
+    if is_class:
+        text += "\n\n" + (value.__init__.__doc__ or "")
+    prose = re.sub(r">>> .*?(\n\n|\Z)", "", text, flags=re.DOTALL)
+    labels = re.findall(r"^ +([\w*, ]+):", prose, re.MULTILINE) + re.findall(r"`(.*?)`", prose)
+    named = {"self", "cls", *re.findall(r"\w+", " ".join(labels))}
+    return [name for name in inspect.signature(value).parameters if name not in named]
 
 
 def test_each_public_callable_has_an_example():
     lacking = [
-        name for f, name in public_callables().items() if ">>>" not in (inspect.getdoc(f) or "")
+        name
+        for value, (name, owner) in public_callables().items()
+        if not any(">>>" in (inspect.getdoc(x) or "") for x in (value, owner))
     ]
-    assert [name for name in lacking if not name.endswith(CALLED_BACK + OVERRIDDEN)] == []
-    assert len(lacking) <= 10
+    assert lacking == []
+
+
+def test_each_public_callable_names_its_arguments():
+    unnamed = {name: unnamed_arguments(value) for value, (name, _) in public_callables().items()}
+    assert {name: arguments for name, arguments in unnamed.items() if arguments} == {}
+
+
+def test_an_argument_that_only_an_example_or_a_sentence_has_is_unnamed():
+    def scale(size, low, high, origin, mode, *rest):
+        """Scales by the size, about `origin`.
+
+        Args:
+            low, high: The range.
+
+        >>> scale(mode="a")
+        """
+
+    assert unnamed_arguments(scale) == ["size", "mode", "rest"]
 
 
 def test_the_reference_lists_each_public_name_once():
-    listed, module = [], None
-    for line in (ROOT / "docs/api.rst").read_text().splitlines():
-        if match := re.fullmatch(r"\.\. currentmodule:: (\S+)", line):
-            module = match[1]
-        elif re.fullmatch(r"   \w+", line):
-            listed.append(f"{module}.{line.strip()}")
+    pages = runpy.run_path(ROOT / "docs/conf.py")["reference_pages"]()
+    listed = [
+        f"{package}.{name}"
+        for package, page in pages.items()
+        for name in re.findall(r"^   (\w+)$", page, re.MULTILINE)
+    ]
     assert sorted(listed) == sorted(name for name, _ in public_names())

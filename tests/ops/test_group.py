@@ -1,4 +1,7 @@
+"""Renumbering, listing and reducing groups."""
+
 import math
+from collections import Counter
 
 import backends
 import inputs
@@ -12,6 +15,66 @@ from inputs import FLOAT_TYPES, ints, length, t
 import torch_nagsample as ns
 
 
+def calls(given):
+    pos, weights, index, below = given.pos, given.weights, given.index, given.below
+    groups = given.n // 4
+    return {
+        "consecutive_cluster": (index,),
+        "_consecutive_below": (index, groups),
+        "group_by": (index,),
+        "_group_by": (index, groups, False),
+        "aggregate": (pos, index),
+        "_aggregate_each": ([pos, weights, pos], index, ["mean", "max", "last"], groups, False),
+        "_first_holders": (pos.round(), index, pos[:groups].round()),
+        "histogram": (below(5), index, 5),
+        "instance_overlaps": (index, below(3), below(9), below(4)),
+        "_unit_rows": (pos, pos.flip(0)),
+    }
+
+
+# Twins
+
+
+def twin_consecutive_cluster(values):
+    inverse = twins.ranks(values)
+    last = {rank: position for position, rank in enumerate(inverse)}
+    return inverse, [last[rank] for rank in range(len(last))]
+
+
+def float_sum(values):
+    """In runs of 256, then the runs' sums by the same rule."""
+    if len(values) > 256:
+        return float_sum([float_sum(values[i : i + 256]) for i in range(0, len(values), 256)])
+    total = 0.0
+    for value in values:
+        total += value
+    return total
+
+
+def twin_reduce(values, how):
+    if not values:
+        return 0
+    if how in ("sum", "mean"):
+        if isinstance(values[0], float):
+            return float_sum(values) / (len(values) if how == "mean" else 1)
+        return sum(values) // (len(values) if how == "mean" else 1)
+    if how == "vote":
+        return min(Counter(values).items(), key=lambda entry: (-entry[1], entry[0]))[0]
+    return {"min": min(values), "max": max(values), "first": values[0], "last": values[-1]}[how]
+
+
+def twin_instance_overlaps(index, obj, count, y, groups=None):
+    rows = []
+    for own in twins.members(index, groups):
+        pairs = [[i for i in own if obj[i] == name] for name in sorted({obj[i] for i in own})]
+        rows.append([(obj[pair[0]], sum(count[i] for i in pair), y[pair[-1]]) for pair in pairs])
+    pointers, flat = twins.csr(rows)
+    return pointers, *([row[column] for row in flat] for column in range(3))
+
+
+# Tests
+
+
 @pytest.mark.parametrize("spread", [1, 50, 10**6, 2**62, "clumps"])
 def test_consecutive_cluster(backend, rng, spread):
     n = length(rng) * 3
@@ -19,7 +82,7 @@ def test_consecutive_cluster(backend, rng, spread):
         values = rng.choice([-(2**63), -(2**30), 0, 2**63 - 900], n) + rng.integers(900, size=n)
     else:
         values = rng.choice(rng.integers(-spread, spread, n), n)
-    assert_equal(ns.consecutive_cluster(t(values)), twins.consecutive_cluster(values.tolist()))
+    assert_equal(ns.consecutive_cluster(t(values)), twin_consecutive_cluster(values.tolist()))
 
 
 @pytest.mark.parametrize("start", [-(2**63), 0, 2**63 - 2**24])
@@ -27,7 +90,7 @@ def test_consecutive_cluster(backend, rng, spread):
 def test_consecutive_cluster_of_a_sparse_scan(backend, rng, start, clump):
     centres = np.sort(rng.integers(2_000_000, size=2000 // clump)).repeat(clump)
     values = start + centres + rng.integers(30, size=2000)
-    assert_equal(ns.consecutive_cluster(t(values)), twins.consecutive_cluster(values.tolist()))
+    assert_equal(ns.consecutive_cluster(t(values)), twin_consecutive_cluster(values.tolist()))
 
 
 def test_consecutive_cluster_of_buckets_too_large_to_sort_in_cache(backend):
@@ -45,7 +108,7 @@ def test_group_by(backend, rng):
 def expected_rows(src, index, how):
     columns = src.reshape(len(src), -1).T.tolist()
     return [
-        [twins.reduce([column[i] for i in own], how) for column in columns]
+        [twin_reduce([column[i] for i in own], how) for column in columns]
         for own in twins.members(index.tolist())
     ]
 
@@ -124,6 +187,32 @@ def test_one_group(backend, values, dtype, how, expected):
     assert_equal(ns.aggregate(t(values, dtype=dtype), ints([0] * len(values)), how), [expected])
 
 
+@pytest.mark.parametrize(
+    "values",
+    [
+        [1_700_000_000 * 10**9] * 8,
+        [2**63 - 1, 1],
+        [-(2**63), -1],
+        [2**62] * 4,
+        [2**32 - 1, 2**63 - 2**32 + 1],
+    ],
+)
+def test_an_integer_sum_that_overflows_is_an_error(backend, values):
+    """The error names the first such cell, though a later one overflows too."""
+    src = ints([[0, value, value] for value in values]).repeat(2, 1)
+    index = ints([700] * len(values) + [2] * len(values))
+    with pytest.raises(ValueError, match="the sum of group 2 in column 1 overflows int64"):
+        ns.aggregate(src, index, "sum")
+
+
+@pytest.mark.parametrize("total", [2**63 - 1, -(2**63), 0, -1])
+def test_an_integer_sum_that_fits_is_exact_in_any_order(backend, rng, total):
+    huge = rng.integers(2**62, 2**63, 600)
+    values = np.concatenate([huge, -huge, [total]])
+    for order in (values, rng.permutation(values)):
+        assert_equal(ns.aggregate(t(order), ints([0] * len(order)), "sum"), [total])
+
+
 @pytest.mark.unchecked
 def test_a_mean_counts_beyond_2_to_the_24(backend):
     src = torch.cat([torch.zeros(2**24), torch.ones(2**22)])
@@ -190,4 +279,4 @@ def test_instance_overlaps(backend, rng, objects):
     index = inputs.index(rng, n).tolist()
     obj = rng.choice(objects, n).tolist()
     columns = index, obj, rng.integers(9, size=n).tolist(), rng.integers(9, size=n).tolist()
-    assert_equal(ns.instance_overlaps(*map(ints, columns)), twins.instance_overlaps(*columns))
+    assert_equal(ns.instance_overlaps(*map(ints, columns)), twin_instance_overlaps(*columns))

@@ -1,5 +1,8 @@
 """What holds for every operator."""
 
+import inspect
+import pickle
+
 import backends
 import numpy as np
 import pytest
@@ -325,11 +328,42 @@ def test_errors_name_the_argument_and_the_value(backend, through, call, kind, wo
         (lambda: ns.random_subset(3, 1, "seed"), "seed .* str"),
         (lambda: ns.voxelize(t([[0.0]]), "big"), "size .* 'big'"),
         (lambda: ns.gather_rows(t([1]), ints([0])), "tensors .* Tensor"),
+        (lambda: ns.gather_rows([[1]], ints([0])), "tensors .* list"),
+        (lambda: ns.random_subset(None, 1), "n .* None"),
+        (lambda: ns.random_subset(3, k=t(1.5)), "k .* Tensor"),
+        (lambda: ns.knn_graph(t([[0.0]]), 1, loop="yes"), "loop .* str"),
+        (lambda: ns.neighbor_sample(ints([0, 0]), ints([]), 0, 2), "fanouts .* int 2"),
+        (lambda: ns.neighbor_sample(ints([0, 0]), ints([]), 0, [1.5]), "fanouts .* list"),
     ],
 )
 def test_a_wrong_python_type_is_a_type_error(call, words):
     with pytest.raises(TypeError, match=words):
         call()
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_each_argument_refuses_a_wrong_python_type(name):
+    function = getattr(ns, name)
+    arguments = inspect.signature(function).bind(*calls()[name])
+    arguments.apply_defaults()
+    for key in arguments.arguments:
+        with pytest.raises(TypeError, match=f"^{key} must be"):
+            function(**{**arguments.arguments, key: object()})
+
+
+def test_numpy_values_and_tuples_stand_for_numbers_and_lists():
+    graph = ns.to_csc(ints([[1, 2, 3], [0, 0, 1]]))[:2]
+    expected = ns.neighbor_sample(*graph, [0], [2, 2], seed=3)
+    for fanouts in ((2, 2), np.array([2, 2]), t([2, 2])):
+        sample = ns.neighbor_sample(*graph, np.array([0]), fanouts, replace=0, seed=np.int32(3))
+        assert_equal(sample, expected)
+    assert_equal(ns.radius_graph(t([[0.0], [1]]), np.float32(2), loop=np.False_), [[1, 0], [0, 1]])
+
+
+def test_a_pickled_function_loads_from_its_earlier_module():
+    assert pickle.loads(b"ctorch_nagsample.ops.search\nknn_interpolate\n.") is ns.knn_interpolate
+    assert pickle.loads(b"ctorch_nagsample.ops.terrain\nterrain\n.") is ns.terrain
+    assert pickle.loads(pickle.dumps(ns.fps)) is ns.fps
 
 
 def test_other_devices_are_served_through_the_cpu():

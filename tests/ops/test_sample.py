@@ -1,3 +1,5 @@
+"""Random samples and noise."""
+
 import itertools
 import math
 
@@ -12,6 +14,44 @@ from inputs import FLOAT_TYPES, device, ints, length, t
 import torch_nagsample as ns
 
 
+def calls(given):
+    n, index = given.n, given.index
+    return {
+        "sparse_sample": (index, 3, 1, torch.arange(0, n, 2), 7),
+        "_sample_segments": (index, torch.arange(n // 4), 3, 1, None, 7),
+        "_sample_counts": (index, 8, 2),
+        "random_subset": (n, n // 3, 7, device()),
+        "weighted_sample": (given.weights, n // 3, 7),
+        "_node_weights": (index, given.below(9), False),
+        "_random_bits": (n, 7, device()),
+        "_add_noise": (given.pos, 1.0, 2.0, 7),
+    }
+
+
+# Twins
+
+
+def twin_sample_count(size, n_max, n_min):
+    if n_max == 0:
+        return round(math.sqrt(size))
+    most = np.float32(n_max)
+    return min(max(int(most * np.float32(math.tanh(np.float32(size) / most))), n_min), size)
+
+
+def twin_sparse_sample(index, n_max, n_min, allowed, seed):
+    samples = []
+    for segment, own in enumerate(twins.members(index)):
+        eligible = [i for i in own if allowed is None or i in allowed]
+        count = min(twin_sample_count(len(own), n_max, n_min), len(eligible))
+        samples.append(
+            [eligible[rank] for rank in twins.subset(seed, segment, len(eligible), count)]
+        )
+    return twins.csr(samples)[::-1]
+
+
+# Tests
+
+
 @pytest.mark.parametrize("masked", [None, "flags", "indices"])
 def test_sparse_sample_equals_its_twin(backend, rng, masked):
     n = length(rng)
@@ -21,14 +61,14 @@ def test_sparse_sample_equals_its_twin(backend, rng, masked):
         masked
     ]
     for n_max, n_min in [(32, 1), (4, 0), (0, 1), (5, 5), (2000, 16)]:
-        expected = twins.sparse_sample(index.tolist(), n_max, n_min, allowed, 11)
+        expected = twin_sparse_sample(index.tolist(), n_max, n_min, allowed, 11)
         assert_equal(ns.sparse_sample(index, n_max, n_min, mask, 11), expected)
 
 
 @pytest.mark.parametrize("n_max", [1, 7, 32, 100, 128, 1000, 2**24 + 1])
 def test_counts_follow_the_formula(backend, n_max):
     sizes = [*range(3000), *(3**power for power in range(8, 39))]
-    expected = [twins.sample_count(size, n_max, 0) for size in sizes]
+    expected = [twin_sample_count(size, n_max, 0) for size in sizes]
     assert_equal(torch.ops.nagsample._sample_counts(ints(sizes), n_max, 0), expected)
 
 

@@ -1,14 +1,73 @@
+"""Selecting across the levels of a NAG, and gathering rows."""
+
 import backends
 import inputs
 import numpy as np
 import pytest
 import torch
 import twins
-from calls import select_arguments
 from checks import assert_equal
 from inputs import ints, length, t
 
 import torch_nagsample as ns
+
+
+def calls(given):
+    n, tables, pointers = given.n, [given.pos, given.weights], given.pointers
+    links = select_arguments(inputs.nag(given.rng, (n, n // 4, n // 20)))
+    return {
+        "nag_select": (1, t(given.rng.permutation(n // 4)[: n // 8]), *links),
+        "_nag_select_each": (1, [t([3, 1]), t([1, 0, 2])], *links),
+        "gather_rows": (tables, given.index),
+        "_gather_rows": (tables, given.index, False),
+        "_gather_segments": (pointers, n, given.below(n // 4, n // 4)),
+        "_segment_owners": (pointers, n, False),
+    }
+
+
+def select_arguments(scene):
+    absent = ints([])
+    return (
+        scene.num_points,
+        [absent if level.super_index is None else level.super_index for level in scene],
+        [level.sub.pointers for level in scene],
+        [level.sub.points for level in scene],
+        [absent if level.edge_index is None else level.edge_index for level in scene],
+    )
+
+
+# Twins
+
+
+def twin_nag_select(chosen, idx, parents, children, edges):
+    """`parents`, `children` and `edges` have a list for each level."""
+    nodes = {chosen: list(idx)}
+    for i in range(chosen, 0, -1):
+        nodes[i - 1] = sorted(child for node in nodes[i] for child in children[i][node])
+    for i in range(chosen + 1, len(children)):
+        nodes[i] = sorted({parents[i - 1][node] for node in nodes[i - 1]})
+    names = {i: {node: new for new, node in enumerate(kept)} for i, kept in nodes.items()}
+    levels = []
+    for i in range(len(children)):
+        up = [names[i + 1][parents[i][node]] for node in nodes[i]] if i + 1 in names else []
+        down = [children[i][node] for node in nodes[i]]
+        if i > 0:
+            down = [[names[i - 1][child] for child in own if child in names[i - 1]] for own in down]
+        kept = [e for e, (a, b) in enumerate(edges[i]) if a in names[i] and b in names[i]]
+        ends = [[names[i][edges[i][e][side]] for e in kept] for side in (0, 1)]
+        levels.append(
+            (
+                nodes[i],
+                kept,
+                up,
+                *twins.csr([sorted(own) for own in down] if i > chosen else down),
+                ends,
+            )
+        )
+    return [list(column) for column in zip(*levels)]
+
+
+# Tests
 
 
 def test_nag_select_equals_its_twin(backend, rng):
@@ -25,7 +84,7 @@ def test_nag_select_equals_its_twin(backend, rng):
             idx = rng.permutation(size)[:count].tolist()
             assert_equal(
                 ns.nag_select(chosen, ints(idx), *arguments),
-                twins.nag_select(chosen, idx, parents, children, edges),
+                twin_nag_select(chosen, idx, parents, children, edges),
             )
 
 

@@ -1,3 +1,6 @@
+"""Numbering grid cells and voxels."""
+
+import math
 import time
 import warnings
 
@@ -9,6 +12,38 @@ from checks import assert_equal
 from inputs import ints, length, t
 
 import torch_nagsample as ns
+
+
+def calls(given):
+    pos, size, batch = given.pos, t([0.2, 0.2, 0.2]), given.batch
+    return {
+        "grid_cluster": (pos, size),
+        "voxel_grid": (pos, size, batch),
+        "voxelize": (pos, size, batch),
+        "_reduce_voxels": (pos, [0.2], batch, "floor", [pos, given.weights], ["mean", "max"]),
+    }
+
+
+# Twins
+
+
+def twin_voxelize(pos, size, batch, rounding):
+    """`pos` is an array, since its type decides the division."""
+    cells = (np.rint if rounding == "nearest" else np.floor)(pos / np.asarray(size, pos.dtype))
+    keys = [(item, *map(int, cell[::-1])) for item, cell in zip(batch or [0] * len(pos), cells)]
+    return twins.ranks(keys), [list(key[:0:-1]) for key in sorted(set(keys))]
+
+
+def twin_grid_cluster(pos, size, start, end):
+    start, end = (pos.min(0) if start is None else start), (pos.max(0) if end is None else end)
+    counts = [int(cells) + 1 for cells in (end - start) / size]
+    strides = [math.prod(counts[:d]) for d in range(len(counts))]
+    return [
+        sum(int(c) * s for c, s in zip(cell, strides)) for cell in (pos - start) / size
+    ], math.prod(counts)
+
+
+# Tests
 
 
 def cloud(rng):
@@ -28,19 +63,19 @@ def test_voxelize_equals_its_twin(backend, rng, rounding):
         size = (rng.random(pos.shape[1]) + 0.1).tolist() if rng.random() < 0.5 else 0.25
         batch = rng.integers(2, 5, len(pos)).tolist() if rng.random() < 0.5 else None
         result = ns.voxelize(t(pos), size, batch and ints(batch), rounding)
-        assert_equal(result, twins.voxelize(pos, size, batch, rounding))
+        assert_equal(result, twin_voxelize(pos, size, batch, rounding))
 
 
 def test_voxelize_a_sparse_scan(backend, rng):
     x, y = np.meshgrid(np.arange(50.0), np.arange(40.0))
     pos = np.stack([x, y, y * 9], axis=-1).reshape(-1, 3) + rng.normal(size=(2000, 3)) - 20
-    assert_equal(ns.voxelize(t(pos), 1), twins.voxelize(pos, 1, None, "nearest"))
+    assert_equal(ns.voxelize(t(pos), 1), twin_voxelize(pos, 1, None, "nearest"))
 
 
 def test_voxelize_beyond_64_bits(backend, rng):
     pos = rng.integers(-2, 3, (300, 3)) * 2.0**50 + rng.integers(0, 2, (300, 3))
     batch = (rng.integers(0, 3, 300) * 2**61).tolist()
-    assert_equal(ns.voxelize(t(pos), 1, ints(batch)), twins.voxelize(pos, 1, batch, "nearest"))
+    assert_equal(ns.voxelize(t(pos), 1, ints(batch)), twin_voxelize(pos, 1, batch, "nearest"))
 
 
 @pytest.mark.parametrize("bounded", [False, True])
@@ -49,7 +84,7 @@ def test_grid_cluster_and_voxel_grid_equal_their_twin(backend, rng, bounded):
     size = (rng.random(pos.shape[1]) + 0.1).astype(pos.dtype)
     start, end = (pos.min(0) - 2, pos.max(0) + 1) if bounded else (None, None)
     bounds = (t(start), t(end)) if bounded else (None, None)
-    ids, cells = twins.grid_cluster(pos, size, start, end)
+    ids, cells = twin_grid_cluster(pos, size, start, end)
     assert_equal(ns.grid_cluster(t(pos), t(size), *bounds), ids)
     batch = rng.integers(1, 4, len(pos))
     items = batch - (0 if bounded else batch.min())
@@ -137,3 +172,9 @@ def test_ctrl_c_during_a_warning_reaches_the_caller():
         warnings.showwarning = interrupt
         ns.voxelize(torch.full((2, 3), 7e6), 0.01)
         time.sleep(1)
+
+
+def test_a_voxels_integer_sum_that_overflows_is_an_error(backend):
+    times = ints([2**62, 2**62])
+    with pytest.raises(ValueError, match="overflows int64"):
+        ns.ops.voxel.reduce_voxels(torch.zeros(2, 3), [1.0], None, "floor", [times], ["sum"])

@@ -44,10 +44,17 @@ def _check_edge_ids(name: str, ids: Any, pair: Any) -> None:
 
 @dataclasses.dataclass(eq=False)
 class SampledSubgraph:
-    """Edges as `(rows, columns)`, or a dict of pairs by `(source type, relation, target type)`.
+    """A sampled subgraph, as in DGL's GraphBolt.
 
-    A node map, where there is one, turns local ids into original ones. In a dict's subgraph the
-    node maps are dicts by node type, and the edge ids a dict by edge type.
+    In a heterogeneous subgraph every field is a dict. The node ids are keyed by node type, and the
+    others by edge type, which is `(source type, relation, target type)`.
+
+    Args:
+        node_pairs: The edges, as a pair `(rows, columns)` of `[edges]` integer tensors.
+        reverse_column_node_ids: 1-D integers, the original id of each node that `columns` can name.
+            Without them, `columns` holds original ids.
+        reverse_row_node_ids: The same for `rows`.
+        reverse_edge_ids: `[edges]` of integers, each edge's original id.
 
     >>> pairs = torch.tensor([0, 1]), torch.tensor([1, 0])
     >>> ns.SampledSubgraph(pairs, reverse_edge_ids=torch.tensor([5, 9])).node_pairs
@@ -95,7 +102,13 @@ class SampledSubgraph:
 
     @staticmethod
     def from_sample(result: NeighborSample) -> "SampledSubgraph":
-        """From a result of `neighbor_sample`. The edge ids are positions in its `row`.
+        """Converts a result of `neighbor_sample`.
+
+        Args:
+            result: The `NeighborSample`.
+
+        Returns:
+            A subgraph whose edge ids are positions in the graph's `row`.
 
         >>> colptr, row, _ = ns.to_csc(torch.tensor([[1, 2, 3], [0, 0, 1]]))
         >>> sample = ns.neighbor_sample(colptr, row, seeds=[1], fanouts=[5])
@@ -106,6 +119,7 @@ class SampledSubgraph:
 
 
 def _without(pair: Any, maps: list[Any], ids: Any, excluded: Any) -> tuple[Pair, Tensor | None]:
+    """The edges of one type that are not excluded, and their ids."""
     ends = []
     for name, local, original in zip(_NODE_MAPS, pair, maps):
         with naming(f"node_pairs does not fit {name}"):
@@ -118,9 +132,16 @@ def _without(pair: Any, maps: list[Any], ids: Any, excluded: Any) -> tuple[Pair,
 def exclude_edges(
     subgraph: SampledSubgraph, edges: Pair | Mapping[EdgeType, Pair]
 ) -> SampledSubgraph:
-    """The subgraph without every edge whose original (row, column) pair is in `edges`.
+    """Removes edges from a sampled subgraph, such as those that a model is to predict.
 
-    Order, local ids and node maps stay. An edge type that `edges` does not name is kept whole.
+    Args:
+        subgraph: A `SampledSubgraph`.
+        edges: The edges to remove, as a pair `(rows, columns)` of 1-D tensors of original node ids.
+            For a heterogeneous subgraph it is a dict of such pairs by edge type, and a type that it
+            does not name keeps all its edges.
+
+    Returns:
+        A new `SampledSubgraph`, with the same nodes and the other edges in their order.
 
     >>> subgraph = ns.SampledSubgraph((torch.tensor([0, 1]), torch.tensor([1, 2])))
     >>> ns.exclude_edges(subgraph, (torch.tensor([0]), torch.tensor([1]))).node_pairs

@@ -5,16 +5,15 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ..ops._arguments import expect
+from ..ops._arguments import check_types
 from ..ops.graph import neighbor_sample
 from ..ops.group import consecutive_cluster
 from ..ops.select import gather_rows
 
 
 def _flat(name: str, tensor: Tensor) -> Tensor:
-    expect(Tensor, **{name: tensor})
-    if tensor is None or tensor.dtype not in (torch.int32, torch.int64):
-        raise TypeError(f"{name} must hold int32 or int64, not {getattr(tensor, 'dtype', None)}")
+    if tensor.dtype not in (torch.int32, torch.int64):
+        raise TypeError(f"{name} must hold int32 or int64, not {tensor.dtype}")
     if tensor.dim() not in (1, 2) or tensor.shape[1:].numel() != 1:
         raise ValueError(f"{name} must have the shape [n] or [n, 1], not {list(tensor.shape)}")
     return tensor.reshape(-1)
@@ -27,6 +26,7 @@ def _narrowed(name: str, values: Tensor, dtype: torch.dtype) -> Tensor:
     return narrow
 
 
+@check_types
 def graph_khop_sampler(
     row: Tensor,
     colptr: Tensor,
@@ -38,10 +38,25 @@ def graph_khop_sampler(
     *,
     seed: int | None = None,
 ) -> tuple[Tensor, ...]:
-    """`(edge_src, edge_dst, sample_index, reindex_nodes)`, and `edge_eids` with `return_eids`.
+    """Samples the neighbours of some nodes over several hops, as Paddle's function does.
 
-    The edges' ends are `[E, 1]` indices into `sample_index`, which starts with the distinct seeds,
-    and `sample_index[reindex_nodes]` is `input_nodes`. All have the type of `row`.
+    The tensors are int32 or int64, and each may also have the shape `[n, 1]`.
+
+    Args:
+        row: `[edges]`, the sources of the edges, sorted by target.
+        colptr: `[nodes + 1]`, where each target's edges start in `row`.
+        input_nodes: `[seeds]`, the nodes to start from.
+        sample_sizes: For each hop, how many edges each node draws, or -1 for all.
+        sorted_eids: `[edges]`, the ids of the edges in the order of `row`.
+        return_eids: Whether to return the ids of the drawn edges, which needs `sorted_eids`.
+        name: Ignored. It is there for Paddle's callers.
+        seed: An integer that fixes the draw. By default one is drawn from PyTorch's CPU generator.
+
+    Returns:
+        `(edge_src, edge_dst, sample_index, reindex_nodes)`, and with `return_eids` also
+        `edge_eids`, all of the type of `row`. `sample_index` has the nodes reached, starting with
+        the distinct seeds. `edge_src` and `edge_dst` are `[drawn, 1]` positions in it, and
+        `reindex_nodes` has the `[seeds]` positions of `input_nodes`.
 
     >>> colptr, row, _ = ns.to_csc(torch.tensor([[1, 2, 3], [0, 0, 1]]))
     >>> ns.graph_khop_sampler(row, colptr, torch.tensor([0]), sample_sizes=[2, 2])[2]
@@ -54,7 +69,7 @@ def graph_khop_sampler(
         sorted_eids = _flat("sorted_eids", sorted_eids)
         if len(sorted_eids) != len(row):
             raise ValueError(f"sorted_eids has length {len(sorted_eids)}, but row has {len(row)}")
-    sample = neighbor_sample(_flat("colptr", colptr), row, seeds, sample_sizes, seed=seed)  # type: ignore[arg-type]
+    sample = neighbor_sample(_flat("colptr", colptr), row, seeds, list(sample_sizes), seed=seed)
     ranks, distinct = consecutive_cluster(seeds)
     by_rank = consecutive_cluster(sample.nodes[: len(distinct)])[1]
     results = [

@@ -5,16 +5,22 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ._arguments import as_nodes, as_seed, expect
+from ._arguments import as_nodes, as_seed, check_types
 from ._fake import fake, fake_random, indices, pointer_count, unknown_length
 
 
 class NeighborSample(NamedTuple):
-    """The result of `neighbor_sample`, in int64 tensors.
+    """The subgraph that `neighbor_sample` drew, in int64 tensors.
 
-    `nodes` holds the distinct seeds, then each hop's new nodes by first appearance. `src` (the
-    neighbour) and `dst` (the expanded node) index it, and `edge_id` is a position in `row`. Edges
-    are ordered by `dst`, then `edge_id`. `nodes_per_hop` starts with the count of seeds.
+    Edges are ordered by `dst`, and then by `edge_id`.
+
+    Attributes:
+        nodes: `[nodes]`, the distinct seeds and then each hop's new nodes, by first appearance.
+        src: `[edges]`, each edge's neighbour, as a position in `nodes`.
+        dst: `[edges]`, the node that each edge was drawn for, as a position in `nodes`.
+        edge_id: `[edges]`, each edge's position in `row`.
+        nodes_per_hop: `[hops + 1]`, the count of seeds and then of each hop's new nodes.
+        edges_per_hop: `[hops]`, the count of each hop's edges.
 
     >>> colptr, row, _ = ns.to_csc(torch.tensor([[1, 2, 3], [0, 0, 1]]))
     >>> sample = ns.neighbor_sample(colptr, row, seeds=[0], fanouts=[2, 2])
@@ -30,18 +36,32 @@ class NeighborSample(NamedTuple):
     edges_per_hop: Tensor
 
 
+@check_types
 def to_csc(edge_index: Tensor, num_nodes: int | None = None) -> tuple[Tensor, Tensor, Tensor]:
-    """`(colptr, row, perm)`: the edges by target, in their old order within each target.
+    """Sorts a graph's edges by target, into the CSC form that `neighbor_sample` takes.
+
+    Args:
+        edge_index: `[2, edges]` of integers, the sources and the targets.
+        num_nodes: The count of nodes. By default it is `edge_index.max() + 1`.
+
+    Returns:
+        `(colptr, row, perm)`, int64 of the shapes `[nodes + 1]`, `[edges]` and `[edges]`. The edges
+        to node `v` come from `row[colptr[v]:colptr[v + 1]]`, in their old order. `perm` has each
+        edge's old position.
 
     >>> ns.to_csc(torch.tensor([[0, 1, 2], [1, 0, 0]]))
     (tensor([0, 2, 3, 3]), tensor([1, 2, 0]), tensor([1, 2, 0]))
     """
-    if not torch.jit.is_scripting():
-        expect(Tensor, edge_index=edge_index)
-        expect(int, num_nodes=num_nodes)
     return torch.ops.nagsample.to_csc(edge_index, num_nodes)
 
 
+@fake("to_csc")
+def _fake_to_csc(edge_index: Tensor, num_nodes: int | None = None) -> tuple[Tensor, ...]:
+    lengths = pointer_count(num_nodes), edge_index.shape[1], edge_index.shape[1]
+    return tuple(indices(edge_index, length) for length in lengths)
+
+
+@check_types
 def neighbor_sample(
     colptr: Tensor,
     row: Tensor,
@@ -54,24 +74,35 @@ def neighbor_sample(
     max_nodes: int | None = None,
     seed: int | None = None,
 ) -> NeighborSample:
-    """Expands each node once, by `fanouts[hop]` of its incoming edges, or all of them for -1.
+    """Samples the neighbours of some seed nodes, then the neighbours of those, and so on.
 
-    An edge is eligible if `edge_mask` keeps it and its weight (`edge_weight`, times `node_weight`
-    of its source) is above zero. Once there are `max_nodes` nodes, edges to others are dropped.
+    Each node draws among its incoming edges once, in the hop after it appears. An edge can be drawn
+    if `edge_mask` keeps it and its weight is above zero. Only the entries of the graph that are
+    read are checked, and int32 graphs are not copied.
 
-    A node is expanded in the hop after it appears. Its edges are distinct, or with `replace` there
-    are exactly `fanouts[hop]` draws. Only the entries that are read are checked, and int32 graphs
-    are read in place.
+    Args:
+        colptr: `[nodes + 1]` of integers, as from `to_csc`.
+        row: `[edges]` of integers, as from `to_csc`.
+        seeds: The nodes to start from: a 1-D tensor, a list or one node. Repeats count once.
+        fanouts: For each hop, how many edges each node draws, or -1 for all.
+        edge_weight: `[edges]`, in the order of `row`. Edges are drawn in proportion to their
+            weights.
+        node_weight: `[nodes]`, a factor on the weight of each edge that comes from the node.
+        edge_mask: `[edges]` of booleans, in the order of `row`.
+        replace: Whether an edge may be drawn again, so that each node makes exactly `fanouts[hop]`
+            draws.
+        max_nodes: Once there are this many nodes, edges from further nodes are dropped.
+        seed: An integer that fixes the draw. By default one is drawn from PyTorch's CPU generator.
+
+    Returns:
+        A `NeighborSample`.
 
     >>> colptr, row, _ = ns.to_csc(torch.tensor([[1, 2, 3], [0, 0, 1]]))
     >>> ns.neighbor_sample(colptr, row, seeds=[0], fanouts=[2, 2]).nodes
     tensor([0, 1, 2, 3])
     """
     if not torch.jit.is_scripting():
-        expect(Tensor, colptr=colptr, row=row, edge_mask=edge_mask)
-        expect(Tensor, edge_weight=edge_weight, node_weight=node_weight)
-        expect(int, max_nodes=max_nodes)
-        fanouts = _as_counts(fanouts)
+        fanouts = [int(count) for count in fanouts]
     starts = as_nodes(seeds, "seeds", colptr.device)
     nodes, src, dst, edge_id, nodes_per_hop, edges_per_hop = torch.ops.nagsample.neighbor_sample(
         colptr,
@@ -88,27 +119,40 @@ def neighbor_sample(
     return NeighborSample(nodes, src, dst, edge_id, nodes_per_hop, edges_per_hop)
 
 
-def _as_counts(fanouts: Any) -> list[int]:
-    counts = fanouts.tolist() if hasattr(fanouts, "tolist") else fanouts
-    if not hasattr(counts, "__len__") or isinstance(counts, str):
-        raise TypeError(f"fanouts must be a list with a count for each hop, not {fanouts!r}")
-    for count in counts:
-        expect(int, fanouts=count)
-    return list(counts)
+@fake_random("neighbor_sample")
+def _fake_neighbor_sample(
+    colptr: Tensor, row: Tensor, seeds: Tensor, fanouts: list[int], *_: Any, **__: Any
+) -> tuple[Tensor, ...]:
+    nodes, edges = unknown_length(), unknown_length()
+    lengths = nodes, edges, edges, edges, len(fanouts) + 1, len(fanouts)
+    return tuple(indices(colptr, length) for length in lengths)
 
 
+@check_types
 def edges_to_keep(src: Tensor, dst: Tensor, excluded_src: Tensor, excluded_dst: Tensor) -> Tensor:
-    """The positions, ascending, of the edges whose pair of ends is not among the excluded pairs.
+    """Finds the edges that are not among some excluded pairs of nodes.
+
+    Args:
+        src, dst: `[edges]` of integers, the two ends of each edge.
+        excluded_src, excluded_dst: `[pairs]` of integers, the two ends of each pair. A pair does
+            not exclude its reverse.
+
+    Returns:
+        `[kept]` of int64, the positions of the edges that stay, ascending.
 
     >>> src, dst = torch.tensor([[0, 1, 2], [1, 2, 0]])
     >>> ns.edges_to_keep(src, dst, torch.tensor([1]), torch.tensor([2]))
     tensor([0, 2])
     """
-    if not torch.jit.is_scripting():
-        expect(Tensor, src=src, dst=dst, excluded_src=excluded_src, excluded_dst=excluded_dst)
     return torch.ops.nagsample.edges_to_keep(src, dst, excluded_src, excluded_dst)
 
 
+@fake("edges_to_keep")
+def _fake_edges_to_keep(src: Tensor, *_: Any) -> Tensor:
+    return indices(src, unknown_length())
+
+
+@check_types
 def k_hop_subgraph(
     node_idx: Tensor | int | list[int],
     num_hops: int,
@@ -118,19 +162,28 @@ def k_hop_subgraph(
     flow: str = "source_to_target",
     directed: bool = False,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """`(nodes, edge_index, mapping, edge_mask)`, as PyG's function of this name gives them.
+    """Finds the subgraph within some hops of the seed nodes, as PyG's `k_hop_subgraph` does.
 
-    `flow="both"` follows edges both ways. With `directed`, only edges that were followed stay.
+    Args:
+        node_idx: The seeds: a 1-D tensor, a list or one node.
+        num_hops: How many edges away from a seed a node may be.
+        edge_index: `[2, edges]` of integers, the sources and the targets.
+        relabel_nodes: Whether the result's edges name nodes by their positions in `nodes`.
+        num_nodes: The count of nodes, to check the indices against.
+        flow: `"source_to_target"` walks from an edge's target back to its source, to the nodes
+            whose messages reach the seeds. `"target_to_source"` walks the other way, and `"both"`
+            either.
+        directed: Whether to keep only the edges that were walked, and not all among the nodes.
+
+    Returns:
+        `(nodes, edge_index, mapping, edge_mask)`: the nodes reached, ascending; the `[2, kept]`
+        edges; each seed's position in `nodes`; and `[edges]` of booleans, true for those kept.
 
     >>> path = torch.tensor([[0, 1, 2], [1, 2, 3]])
     >>> nodes, edges, _, _ = ns.k_hop_subgraph(3, num_hops=2, edge_index=path)
     >>> nodes.tolist(), edges.tolist()
     ([1, 2, 3], [[1, 2], [2, 3]])
     """
-    if not torch.jit.is_scripting():
-        expect(Tensor, edge_index=edge_index)
-        expect(int, num_hops=num_hops, num_nodes=num_nodes)
-        expect(str, flow=flow)
     seeds = as_nodes(node_idx, "node_idx", edge_index.device)
     return torch.ops.nagsample.k_hop_subgraph(
         seeds, num_hops, edge_index, relabel_nodes, num_nodes, flow, directed
@@ -147,23 +200,3 @@ def _fake_k_hop_subgraph(
         indices(edge_index, node_idx.numel()),
         edge_index.new_empty(edge_index.shape[1], dtype=torch.bool),
     )
-
-
-@fake("to_csc")
-def _fake_to_csc(edge_index: Tensor, num_nodes: int | None = None) -> tuple[Tensor, ...]:
-    lengths = pointer_count(num_nodes), edge_index.shape[1], edge_index.shape[1]
-    return tuple(indices(edge_index, length) for length in lengths)
-
-
-@fake_random("neighbor_sample")
-def _fake_neighbor_sample(
-    colptr: Tensor, row: Tensor, seeds: Tensor, fanouts: list[int], *_: Any, **__: Any
-) -> tuple[Tensor, ...]:
-    nodes, edges = unknown_length(), unknown_length()
-    lengths = nodes, edges, edges, edges, len(fanouts) + 1, len(fanouts)
-    return tuple(indices(colptr, length) for length in lengths)
-
-
-@fake("edges_to_keep")
-def _fake_edges_to_keep(src: Tensor, *_: Any) -> Tensor:
-    return indices(src, unknown_length())

@@ -7,7 +7,14 @@ from ._fake import fake
 
 
 def zeros_like_of_shape(like: Tensor, shape: list[int]) -> Tensor:
-    """Zeros of the type and device of `like`.
+    """Makes zeros, as `like.new_zeros(shape)` does.
+
+    Args:
+        like: A tensor of the result's type and device.
+        shape: The result's shape.
+
+    Returns:
+        The zeros.
 
     >>> ns.ops.memory.zeros_like_of_shape(torch.arange(9), [1, 2])
     tensor([[0, 0]])
@@ -15,8 +22,20 @@ def zeros_like_of_shape(like: Tensor, shape: list[int]) -> Tensor:
     return torch.ops.nagsample._pooled_zeros(like, shape)
 
 
+@fake("_pooled_zeros")
+def _fake_pooled_zeros(like: Tensor, shape: list[int]) -> Tensor:
+    return like.new_zeros(shape)
+
+
 def converted(tensor: Tensor, dtype: torch.dtype) -> Tensor:
-    """`tensor.to(dtype)`.
+    """Converts a tensor's type, as `tensor.to(dtype)` does.
+
+    Args:
+        tensor: Any dense tensor.
+        dtype: The result's type.
+
+    Returns:
+        A tensor of the same shape, which is `tensor` itself if it has that type.
 
     >>> ns.ops.memory.converted(torch.ones(2), torch.long)
     tensor([1, 1])
@@ -26,8 +45,19 @@ def converted(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.ops.nagsample._pooled_cast(tensor, dtype)
 
 
+@fake("_pooled_cast")
+def _fake_pooled_cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    return tensor.new_empty(tensor.shape, dtype=dtype)
+
+
 def concatenated(parts: list[Tensor]) -> Tensor:
-    """Along the first dimension, of tensors of one type.
+    """Joins tensors along their first dimension, as `torch.cat` does.
+
+    Args:
+        parts: Tensors of one type, whose other dimensions agree.
+
+    Returns:
+        A new tensor with the rows of all.
 
     >>> ns.ops.memory.concatenated([torch.zeros(1), torch.ones(2)])
     tensor([0., 1., 1.])
@@ -35,16 +65,6 @@ def concatenated(parts: list[Tensor]) -> Tensor:
     if any(part.requires_grad or part.layout != torch.strided for part in parts):
         return torch.cat(parts)
     return torch.ops.nagsample._pooled_cat(parts)
-
-
-@fake("_pooled_zeros")
-def _fake_pooled_zeros(like: Tensor, shape: list[int]) -> Tensor:
-    return like.new_zeros(shape)
-
-
-@fake("_pooled_cast")
-def _fake_pooled_cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
-    return tensor.new_empty(tensor.shape, dtype=dtype)
 
 
 @fake("_pooled_cat")

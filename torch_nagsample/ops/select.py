@@ -1,4 +1,4 @@
-"""Selecting nodes across the levels of a NAG, and moving their rows."""
+"""Selecting nodes across the levels of a NAG, and gathering their rows."""
 
 from typing import Any
 
@@ -6,23 +6,98 @@ import torch
 from torch import Tensor
 
 from .._torch_private import is_known_when_traced
-from ._arguments import expect
-from ._fake import fake, indices, pointer_count, unknown_length
+from ._arguments import check_types
+from ._fake import fake, indices, unknown_length
 
 
+@check_types
 def gather_rows(tensors: list[Tensor], idx: Tensor) -> list[Tensor]:
-    """`[tensor[idx] for tensor in tensors]` in one call, for any types, of one length.
+    """Computes `[tensor[idx] for tensor in tensors]` in one call, with a repeatable gradient.
+
+    Args:
+        tensors: Tensors of the shape `[n, ...]`, all with the same `n` and each of any type.
+        idx: `[m]` of integers in `[0, n)`. They may repeat.
+
+    Returns:
+        `[m, ...]` for each tensor.
 
     >>> heat, is_wet = torch.tensor([1.5, 2.5]), torch.tensor([True, False])
     >>> ns.gather_rows([heat, is_wet], torch.tensor([1, 1]))
     [tensor([2.5000, 2.5000]), tensor([False, False])]
     """
-    if not torch.jit.is_scripting():
-        expect(Tensor, idx=idx)
-        _expect_tensor_lists(tensors=tensors)
     return torch.ops.nagsample.gather_rows(tensors, idx)
 
 
+def gather_tables(tensors: list[Tensor], idx: Tensor, trusted: bool) -> list[Tensor]:
+    """`gather_rows` for indices that may be trusted.
+
+    Args:
+        tensors, idx: As for `gather_rows`.
+        trusted: Whether the indices came from an operator, so that a GPU need not wait for their
+            check.
+
+    Returns:
+        `[m, ...]` for each tensor.
+
+    >>> ns.ops.select.gather_tables([torch.tensor([5, 6])], torch.tensor([1, 1]), True)
+    [tensor([6, 6])]
+    """
+    return torch.ops.nagsample._gather_rows(tensors, idx, trusted)
+
+
+@fake("gather_rows")
+@fake("_gather_rows")
+def _fake_gather_rows(tensors: list[Tensor], idx: Tensor, trusted: bool = False) -> list[Tensor]:
+    return [tensor.new_empty((idx.shape[0], *tensor.shape[1:])) for tensor in tensors]
+
+
+def gather_segments(pointers: Tensor, num_values: int, idx: Tensor) -> tuple[Tensor, Tensor]:
+    """Picks segments of CSR data.
+
+    Args:
+        pointers: `[segments + 1]` of integers, ascending.
+        num_values: The count of the values that they point into.
+        idx: `[m]` of integers, the segments to pick.
+
+    Returns:
+        `(pointers, positions)`, both int64: the `[m + 1]` new pointers, and the old position of
+        each value that is picked.
+
+    >>> ns.ops.select.gather_segments(torch.tensor([0, 1, 3]), 3, torch.tensor([1, 0]))
+    (tensor([0, 2, 3]), tensor([1, 2, 0]))
+    """
+    return torch.ops.nagsample._gather_segments(pointers, num_values, idx)
+
+
+@fake("_gather_segments")
+def _fake_gather_segments(pointers: Tensor, num_values: int, idx: Tensor) -> tuple[Tensor, Tensor]:
+    return indices(idx, idx.shape[0] + 1), indices(idx, unknown_length())
+
+
+def segment_owners(pointers: Tensor, num_values: int, trusted: bool) -> Tensor:
+    """Finds the segment that each value of CSR data is in.
+
+    Args:
+        pointers: `[segments + 1]` of integers, ascending from 0 to `num_values`.
+        num_values: The count of values.
+        trusted: Whether the pointers came from an operator, so that a GPU need not wait for their
+            check.
+
+    Returns:
+        `[num_values]` of int64.
+
+    >>> ns.ops.select.segment_owners(torch.tensor([0, 1, 3]), 3, False)
+    tensor([0, 1, 1])
+    """
+    return torch.ops.nagsample._segment_owners(pointers, num_values, trusted)
+
+
+@fake("_segment_owners")
+def _fake_segment_owners(pointers: Tensor, num_values: int, trusted: bool) -> Tensor:
+    return indices(pointers, num_values)
+
+
+@check_types
 def nag_select(
     i_level: int,
     idx: Tensor,
@@ -32,10 +107,25 @@ def nag_select(
     sub_points: list[Tensor],
     edge_index: list[Tensor],
 ) -> tuple[list[Tensor], list[Tensor], list[Tensor], list[Tensor], list[Tensor], list[Tensor]]:
-    """The index work of `NAG.select`, for all levels in one call.
+    """Selects nodes of one level of a NAG with their descendants and ancestors, and renumbers
+    links.
 
-    The lists have an entry for each level, lowest first; an absent link is an empty tensor. Gives
-    `(node_idx, edge_idx, super_index, sub_pointers, sub_points, edge_index)` as such lists.
+    This is the index work of `NAG.select`. Each list has an entry for each level, lowest first. A
+    link that a level does not have is an empty tensor.
+
+    Args:
+        i_level: The position in the lists of the level that `idx` selects from.
+        idx: `[m]` of distinct integers, the nodes to keep, in their new order.
+        num_nodes: Each level's count of nodes.
+        super_index: `[nodes]` of integers, each node's parent.
+        sub_pointers: `[nodes + 1]` of integers, the CSR pointers of each node's children.
+        sub_points: `[children]` of integers, the children that those point into.
+        edge_index: `[2, edges]` of integers, the edges within the level.
+
+    Returns:
+        `(node_idx, edge_idx, super_index, sub_pointers, sub_points, edge_index)`, each a list with
+        an int64 tensor for each level. The first two have the old positions of the nodes and edges
+        that stay, and the others are the new links.
 
     >>> none = torch.empty(0, dtype=torch.long)
     >>> parents = [torch.tensor([0, 1, 1]), none]
@@ -43,43 +133,9 @@ def nag_select(
     >>> ns.nag_select(1, torch.tensor([1]), [3, 2], parents, pointers, points, [none, none])[0]
     [tensor([1, 2]), tensor([1])]
     """
-    if not torch.jit.is_scripting():
-        expect(int, i_level=i_level)
-        expect(Tensor, idx=idx)
-        _expect_tensor_lists(
-            super_index=super_index,
-            sub_pointers=sub_pointers,
-            sub_points=sub_points,
-            edge_index=edge_index,
-        )
     return torch.ops.nagsample.nag_select(
         i_level, idx, num_nodes, super_index, sub_pointers, sub_points, edge_index
     )
-
-
-def _expect_tensor_lists(**lists: list[Tensor]) -> None:
-    for name, values in lists.items():
-        if not isinstance(values, (list, tuple)):
-            raise TypeError(f"{name} must be a list of tensors, not {type(values).__name__}")
-        for value in values:
-            if not isinstance(value, Tensor):
-                raise TypeError(f"{name} must hold tensors, not {type(value).__name__}")
-
-
-@fake("gather_rows")
-@fake("_gather_rows")
-def _fake_gather_rows(tensors: list[Tensor], idx: Tensor, trusted: bool = False) -> list[Tensor]:
-    return [tensor.new_empty((idx.shape[0], *tensor.shape[1:])) for tensor in tensors]
-
-
-@fake("_gather_segments")
-def _fake_gather_segments(pointers: Tensor, num_values: int, idx: Tensor) -> tuple[Tensor, Tensor]:
-    return indices(idx, idx.shape[0] + 1), indices(idx, unknown_length())
-
-
-@fake("_segment_owners")
-def _fake_segment_owners(pointers: Tensor, num_values: int, trusted: bool) -> Tensor:
-    return indices(pointers, num_values)
 
 
 @fake("nag_select")
@@ -113,30 +169,35 @@ def _fake_nag_select(
     return tuple(list(column) for column in zip(*levels))
 
 
+def nag_select_each(
+    i_level: int,
+    idx: list[Tensor],
+    num_nodes: list[int],
+    super_index: list[Tensor],
+    sub_pointers: list[Tensor],
+    sub_points: list[Tensor],
+    edge_index: list[Tensor],
+) -> tuple[list[Tensor], list[Tensor], list[Tensor], list[Tensor], list[Tensor], list[Tensor]]:
+    """`nag_select` for several selections, for which a GPU then waits only once.
+
+    Args:
+        i_level, num_nodes, super_index, sub_pointers, sub_points, edge_index: As for `nag_select`.
+        idx: The nodes of each selection.
+
+    Returns:
+        The six lists of `nag_select`. Each has the levels of the first selection, then those of the
+        second, and so on.
+
+    >>> none, idx = [torch.empty(0, dtype=torch.long)], [torch.tensor([2]), torch.tensor([1, 0])]
+    >>> ns.ops.select.nag_select_each(0, idx, [3], none, none, none, none)[0]
+    [tensor([2]), tensor([1, 0])]
+    """
+    return torch.ops.nagsample._nag_select_each(
+        i_level, idx, num_nodes, super_index, sub_pointers, sub_points, edge_index
+    )
+
+
 @fake("_nag_select_each")
 def _fake_nag_select_each(i_level: int, idx: list[Tensor], *links: Any) -> tuple[list[Tensor], ...]:
     selections = [_fake_nag_select(i_level, nodes, *links) for nodes in idx]
     return tuple([link for levels in column for link in levels] for column in zip(*selections))
-
-
-# The forms of the group operators that spare a selection on a GPU its waits.
-
-
-@fake("_consecutive_below")
-def _fake_consecutive_below(src: Tensor, limit: int) -> tuple[Tensor, Tensor]:
-    return indices(src, src.shape[0]), indices(src, unknown_length())
-
-
-@fake("_group_by")
-def _fake_group_by(index: Tensor, num_groups: int | None, trusted: bool) -> tuple[Tensor, Tensor]:
-    return indices(index, pointer_count(num_groups)), indices(index, index.shape[0])
-
-
-@fake("_aggregate_each")
-def _fake_aggregate_each(
-    values: list[Tensor], index: Tensor, reductions: list[str], num_groups: int, trusted: bool
-) -> list[Tensor]:
-    return [
-        torch.ops.nagsample.aggregate(src, index, reduction, num_groups)
-        for src, reduction in zip(values, reductions)
-    ]

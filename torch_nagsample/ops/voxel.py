@@ -6,26 +6,38 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._arguments import expect, per_axis
+from ._arguments import check_types, per_axis
 from ._fake import fake, indices, unknown_length
 
 
+@check_types
 def grid_cluster(
     pos: Tensor, size: Tensor, start: Tensor | None = None, end: Tensor | None = None
 ) -> Tensor:
-    """Each point's cell id, as `torch_cluster.grid_cluster` gives it.
+    """Numbers the grid cell that each point is in, as `torch_cluster.grid_cluster` does.
 
-    A point outside `[start, end]`, or a grid whose ids overflow int64, is an error.
+    Args:
+        pos: `[points, axes]`, floats or integers.
+        size: `[axes]` or one value, the sides of a cell.
+        start: `[axes]` or one value, the grid's lowest corner. By default it is the minimum of
+            `pos`.
+        end: The same for its highest corner, by default the maximum of `pos`.
+
+    Returns:
+        `[points]` of int64. Empty cells have ids too, and the first axis counts fastest.
+
+    Raises:
+        ValueError: A point is outside `[start, end]`, or the ids overflow int64. `voxelize` takes
+            any extent.
 
     >>> pos = torch.tensor([[0.0, 0], [0.5, 0], [2, 1]])
     >>> ns.grid_cluster(pos, size=torch.tensor([1.0, 1]))
     tensor([0, 0, 5])
     """
-    if not torch.jit.is_scripting():
-        expect(Tensor, pos=pos, size=size, start=start, end=end)
     return torch.ops.nagsample.grid_cluster(pos, size, start, end)
 
 
+@check_types
 def voxel_grid(
     pos: Tensor,
     size: Tensor | float | int | list[float] | list[int],
@@ -33,41 +45,24 @@ def voxel_grid(
     start: Tensor | float | int | list[float] | list[int] | None = None,
     end: Tensor | float | int | list[float] | list[int] | None = None,
 ) -> Tensor:
-    """Each point's cell id, as PyG's `voxel_grid` gives it. Batch items share no cell.
+    """Numbers the grid cell that each point is in, as PyG's `voxel_grid` does.
+
+    Args:
+        pos: `[points, axes]`, floats or integers.
+        size: The side of a cell: one number, or one for each axis.
+        batch: `[points]` of integers, each point's batch item. Items share no cell.
+        start: The grid's lowest corner, given like `size`. By default it is the minimum of `pos`.
+        end: The same for its highest corner, by default the maximum of `pos`.
+
+    Returns:
+        `[points]` of int64, as from `grid_cluster` with the batch as a last axis.
 
     >>> ns.voxel_grid(torch.zeros(3, 2), size=1.0, batch=torch.tensor([0, 0, 1]))
     tensor([0, 0, 1])
     """
-    if not torch.jit.is_scripting():
-        expect(Tensor, pos=pos, batch=batch)
     low = None if start is None else per_axis(start, "start")
     high = None if end is None else per_axis(end, "end")
     return torch.ops.nagsample.voxel_grid(pos, per_axis(size, "size"), batch, low, high)
-
-
-def voxelize(
-    pos: Tensor,
-    size: Tensor | float | int | list[float] | list[int],
-    batch: Tensor | None = None,
-    rounding: str = "nearest",
-) -> tuple[Tensor, Tensor]:
-    """`(inverse, coords)`: each point's voxel, and each voxel's int64 cell.
-
-    A cell is `pos / size`, rounded half to even ("nearest") or down ("floor"). Voxels are numbered
-    without gaps by ascending (batch, z, y, x), exactly, for any extent.
-
-    `size` is one number or one for each axis. The division is in the type of `pos`, or float32 for
-    half types, and a warning says where those floats are coarser than a voxel.
-
-    >>> pos = torch.tensor([[0.0, 0, 0], [0.1, 0, 0], [2, 0, 0]])
-    >>> voxel, cells = ns.voxelize(pos, size=1.0)
-    >>> voxel.tolist(), cells.tolist()
-    ([0, 0, 1], [[0, 0, 0], [2, 0, 0]])
-    """
-    if not torch.jit.is_scripting():
-        expect(Tensor, pos=pos, batch=batch)
-        expect(str, rounding=rounding)
-    return torch.ops.nagsample.voxelize(pos, per_axis(size, "size"), batch, rounding)
 
 
 @fake("grid_cluster")
@@ -76,6 +71,62 @@ def _fake_ids(pos: Tensor, *_: Any, **__: Any) -> Tensor:
     return indices(pos, pos.shape[0])
 
 
+@check_types
+def voxelize(
+    pos: Tensor,
+    size: Tensor | float | int | list[float] | list[int],
+    batch: Tensor | None = None,
+    rounding: str = "nearest",
+) -> tuple[Tensor, Tensor]:
+    """Numbers the occupied voxels without gaps, and finds the voxel of each point.
+
+    A point's cell is `pos / size`, rounded. Voxels are numbered by ascending (batch, z, y, x), for
+    any extent. The division is in the type of `pos`, or in float32 for half types. If neighbouring
+    values of that type are more than a voxel apart, there is a warning.
+
+    Args:
+        pos: `[points, axes]`, floats or integers.
+        size: The side of a voxel: one number, or one for each axis.
+        batch: `[points]` of integers, each point's batch item. Items share no voxel.
+        rounding: `"nearest"` rounds half to even, and `"floor"` rounds down.
+
+    Returns:
+        `(inverse, coords)`, both int64. `inverse` is `[points]`, each point's voxel. `coords` is
+        `[voxels, axes]`, each voxel's cell.
+
+    >>> pos = torch.tensor([[0.0, 0, 0], [0.1, 0, 0], [2, 0, 0]])
+    >>> voxel, cells = ns.voxelize(pos, size=1.0)
+    >>> voxel.tolist(), cells.tolist()
+    ([0, 0, 1], [[0, 0, 0], [2, 0, 0]])
+    """
+    return torch.ops.nagsample.voxelize(pos, per_axis(size, "size"), batch, rounding)
+
+
 @fake("voxelize")
 def _fake_voxelize(pos: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
     return indices(pos, pos.shape[0]), indices(pos, unknown_length(), math.prod(pos.shape[1:]))
+
+
+def reduce_voxels(
+    pos: Tensor,
+    size: list[float],
+    batch: Tensor | None,
+    rounding: str,
+    values: list[Tensor],
+    reductions: list[str],
+) -> list[Tensor]:
+    """Runs `voxelize` and then `aggregate` on several tensors, in one call from Python.
+
+    Args:
+        pos, size, batch, rounding: As for `voxelize`.
+        values: Tensors of the shape `[points, ...]`.
+        reductions: The `reduce` of `aggregate` for each of them.
+
+    Returns:
+        `inverse`, `coords`, `size` as a float32 tensor, and then `[voxels, ...]` for each value.
+
+    >>> pos = torch.tensor([[0.0], [0.5], [2.0]])
+    >>> ns.ops.voxel.reduce_voxels(pos, [1.0], None, "floor", [pos], ["mean"])[3].tolist()
+    [[0.25], [2.0]]
+    """
+    return torch.ops.nagsample._reduce_voxels(pos, size, batch, rounding, values, reductions)

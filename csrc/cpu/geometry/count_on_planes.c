@@ -3,7 +3,7 @@
 #include "cpu/kernels.h"
 #include "cpu/primitives/runtime.h"
 
-/* Planes take turns on this many points, while those are in cache. */
+/* Every plane is tested against a block of this many points while the block is in cache. */
 enum { BLOCK = 2048 };
 
 typedef struct {

@@ -1,4 +1,4 @@
-/* The shape features of neighbourhoods or of samples. */
+/* Shape features, such as linearity and planarity, from the principal axes of sets of points. */
 #include "common/shapes.h"
 #include "cpu/kernels.h"
 #include "cpu/primitives/gather.h"

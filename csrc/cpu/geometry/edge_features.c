@@ -15,7 +15,7 @@ NS_INLINE void store(float *out, const float *values, int count) {
     for (int i = 0; i < count; i++) out[i] = ns_one_nan(values[i]);
 }
 
-/* The edges of a block, and their shapes with an array for each number. */
+/* A block of edges, with one array for each of their geometric quantities. */
 typedef struct {
     int64_t edge[BLOCK];
     float offset[3][BLOCK], gap[3][BLOCK], distance[BLOCK];
@@ -55,7 +55,8 @@ NS_INLINE void put(const ns_edge_inputs *in, edge_block *block, int at, ns_edge_
                          shape);
 }
 
-/* What turns each value of a block's rows into that of the reverse, but for swapped angles. */
+/* Finds the factor, 1 or -1, that turns each value of an edge's row into that of the reverse edge.
+ * The two angles are swapped separately. */
 NS_INLINE void find_signs(const ns_edge_inputs *in, float *signs) {
     const int *column = in->column;
     ns_edge_rows row = {NULL, signs};
@@ -68,7 +69,7 @@ NS_INLINE void find_signs(const ns_edge_inputs *in, float *signs) {
 
 NS_INLINE void put_pairs(const ns_edge_inputs in, float *out, int64_t begin, int64_t end) {
     edge_block block;
-    /* Written here first, so that each row is stored once, in whole vectors. */
+    /* Rows are built on the stack, so that each is stored to the result once, in full vectors. */
     float forward[BLOCK * NS_MOST_EDGE_COLUMNS] = {0}, backward[BLOCK * NS_MOST_EDGE_COLUMNS] = {0};
     bool swaps = in.kind == NS_MIRRORED;
     if (!swaps) find_signs(&in, backward);
@@ -78,7 +79,7 @@ NS_INLINE void put_pairs(const ns_edge_inputs in, float *out, int64_t begin, int
         for (int at = 0; at < count; at++) block.edge[at] = first + at;
         find_shapes(&in, &block, count);
         for (int64_t at = 0; at < count; at++) {
-            /* The lines arrive while the rows are computed. */
+            /* Prefetch the result's cache lines, which arrive while the rows are computed. */
             for (int line = 0; line < in.width; line += NS_CACHE_LINE / 4) {
                 __builtin_prefetch(there + at * in.width + line, 1);
                 __builtin_prefetch(back + at * in.width + line, 1);

@@ -1,4 +1,4 @@
-/* Applying a run of moves in one pass over each array. */
+/* Applying several rotations, scalings and flips in one pass over each array. */
 #include "common/geometry.h"
 #include "cpu/kernels.h"
 #include "cpu/primitives/runtime.h"

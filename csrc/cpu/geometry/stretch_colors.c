@@ -3,7 +3,7 @@
 #include "cpu/kernels.h"
 #include "cpu/primitives/runtime.h"
 
-/* Whole rows that also fill whole vectors, so that each lane stays with one channel. */
+/* A multiple of both 3 channels and 8 vector lanes, so that each lane stays with one channel. */
 enum { LANES = 24 };
 
 typedef struct {
@@ -18,7 +18,8 @@ NS_INLINE void bound(contrast_job *job, ns_type type, int64_t begin, int64_t end
     for (int64_t first = 3 * begin; first < 3 * end; first += LANES) {
         for (int64_t lane = 0; lane < ns_min(LANES, 3 * end - first); lane++) {
             double value = ns_load_real(job->colors.data, type, first + lane);
-            value += value - value; /* NaN, which no comparison admits, unless it is finite. */
+            /* Turns an infinity into NaN, which the comparisons below ignore. */
+            value += value - value;
             low[lane] = value < low[lane] ? value : low[lane];
             high[lane] = value > high[lane] ? value : high[lane];
         }

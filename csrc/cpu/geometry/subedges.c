@@ -20,7 +20,8 @@ NS_INLINE ns_segment end_of(ns_segment_pairs pairs, int side, int64_t edge) {
                          (side ? pairs.edges.target : pairs.edges.source).data[edge]);
 }
 
-/* Gives the threads that the edges deserve, and sets the room that the largest needs. */
+/* Checks the pairs, and finds how many threads to use and how much scratch the largest pair
+ * needs. */
 static ns_status check_pairs(ns_context *context, pairs_job *job, int *threads) {
     int64_t edges = job->pairs.edges.source.count, work = 0;
     for (int64_t edge = 0; edge < edges; edge++) {

@@ -50,7 +50,7 @@ NS_TASK(visit_tiles, const ns_terrain_pass) {
     for (int64_t tile = begin; tile < end; tile++) {
         int64_t x = tile % across * side, y = tile / across * side;
         if (!ns_is_worked_on(pass.tiles, &pass.cells, x, y)) continue;
-        /* A loop for each step, so that no turn has to choose. */
+        /* One loop for each kind of step keeps the switch out of the inner loop. */
         switch (pass.step) {
 #define VISIT(step)                                                                                \
     case step: visit_tile(&pass, step, x, y); break;

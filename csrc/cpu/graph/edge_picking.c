@@ -3,7 +3,7 @@
 #include "cpu/graph/weighted_reservoir.h"
 #include "cpu/primitives/uniform_subset.h"
 
-/* Writes ascending ranks below `range`. */
+/* Draws ranks below `range`, and writes them in ascending order. */
 static void draw_with_replacement(const ns_picker *picker, int64_t node, int64_t range,
                                   int64_t *ranks) {
     uint64_t stream = ns_stream(picker->seed, node);
@@ -23,7 +23,8 @@ static int64_t draw_ranks(const ns_picker *picker, int64_t node, int64_t eligibl
     return count;
 }
 
-/* Draws ranks among the eligible edges, or among their shares, then finds the edges again. */
+/* Draws ranks among the eligible edges, or among their integer weights, and then looks up the edge
+ * that has each rank. */
 static int64_t pick_by_rank(ns_picker *picker, ns_column in, bool by_shares, int64_t *edges) {
     const ns_graph *graph = picker->graph;
     int64_t eligible = 0, stop = in.first + in.degree;

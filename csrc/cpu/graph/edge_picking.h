@@ -19,7 +19,7 @@ typedef struct {
     int64_t node, first, degree;
 } ns_column;
 
-/* 0 for an edge with a bad value, once that is noted. */
+/* Returns an edge's weight. A bad value is recorded in `bad_edge` and reads as 0. */
 NS_INLINE double ns_weight_at(ns_picker *picker, const ns_graph *graph, int64_t edge) {
     double weight = ns_weight_of_edge(graph, edge);
     if (weight >= 0) return weight;
@@ -27,8 +27,8 @@ NS_INLINE double ns_weight_at(ns_picker *picker, const ns_graph *graph, int64_t 
     return 0;
 }
 
-/* Fills the slots that the node would need if all its edges were eligible: with the edges that it
- * gives, ascending, then with NS_NO_EDGE. Its part of colptr is known to be sound. */
+/* Writes the edges picked for `node`, ascending, and pads them with NS_NO_EDGE to the count that it
+ * would get if all its edges were eligible. The caller has checked its part of colptr. */
 void ns_pick_edges(ns_picker *picker, int64_t node, int64_t *edges, int64_t slots);
 
 #endif

@@ -13,9 +13,11 @@ typedef struct {
     ns_set kept;
 } exclusion_job;
 
-enum { SLOTS_PER_FILTER_WORD = 2, BLOCK_WORDS = 16 }; /* The first as a power of 2. */
+/* SLOTS_PER_FILTER_WORD is a base-2 logarithm. */
+enum { SLOTS_PER_FILTER_WORD = 2, BLOCK_WORDS = 16 };
 
-/* Weak but cheap: where it fails, the table is asked more often. The high bits choose a word. */
+/* A weak but cheap hash: a collision only costs a lookup in the table. The high bits choose a word
+ * of the filter. */
 NS_INLINE uint64_t filter_hash(int64_t source, int64_t target) {
     uint64_t sum = (uint64_t)source * NS_GOLDEN_GAMMA + (uint64_t)target;
     return (sum ^ sum >> 32) * 0xbf58476d1ce4e5b9;
@@ -38,7 +40,7 @@ NS_INLINE int64_t *slot_of(const exclusion_job *job, uint64_t at, int64_t source
     }
 }
 
-/* A bit for each of up to 64 edges that the filter turns away. */
+/* Tests up to 64 edges against the filter. Returns a bit for each that is surely not excluded. */
 NS_INLINE uint64_t sift(const exclusion_job *job, int64_t first, int64_t count) {
     const int64_t *source = job->edges.source.data + first,
                   *target = job->edges.target.data + first;
@@ -57,7 +59,8 @@ NS_TASK(flag_kept, exclusion_job) {
     const exclusion_job own = *job;
     const int64_t *source = own.edges.source.data, *target = own.edges.target.data;
     for (int64_t block = begin; block < end; block += BLOCK_WORDS) {
-        /* The suspects wait for the end of the block, while their slots are fetched. */
+        /* Edges that may be excluded are looked up at the end of the block, once their slots have
+         * been prefetched. */
         struct {
             int64_t edge;
             uint64_t slot;

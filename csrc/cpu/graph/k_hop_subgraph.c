@@ -37,7 +37,7 @@ NS_TASK(expand_reached, walk_job) {
     job->counts[part] = fresh;
 }
 
-/* A bit for each of up to 64 nodes that is expanded. */
+/* Tests up to 64 nodes, and returns a bit for each whose edges are followed. */
 NS_INLINE uint64_t flag_expanded(_Atomic uint8_t *states, const int64_t *nodes, int64_t count) {
     uint8_t flags[64] = {0};
 #pragma GCC unroll 8
@@ -46,7 +46,7 @@ NS_INLINE uint64_t flag_expanded(_Atomic uint8_t *states, const int64_t *nodes, 
     return ns_pack_flags(flags, 64);
 }
 
-/* The edges are sifted twice with no branch, as one on a node's state cannot be predicted. */
+/* Filters the edges twice without a branch, as a branch on a node's state cannot be predicted. */
 NS_INLINE void follow(_Atomic uint8_t *states, const int64_t *from, const int64_t *to,
                       int64_t begin, int64_t end) {
     int64_t found[BLOCK] = {0};

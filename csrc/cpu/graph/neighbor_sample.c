@@ -129,7 +129,7 @@ static ns_status expand(ns_context *context, ns_picker picker, ns_numbering *kno
     int64_t slots = now->pointers[now->expanded] =
         ns_prefix_sum(context, now->pointers, now->expanded);
 
-    /* Fewer threads rather than more room than the slots themselves take. */
+    /* Use fewer threads where their scratch would outgrow the slots themselves. */
     int threads = (int)ns_min(ns_threads(context, work), 1 + slots / ns_subset_room(most_slots));
     job.room_each = picker.fanout == NS_ALL_EDGES ? 0 : ns_subset_room(most_slots) + 8;
     NS_SCRATCH(context, job.picker.room, threads * job.room_each);

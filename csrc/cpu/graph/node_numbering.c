@@ -20,7 +20,7 @@ ns_status ns_reserve_numbers(ns_context *context, ns_numbering *known, int64_t m
                              int64_t graph_nodes) {
     int64_t most = ns_min(ns_min(known->count + more, graph_nodes), known->limit);
     int64_t *old = known->nodes;
-    /* One more, which is written before it is known whether a node is new. */
+    /* One spare entry, since a node is written before it is known to be new. */
     NS_SCRATCH(context, known->nodes, most + 1);
     if (old) memcpy(known->nodes, old, (size_t)known->count * sizeof *old);
     context->release(context, old);

@@ -12,14 +12,14 @@ typedef struct {
     int64_t *nodes, count, limit;
     int64_t *hashed;
     uint32_t *direct;
-    int shift; /* Of the hash. */
+    int shift; /* How far a hash is shifted to give a slot. */
 } ns_numbering;
 
 ns_status ns_reserve_numbers(ns_context *context, ns_numbering *known, int64_t more,
                              int64_t graph_nodes);
 
-/* Replaces nodes by their numbers, or by NS_DROPPED once the limit admits no more. Those that are
- * NS_DROPPED stay so. Gives how many have a number. */
+/* Replaces each node by its number, or by NS_DROPPED if it is new and the limit has been reached.
+ * Entries that are NS_DROPPED stay so. Returns how many entries got a number. */
 int64_t ns_number_nodes(ns_numbering *known, int64_t *nodes, int64_t count);
 
 #endif

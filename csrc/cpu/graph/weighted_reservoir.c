@@ -9,7 +9,7 @@ NS_INLINE bool is_later(ns_pair a, ns_pair b) {
     return a.key != b.key ? a.key > b.key : a.value > b.value;
 }
 
-/* Puts `moving` at `at` in a heap with the latest on top, or as far below as it belongs. */
+/* Sifts `moving` down from `at`, in a heap that has the latest arrival on top. */
 static void sift_down(ns_pair *heap, int64_t size, int64_t at, ns_pair moving) {
     for (int64_t child; (child = 2 * at + 1) < size; at = child) {
         child += child + 1 < size && is_later(heap[child + 1], heap[child]);
@@ -19,7 +19,7 @@ static void sift_down(ns_pair *heap, int64_t size, int64_t at, ns_pair moving) {
     heap[at] = moving;
 }
 
-/* A little over the time that an arrival's key stands for. */
+/* Returns an upper bound on the arrival time that `key` encodes. */
 NS_INLINE double time_beyond(uint64_t key) {
     uint64_t field = key >> 52;
     if (field <= 1024 + 1 || field >= 1024 + 2046) return INFINITY;
@@ -50,14 +50,14 @@ NS_INLINE int64_t long_race(ns_picker *picker, const ns_graph *graph, ns_column 
     return count;
 }
 
-/* Loops over whole vectors have no remainder to mispredict. */
-NS_INLINE int64_t whole_vectors(int64_t count) { return (count + LANES - 1) & -LANES; }
+/* Rounds up to full vectors, so that loops have no remainder to mispredict. */
+NS_INLINE int64_t round_up_to_lanes(int64_t count) { return (count + LANES - 1) & -LANES; }
 
-/* The weights of the chunk from `first`, padded with zeros, and how many that makes. Bad values
- * may be left in. */
+/* Loads a chunk of weights from edge `first` on, padded with zeros, and returns the padded count.
+ * It does not check the values. */
 NS_INLINE int64_t load_chunk(ns_picker *picker, const ns_graph *graph, bool is_plain, ns_column in,
                              int64_t first, double *weights) {
-    int64_t count = ns_min(CHUNK, in.degree - first), padded = whole_vectors(count);
+    int64_t count = ns_min(CHUNK, in.degree - first), padded = round_up_to_lanes(count);
     if (is_plain) {
         const float *given = (const float *)graph->edge_weight.data + in.first + first;
         for (int32_t i = 0; i < (int32_t)padded; i++) {
@@ -72,9 +72,9 @@ NS_INLINE int64_t load_chunk(ns_picker *picker, const ns_graph *graph, bool is_p
     return padded;
 }
 
-/* The same result for a small fan-out, with no branch on a random value. The total weight tells
- * about when enough edges will have arrived, and only those that may be that early are timed. Gives
- * -1 where that guess proves too early or too late, or a weight is bad. */
+/* Picks what long_race would for a small fan-out, with no branch on a random value. The total
+ * weight predicts when enough edges will have arrived, and only edges that may be that early get an
+ * exact time. Returns -1 if the prediction was too early or too late, or a weight is bad. */
 NS_INLINE int64_t short_race(ns_picker *picker, const ns_graph *graph, bool is_plain, ns_column in,
                              int64_t *edges) {
     typedef double quad __attribute__((vector_size(32)));
@@ -101,7 +101,7 @@ NS_INLINE int64_t short_race(ns_picker *picker, const ns_graph *graph, bool is_p
     uint64_t stream = ns_stream(picker->seed, in.node), keys[SHORTLIST];
     for (int64_t first = 0; first < in.degree; first += CHUNK) {
         int64_t padded = in.degree > CHUNK ? load_chunk(picker, graph, is_plain, in, first, weights)
-                                           : whole_vectors(in.degree);
+                                           : round_up_to_lanes(in.degree);
         uint64_t early = 0;
         for (int64_t i = 0; i < padded; i++) {
             early |= (uint64_t)(1 - ns_draw_unit(stream, first + i) <= deadline * weights[i]) << i;
@@ -112,8 +112,8 @@ NS_INLINE int64_t short_race(ns_picker *picker, const ns_graph *graph, bool is_p
             listed[count] = weights[__builtin_ctzll(early)];
         }
     }
-    for (int64_t i = count; i < whole_vectors(count); i++) listed[i] = (double)(offsets[i] = 0);
-    int64_t padded = whole_vectors(count), places[SHORTLIST];
+    for (int64_t i = count; i < round_up_to_lanes(count); i++) listed[i] = (double)(offsets[i] = 0);
+    int64_t padded = round_up_to_lanes(count), places[SHORTLIST];
     for (int64_t i = 0; i < padded; i++) keys[i] = ns_arrival(stream, offsets[i], listed[i]);
     for (int64_t first = 0; first < padded; first += LANES) {
         flags front, back, front_places = {0}, back_places = {0};
@@ -132,7 +132,7 @@ NS_INLINE int64_t short_race(ns_picker *picker, const ns_graph *graph, bool is_p
         winners |= wins << i;
         last |= keys[i] & -(uint64_t)(places[i] == wanted - 1);
     }
-    /* Ties are left to the long race. Without a last place, time_beyond gives infinity. */
+    /* Ties are left to long_race. If there is no last winner, time_beyond returns infinity. */
     if (ns_popcount(winners) != ns_min(wanted, eligible)) return -1;
     if (count < eligible && !(time_beyond(last) < deadline)) return -1;
     for (count = 0; winners; winners &= winners - 1) {
@@ -156,7 +156,7 @@ NS_INLINE void race(race_job *job, const ns_graph *graph, bool is_plain) {
 NS_STEP(run_race, race_job) {
     const ns_graph *graph = job->picker->graph;
     if (graph->edge_weight.type == NS_F32 && !graph->node_weight.data && !graph->edge_mask &&
-        job->in.first + whole_vectors(job->in.degree) <= graph->edge_weight.rows) {
+        job->in.first + round_up_to_lanes(job->in.degree) <= graph->edge_weight.rows) {
         /* The usual case, with constants that take the choices out of the loop. */
         ns_graph plain = {.edge_weight = {.data = graph->edge_weight.data, .type = NS_F32}};
         race(job, &plain, true);

@@ -1,18 +1,18 @@
-/* One row for each group. */
-#include "cpu/group/aggregate.h"
-
+/* Reducing the rows of each group to one. */
+#include "cpu/group/aggregate_extreme.h"
+#include "cpu/group/aggregate_sum.h"
 #include "cpu/group/group_sort.h"
 #include "cpu/kernels.h"
 #include "cpu/primitives/gather.h"
-#include "cpu/primitives/presort.h"
 
+/* Copies the first or last row of each group. */
 NS_TASK(pick_span, ns_aggregation) {
     int64_t groups = end - begin, bytes = job->src.columns;
-    /* The row of each group, which is 0 where it has none, then whether it has one. */
+    /* Two arrays: each group's row, or 0 if it is empty, and whether it has a row. */
     int64_t *picks = (int64_t *)ns_clear_span(job, groups, 2, part);
     uint8_t *found = (uint8_t *)(picks + groups);
     bool first = job->reduction == NS_FIRST;
-    NS_FOR_BATCHES(members, &job->sweep, begin, end, part) NS_FOR_GROUPS(j, group, members) {
+    NS_FOR_BATCHES(members, &job->plan, begin, end, part) NS_FOR_GROUPS(j, group, members) {
         int64_t at = group - begin;
         picks[at] = first && found[at] ? picks[at] : NS_ROW(j);
         found[at] = 1;
@@ -27,25 +27,15 @@ NS_TASK(pick_span, ns_aggregation) {
 ns_status ns_cpu_aggregate(ns_context *context, ns_matrix src, ns_ints index, int64_t groups,
                            ns_reduction reduction, ns_result *out) {
     ns_aggregation job = {.src = src, .reduction = reduction};
-    NS_TRY(ns_plan_sweep(context, index, groups, &job.sweep));
-    NS_RESULT(context, job.out, out, job.sweep.groups);
+    NS_TRY(ns_plan_scatter(context, index, groups, &job.plan));
+    NS_RESULT(context, job.out, out, job.plan.groups);
     if (src.columns == 0) return NS_OK;
-    if (reduction == NS_VOTE) return ns_vote(context, &job.sweep, src, job.out);
-
-    bool picks = reduction == NS_FIRST || reduction == NS_LAST;
-    bool compares = reduction == NS_MIN || reduction == NS_MAX;
-    bool works_in_result = compares && src.type == NS_F32;
-    ns_task task = picks ? pick_span : compares ? ns_extreme_task() : ns_sum_task(src.type);
-    int64_t width = picks ? 2 : ns_width_of(src.type, src.columns);
-    if (!picks && !compares && ns_is_real(src.type)) {
-        NS_SCRATCH(context, job.carries, src.rows / (NS_SUM_RUN - 1) * width);
+    switch (reduction) {
+    case NS_SUM:
+    case NS_MEAN: return ns_sum_groups(context, &job);
+    case NS_MIN:
+    case NS_MAX: return ns_find_extremes(context, &job);
+    case NS_VOTE: return ns_vote(context, &job.plan, src, job.out);
+    default: return ns_accumulate(context, &job, 2, pick_span);
     }
-    ns_presort plan = {.rows = &job.src.data, .row_bytes = src.columns * ns_type_bytes(src.type)};
-    plan.bytes_per_group = works_in_result ? plan.row_bytes : width * (int64_t)sizeof(ns_total);
-    NS_TRY(ns_presort_sweep(context, &job.sweep, plan));
-    if (works_in_result) return ns_find_single_extremes(context, &job);
-    ns_narrow_sweep(&job.sweep, plan.bytes_per_group);
-    NS_SCRATCH(context, job.spans, job.sweep.threads * job.sweep.span * width);
-    ns_run_sweep(context, &job.sweep, task, &job);
-    return NS_OK;
 }

@@ -1,19 +1,19 @@
-/* Sums and means of groups. */
+#include "cpu/group/aggregate_sum.h"
+
 #include <stdatomic.h>
 
-#include "cpu/group/aggregate.h"
-
-/* In a float sum the tally is a float too, so that one vector addition serves a 3-D point. It is
- * the count of the present run, plus LINK times the number of the accumulator that takes full runs.
- */
+/* A float sum keeps its count in a float too, so that one vector addition serves a 3-D point.
+ *
+ * Members are added in runs of NS_SUM_RUN, and a full run is carried into a further accumulator.
+ * The count word holds the length of the present run, plus LINK times that accumulator's number. */
 enum { LINK = 2 * NS_SUM_RUN };
 
 typedef double quad __attribute__((vector_size(32), aligned(8), may_alias));
 
-NS_INLINE int64_t run_length(const ns_total *sums) { return (int64_t)sums->real & (LINK - 1); }
+NS_INLINE int64_t run_length(const ns_total *sums) { return (int64_t)sums->value & (LINK - 1); }
 
 static ns_total *linked(const ns_aggregation *job, const ns_total *sums) {
-    int64_t link = (int64_t)sums->real / LINK;
+    int64_t link = (int64_t)sums->value / LINK;
     return link ? job->carries + (link - 1) * (1 + job->src.columns) : NULL;
 }
 
@@ -21,18 +21,18 @@ static ns_total *linked(const ns_aggregation *job, const ns_total *sums) {
 __attribute__((noinline)) static void carry(ns_aggregation *job, ns_total *sums) {
     int64_t width = 1 + job->src.columns;
     while (run_length(sums) == NS_SUM_RUN) {
-        sums->real -= NS_SUM_RUN;
-        if (sums->real == 0) {
+        sums->value -= NS_SUM_RUN;
+        if (sums->value == 0) {
             int64_t fresh = atomic_fetch_add_explicit(&job->carries_used, 1, memory_order_relaxed);
             memset(job->carries + fresh * width, 0, (size_t)width * sizeof *sums);
-            sums->real = (double)((fresh + 1) * LINK);
+            sums->value = (double)((fresh + 1) * LINK);
         }
         ns_total *above = linked(job, sums);
         for (int64_t c = 1; c < width; c++) {
-            above[c].real += sums[c].real;
-            sums[c].real = 0;
+            above[c].value += sums[c].value;
+            sums[c].value = 0;
         }
-        above->real++;
+        above->value++;
         sums = above;
     }
 }
@@ -42,20 +42,22 @@ __attribute__((noinline)) static void collect_carries(const ns_aggregation *job,
     int64_t members = run_length(sums), run = NS_SUM_RUN;
     for (ns_total *above = linked(job, sums); above;
          above = linked(job, above), run *= NS_SUM_RUN) {
-        for (int64_t c = 1; c <= job->src.columns; c++) sums[c].real = above[c].real + sums[c].real;
+        for (int64_t c = 1; c <= job->src.columns; c++)
+            sums[c].value = above[c].value + sums[c].value;
         members += run_length(above) * run;
     }
-    sums->real = (double)members;
+    sums->value = (double)members;
 }
 
-/* ns_store_real_total for three float32 columns at once. Gives false, for that to handle, on NaN.
+/* ns_store_real_total for three float32 columns at once. Returns false on NaN, which it leaves to
+ * that function.
  */
-NS_INLINE bool store_three_singles(float *out, const ns_total *sums, ns_reduction reduction) {
-    typedef float singles __attribute__((vector_size(16)));
-    double divisor = reduction == NS_MEAN && sums->real > 0 ? sums->real : 1;
-    singles row = __builtin_convertvector(*(const quad *)sums / divisor, singles);
+NS_INLINE bool store_three_floats(float *out, const ns_total *sums, ns_reduction reduction) {
+    typedef float floats __attribute__((vector_size(16)));
+    double divisor = reduction == NS_MEAN && sums->value > 0 ? sums->value : 1;
+    floats row = __builtin_convertvector(*(const quad *)sums / divisor, floats);
     for (int c = 0; c < 3; c++) out[c] = row[1 + c];
-    return !isnan(sums[1].real + sums[2].real + sums[3].real);
+    return !isnan(sums[1].value + sums[2].value + sums[3].value);
 }
 
 NS_INLINE void add_row(ns_total *sums, const void *src, ns_type type, int64_t columns,
@@ -66,9 +68,9 @@ NS_INLINE void add_row(ns_total *sums, const void *src, ns_type type, int64_t co
             (quad){1, ns_load_real(src, type, first), ns_load_real(src, type, first + 1),
                    ns_load_real(src, type, first + 2)};
     } else {
-        sums->real++;
+        sums->value++;
         for (int64_t c = 0; c < columns; c++)
-            sums[1 + c].real += ns_load_real(src, type, first + c);
+            sums[1 + c].value += ns_load_real(src, type, first + c);
     }
 }
 
@@ -85,12 +87,12 @@ NS_INLINE void add_to_one_group(ns_aggregation *job, ns_total *sums, const ns_me
     }
 }
 
-NS_INLINE void sum_reals(ns_aggregation *job, int64_t begin, int64_t end, int part, ns_type type,
-                         int64_t columns) {
+NS_INLINE void sum_floats(ns_aggregation *job, int64_t begin, int64_t end, int part, ns_type type,
+                          int64_t columns) {
     const int64_t width = 1 + columns;
     const void *src = job->src.data;
     ns_total *span = ns_clear_span(job, end - begin, width, part);
-    NS_FOR_BATCHES(members, &job->sweep, begin, end, part) {
+    NS_FOR_BATCHES(members, &job->plan, begin, end, part) {
         if (members.share_a_group && columns <= 3) {
             add_to_one_group(job, span + (members.groups[0] - begin) * width, &members, type,
                              columns);
@@ -101,29 +103,41 @@ NS_INLINE void sum_reals(ns_aggregation *job, int64_t begin, int64_t end, int pa
             ns_total *sums = span + (group - begin) * width;
             ns_read_ahead((const char *)src + NS_ROW(j) * columns * ns_type_bytes(type), 1);
             add_row(sums, src, type, columns, NS_ROW(j));
-            if ((int64_t)sums->real & NS_SUM_RUN) carry(job, sums);
+            if ((int64_t)sums->value & NS_SUM_RUN) carry(job, sums);
         }
     }
     void *out = job->out;
     ns_reduction reduction = job->reduction;
     for (int64_t group = begin; group < end; group++, span += width) {
-        if (span->real >= LINK) collect_carries(job, span);
+        if (span->value >= LINK) collect_carries(job, span);
         if (type == NS_F32 && columns == 3 &&
-            store_three_singles((float *)out + 3 * group, span, reduction))
+            store_three_floats((float *)out + 3 * group, span, reduction))
             continue;
         for (int64_t c = 0; c < columns; c++) {
-            ns_store_real_total(out, type, group * columns + c, reduction, span[1 + c].real,
-                                (int64_t)span->real);
+            ns_store_real_total(out, type, group * columns + c, reduction, span[1 + c].value,
+                                (int64_t)span->value);
         }
     }
 }
 
-NS_INLINE void sum_wholes(ns_aggregation *job, int64_t begin, int64_t end, int part, ns_type type,
-                          int64_t columns) {
-    const int64_t width = ns_width_of(type, columns);
+static void note_overflow(ns_aggregation *job, int64_t cell) {
+    int64_t first = atomic_load(&job->first_overflow);
+    while (cell < first && !atomic_compare_exchange_weak(&job->first_overflow, &first, cell)) {
+    }
+}
+
+/* An accumulator has the count, the low 64 bits of each total and, if needed, the high 64 bits. */
+NS_INLINE int64_t integer_width(ns_type type, int64_t rows, int64_t columns) {
+    return 1 + (ns_sum_may_overflow(type, rows) ? 2 * columns : columns);
+}
+
+NS_INLINE void sum_integers(ns_aggregation *job, int64_t begin, int64_t end, int part, ns_type type,
+                            int64_t columns) {
+    const bool is_wide = ns_sum_may_overflow(type, job->src.rows);
+    const int64_t width = integer_width(type, job->src.rows, columns);
     const void *src = job->src.data;
     ns_total *span = ns_clear_span(job, end - begin, width, part);
-    NS_FOR_BATCHES(members, &job->sweep, begin, end, part) NS_FOR_GROUPS(j, group, members) {
+    NS_FOR_BATCHES(members, &job->plan, begin, end, part) NS_FOR_GROUPS(j, group, members) {
         __builtin_prefetch(span + (NS_GROUP_AHEAD(j) - begin) * width, 1);
         int64_t i = NS_ROW(j);
         ns_total *sums = span + (group - begin) * width;
@@ -131,7 +145,7 @@ NS_INLINE void sum_wholes(ns_aggregation *job, int64_t begin, int64_t end, int p
         for (int64_t c = 0; c < columns; c++) {
             int64_t value = ns_load_whole(src, type, i * columns + c);
             uint64_t low = sums[1 + c].bits += (uint64_t)value;
-            if (type == NS_I64) {
+            if (is_wide) {
                 sums[1 + columns + c].bits += (uint64_t)((low < (uint64_t)value) - (value < 0));
             }
         }
@@ -139,26 +153,65 @@ NS_INLINE void sum_wholes(ns_aggregation *job, int64_t begin, int64_t end, int p
     for (int64_t group = begin; group < end; group++, span += width) {
         for (int64_t c = 0; c < columns; c++) {
             __int128 total = (int64_t)span[1 + c].bits;
-            if (type == NS_I64) {
+            if (is_wide) {
                 total = (__int128)((unsigned __int128)span[1 + columns + c].bits << 64 |
                                    span[1 + c].bits);
             }
-            ns_store_whole_total(job->out, type, group * columns + c, job->reduction, total,
-                                 (int64_t)span->bits);
+            int64_t cell = group * columns + c;
+            if (job->reduction == NS_SUM && !ns_fits_int64(total)) note_overflow(job, cell);
+            ns_store_whole_total(job->out, type, cell, job->reduction, total, (int64_t)span->bits);
         }
     }
 }
 
-NS_TASK(sum_real_span, ns_aggregation) {
-    NS_SPECIALISE(sum_reals, NS_F32)
-    NS_SPECIALISE(sum_reals, NS_F64)
-    sum_reals(job, begin, end, part, job->src.type, job->src.columns);
+/* Passing the usual types and widths as constants lets the compiler specialise the loops. */
+NS_TASK(sum_float_span, ns_aggregation) {
+    ns_type type = job->src.type;
+    int64_t columns = job->src.columns;
+    if (type == NS_F32 && columns == 1)
+        sum_floats(job, begin, end, part, NS_F32, 1);
+    else if (type == NS_F32 && columns == 3)
+        sum_floats(job, begin, end, part, NS_F32, 3);
+    else if (type == NS_F32)
+        sum_floats(job, begin, end, part, NS_F32, columns);
+    else if (type == NS_F64 && columns == 1)
+        sum_floats(job, begin, end, part, NS_F64, 1);
+    else if (type == NS_F64 && columns == 3)
+        sum_floats(job, begin, end, part, NS_F64, 3);
+    else if (type == NS_F64)
+        sum_floats(job, begin, end, part, NS_F64, columns);
+    else
+        sum_floats(job, begin, end, part, type, columns);
 }
 
-NS_TASK(sum_whole_span, ns_aggregation) {
-    NS_SPECIALISE(sum_wholes, NS_U8)
-    NS_SPECIALISE(sum_wholes, NS_I64)
-    sum_wholes(job, begin, end, part, job->src.type, job->src.columns);
+NS_TASK(sum_integer_span, ns_aggregation) {
+    ns_type type = job->src.type;
+    int64_t columns = job->src.columns;
+    if (type == NS_U8 && columns == 1)
+        sum_integers(job, begin, end, part, NS_U8, 1);
+    else if (type == NS_U8 && columns == 3)
+        sum_integers(job, begin, end, part, NS_U8, 3);
+    else if (type == NS_U8)
+        sum_integers(job, begin, end, part, NS_U8, columns);
+    else if (type == NS_I64 && columns == 1)
+        sum_integers(job, begin, end, part, NS_I64, 1);
+    else if (type == NS_I64 && columns == 3)
+        sum_integers(job, begin, end, part, NS_I64, 3);
+    else if (type == NS_I64)
+        sum_integers(job, begin, end, part, NS_I64, columns);
+    else
+        sum_integers(job, begin, end, part, type, columns);
 }
 
-ns_task ns_sum_task(ns_type type) { return ns_is_real(type) ? sum_real_span : sum_whole_span; }
+ns_status ns_sum_groups(ns_context *context, ns_aggregation *job) {
+    ns_matrix src = job->src;
+    if (ns_is_real(src.type)) {
+        NS_SCRATCH(context, job->carries, src.rows / (NS_SUM_RUN - 1) * (1 + src.columns));
+        return ns_accumulate(context, job, 1 + src.columns, sum_float_span);
+    }
+    job->first_overflow = INT64_MAX;
+    int64_t width = integer_width(src.type, src.rows, src.columns);
+    NS_TRY(ns_accumulate(context, job, width, sum_integer_span));
+    if (job->first_overflow == INT64_MAX) return NS_OK;
+    return ns_fail_sum(context, job->first_overflow, src.columns);
+}

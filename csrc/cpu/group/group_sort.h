@@ -6,28 +6,30 @@
 #include "cpu/primitives/sort.h"
 
 typedef struct {
-    const ns_sweep *sweep;
+    const ns_scatter_plan *plan;
     ns_matrix values;
     int64_t column;
     int64_t *pointers;
     ns_pair *members; /* (value, position), by group. */
     ns_sort_room room;
-} ns_tally;
+} ns_grouped_values;
 
-ns_status ns_prepare_tally(ns_context *context, ns_sweep *sweep, ns_matrix values, ns_tally *tally);
+ns_status ns_prepare_grouping(ns_context *context, ns_scatter_plan *plan, ns_matrix values,
+                              ns_grouped_values *grouped);
 
-/* Fills `pointers` and `members` from the tally's column. */
-void ns_collect_tally(ns_context *context, ns_tally *tally);
+/* Fills `pointers` and `members` from the chosen column. */
+void ns_group_values(ns_context *context, ns_grouped_values *grouped);
 
-/* Sorts a group's members by value, and gives their count. */
-NS_INLINE int64_t ns_sort_group(const ns_tally *tally, int64_t group, int part, ns_pair **members) {
-    int64_t start = tally->pointers[group], size = tally->pointers[group + 1] - start;
-    if (size > 1) ns_sort_pairs(tally->members + start, size, tally->room, part);
-    *members = tally->members + start;
+/* Sorts a group's members by value, and returns their count. */
+NS_INLINE int64_t ns_sort_group(const ns_grouped_values *grouped, int64_t group, int part,
+                                ns_pair **members) {
+    int64_t start = grouped->pointers[group], size = grouped->pointers[group + 1] - start;
+    if (size > 1) ns_sort_pairs(grouped->members + start, size, grouped->room, part);
+    *members = grouped->members + start;
     return size;
 }
 
 /* out: [groups, columns] of src's type. */
-ns_status ns_vote(ns_context *context, ns_sweep *sweep, ns_matrix src, void *out);
+ns_status ns_vote(ns_context *context, ns_scatter_plan *plan, ns_matrix src, void *out);
 
 #endif

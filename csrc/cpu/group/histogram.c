@@ -5,7 +5,7 @@
 #include "cpu/primitives/thread_tables.h"
 
 typedef struct {
-    ns_sweep sweep;
+    ns_scatter_plan plan;
     const void *labels;
     int64_t bins;
     ns_stray_labels strays;
@@ -13,7 +13,8 @@ typedef struct {
     bool met_stray[NS_MAX_PARTS];
 } histogram_job;
 
-/* Gives whether every label is within the bins; only then do the cells mean anything. */
+/* Finds each member's cell of the result. Returns false, with unusable cells, if a label is outside
+ * the bins. */
 NS_INLINE bool find_cells(const ns_members *members, const int64_t *labels, int64_t bins,
                           int64_t *restrict cells) {
     const int64_t *groups = members->groups, *rows = members->rows, count = members->count;
@@ -47,10 +48,11 @@ NS_INLINE void count_cells(int64_t *counts, const int64_t *cells, int64_t count)
 
 NS_TASK(count_labels, histogram_job) {
     const int64_t *labels = job->labels;
-    int64_t bins = job->bins, *counts = ns_table_of(&job->sweep, part, job->counts);
-    int64_t cells[NS_SWEEP_BLOCK], cleared = begin;
-    NS_FOR_BATCHES(members, &job->sweep, begin, end, part) {
-        /* Rows are cleared as they are reached, so a scan counts into cached lines. */
+    int64_t bins = job->bins, *counts = ns_table_of(&job->plan, part, job->counts);
+    int64_t cells[NS_SCATTER_BLOCK], cleared = begin;
+    NS_FOR_BATCHES(members, &job->plan, begin, end, part) {
+        /* Rows are cleared only when they are reached, so nearly sorted input counts into cached
+         * lines. */
         if (cleared < end) {
             int64_t reached = ns_bounds_of_block(members.groups, members.count).high + 1;
             if (reached > cleared)
@@ -77,13 +79,13 @@ NS_TASK(count_labels, histogram_job) {
 ns_status ns_cpu_histogram(ns_context *context, ns_ints labels, ns_ints index, int64_t groups,
                            int64_t bins, ns_stray_labels strays, ns_result *counts) {
     histogram_job job = {.labels = labels.data, .bins = bins, .strays = strays};
-    NS_TRY(ns_plan_sweep(context, index, groups, &job.sweep));
-    NS_RESULT(context, job.counts, counts, job.sweep.groups);
-    ns_presort plan = {.bytes_per_group = 8 * bins, .rows = &job.labels, .row_bytes = 8};
-    NS_TRY(ns_presort_sweep(context, &job.sweep, plan));
-    NS_TRY(ns_slice_sweep(context, &job.sweep, plan.bytes_per_group));
-    ns_run_sweep(context, &job.sweep, count_labels, &job);
-    ns_add_tables(context, &job.sweep, job.sweep.groups * bins, job.counts);
+    NS_TRY(ns_plan_scatter(context, index, groups, &job.plan));
+    NS_RESULT(context, job.counts, counts, job.plan.groups);
+    ns_presort needs = {.bytes_per_group = 8 * bins, .rows = &job.labels, .row_bytes = 8};
+    NS_TRY(ns_presort_input(context, &job.plan, needs));
+    NS_TRY(ns_slice_input(context, &job.plan, needs.bytes_per_group));
+    ns_run_scatter(context, &job.plan, count_labels, &job);
+    ns_add_tables(context, &job.plan, job.plan.groups * bins, job.counts);
     for (int part = 0; part < NS_MAX_PARTS && strays == NS_STRAY_FAILS; part++) {
         if (!job.met_stray[part]) continue;
         int64_t i = 0;

@@ -11,7 +11,7 @@ typedef struct {
     float *squares;
     int32_t *positions;
     int64_t count, capacity;
-    float reach; /* No square is above it. */
+    float reach; /* A squared distance that no candidate exceeds. */
 } ns_candidates;
 
 NS_INLINE void ns_add_candidates(bool with_avx2, ns_candidates *found, const ns_floats *squares,
@@ -45,8 +45,8 @@ NS_INLINE void ns_narrow_reach(bool with_avx2, ns_candidates *found, float reach
     found->reach = reach;
 }
 
-/* Narrows the reach by interpolation, until little more than k are left or ties stop it. No square
- * is under `low`. */
+/* Shrinks `reach` by interpolation until little more than k candidates are left, or ties prevent
+ * that. No squared distance is below `low`. */
 NS_INLINE void ns_trim_candidates(bool with_avx2, ns_candidates *found, int64_t k, float low) {
     enum { MOST_TRIES = 12 };
     int64_t spare = NS_LANES + k / 8, below = 0;
@@ -64,7 +64,7 @@ NS_INLINE void ns_trim_candidates(bool with_avx2, ns_candidates *found, int64_t 
     }
 }
 
-/* Writes the k nearest within `limit`, in order, and gives their count. `out` has room for k and
+/* Writes the k nearest within `limit`, in order, and returns their count. `out` has room for k and
  * for NS_MOST_RANKED. */
 NS_INLINE int64_t ns_take_nearest(const ns_tree *tree, const void *row, ns_candidates found,
                                   int64_t k, int64_t limit, ns_match *out) {

@@ -10,7 +10,7 @@ typedef struct {
     ns_matrix pos;
     ns_picks picks;
     int64_t *starts, *pointers, *idx; /* By item: its first position, and its first pick. */
-    int64_t positions, slots;         /* The room of each thread. */
+    int64_t positions, slots;         /* The sizes of each thread's scratch arrays. */
     float *gaps, *farthest;
     int64_t *keys;
     int32_t *holders;
@@ -21,9 +21,10 @@ typedef struct {
 typedef struct {
     ns_query pick;
     int64_t position, origin, first_slot[NS_TREE_LEVELS];
-    float *gaps, *farthest; /* Of each point from `origin`, and the largest of each node. */
-    int64_t *keys;          /* The exact gaps, in a tree of float64. */
-    int32_t *holders;       /* Each node's farthest position. */
+    /* The gap of each point from position `origin` on, and the largest gap within each node. */
+    float *gaps, *farthest;
+    int64_t *keys;    /* The exact gaps, in a tree of float64. */
+    int32_t *holders; /* Each node's farthest position. */
     int top;
 } sampler;
 
@@ -34,7 +35,8 @@ NS_INLINE bool is_farther(const ns_tree *tree, const sampler *state, int64_t a, 
     return tree->ids[a] < tree->ids[b];
 }
 
-/* Of `width` gaps, whose positions are `holders`, or else run from `first`. */
+/* Returns the position with the largest of `width` gaps. Their positions are `holders`, or without
+ * those, `first` and up. */
 NS_INLINE int64_t find_farthest(bool with_avx2, const ns_tree *tree, const sampler *state,
                                 const float *gaps, int width, const int32_t *holders, int64_t first,
                                 float *farthest) {
@@ -76,7 +78,7 @@ NS_INLINE void update_leaf(bool with_avx2, const ns_tree *tree, sampler *state, 
                                                   first, &state->farthest[slot]);
 }
 
-/* A bit for each node of the family that the pick changes. */
+/* Returns a bit for each node of a family of siblings whose gaps the pick may change. */
 NS_INLINE uint32_t nodes_to_update(bool with_avx2, const ns_tree *tree, const sampler *state,
                                    int level, int64_t family, bool is_first) {
     uint32_t within = ns_nodes_within(state->pick.item, level, family);
@@ -98,7 +100,7 @@ NS_INLINE uint32_t nodes_to_update(bool with_avx2, const ns_tree *tree, const sa
     return nodes | (uint32_t)(own >> NS_FAN_BITS == family) << (own & (NS_FAN - 1));
 }
 
-/* Takes the pick at `position` into account, and gives the next. */
+/* Updates the gaps for the pick at `position`, and returns the position of the next pick. */
 NS_INLINE int64_t advance(bool with_avx2, const ns_tree *tree, sampler *state, bool is_first) {
     int level = state->top;
     int64_t family = state->position >> ns_node_bits(level + 1);
@@ -128,7 +130,7 @@ static int64_t position_of_rank(const ns_tree *tree, ns_range item, int64_t rank
     for (int64_t at = item.begin; at < item.end; at++) {
         words[at - item.begin] = (uint64_t)tree->ids[at] << 32 | (uint64_t)at;
     }
-    ns_select_nth(words, item.end - item.begin, rank);
+    ns_select_nth((int64_t *)words, item.end - item.begin, rank);
     return (uint32_t)words[rank];
 }
 

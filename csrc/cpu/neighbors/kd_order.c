@@ -3,11 +3,11 @@
 #include "cpu/neighbors/kd_order.h"
 
 #include "common/point_tree.h"
-#include "common/random.h"
+#include "common/quickselect.h"
 #include "cpu/primitives/sort.h"
 
 /* A thread finishes a chunk depth first, while its points are in cache. */
-enum { CHUNK = 1 << 13, SAMPLES = 16, SHORT_RUN = 4, LONG_RUN = 256 };
+enum { CHUNK = 1 << 13, SAMPLES = 16, LONG_RUN = 256 };
 
 typedef struct {
     ns_matrix pos;
@@ -17,66 +17,39 @@ typedef struct {
     bool is_bad[NS_MAX_PARTS], is_unsorted[NS_MAX_PARTS];
 } order_job;
 
-NS_INLINE void exchange(uint64_t *a, uint64_t *b) {
-    uint64_t held = *a;
+NS_INLINE void exchange(int64_t *a, int64_t *b) {
+    int64_t held = *a;
     *a = *b;
     *b = held;
 }
 
-NS_INLINE void sort_two(uint64_t *a, uint64_t *b) {
-    uint64_t low = *a < *b ? *a : *b;
-    *b ^= *a ^ low;
-    *a = low;
-}
-
-/* Lomuto's scheme without a branch. Gives the pivot's place. */
-NS_INLINE int64_t partition(uint64_t *words, int64_t count, int64_t pivot_at) {
-    exchange(&words[pivot_at], &words[count - 1]);
-    uint64_t pivot = words[count - 1];
-    int64_t below = 0;
-    for (int64_t i = 0; i < count - 1; i++) {
-        uint64_t word = words[i];
-        words[i] = words[below];
-        words[below] = word;
-        below += word < pivot;
-    }
-    exchange(&words[below], &words[count - 1]);
-    return below;
-}
-
-void ns_select_nth(uint64_t *words, int64_t count, int64_t nth) {
-    while (count > SHORT_RUN) {
-        int64_t pivot_at = count / 2;
-        if (count < LONG_RUN) {
-            sort_two(&words[0], &words[pivot_at]);
-            sort_two(&words[pivot_at], &words[count - 1]);
-            sort_two(&words[0], &words[pivot_at]);
-        } else {
-            /* Floyd and Rivest: aim just past the target, so that little is left on its side. */
-            int64_t root = (int64_t)1 << ns_bit_width((uint64_t)count) / 4, size = 2 * root * root;
-            for (int64_t i = 0; i < size; i++) {
-                exchange(&words[i], &words[i + ns_draw_below(words[0], i, count - i)]);
-            }
-            pivot_at = nth * size / count + (2 * nth < count ? root : -root) / 2;
-            ns_select_nth(words, size, pivot_at);
+/* A long run is first narrowed by Floyd and Rivest's pivots. Each comes from a random sample, and
+ * aims just past the target, so that little is left on the target's side. */
+void ns_select_nth(int64_t *words, int64_t count, int64_t nth) {
+    while (count >= LONG_RUN) {
+        int64_t root = (int64_t)1 << ns_bit_width((uint64_t)count) / 4, size = 2 * root * root;
+        for (int64_t i = 0; i < size; i++) {
+            exchange(&words[i], &words[i + ns_draw_below((uint64_t)words[0], i, count - i)]);
         }
-        int64_t place = partition(words, count, pivot_at);
+        int64_t pivot = nth * size / count + (2 * nth < count ? root : -root) / 2;
+        ns_select_nth(words, size, pivot);
+        exchange(&words[pivot], &words[count - 1]);
+        int64_t place = ns_partition_words(words, 0, count);
         if (place == nth) return;
         int64_t dropped = place < nth ? place + 1 : 0;
         count = place < nth ? count - dropped : place;
         words += dropped;
         nth -= dropped;
     }
-    for (int64_t i = 1; i < count; i++) {
-        for (int64_t j = i; j > 0; j--) sort_two(&words[j - 1], &words[j]);
-    }
+    ns_sort_words(words, count, nth, nth + 1);
 }
 
 NS_INLINE double coordinate(ns_matrix pos, uint64_t word, int64_t axis) {
     return ns_load_real(pos.data, pos.type, (uint32_t)word * pos.columns + axis);
 }
 
-/* Judged by every `step`th point. -1 where those are all one. */
+/* Returns the axis along which every `step`th point spreads most, or -1 if those points
+ * coincide. */
 NS_INLINE int64_t widest_axis(ns_matrix pos, int64_t axes, const uint64_t *words, int64_t count,
                               int64_t step) {
     int64_t widest = -1;
@@ -98,15 +71,17 @@ NS_INLINE void split_along_widest(ns_matrix pos, int64_t axes, uint64_t *words, 
                                   int64_t nth) {
     int64_t axis = widest_axis(pos, axes, words, count, ns_ceil_div(count, SAMPLES));
     if (axis < 0) axis = ns_max(widest_axis(pos, axes, words, count, 1), 0);
-    /* float32 keys would not tell far float64 coordinates apart, but do their differences. */
+    /* Keys are float32, which cannot tell far float64 coordinates apart, so they are taken from a
+     * nearby origin. */
     double origin = pos.type == NS_F64 ? coordinate(pos, words[count / 2], axis) : 0;
     for (int64_t i = 0; i < count; i++) {
         double x = coordinate(pos, words[i], axis);
         uint32_t bits = ns_bits_of_float(pos.type == NS_F64 ? (float)(x - origin) : (float)x);
-        bits ^= (uint32_t)((int32_t)bits >> 31) | 1U << 31;
+        /* As signed integers, the bits then sort as the floats do. */
+        bits ^= (uint32_t)((int32_t)bits >> 31) >> 1;
         words[i] = (uint64_t)bits << 32 | (uint32_t)words[i];
     }
-    ns_select_nth(words, count, nth);
+    ns_select_nth((int64_t *)words, count, nth);
 }
 
 /* The first position from `low` whose item is above `item`, or with `inclusive`, not below it. */
@@ -134,8 +109,8 @@ static void split(const order_job *job, int64_t begin, int64_t half) {
     }
     uint64_t *words = job->words + begin;
     if (pos.type == NS_F32) {
-        ns_matrix singles = {pos.data, NS_F32, pos.rows, pos.columns};
-        split_along_widest(singles, job->axes, words, end - begin, middle - begin);
+        ns_matrix floats = {pos.data, NS_F32, pos.rows, pos.columns};
+        split_along_widest(floats, job->axes, words, end - begin, middle - begin);
     } else {
         ns_matrix doubles = {pos.data, NS_F64, pos.rows, pos.columns};
         split_along_widest(doubles, job->axes, words, end - begin, middle - begin);

@@ -1,19 +1,21 @@
-/* A heap spends its time on branches that cannot be predicted. Instead a query guesses, from the
- * one before it, the reach that holds a few more than k points, collects those without a branch,
- * and ranks them. Where no reach will do, as among many copies, the plain search takes over. */
+/* The k nearest points of each query.
+ *
+ * A heap spends its time on branches that cannot be predicted. Instead, a query guesses from the
+ * one before it the distance that holds a few more than k points, collects those without a branch,
+ * and ranks them. If no distance works, as among many copies of a point, the heap takes over. */
 #include "cpu/neighbors/nearest_rows.h"
 
 #include <float.h>
 
 #include "cpu/neighbors/candidates.h"
 
-/* Without an index, this many queries share each load of a leaf. */
+/* A search without a tree measures TILE queries against each leaf that it loads. */
 enum { TILE = 4, MOST_GUESSES = 8, QUERIES_PER_TURN = 512 };
 
 typedef struct {
     const ns_index *index;
     ns_rows rows;
-    int64_t wanted; /* With the query itself, where it is one of the points. */
+    int64_t wanted; /* How many points to find, counting the query itself if it is one of them. */
     int64_t capacity, room;
     int32_t *words;    /* [threads][2 * TILE][room] */
     ns_match *matches; /* [threads][room] */
@@ -25,7 +27,8 @@ NS_INLINE ns_candidates candidates_at(const nearest_job *job, int part, int64_t 
     return (ns_candidates){(float *)words, words + job->room, 0, job->capacity, reach};
 }
 
-/* Level by level, through the two lists of `nodes`. False where there are too many. */
+/* Collects the points in reach, level by level, alternating between the two lists of `nodes`.
+ * Returns false if there are too many. */
 NS_INLINE bool collect(bool with_avx2, const ns_tree *tree, ns_query query, ns_candidates *found,
                        int32_t *nodes, int32_t *next) {
     int level = ns_top_level(query.item);
@@ -67,7 +70,7 @@ __attribute__((noinline)) static int64_t search_plainly(const nearest_job *job, 
     return heap.size;
 }
 
-/* `guess` is a squared reach, and is corrected for the next query. */
+/* `guess` is the squared distance to try. It is corrected for the next query. */
 NS_INLINE int64_t search_by_guess(bool with_avx2, const ns_tree *tree, const nearest_job *job,
                                   int part, ns_query query, float *guess, ns_match *matches) {
     int64_t k = job->wanted, size = query.item.end - query.item.begin;
@@ -125,7 +128,8 @@ NS_INLINE void write_row(const ns_tree *tree, const nearest_job *job, int64_t id
     }
 }
 
-/* Rows lie in the queries' own order, which is far from the order of their turns. */
+/* Queries are answered in spatial order, so their result rows are scattered and worth a
+ * prefetch. */
 NS_INLINE void prefetch_row(const ns_tree *tree, ns_rows rows, int64_t id) {
     int64_t first = rows.pointers ? rows.pointers[id] : id * rows.k, bytes = ns_real_bytes(tree);
     for (int64_t i = 0; i < ns_min(rows.k, 64) + 7; i += 8) {
@@ -204,7 +208,8 @@ NS_INLINE void trim_in_range(bool with_avx2, ns_candidates *found, int64_t k) {
     ns_trim_candidates(with_avx2, found, k, ns_float_of(low));
 }
 
-/* For `count` queries of one item. A reach of -1 marks one that ties have flooded. */
+/* Answers `count` queries of one batch item. A reach of -1 marks a query with too many tied
+ * candidates. */
 NS_INLINE void answer_tile(bool with_avx2, const nearest_job *job, ns_asker *askers, int count,
                            int part) {
     const ns_tree *tree = &job->index->tree;

@@ -4,15 +4,15 @@
 
 #include "cpu/neighbors/tree.h"
 
-/* Without `pointers`, each row has k places, in `squares` too, and -1 in those that stay empty.
- * With them, a query's row ends at the next pointer, and has just as many places as it will find.
- */
+/* The rows of a search's result. Without `pointers`, each has k places in `idx` and `squares`,
+ * padded with -1. With them, rows are packed as in CSR, and each has exactly the size that its
+ * query will find. */
 typedef struct {
     int64_t k, limit;
     int64_t *ids;
     void *squares;
     const int64_t *pointers;
-    int64_t skipped;     /* Places at the start of each row that are not the search's. */
+    int64_t skipped;     /* Places at the start of each row that the search leaves alone. */
     bool only_of_size_k; /* Shorter rows are left as they are. */
 } ns_rows;
 

@@ -10,7 +10,8 @@ enum { QUERIES_PER_TURN = 512 };
 typedef struct {
     ns_index index;
     ns_reach reach;
-    int64_t limit, loops, others; /* A row has its loop, if any, and at most `others`. */
+    /* A row holds its self-loop, if there is one, and at most `others` more points. */
+    int64_t limit, loops, others;
     int64_t *pointers, *ids, *owners;
     int64_t longest[NS_MAX_PARTS], room;
     ns_match *matches; /* [threads][room] */
@@ -40,8 +41,8 @@ NS_INLINE uint32_t points_in_reach(bool with_avx2, const ns_tree *tree, ns_query
     return mask & ns_points_within(query.item, leaf);
 }
 
-/* Gives the count, with the query itself, but stops at `enough`. To LIST, `out` is 32-bit ids with
- * room for a leaf more; to DRAW, it is a heap. */
+/* Returns the count of points in reach, the query included, but stops at `enough`. For LIST, `out`
+ * takes 32-bit ids and has room for one more leaf. For DRAW, it is a heap. */
 NS_INLINE int64_t walk(bool with_avx2, const ns_tree *tree, const list_job *job, ns_asker asker,
                        purpose why, int64_t enough, void *out) {
     ns_query query = asker.query;
@@ -112,7 +113,7 @@ NS_INLINE void write_ascending(int32_t *ids, int64_t count, int64_t *row, void *
     for (int64_t i = 0; i < count; i++) row[i] = (int64_t)pairs[i].key;
 }
 
-/* Gives the row's ids in any order. */
+/* Returns the row's ids in any order. */
 NS_INLINE void gather_row(bool with_avx2, const ns_tree *tree, const list_job *job, ns_asker asker,
                           int64_t size, ns_match *matches, int32_t *ids) {
     const int64_t *row = job->ids + job->pointers[asker.id];
@@ -190,7 +191,7 @@ ns_status ns_cpu_neighbor_lists(ns_context *context, ns_search search, ns_reach 
         NS_TRY(ns_fill_nearest(context, &job.index, rows));
     }
     if (by_id) {
-        /* Fewer threads rather than more scratch than the result. */
+        /* Use fewer threads where their scratch would outgrow the result. */
         threads = (int)ns_min(threads, total / longest);
         job.room = ns_ceil_div(longest + NS_CANDIDATE_SLACK, NS_LEAF) * NS_LEAF;
         NS_SCRATCH(context, job.matches, threads * (job.room + job.room / 4));

@@ -15,11 +15,13 @@ typedef struct {
     ns_number *boxes;
     int64_t *pointers, *idx;
     int64_t largest_ball[NS_MAX_PARTS];
-    /* For each part, where a ball must be cut to k_max: its nodes, their distances, and spare. */
+    /* Scratch for cutting a ball to k_max. Each thread has three arrays of `crowd` entries: the
+     * nodes, their distances, and a spare one. */
     int64_t *crowded, crowd;
 } radius_job;
 
-/* No more than the distance to any node of the run, as each step is rounded the same way. */
+/* A lower bound on the distance to any node of the run, also after rounding, since both are
+ * computed by the same steps. */
 NS_INLINE double squared_distance_to_box(const radius_job *job, ns_matrix pos, int64_t axes,
                                          int64_t seed, int64_t run) {
     const ns_number *low = job->boxes + run * 2 * pos.columns, *high = low + pos.columns;
@@ -130,7 +132,7 @@ ns_status ns_cpu_radius_nodes(ns_context *context, ns_matrix pos, ns_ints seeds,
     for (int part = 0; part < threads; part++)
         job.crowd = ns_max(job.crowd, job.largest_ball[part]);
     if (job.crowd > ball.k_max) {
-        /* Fewer threads rather than more scratch than three words a node. */
+        /* Use fewer threads where their scratch would outgrow three words for each node. */
         threads = (int)ns_min(threads, pos.rows / job.crowd);
         NS_SCRATCH(context, job.crowded, job.crowd * 3 * threads);
     }

@@ -13,12 +13,13 @@ ns_status ns_build_tree(ns_context *context, ns_cloud points, ns_matrix shape, b
 typedef struct {
     ns_tree tree;
     ns_cloud queries;
-    const uint64_t *order; /* NULL where the points ask themselves, in the tree's order. */
+    /* NULL if the points are their own queries, which then go in the tree's order. */
+    const uint64_t *order;
 } ns_index;
 
 ns_status ns_build_index(ns_context *context, ns_search search, ns_index *index);
 
-/* A thread's way through the queries. It starts as zeros. */
+/* A thread's cursor over the queries. It starts as zeros. */
 typedef struct {
     int64_t id, item;
     bool has_started;
@@ -48,14 +49,15 @@ NS_INLINE void ns_take_turn(const ns_index *index, int64_t turn, ns_asker *asker
     asker->query.row = ns_query_row(index, asker->id);
 }
 
-/* Vectors hold squared distances as float32 whatever the tree's type. Rounding keeps their order
- * but for new ties, so only equal ones must be measured again. */
+/* Vectors hold squared distances as float32, whatever the tree's type. Rounding can make two
+ * distances equal but never swaps them, so only equal ones must be measured again. */
 NS_INLINE float ns_square_of_key(const ns_tree *tree, int64_t key) {
     if (key < 0) return -1;
     return tree->is_double ? (float)ns_double_of((uint64_t)key) : ns_float_of((uint32_t)key);
 }
 
-/* A copy of the tree whose type and axes the compiler knows, for the statement to inline. */
+/* Runs a statement with `known`, a copy of the tree whose type and count of axes are constants, so
+ * that the compiler specialises the statement for them. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): `known` is declared, not evaluated. */
 #define NS_WITH_SHAPE(known, given, statement)                                                     \
     do {                                                                                           \
@@ -74,7 +76,8 @@ NS_INLINE float ns_square_of_key(const ns_tree *tree, int64_t key) {
     } while (0)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* As ns_measure. At most one of a box's two gaps is positive, so bits can pick it. */
+/* ns_measure for a vector of boxes. A query is beyond at most one side of a box on each axis, so
+ * bit operations can pick the gap. */
 NS_INLINE void ns_measure_lanes(const ns_tree *tree, const void *row, const void *values,
                                 int64_t first, int64_t step, int64_t side, ns_floats *out) {
     if (!tree->is_double) {
@@ -114,7 +117,7 @@ NS_INLINE void ns_measure_lanes(const ns_tree *tree, const void *row, const void
     *out = (ns_floats){a[0], a[1], a[2], a[3], b[0], b[1], b[2], b[3]};
 }
 
-/* To the points from a position that is a multiple of NS_LANES. */
+/* The squared distances to a vector of points, from a position that is a multiple of NS_LANES. */
 NS_INLINE void ns_squares_of_points(const ns_tree *tree, const void *row, int64_t position,
                                     ns_floats *out) {
     ns_measure_lanes(tree, row, tree->coordinates, ns_coordinate_at(tree, position, 0), NS_LEAF, 0,

@@ -2,7 +2,8 @@
 
 #include "common/lattice.h"
 
-/* Whole vectors of whole points, for 1, 2, 3, 4 and 6 columns. */
+/* A multiple of the vector width and of 1, 2, 3, 4 and 6 columns, so that each lane stays with one
+ * column. */
 enum { LANES = 24 };
 
 typedef struct {
@@ -12,7 +13,7 @@ typedef struct {
     bool non_finite[NS_MAX_PARTS];
 } box_job;
 
-/* Treats the rows as one flat array, which vectorises. Gives how many values it covered. */
+/* Treats the rows as one flat array, which vectorises. Returns how many values it covered. */
 NS_INLINE int64_t widen_by_lanes(const float *values, int64_t count, int64_t columns,
                                  ns_number *low, ns_number *high, bool *non_finite) {
     if (LANES % columns != 0 || count < LANES) return 0;

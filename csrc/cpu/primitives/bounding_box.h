@@ -4,8 +4,8 @@
 
 #include "cpu/primitives/runtime.h"
 
-/* Gives in new scratch, for each run of `run` rows, the least of each column and then the greatest.
- * A coordinate that is not finite is an error. */
+/* Stores in new scratch, for each run of `run` rows, the least of each column and then the
+ * greatest. A coordinate that is not finite is an error. */
 ns_status ns_find_boxes(ns_context *context, ns_matrix pos, int64_t run, ns_number **boxes);
 
 #endif

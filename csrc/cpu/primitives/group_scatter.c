@@ -7,13 +7,13 @@ enum {
     MOST_OPTIONAL_SPANS = 256,
 };
 
-NS_TASK(bound_blocks, ns_sweep) {
+NS_TASK(bound_blocks, ns_scatter_plan) {
     const int64_t *index = job->index.data;
     for (int64_t block = begin; block < end; block++) {
-        int64_t first = block * NS_SWEEP_BLOCK;
-        int64_t stop = ns_min(first + NS_SWEEP_BLOCK, job->index.count);
+        int64_t first = block * NS_SCATTER_BLOCK;
+        int64_t stop = ns_min(first + NS_SCATTER_BLOCK, job->index.count);
         ns_bounds bounds = ns_no_bounds();
-        ns_read_ahead(index + first, NS_SWEEP_BLOCK * sizeof *index);
+        ns_read_ahead(index + first, NS_SCATTER_BLOCK * sizeof *index);
         for (; job->words && first + WORD <= stop; first += WORD) {
             job->words[first / WORD] = ns_bounds_of_block(index + first, WORD);
             bounds = ns_join(bounds, job->words[first / WORD]);
@@ -22,56 +22,57 @@ NS_TASK(bound_blocks, ns_sweep) {
     }
 }
 
-static int64_t block_count(const ns_sweep *sweep) {
-    return ns_ceil_div(sweep->index.count, NS_SWEEP_BLOCK);
+static int64_t block_count(const ns_scatter_plan *plan) {
+    return ns_ceil_div(plan->index.count, NS_SCATTER_BLOCK);
 }
 
 /* Whether spans of this many groups would read the input little more than once. */
-static bool is_cheap(const ns_sweep *sweep, int64_t span) {
-    int64_t blocks = block_count(sweep), rereads = 0;
+static bool is_cheap(const ns_scatter_plan *plan, int64_t span) {
+    int64_t blocks = block_count(plan), rereads = 0;
     for (int64_t block = 0; block < blocks; block++) {
-        rereads += sweep->blocks[block].high / span - sweep->blocks[block].low / span;
+        rereads += plan->blocks[block].high / span - plan->blocks[block].low / span;
     }
-    return rereads <= blocks / 4 && sweep->groups / span < MOST_OPTIONAL_SPANS;
+    return rereads <= blocks / 4 && plan->groups / span < MOST_OPTIONAL_SPANS;
 }
 
-ns_status ns_bound_sweep(ns_context *context, ns_ints index, int64_t limit, ns_sweep *sweep,
+ns_status ns_bound_index(ns_context *context, ns_ints index, int64_t limit, ns_scatter_plan *plan,
                          int64_t *largest) {
-    *sweep = (ns_sweep){
+    *plan = (ns_scatter_plan){
         .index = index, .threads = ns_threads(context, index.count), .avx2 = context->avx2};
-    int64_t blocks = block_count(sweep), words = sweep->threads > 1 ? index.count / WORD : 0;
-    NS_SCRATCH(context, sweep->blocks, blocks + words);
-    if (words) sweep->words = sweep->blocks + blocks;
-    ns_split(context, ns_parts(context, index.count), blocks, bound_blocks, sweep);
+    int64_t blocks = block_count(plan), words = plan->threads > 1 ? index.count / WORD : 0;
+    NS_SCRATCH(context, plan->blocks, blocks + words);
+    if (words) plan->words = plan->blocks + blocks;
+    ns_split(context, ns_parts(context, index.count), blocks, bound_blocks, plan);
     ns_bounds bounds = ns_no_bounds();
-    for (int64_t block = 0; block < blocks; block++) bounds = ns_join(bounds, sweep->blocks[block]);
+    for (int64_t block = 0; block < blocks; block++) bounds = ns_join(bounds, plan->blocks[block]);
     *largest = ns_max(bounds.high, -1);
     return ns_check_bounds(context, index, bounds, limit);
 }
 
-void ns_cut_sweep(ns_sweep *sweep, int64_t groups) {
-    sweep->groups = groups;
-    sweep->span = ns_max(ns_ceil_div(sweep->groups, sweep->threads), 1);
+void ns_cut_spans(ns_scatter_plan *plan, int64_t groups) {
+    plan->groups = groups;
+    plan->span = ns_max(ns_ceil_div(plan->groups, plan->threads), 1);
     /* More spans than threads even out groups of unequal sizes. */
-    int64_t finer = ns_ceil_div(sweep->span, 4);
-    if (sweep->threads > 1 && is_cheap(sweep, finer)) sweep->span = finer;
+    int64_t finer = ns_ceil_div(plan->span, 4);
+    if (plan->threads > 1 && is_cheap(plan, finer)) plan->span = finer;
 }
 
-ns_status ns_plan_sweep(ns_context *context, ns_ints index, int64_t groups, ns_sweep *sweep) {
+ns_status ns_plan_scatter(ns_context *context, ns_ints index, int64_t groups,
+                          ns_scatter_plan *plan) {
     int64_t largest;
-    NS_TRY(ns_bound_sweep(context, index, groups, sweep, &largest));
+    NS_TRY(ns_bound_index(context, index, groups, plan, &largest));
     if (groups == NS_INFER) NS_TRY(ns_infer_groups(context, index, largest, &groups));
-    ns_cut_sweep(sweep, groups);
+    ns_cut_spans(plan, groups);
     return NS_OK;
 }
 
-void ns_narrow_sweep(ns_sweep *sweep, int64_t bytes) {
+void ns_narrow_spans(ns_scatter_plan *plan, int64_t bytes) {
     int64_t cached = ns_max(CACHE_BYTES / bytes, 1);
-    int64_t allowed = sweep->index.count * SCRATCH_BYTES_PER_ELEMENT / sweep->threads / bytes;
-    while (sweep->span > cached && !sweep->sorted.starts) {
-        int64_t half = ns_ceil_div(sweep->span, 2);
-        if (sweep->span <= allowed && !is_cheap(sweep, half)) break;
-        sweep->span = half;
+    int64_t allowed = plan->index.count * SCRATCH_BYTES_PER_ELEMENT / plan->threads / bytes;
+    while (plan->span > cached && !plan->sorted.starts) {
+        int64_t half = ns_ceil_div(plan->span, 2);
+        if (plan->span <= allowed && !is_cheap(plan, half)) break;
+        plan->span = half;
     }
 }
 
@@ -86,31 +87,30 @@ NS_TASK(run_slices, slice_job) {
         job->task(job->job, 0, job->groups, (int)slice);
 }
 
-void ns_run_sweep(ns_context *context, const ns_sweep *sweep, ns_task task, void *job) {
-    if (sweep->slices.count) {
-        slice_job each = {sweep->avx2 ? task.avx2 : task.portable, job, sweep->groups};
-        ns_share(context, sweep->threads, sweep->slices.count, 1, run_slices, &each);
+void ns_run_scatter(ns_context *context, const ns_scatter_plan *plan, ns_task task, void *job) {
+    if (plan->slices.count) {
+        slice_job each = {plan->avx2 ? task.avx2 : task.portable, job, plan->groups};
+        ns_share(context, plan->threads, plan->slices.count, 1, run_slices, &each);
     } else {
-        ns_share(context, sweep->threads, sweep->groups, sweep->span, task, job);
+        ns_share(context, plan->threads, plan->groups, plan->span, task, job);
     }
 }
 
-void ns_find_members(ns_members *members, const ns_sweep *sweep, int64_t begin, int64_t end,
+void ns_find_members(ns_members *members, const ns_scatter_plan *plan, int64_t begin, int64_t end,
                      int part) {
-    const int64_t *starts = sweep->sorted.starts;
-    members->sweep = sweep;
+    const int64_t *starts = plan->sorted.starts;
+    members->plan = plan;
     members->begin = begin;
     members->end = end;
-    members->next = starts ? starts[begin / sweep->span] : 0;
-    members->stop = starts ? starts[begin / sweep->span + 1] : sweep->index.count;
-    if (sweep->slices.count) {
-        int64_t length =
-            ns_ceil_div(sweep->index.count, (int64_t)sweep->slices.count * WORD) * WORD;
+    members->next = starts ? starts[begin / plan->span] : 0;
+    members->stop = starts ? starts[begin / plan->span + 1] : plan->index.count;
+    if (plan->slices.count) {
+        int64_t length = ns_ceil_div(plan->index.count, (int64_t)plan->slices.count * WORD) * WORD;
         members->next = part * length;
         members->stop = ns_min(members->next + length, members->stop);
     }
     members->positions = members->own_positions;
-    members->rows = sweep->sorted.rows ? members->own_rows : members->own_positions;
+    members->rows = plan->sorted.rows ? members->own_rows : members->own_positions;
 }
 
 NS_INLINE void count_up(int64_t *values, int64_t first, int64_t count) {
@@ -118,21 +118,21 @@ NS_INLINE void count_up(int64_t *values, int64_t first, int64_t count) {
 }
 
 NS_INLINE void use_own_groups(ns_members *members, int64_t count) {
-    for (int64_t j = 0; j < NS_SWEEP_AHEAD; j++) members->own_groups[count + j] = members->begin;
+    for (int64_t j = 0; j < NS_SCATTER_AHEAD; j++) members->own_groups[count + j] = members->begin;
     members->groups = members->own_groups;
     members->count = count;
 }
 
 NS_INLINE void take_sorted(ns_members *members) {
-    const ns_sweep *sweep = members->sweep;
-    int64_t first = members->next, count = ns_min(NS_SWEEP_BLOCK, members->stop - first);
-    const uint32_t *groups = sweep->sorted.groups, *positions = sweep->sorted.positions;
+    const ns_scatter_plan *plan = members->plan;
+    int64_t first = members->next, count = ns_min(NS_SCATTER_BLOCK, members->stop - first);
+    const uint32_t *groups = plan->sorted.groups, *positions = plan->sorted.positions;
     ns_read_ahead(groups + first, count * 4);
     if (positions) ns_read_ahead(positions + first, count * 4);
     for (int64_t j = 0; j < count; j++) members->own_groups[j] = groups[first + j];
     for (int64_t j = 0; positions && j < count; j++)
         members->own_positions[j] = positions[first + j];
-    if (sweep->sorted.rows) count_up(members->own_rows, first, count);
+    if (plan->sorted.rows) count_up(members->own_rows, first, count);
     members->next += count;
     use_own_groups(members, count);
 }
@@ -145,14 +145,14 @@ NS_INLINE bool is_inside(const ns_members *members, ns_bounds bounds) {
     return bounds.low >= members->begin && bounds.high < members->end;
 }
 
-/* Appends the span's members among up to 64 elements, and gives the new count. */
+/* Appends the span's members among up to 64 elements, and returns the new count. */
 NS_INLINE int64_t take_word(ns_members *members, int64_t first, int64_t width, int64_t count) {
-    const ns_sweep *sweep = members->sweep;
-    const int64_t *index = sweep->index.data + first;
+    const ns_scatter_plan *plan = members->plan;
+    const int64_t *index = plan->index.data + first;
     int64_t *groups = members->own_groups, *positions = members->own_positions;
-    bool is_known = sweep->words && width == WORD;
+    bool is_known = plan->words && width == WORD;
     ns_bounds bounds =
-        is_known ? sweep->words[first / WORD] : sweep->blocks[first / NS_SWEEP_BLOCK];
+        is_known ? plan->words[first / WORD] : plan->blocks[first / NS_SCATTER_BLOCK];
     if (is_outside(members, bounds)) return count;
     if (is_inside(members, bounds)) {
         for (int64_t i = 0; i < width; i++) groups[count + i] = index[i];
@@ -172,30 +172,30 @@ NS_INLINE int64_t take_word(ns_members *members, int64_t first, int64_t width, i
 
 /* The processor's own prefetching loses its way among the skipped words. */
 NS_INLINE void prefetch_word(const ns_members *members, int64_t first) {
-    const ns_sweep *sweep = members->sweep;
-    if (!sweep->words || first + WORD > members->stop) return;
-    if (is_outside(members, sweep->words[first / WORD])) return;
-    for (int64_t i = 0; i < WORD; i += 8) __builtin_prefetch(sweep->index.data + first + i);
+    const ns_scatter_plan *plan = members->plan;
+    if (!plan->words || first + WORD > members->stop) return;
+    if (is_outside(members, plan->words[first / WORD])) return;
+    for (int64_t i = 0; i < WORD; i += 8) __builtin_prefetch(plan->index.data + first + i);
 }
 
 NS_INLINE void take_unsorted(ns_members *members) {
-    const ns_sweep *sweep = members->sweep;
+    const ns_scatter_plan *plan = members->plan;
     int64_t count = 0, next = members->next, stop = members->stop;
-    while (next < stop && count + WORD <= NS_SWEEP_BLOCK) {
-        ns_bounds block = sweep->blocks[next / NS_SWEEP_BLOCK];
+    while (next < stop && count + WORD <= NS_SCATTER_BLOCK) {
+        ns_bounds block = plan->blocks[next / NS_SCATTER_BLOCK];
         if (is_outside(members, block)) {
-            next += NS_SWEEP_BLOCK;
-        } else if (is_inside(members, block) && next % NS_SWEEP_BLOCK == 0 &&
-                   stop - next >= NS_SWEEP_BLOCK + NS_SWEEP_AHEAD) {
+            next += NS_SCATTER_BLOCK;
+        } else if (is_inside(members, block) && next % NS_SCATTER_BLOCK == 0 &&
+                   stop - next >= NS_SCATTER_BLOCK + NS_SCATTER_AHEAD) {
             if (count > 0) break;
-            count_up(members->own_positions, next, NS_SWEEP_BLOCK);
-            members->groups = sweep->index.data + next;
-            members->count = NS_SWEEP_BLOCK;
+            count_up(members->own_positions, next, NS_SCATTER_BLOCK);
+            members->groups = plan->index.data + next;
+            members->count = NS_SCATTER_BLOCK;
             members->share_a_group = block.low == block.high;
-            members->next = next + NS_SWEEP_BLOCK;
+            members->next = next + NS_SCATTER_BLOCK;
             return;
         } else {
-            prefetch_word(members, next + NS_SWEEP_BLOCK);
+            prefetch_word(members, next + NS_SCATTER_BLOCK);
             count = stop - next >= WORD ? take_word(members, next, WORD, count)
                                         : take_word(members, next, stop - next, count);
             next += WORD;
@@ -207,7 +207,7 @@ NS_INLINE void take_unsorted(ns_members *members) {
 
 NS_STEP(take_members, ns_members) {
     job->share_a_group = false;
-    if (job->sweep->sorted.starts) {
+    if (job->plan->sorted.starts) {
         take_sorted(job);
     } else {
         take_unsorted(job);
@@ -215,7 +215,7 @@ NS_STEP(take_members, ns_members) {
 }
 
 bool ns_next_members(ns_members *members) {
-    take_members(members->sweep->avx2, members);
+    take_members(members->plan->avx2, members);
     return members->count > 0;
 }
 

@@ -6,13 +6,14 @@
 #include "cpu/primitives/scan.h"
 
 typedef struct {
-    int64_t *blocks; /* The occupied ones, in scratch. NULL if the keys were not squeezed. */
+    int64_t *blocks; /* The occupied blocks, in scratch. NULL if the keys were not squeezed. */
     int64_t low;
     int shift;
-    ns_bounds bounds; /* Of the squeezed keys. */
+    ns_bounds bounds; /* The range of the squeezed keys. */
 } ns_squeeze;
 
-/* Does nothing unless that soon narrows the range to `widest`. `out` may be `keys`. */
+/* Squeezes the keys into `out`, which may be `keys`. It does nothing unless a cheap pass narrows
+ * their range to `widest`. */
 ns_status ns_squeeze_keys(ns_context *context, const int64_t *keys, int64_t count, ns_bounds bounds,
                           int64_t widest, int64_t *out, ns_squeeze *squeeze);
 

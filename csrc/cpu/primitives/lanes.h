@@ -27,7 +27,7 @@ NS_AVX2 static inline void ns_keep_lanes_avx2(uint32_t mask, const void *values,
 }
 #endif
 
-/* A bit for each lane. */
+/* Returns a bit for each lane whose value is at most `limit`. */
 NS_INLINE uint32_t ns_lanes_at_most(__attribute__((unused)) bool with_avx2, const ns_floats *values,
                                     float limit) {
 #ifdef __x86_64__
@@ -38,7 +38,8 @@ NS_INLINE uint32_t ns_lanes_at_most(__attribute__((unused)) bool with_avx2, cons
     return mask;
 }
 
-/* Writes the mask's lanes side by side, and anything over the rest of eight. It works in place. */
+/* Packs the lanes that `mask` selects at the start of `out`, and leaves junk in the rest of its
+ * eight. `out` may be `values`. */
 NS_INLINE void ns_keep_lanes(__attribute__((unused)) bool with_avx2, uint32_t mask,
                              const void *values, void *out) {
 #ifdef __x86_64__
@@ -52,15 +53,15 @@ NS_INLINE void ns_keep_lanes(__attribute__((unused)) bool with_avx2, uint32_t ma
     }
 }
 
-/* The same for the numbers from `first` up. */
+/* ns_keep_lanes for the eight numbers from `first` up. */
 NS_INLINE void ns_keep_numbers(bool with_avx2, uint32_t mask, int64_t first, int32_t *out) {
     ns_words numbers = (ns_words){0, 1, 2, 3, 4, 5, 6, 7} + (int32_t)first;
     ns_keep_lanes(with_avx2, mask, &numbers, out);
 }
 
-/* How many of the `count` words are below each. For a few dozen, comparing all pairs without a
- * branch beats any sort. It overwrites a vector past the words, and rounds the ranks up to whole
- * ones. */
+/* Stores in `ranks` how many of the `count` words are below each. For a few dozen, comparing all
+ * pairs without a branch beats any sort. Both arrays need room for one more vector, which is
+ * overwritten. */
 NS_INLINE void ns_rank_lanes(void *words, int64_t count, int32_t *ranks) {
     typedef int32_t word __attribute__((may_alias));
     word *values = words;

@@ -1,4 +1,4 @@
-/* Sorting a shuffled input by span before a sweep. Streaming it into a few hundred buckets costs
+/* Sorting shuffled input by span before a scatter. Streaming it into a few hundred buckets costs
  * less than a cache miss for each element, and the sort is stable, so no result changes. */
 #ifndef NS_CPU_PRESORT_H
 #define NS_CPU_PRESORT_H
@@ -6,13 +6,14 @@
 #include "cpu/primitives/group_scatter.h"
 
 typedef struct {
-    int64_t bytes_per_group; /* How much cache the sweep's task needs. */
-    bool needs_positions;
+    int64_t bytes_per_group; /* How much cache the scatter's task needs for each group. */
+    bool keeps_positions;
     const void **rows; /* If not NULL, it is replaced by a copy that ns_members.rows indexes. */
     int64_t row_bytes;
 } ns_presort;
 
-/* Does nothing where it would not pay. Takes 4 bytes an element, 4 for positions, and the rows. */
-ns_status ns_presort_sweep(ns_context *context, ns_sweep *sweep, ns_presort plan);
+/* Presorts the input if that is worth it. Scratch is 4 bytes for each element, 4 more with
+ * positions, and a copy of the rows. */
+ns_status ns_presort_input(ns_context *context, ns_scatter_plan *plan, ns_presort needs);
 
 #endif

@@ -48,7 +48,7 @@ ns_status ns_count_buckets(ns_context *context, const uint64_t *keys, int64_t co
 ns_status ns_place_buckets(ns_context *context, const int64_t *keys, int64_t count, ns_digit by,
                            int64_t **next);
 
-/* Whether neighbouring values lie all over [low, high], which holds them, by a sample. */
+/* Judges from a sample whether neighbouring values are spread all over their range [low, high]. */
 bool ns_is_scattered(const int64_t *values, int64_t count, int64_t low, int64_t high);
 
 #endif

@@ -4,7 +4,8 @@
 #include "cpu/primitives/rank_bitmap.h"
 #include "cpu/primitives/sort.h"
 
-/* Up to this many numbers for each key, a bitmap is faster than a sort, and no larger. */
+/* A bitmap is faster than a sort, and no larger, while the range has at most this many values for
+ * each key. */
 enum { DENSE_SPREAD = 48, BLOCK = 256, WORDS_AHEAD = 96, PREFETCH_DISTANCE = 48 };
 
 typedef struct {

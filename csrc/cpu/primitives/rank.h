@@ -4,7 +4,7 @@
 
 #include "cpu/primitives/scan.h"
 
-/* What to note of each distinct key. */
+/* What to record about each distinct key. */
 typedef enum { NS_NOTE_NOTHING, NS_NOTE_KEY, NS_NOTE_LAST_POSITION } ns_note;
 
 typedef struct {
@@ -17,7 +17,7 @@ typedef struct {
 ns_status ns_rank(ns_context *context, const int64_t *keys, int64_t count, ns_bounds bounds,
                   int64_t *ranks, ns_ranking *ranking);
 
-/* Replaces values by their ranks, and gives how many are distinct. */
+/* Replaces values by their ranks, and returns how many are distinct. */
 ns_status ns_compress(ns_context *context, int64_t *values, int64_t count, int64_t *distinct);
 
 #endif

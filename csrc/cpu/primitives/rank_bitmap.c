@@ -1,12 +1,13 @@
 #include "cpu/primitives/rank_bitmap.h"
 
-/* In grains, so that tests reach both paths with small inputs: 2 MB of words. */
+/* 2 MB of words at the usual grain. It is counted in grains so that tests reach both paths with
+ * small inputs. */
 enum { CACHED_GRAINS = 8, PREFETCH_DISTANCE = 24 };
 
 typedef struct {
     ns_set set;
     const int64_t *values;
-    int64_t origin; /* A value's bit is its gap from this, shifted. */
+    int64_t origin; /* A value's bit is (value - origin) >> shift. */
     int shift;
     const uint8_t *flags;
     int64_t *members;

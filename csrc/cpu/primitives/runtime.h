@@ -68,7 +68,7 @@ NS_INLINE void ns_read_ahead(const void *place, int64_t bytes) {
 /* Jobs keep a slot for each part's result. */
 enum { NS_MAX_PARTS = 64 };
 
-/* How many threads `work` elements deserve. */
+/* How many threads are worth starting for `work` elements. */
 int ns_threads(const ns_context *context, int64_t work);
 
 /* How many ranges to cut them into: several for each thread, so that a slow core holds up none. */
@@ -78,7 +78,7 @@ int ns_parts(const ns_context *context, int64_t work);
  * is empty. */
 void ns_split(ns_context *context, int parts, int64_t count, ns_task task, void *job);
 
-/* The same for a light task of which each element is one unit of work. */
+/* ns_split for a light task, with the count of parts chosen from `count`. */
 void ns_for(ns_context *context, int64_t count, ns_task task, void *job);
 
 /* For uneven work: threads take ranges of `step` until [0, count) is done. The task's `part` is
@@ -86,7 +86,7 @@ void ns_for(ns_context *context, int64_t count, ns_task task, void *job);
 void ns_share(ns_context *context, int threads, int64_t count, int64_t step, ns_task task,
               void *job);
 
-/* The same for groups of any sizes that hold `work` elements together. */
+/* ns_share for `groups` groups of any sizes that hold `work` elements together. */
 void ns_share_groups(ns_context *context, int64_t work, int64_t groups, ns_task task, void *job);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "cpu/primitives/runtime.h"
 
-/* Both inclusive. Of no values, low is above high. */
+/* A range with both ends included. If it is empty, low is above high. */
 typedef struct {
     int64_t low, high;
 } ns_bounds;
@@ -50,7 +50,7 @@ ns_status ns_check_bounds(ns_context *context, ns_ints values, ns_bounds bounds,
 /* The same, finding the bounds first. `bounds` may be NULL. */
 ns_status ns_check_indices(ns_context *context, ns_ints values, int64_t limit, ns_bounds *bounds);
 
-/* Replaces each value by the sum of those before it, and gives the total. */
+/* Replaces each value by the sum of those before it, and returns the total. */
 int64_t ns_prefix_sum(ns_context *context, int64_t *values, int64_t count);
 
 /* The same on the calling thread, for the few results of a task's parts. */

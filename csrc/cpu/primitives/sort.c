@@ -6,8 +6,8 @@ enum {
     BLOCK = 256,
     SHORT_RUN = 24,
     ROOM_PAIRS = 1 << 16,
-    CACHED_BITS = 13, /* A digit, where the run is in cache. */
-    STREAM_BITS = 10, /* A digit, where each bucket is a stream of writes to memory. */
+    CACHED_BITS = 13, /* The bits of a digit, for a run that is in cache. */
+    STREAM_BITS = 10, /* The bits of a digit, where each bucket is a stream of writes to memory. */
     IN_PLACE_BITS = 8,
 };
 
@@ -21,7 +21,7 @@ static void insertion_sort(ns_pair *pairs, int64_t count) {
     }
 }
 
-/* Gives the size of the largest bucket. Not inlined, to keep its table out of the recursion. */
+/* Returns the size of the largest bucket. Not inlined, to keep its table out of the recursion. */
 __attribute__((noinline)) static int64_t partition_through(ns_pair *pairs, int64_t count,
                                                            ns_digit by, ns_pair *room) {
     uint32_t next[1 << CACHED_BITS], sum = 0, largest = 0;

@@ -18,10 +18,11 @@ typedef struct {
 
 ns_status ns_make_sort_room(ns_context *context, int64_t count, ns_sort_room *room);
 
-/* On the calling thread, which runs `part` of a task over the room's `count` elements. */
+/* Sorts pairs by key on the calling thread. `part` is that thread's number, which picks its spare
+ * pairs in `room`. */
 void ns_sort_pairs(ns_pair *pairs, int64_t count, ns_sort_room room, int part);
 
-/* Gives (key - bounds.low, position) in ascending order of key, in new scratch. */
+/* Stores (key - bounds.low, position) in ascending order of key, in new scratch. */
 ns_status ns_sort_keys(ns_context *context, const int64_t *keys, int64_t count, ns_bounds bounds,
                        ns_pair **sorted);
 

@@ -16,7 +16,7 @@ int64_t ns_exact_subset_room(ns_subset subset, int64_t count);
 /* Writes the subset's ranks in ascending order. */
 void ns_list_subset(ns_subset subset, int64_t *ranks, uint64_t *room);
 
-/* For values that are not negative. */
+/* Sorts values that are not negative. */
 void ns_sort_ranks(int64_t *ranks, int64_t count, uint64_t *room);
 
 #endif

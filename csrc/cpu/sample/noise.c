@@ -22,7 +22,7 @@ ns_status ns_cpu_random_bits(ns_context *context, int64_t count, uint64_t seed, 
     return NS_OK;
 }
 
-/* `type` and `has_tail` are constants where it counts, so that the loop has no branch. */
+/* The common callers pass constants for `type` and `has_tail`, so that the loop has no branch. */
 NS_INLINE void add_run(noise_job job, ns_type type, bool has_tail, int64_t begin, int64_t end) {
     uint64_t stream = ns_stream(job.seed, begin / NS_NOISE_RUN);
     int first = (int)(begin % NS_NOISE_RUN), count = (int)(end - begin);

@@ -1,8 +1,9 @@
-/* A uniform subset of a range.
+/* A uniform subset of a range, by Floyd's method (common/sample.h).
  *
- * A large one takes Floyd's steps in passes that threads can share. A step falls back on its own
- * rank if an earlier step made the same proposal, or fell back on it; the subset is all the
- * proposals and those ranks. Only the second cause needs the steps in order, and it is cheap. */
+ * Each step of the method proposes a random rank. If that is already taken, the step falls back on
+ * a rank of its own. It is taken if an earlier step proposed it, which threads can find out in
+ * parallel, or fell back on it, which needs the steps in order but is cheap. The subset is all the
+ * proposals and all the fallbacks. */
 #include "cpu/kernels.h"
 #include "cpu/primitives/sort.h"
 #include "cpu/primitives/uniform_subset.h"
@@ -65,7 +66,7 @@ NS_TASK(find_repeats_by_bitmap, subset_job) {
     }
 }
 
-/* Repeats are rare in a sparse subset. */
+/* Finds the proposals that repeat an earlier one. They are rare in a sparse subset. */
 static void find_repeats_in_sorted(subset_job *job) {
     const ns_pair *sorted = job->sorted;
     memset(job->fallbacks, 0, (size_t)job->own_words * sizeof *job->fallbacks);

@@ -17,10 +17,10 @@ NS_INLINE void flag_subset(ns_subset subset, uint8_t *kept) {
     }
 }
 
-/* The eligible elements are thought of as sorted by segment. `kept` flags the drawn ones in that
- * order, so an element's rank among the flags is its place in the result. */
+/* Think of the eligible elements as sorted by segment. `kept` flags the drawn ones in that order,
+ * so an element's rank among the set flags is its place in the result. */
 typedef struct {
-    ns_sweep sweep;
+    ns_scatter_plan plan;
     const int64_t *ids;
     ns_quota quota;
     uint64_t seed;
@@ -31,7 +31,8 @@ typedef struct {
     ns_set drawn;
 } segments_job;
 
-/* From each segment's size in pointers, and its eligible members in next_flag. */
+/* Computes how many elements each segment draws. `pointers` holds the segments' sizes, and
+ * `next_flag` their counts of eligible members. */
 NS_TASK(count_draws, segments_job) {
     for (int64_t g = begin; g < end; g++) {
         if (!job->eligible) job->next_flag[g] = job->pointers[g];
@@ -49,11 +50,11 @@ NS_TASK(draw_ranks, segments_job) {
 
 NS_TASK(collect_members, segments_job) {
     const ns_word *drawn = job->drawn.words;
-    int64_t *idx = job->idx, flags[NS_SWEEP_BLOCK] = {0}, slots[NS_SWEEP_BLOCK],
-            chosen[NS_SWEEP_BLOCK];
-    NS_FOR_BATCHES(members, &job->sweep, begin, end, part) {
+    int64_t *idx = job->idx, flags[NS_SCATTER_BLOCK] = {0}, slots[NS_SCATTER_BLOCK],
+            chosen[NS_SCATTER_BLOCK];
+    NS_FOR_BATCHES(members, &job->plan, begin, end, part) {
         if (job->eligible) ns_keep_flagged(&members, job->eligible);
-        ns_claim_slots(&members, ns_table_of(&job->sweep, part, job->next_flag), flags);
+        ns_claim_slots(&members, ns_table_of(&job->plan, part, job->next_flag), flags);
         int64_t count = 0;
         for (int64_t first = 0; first < members.count; first += 64) {
             /* A mask, as a branch on a random flag cannot be predicted. */
@@ -90,19 +91,19 @@ static ns_status flag_members(ns_context *context, ns_ints members, int64_t coun
 ns_status ns_cpu_sparse_sample(ns_context *context, ns_ints index, ns_ints ids, ns_quota quota,
                                ns_mask mask, uint64_t seed, ns_result *idx, ns_result *pointers) {
     segments_job job = {.ids = ids.data, .quota = quota, .seed = seed, .eligible = mask.flags};
-    NS_TRY(ns_plan_sweep(context, index, ids.data ? ids.count : NS_INFER, &job.sweep));
+    NS_TRY(ns_plan_scatter(context, index, ids.data ? ids.count : NS_INFER, &job.plan));
     if (mask.members.data) NS_TRY(flag_members(context, mask.members, index.count, &job.eligible));
-    ns_presort plan = {.bytes_per_group = 8 + 2 * NS_CACHE_LINE,
-                       .needs_positions = true,
-                       .rows = job.eligible ? &job.eligible : NULL,
-                       .row_bytes = 1};
-    NS_TRY(ns_presort_sweep(context, &job.sweep, plan));
-    NS_TRY(ns_slice_sweep(context, &job.sweep, sizeof *job.next_flag));
-    int64_t segments = job.sweep.groups;
+    ns_presort needs = {.bytes_per_group = 8 + 2 * NS_CACHE_LINE,
+                        .keeps_positions = true,
+                        .rows = job.eligible ? &job.eligible : NULL,
+                        .row_bytes = 1};
+    NS_TRY(ns_presort_input(context, &job.plan, needs));
+    NS_TRY(ns_slice_input(context, &job.plan, sizeof *job.next_flag));
+    int64_t segments = job.plan.groups;
     NS_RESULT(context, job.pointers, pointers, segments + 1);
     NS_SCRATCH(context, job.next_flag, segments + 1);
-    ns_count_members(context, &job.sweep, NULL, job.pointers);
-    if (job.eligible) ns_count_members(context, &job.sweep, job.eligible, job.next_flag);
+    ns_count_members(context, &job.plan, NULL, job.pointers);
+    if (job.eligible) ns_count_members(context, &job.plan, job.eligible, job.next_flag);
     ns_for(context, segments, count_draws, &job);
     job.pointers[segments] = ns_prefix_sum(context, job.pointers, segments);
     int64_t flags = job.next_flag[segments] = ns_prefix_sum(context, job.next_flag, segments);
@@ -112,7 +113,7 @@ ns_status ns_cpu_sparse_sample(ns_context *context, ns_ints index, ns_ints ids, 
     NS_TRY(ns_make_set_of_flags(context, job.kept, flags, &job.drawn));
     context->release(context, job.kept);
     NS_RESULT(context, job.idx, idx, job.pointers[segments]);
-    ns_run_claims(context, &job.sweep, job.next_flag, collect_members, &job);
+    ns_run_claims(context, &job.plan, job.next_flag, collect_members, &job);
     return NS_OK;
 }
 

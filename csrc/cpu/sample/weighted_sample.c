@@ -12,11 +12,13 @@ typedef struct {
     uint64_t stream;
     uint64_t *arrivals;
     int64_t positive[NS_MAX_PARTS];
-    ns_bounds times[NS_MAX_PARTS]; /* Of those that arrive, as signed keys. */
+    /* The range of the arrival times of elements with a positive weight, as signed keys. */
+    ns_bounds times[NS_MAX_PARTS];
     bool invalid[NS_MAX_PARTS];
 } race_job;
 
-/* In a loop for each step, so that the logarithms vectorise. */
+/* Draws each element's arrival time, -log(u) / weight. Each step has its own loop, so that the
+ * logarithms vectorise. */
 NS_TASK(run_race, race_job) {
     ns_matrix given = job->weights;
     ns_bounds times = ns_no_bounds();
@@ -67,7 +69,8 @@ ns_status ns_cpu_weighted_sample(ns_context *context, ns_matrix weights, int64_t
                             ns_key_of_whole(times.high), k, out);
 }
 
-/* By the rule of NS_SUM_RUN. `run` is a power of it, and no less than count / NS_SUM_RUN. */
+/* Sums in the order that NS_SUM_RUN describes. `run` is a power of NS_SUM_RUN, and at least count /
+ * NS_SUM_RUN. */
 static double sum_in_runs(const double *values, int64_t count, int64_t run) {
     double sum = 0;
     for (int64_t i = 0; i < count; i += run) {

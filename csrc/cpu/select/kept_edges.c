@@ -5,13 +5,13 @@ typedef struct {
     int64_t nodes;
     ns_set kept;
     const int64_t *names;
-    uint64_t *stays; /* A bit for each edge. */
+    uint64_t *stays; /* A bit for each edge, set if the edge stays. */
     int64_t *edge_idx, *source, *target;
     int64_t counts[NS_MAX_PARTS];
     bool out_of_range[NS_MAX_PARTS];
 } edges_job;
 
-/* A bit for each of up to 64 nodes that is kept. */
+/* Tests up to 64 nodes, and returns a bit for each that is kept. */
 NS_INLINE uint64_t flag_kept(const ns_set *kept, const int64_t *nodes, int64_t count,
                              bool in_range) {
     uint64_t flags = 0;

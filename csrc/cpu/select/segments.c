@@ -29,7 +29,8 @@ NS_TASK(fill_owners, owners_job) {
 
 ns_status ns_cpu_segment_owners(ns_context *context, ns_ints pointers, int64_t values, bool trusted,
                                 ns_result *owners) {
-    (void)trusted; /* The check is cheap here, and guards the writes. */
+    /* Trusted pointers are checked too: that is cheap on the CPU, and guards the writes. */
+    (void)trusted;
     int64_t segments = pointers.count - 1;
     if (pointers.data[0] != 0 || pointers.data[segments] != values) {
         return ns_fail_ends(context, pointers.name, pointers.data[0], pointers.data[segments],

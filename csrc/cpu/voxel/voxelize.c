@@ -10,8 +10,9 @@ typedef struct {
     ns_matrix pos;
     ns_ints batch;
     ns_lattice lattice;
-    int64_t axis;         /* For list_cells. */
-    const int64_t *notes; /* Of each voxel: its cell, or one of its points. */
+    int64_t axis; /* For list_cells. */
+    /* For each voxel, the number of its cell or the row of one of its points. */
+    const int64_t *notes;
     int64_t *out;
 } voxel_job;
 
@@ -71,7 +72,7 @@ static bool is_small_xyz(const voxel_job *job) {
 }
 
 typedef union {
-    float singles[3 * BLOCK];
+    float floats[3 * BLOCK];
     double doubles[3 * BLOCK];
 } xyz_block;
 
@@ -87,8 +88,8 @@ NS_INLINE void repeat_axes(const ns_lattice *lattice, int64_t points, xyz_rule *
     for (int64_t i = 0; i < 3 * ns_min(points, BLOCK); i += 3) {
         for (int64_t d = 0; d < 3; d++) {
             if (rule->cell.type == NS_F32) {
-                rule->origin.singles[i + d] = (float)axes[d].origin.real;
-                rule->size.singles[i + d] = (float)axes[d].size;
+                rule->origin.floats[i + d] = (float)axes[d].origin.real;
+                rule->size.floats[i + d] = (float)axes[d].size;
             } else {
                 rule->origin.doubles[i + d] = axes[d].origin.real;
                 rule->size.doubles[i + d] = axes[d].size;
@@ -103,7 +104,7 @@ NS_INLINE void find_xyz_cells(const xyz_rule *rule, const void *points, int64_t 
     if (rule->cell.type == NS_F32) {
         for (int64_t i = 0; i < 3 * count; i++) {
             float cell =
-                (((const float *)points)[i] - rule->origin.singles[i]) / rule->size.singles[i];
+                (((const float *)points)[i] - rule->origin.floats[i]) / rule->size.floats[i];
             cells[i] = (int32_t)(down ? floorf(cell) : rintf(cell));
         }
     } else {
@@ -173,7 +174,8 @@ NS_TASK(append_ranks, fold_job) {
     for (int64_t i = begin; i < end; i++) job->ids[i] = job->ids[i] * job->distinct + job->ranks[i];
 }
 
-/* Where int64 cannot number the cells, it numbers the occupied ones, adding one axis at a time. */
+/* For a grid with more cells than int64 can number. It numbers only the occupied cells, adding one
+ * axis at a time. */
 static ns_status number_occupied_cells(ns_context *context, voxel_job job, int64_t *cells) {
     int64_t count = job.pos.rows;
     fold_job fold = {.ids = job.out};

@@ -28,12 +28,15 @@ struct RealSum : Members {
 
 struct WholeSum : Members {
     using Value = __int128;
+    Fault overflow; // Absent where the result needs no check.
+
     NS_DEVICE Value load(int64_t at, int64_t column) const {
         return src.whole(element(at, column));
     }
     NS_DEVICE Value join(Value a, Value b) const { return a + b; }
     NS_DEVICE void store(int64_t group, int64_t column, Value total, int64_t size) const {
         int64_t cell = group * src.columns + column;
+        if (overflow.slot.exists()) overflow.unless(ns_fits_int64(total), cell);
         ns_store_whole_total(out.through(cell), src.type, cell, reduction, total, size);
     }
 };
@@ -58,6 +61,28 @@ void add_wholes(Device &device, Matrix src, Index index, Span<uint64_t> sums) {
         });
 }
 
+// As add_wholes, for fewer than 2^32 rows, but reports the sums that do not fit. A second sum, of
+// the values' high 32 bits, cannot wrap around, and the two together give the exact total.
+void add_checked(Device &device, Matrix src, Index index, Span<uint64_t> out, Fault overflow) {
+    int64_t cells = out.size;
+    Span<uint64_t> sums = device.zeros<uint64_t>(2 * cells);
+    device.accumulate<Join::kSum>(
+        src.rows * src.columns, sums, [=] NS_DEVICE(const Totals<Join::kSum> &totals, int64_t i) {
+            int64_t cell = index(i / src.columns) * src.columns + i % src.columns;
+            int64_t value = src.whole(i), high = value >> 32;
+            totals.join(cell, static_cast<uint64_t>(value));
+            if (high != 0) totals.join(cells + cell, static_cast<uint64_t>(high));
+        });
+    device.for_each(cells, [=] NS_DEVICE(int64_t cell) {
+        uint64_t wrapped = sums[cell], high = sums[cells + cell], low = wrapped - (high << 32);
+        __int128 total =
+            static_cast<__int128>(static_cast<int64_t>(high)) * (int64_t{1} << 32) + low;
+        overflow.unless(ns_fits_int64(total), cell);
+        out[cell] = wrapped;
+    });
+    device.release(sums);
+}
+
 void find_extremes(Device &device, Matrix src, Index index, ns_reduction reduction,
                    Numbers<char> out) {
     int64_t cells = out.rows * out.columns;
@@ -80,7 +105,8 @@ void find_extremes(Device &device, Matrix src, Index index, ns_reduction reducti
 }
 
 // `groups` is made by the first reduction that needs the members in order.
-void reduce(Device &device, ns_aggregand given, Index index, Groups &groups) {
+void reduce(Report &report, ns_aggregand given, Index index, Groups &groups) {
+    Device &device = report.device;
     Matrix src = input_matrix(device, given.src);
     ns_reduction reduction = given.reduction;
     Numbers<char> out = result_matrix(device, given.out, ns_reduced_type(src.type, reduction),
@@ -89,8 +115,16 @@ void reduce(Device &device, ns_aggregand given, Index index, Groups &groups) {
     if (reduction == NS_MIN || reduction == NS_MAX) {
         return find_extremes(device, src, index, reduction, out);
     }
+    Fault overflow{};
     if (reduction == NS_SUM && !ns_is_real(src.type)) {
-        return add_wholes(device, src, index, out.bytes.as<uint64_t>());
+        Span<uint64_t> sums = out.bytes.as<uint64_t>();
+        if (device.context->trusted || !ns_sum_may_overflow(src.type, src.rows)) {
+            return add_wholes(device, src, index, sums);
+        }
+        overflow = report.fault([&device, columns = src.columns](int64_t cell) {
+            return ns_fail_sum(device.context, cell, columns);
+        });
+        if (src.rows <= UINT32_MAX) return add_checked(device, src, index, sums, overflow);
     }
     if (!groups.pointers.exists()) groups = sort_into_groups(device, index);
     Members members{src, groups.sorted, reduction, out};
@@ -99,7 +133,7 @@ void reduce(Device &device, ns_aggregand given, Index index, Groups &groups) {
     } else if (ns_is_real(src.type)) {
         reduce_groups(device, groups.pointers, src.rows, src.columns, RealSum{members});
     } else {
-        reduce_groups(device, groups.pointers, src.rows, src.columns, WholeSum{members});
+        reduce_groups(device, groups.pointers, src.rows, src.columns, WholeSum{members, overflow});
     }
 }
 
@@ -107,10 +141,10 @@ void reduce(Device &device, ns_aggregand given, Index index, Groups &groups) {
 
 void aggregate_each(Device &device, const ns_aggregand *aggregands, int count, ns_ints given_index,
                     int64_t group_count) {
-    Report report(device);
+    Report report(device, 16 + count);
     Index index = checked_index(report, given_index, group_count);
     Groups groups{};
-    for (int i = 0; i < count; i++) reduce(device, aggregands[i], index, groups);
+    for (int i = 0; i < count; i++) reduce(report, aggregands[i], index, groups);
     report.settle();
 }
 

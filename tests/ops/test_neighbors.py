@@ -1,14 +1,103 @@
+"""Neighbour search and farthest point sampling."""
+
 import itertools
 import math
 
 import numpy as np
 import pytest
-import search_twins as twins
 import torch
+import twins
 from checks import assert_equal
-from inputs import ints, t
+from inputs import FLOAT_TYPES, ints, length, t
 
 import torch_nagsample as ns
+
+
+def calls(given):
+    n, pos, batch = given.n, given.pos, given.batch
+    queries, half, r = pos[: n // 8].flip(1), pos[: n // 2], 2 * n**-0.4
+    return {
+        "radius_nodes": (pos, given.below(n, 3), 0.4, batch, 5),
+        "nearest_neighbors": (pos, 3, queries, 0.4, batch, batch[::8][: n // 8]),
+        "knn": (pos, queries, 3),
+        "knn_graph": (half, 2, batch[::2], True),
+        "nearest": (queries, pos),
+        "radius": (pos, queries, r, None, None, 4),
+        "radius_graph": (half, r, batch[::2], False, 4),
+        "fps": (half, batch[::2], t([0.05, 0.1]), False),
+    }
+
+
+# Twins
+
+
+def squared_distances(points, query):
+    total = np.zeros(len(points), points.dtype)
+    with np.errstate(over="ignore"):
+        for axis in range(points.shape[1]):
+            total += (points[:, axis] - query[axis]) ** 2
+    return total
+
+
+def ranked(points, queries, batch, query_batch):
+    """For each query, the ids and squared distances of all that it may find, nearest first."""
+    if asks_itself := queries is None:
+        queries, query_batch = points, batch
+    for row, query in enumerate(queries):
+        allowed = np.full(len(points), True) if batch is None else batch == query_batch[row]
+        if asks_itself:
+            allowed[row] = False
+        ids, distances = np.flatnonzero(allowed), squared_distances(points, query)[allowed]
+        order = np.argsort(distances, kind="stable")
+        yield ids[order], distances[order]
+
+
+def twin_nearest_neighbors(points, k, queries=None, r_max=math.inf, batch=None, query_batch=None):
+    count = len(points if queries is None else queries)
+    index, found = np.full((count, k), -1), np.full((count, k), -1, points.dtype)
+    for row, (ids, distances) in enumerate(ranked(points, queries, batch, query_batch)):
+        size = min(k, np.count_nonzero(distances <= r_max**2))
+        index[row, :size], found[row, :size] = ids[:size], distances[:size]
+    return index, found
+
+
+def twin_pairs(points, queries, batch, query_batch, k, r=None, loop=False):
+    """[[query, ...], [point, ...]]: nearest first, or within `r` by ascending id."""
+    found = []
+    for row, (ids, distances) in enumerate(ranked(points, queries, batch, query_batch)):
+        near = [row] * (loop and r != 0) + ids[
+            distances < (r or 0) ** 2 if r is not None else ...
+        ].tolist()
+        found += [(row, point) for point in (near[:k] if r is None else sorted(near[:k]))]
+    return np.array(found, int).reshape(-1, 2).T
+
+
+def twin_fps(points, members, count, first):
+    gaps, picks = np.full(len(members), np.inf), [first]
+    while len(picks) < count:
+        gaps = np.minimum(gaps, squared_distances(points[members], points[members[picks[-1]]]))
+        gaps[picks[-1]] = -1
+        picks.append(gaps.argmax())
+    return members[picks[:count]].tolist()
+
+
+def twin_radius_nodes(pos, seeds, r, batch, k_max, cylindrical):
+    balls = []
+    for seed in seeds:
+        squares = [
+            sum((a - b) * (a - b) for a, b in zip(point[: 2 if cylindrical else None], pos[seed]))
+            for point in pos
+        ]
+        near = [
+            i
+            for i, square in enumerate(squares)
+            if square < r * r and (not batch or batch[i] == batch[seed])
+        ]
+        balls.append(sorted(sorted(near, key=squares.__getitem__)[:k_max]))
+    return twins.csr(balls)[::-1]
+
+
+# Tests
 
 
 def _with_copies(rng, n, axes):
@@ -59,10 +148,10 @@ def test_nearest_neighbors_equals_its_twin(backend, rng, shape):
     for k, r_max in [(1, math.inf), (int(rng.choice([7, 45])), float(rng.choice([1, math.inf])))]:
         index, squares = ns.nearest_neighbors(x, k, None, r_max, batch_x)
         assert squares.dtype == x.dtype
-        expected = twins.nearest_neighbors(points, k, None, r_max, batch)
+        expected = twin_nearest_neighbors(points, k, None, r_max, batch)
         assert_equal([index, squares], tensors(*expected))
     for k, r_max in [(3, 0.0), (20, 2.0), (300, math.inf)]:
-        expected = twins.nearest_neighbors(points, k, queries, r_max, batch, query_batch)
+        expected = twin_nearest_neighbors(points, k, queries, r_max, batch, query_batch)
         assert_equal(ns.nearest_neighbors(x, k, y, r_max, batch_x, batch_y), tensors(*expected))
 
 
@@ -71,14 +160,14 @@ def test_lists_of_pairs_equal_their_twin(backend, rng, shape):
     points, _, batch, _ = given = problem(rng, shape)
     x, y, batch_x, batch_y = tensors(*given)
     for k, r in [(0, 1.0), (1, 0.0), (9, 1.0), (10**12, 2.0)]:
-        assert_equal(ns.knn(x, y, k, batch_x, batch_y), t(twins.pairs(*given, k)))
-        assert_equal(ns.radius(x, y, r, batch_x, batch_y, k), t(twins.pairs(*given, k, r)))
+        assert_equal(ns.knn(x, y, k, batch_x, batch_y), t(twin_pairs(*given, k)))
+        assert_equal(ns.radius(x, y, r, batch_x, batch_y, k), t(twin_pairs(*given, k, r)))
     k, r = int(rng.choice([1, 6, 20])), float(rng.choice([0, 0.5, 1, 2], p=[0.1, 0.3, 0.3, 0.3]))
     for loop, flow in [(False, "source_to_target"), (True, "target_to_source")]:
         rows = [0, 1] if loop else [1, 0]
-        expected = twins.pairs(points, None, batch, None, k, None, loop)
+        expected = twin_pairs(points, None, batch, None, k, None, loop)
         assert_equal(ns.knn_graph(x, k, batch_x, loop, flow), t(expected[rows]))
-        expected = twins.pairs(points, None, batch, None, k, r, loop)
+        expected = twin_pairs(points, None, batch, None, k, r, loop)
         assert_equal(ns.radius_graph(x, r, batch_x, loop, k, flow), t(expected[rows]))
         drawn = ns.radius_graph(x, r, batch_x, loop, k, flow, select="random")[rows].cpu().numpy()
         assert (drawn[0] == expected[0]).all()
@@ -91,12 +180,12 @@ def test_fps_equals_its_twin(backend, rng, shape):
     x, batch_x = tensors(points, batch)
     groups = np.zeros(len(points)) if batch is None else batch
     items = [np.flatnonzero(groups == item) for item in np.unique(groups)]
-    expected = [twins.fps(points, own, min(len(own), 150), 0) for own in items]
+    expected = [twin_fps(points, own, min(len(own), 150), 0) for own in items]
     assert_equal(ns.fps(x, batch_x, count=150, random_start=False), [*itertools.chain(*expected)])
     picks = ns.fps(x, batch_x, 0.25).tolist()
     for own in items:
         count = math.ceil(len(own) / 4)
-        assert picks[:count] == twins.fps(points, own, count, own.tolist().index(picks[0]))
+        assert picks[:count] == twin_fps(points, own, count, own.tolist().index(picks[0]))
         picks = picks[count:]
     assert picks == []
 
@@ -109,6 +198,13 @@ def test_fps_takes_the_arguments_of_torch_cluster(backend):
     for items in ({"batch": batch}, {"ptr": [0, 100, 100, 130]}):
         picks = ns.fps(x, ratio=t([0.02, 1, 0.1]), random_start=False, **items)
         assert_equal(picks, [0, 99, 100, 129, 114])
+
+
+def test_fps_takes_one_count(backend):
+    x, batch = torch.rand(20, 3), torch.arange(20) // 10
+    assert_equal(batch[ns.fps(x, batch, count=t(3))].bincount(), [3, 3])
+    with pytest.raises(TypeError, match="count must be of type int, not Tensor"):
+        ns.fps(x, batch, count=t([3, 4]))
 
 
 def test_a_random_start_is_uniform_and_its_items_own(backend):
@@ -163,6 +259,23 @@ def test_nothing_to_find(backend):
 
 
 @pytest.mark.parametrize("cylindrical", [False, True])
+def test_radius_nodes_equals_its_twin(backend, rng, cylindrical):
+    n = length(rng)
+    # A lattice has many equal distances, and sorted rows let whole boxes be skipped.
+    pos = t(rng.integers(0, 9, (n, int(rng.choice([2, 3, 3]))))).to(FLOAT_TYPES[rng.integers(4)])
+    pos = pos[pos[:, 0].argsort()] if rng.random() < 0.5 else pos
+    seeds = rng.integers(n, size=4).tolist()
+    batch = rng.integers(2, size=n).tolist() if rng.random() < 0.5 else None
+    for r, k_max in [(2.0, None), (3.5, 7), (0.0, None), (float("inf"), 1), (2.0, 0)]:
+        result = ns.radius_nodes(pos, seeds, r, batch and ints(batch), k_max, cylindrical)
+        assert_equal(result, twin_radius_nodes(pos.tolist(), seeds, r, batch, k_max, cylindrical))
+
+
+def test_a_seed_is_in_its_ball_however_small(backend):
+    assert_equal(ns.radius_nodes(t([[0.0], [1.0]]), [1], 1e-200), [[1], [0, 1]])
+
+
+@pytest.mark.parametrize("cylindrical", [False, True])
 def test_many_seeds_get_the_balls_of_few(backend, rng, cylindrical):
     pos, batch = t(rng.integers(9, size=(900, 3)) * 0.1).float(), t(rng.integers(-1, 1, 900))
     seeds = t(rng.integers(900, size=90))
@@ -185,6 +298,13 @@ def test_knn_interpolate(backend):
     torch.testing.assert_close(interpolate(x), x.new_tensor([[1.8, 0.4], [5, 2], [0, 0], [7, 7]]))
     assert interpolate(x.half()).dtype == torch.half
     assert torch.autograd.gradcheck(interpolate, x.nan_to_num().requires_grad_())
+
+
+@pytest.mark.parametrize("is_batched", [False, True])
+def test_interpolating_from_no_points_gives_zeros(backend, is_batched):
+    items = (ints([]), ints([0, 1])) if is_batched else ()
+    out = ns.knn_interpolate(torch.zeros(0, 4), torch.zeros(0, 3), torch.rand(2, 3), *items)
+    assert_equal(out, [[0] * 4] * 2)
 
 
 def test_distances_say_that_they_have_no_gradient():

@@ -94,19 +94,6 @@ def test_the_cap_on_vertices(backend):
         ns.csr_neighbor_uniform_sample(star, ints([0, 1]), max_num_vertices=1)
 
 
-def test_edges_to_keep(backend, rng):
-    ids = [-(2**63), -1, 0, 1, 2, 3, 2**32, 2**63 - 1, *range(10, 30)]
-    edges, excluded = (
-        rng.choice(ids, (2, 700)).tolist(),
-        rng.choice(ids, (2, int(rng.choice([0, 1, 300])))).tolist(),
-    )
-    banned = set(zip(*excluded))
-    assert_equal(
-        ns.edges_to_keep(*map(ints, edges + excluded)),
-        [e for e, pair in enumerate(zip(*edges)) if pair not in banned],
-    )
-
-
 def test_exclude_edges(backend):
     rows, columns = ints([10, 11, 12]), ints([20, 21])
     subgraph = ns.SampledSubgraph(

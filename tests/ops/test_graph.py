@@ -1,3 +1,5 @@
+"""Walking, sampling and filtering the edges of a graph."""
+
 import itertools
 import math
 
@@ -10,6 +12,91 @@ from checks import assert_equal, assert_fits, successive_draws, uniform
 from inputs import ints, t
 
 import torch_nagsample as ns
+
+
+def calls(given):
+    n, below = given.n, given.below
+    graph, seeds = (given.pointers, below(n // 4)), below(n // 4, 3)
+    return {
+        "k_hop_subgraph": (below(n, 3), 2, given.edges, True),
+        "to_csc": (given.edges,),
+        "neighbor_sample": (*graph, seeds, [2, 3], given.weights, None, None, False, None, 7),
+        "edges_to_keep": (*below(n // 4, 2, n), *below(n // 4, 2, n // 2)),
+    }
+
+
+# Twins
+
+
+def twin_k_hop_subgraph(seeds, hops, edges, relabel, flow, directed):
+    def steps(edge):
+        return [edge[::-1]] * (flow != "target_to_source") + [edge] * (flow != "source_to_target")
+
+    reached, expanded = set(seeds), set()
+    for _ in range(hops):
+        expanded = set(reached)
+        reached |= {b for edge in edges for a, b in steps(edge) if a in expanded}
+    mask = [
+        any(a in expanded for a, _ in steps(edge)) if directed else set(edge) <= reached
+        for edge in edges
+    ]
+    nodes = sorted(reached)
+    kept = [edge for edge, keep in zip(edges, mask) if keep]
+    ends = [
+        [nodes.index(edge[side]) if relabel else edge[side] for edge in kept] for side in (0, 1)
+    ]
+    return nodes, ends, [nodes.index(seed) for seed in seeds], mask
+
+
+def pick_edges(node, weights, fanout, replace, weighted, seed):
+    """Offsets among one node's edges, whose weights are 0 where they are not eligible."""
+    eligible = [i for i, weight in enumerate(weights) if weight > 0]
+    if fanout == -1 or not eligible:
+        return eligible
+    if not replace and weighted:
+        return twins.race(seed, node, weights, fanout)
+    if not replace:
+        return [
+            eligible[rank]
+            for rank in twins.subset(seed, node, len(eligible), min(fanout, len(eligible)))
+        ]
+    scale = 2 ** (62 - len(eligible).bit_length())
+    ends = list(
+        itertools.accumulate(
+            max(int(weights[i] / max(weights) * scale), 1) if weighted else 1 for i in eligible
+        )
+    )
+    draws = sorted(twins.below(twins.stream_of(seed, node), i, ends[-1]) for i in range(fanout))
+    return [eligible[sum(end <= drawn for end in ends)] for drawn in draws]
+
+
+def twin_neighbor_sample(colptr, row, seeds, fanouts, weights, weighted, replace, max_nodes, seed):
+    nodes, edges = list(dict.fromkeys(seeds)), []
+    nodes_per_hop, edges_per_hop = [len(nodes)], []
+    for fanout in fanouts:
+        known, before = len(nodes), len(edges)
+        for dst in range(known - nodes_per_hop[-1], known):
+            first, stop = colptr[nodes[dst]], colptr[nodes[dst] + 1]
+            for offset in pick_edges(
+                nodes[dst], weights[first:stop], fanout, replace, weighted, seed
+            ):
+                source = row[first + offset]
+                if source not in nodes and len(nodes) < max_nodes:
+                    nodes.append(source)
+                if source in nodes:
+                    edges.append((nodes.index(source), dst, first + offset))
+        nodes_per_hop.append(len(nodes) - known)
+        edges_per_hop.append(len(edges) - before)
+    return (
+        nodes,
+        *([edge[column] for edge in edges] for column in range(3)),
+        nodes_per_hop,
+        edges_per_hop,
+    )
+
+
+# Tests
+
 
 GRAPHS = ["graph_cora_directed.npz", "graph_wiki_crocodile_raw.npz"]
 
@@ -47,7 +134,7 @@ def test_neighbor_sample_equals_its_twin(backend, rng, replace, given):
             colptr.int(), row.int(), seeds, fanouts, by_edge, by_node, mask, replace, cap, 3
         )
         lists = colptr.tolist(), row.tolist(), seeds, fanouts, weights.tolist()
-        assert_equal(result, twins.neighbor_sample(*lists, weighted, replace, cap or math.inf, 3))
+        assert_equal(result, twin_neighbor_sample(*lists, weighted, replace, cap or math.inf, 3))
 
 
 def picks_of_many_alike(degree, fanout, weights=None, copies=20_000, **options):
@@ -206,3 +293,42 @@ def test_weighted_picks_equal_their_twin_at_any_scale(backend, rng, scale):
         assert_equal(
             picked, [colptr[v] + i for v in range(40) for i in twins.race(2, v, own[v], fanout)]
         )
+
+
+@pytest.mark.parametrize("flow", ["source_to_target", "target_to_source", "both"])
+@pytest.mark.parametrize("stride", [1, 2**50], ids=["dense", "sparse"])
+def test_k_hop_subgraph_equals_its_twin(backend, rng, flow, stride):
+    nodes = int(rng.integers(2, 200))
+    edges = (rng.integers(nodes, size=(2, int(rng.integers(1, 3 * nodes)))) * stride).tolist()
+    seeds, hops = (
+        (rng.integers(nodes + 2, size=3) * stride).tolist(),
+        int(rng.choice([0, 1, 2, 3, 20])),
+    )
+    for relabel, directed in [(False, False), (True, False), (False, True), (True, True)]:
+        result = ns.k_hop_subgraph(seeds, hops, ints(edges), relabel, None, flow, directed)
+        assert_equal(
+            result, twin_k_hop_subgraph(seeds, hops, list(zip(*edges)), relabel, flow, directed)
+        )
+
+
+def test_seeds_alone(backend):
+    assert_equal(ns.k_hop_subgraph([4, 2], 2, ints([[], []])), [[2, 4], [[], []], [1, 0], []])
+    assert_equal(ns.k_hop_subgraph(9, 2, ints([[0], [1]])), [[9], [[], []], [0], [False]])
+
+
+def test_a_walk_ends_when_nothing_is_new(backend):
+    path = torch.stack([torch.arange(1, 40), torch.arange(39)])
+    assert_equal(ns.k_hop_subgraph(0, 2**62, path)[0], list(range(40)))
+
+
+def test_edges_to_keep(backend, rng):
+    ids = [-(2**63), -1, 0, 1, 2, 3, 2**32, 2**63 - 1, *range(10, 30)]
+    edges, excluded = (
+        rng.choice(ids, (2, 700)).tolist(),
+        rng.choice(ids, (2, int(rng.choice([0, 1, 300])))).tolist(),
+    )
+    banned = set(zip(*excluded))
+    assert_equal(
+        ns.edges_to_keep(*map(ints, edges + excluded)),
+        [e for e, pair in enumerate(zip(*edges)) if pair not in banned],
+    )

@@ -35,14 +35,14 @@ def test_a_pooled_tensor_is_an_ordinary_one():
 
 
 def test_the_pool_keeps_to_its_limit():
-    code = "from ops.test_pool import *; [filled(0, 1000) for _ in range(9)]; print(empty_pool())"
+    code = "from ops.test_memory import *; [filled(0, 1000) for _ in range(9)];print(empty_pool())"
     environment = child_environment(NAGSAMPLE_POOL_MB="21")
     assert int(subprocess.check_output([sys.executable, "-c", code], env=environment)) == 20 << 20
 
 
 UNDER_A_CAP = """
 import resource
-from ops.test_pool import *
+from ops.test_memory import *
 size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (size + (300 << 20),) * 2)
 filled(0, 25_000)
