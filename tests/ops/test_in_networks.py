@@ -1,7 +1,7 @@
 """The operators inside networks: torch.func, and the manual's examples compiled and exported."""
 
+import importlib
 import re
-import runpy
 
 import pytest
 import torch
@@ -62,7 +62,7 @@ def test_one_process_compiles_every_function(compiler):
 
 
 def run_page(name):
-    names, text = {"__name__": "page"}, (ROOT / "docs" / name).read_text()
+    names, text = {}, (ROOT / "docs" / name).read_text()
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), names)
     return names
 
@@ -79,18 +79,19 @@ def graphs_guide():
 
 
 def pointnet2():
-    example = runpy.run_path(ROOT / "examples/pointnet2.py")
+    example = importlib.import_module("pointnet2")
 
-    class WithItsSearches(example["PointNet2"]):
+    class WithItsSearches(example.PointNet2):
         def forward(self, pos, batch):
-            return super().forward(pos[:, 2:], example["make_stages"](ns, pos, batch, 0.2))
+            return super().forward(pos[:, 2:], example.make_stages(ns, pos, batch, 0.2))
 
     return WithItsSearches(ns, 1, 4), (torch.rand(400, 3), torch.arange(400) // 200)
 
 
 @pytest.mark.parametrize("way", ["compile", "export"])
 @pytest.mark.parametrize("make", [neighbours_guide, graphs_guide, pointnet2])
-def test_an_example_network_is_one_graph(compiler, make, way):
+def test_an_example_network_is_one_graph(compiler, monkeypatch, make, way):
+    monkeypatch.syspath_prepend(ROOT / "examples")
     network, inputs = make()
     traced = (
         compiler(network) if way == "compile" else torch.export.export(network, inputs).module()

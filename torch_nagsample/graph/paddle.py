@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ..ops._arguments import check_types
 from ..ops.graph import neighbor_sample
 from ..ops.group import consecutive_cluster
 from ..ops.select import gather_rows
 
 
 def _flat(name: str, tensor: Tensor) -> Tensor:
-    if tensor.dtype not in (torch.int32, torch.int64):
-        raise TypeError(f"{name} must hold int32 or int64, not {tensor.dtype}")
+    found = tensor.dtype if isinstance(tensor, Tensor) else type(tensor).__name__
+    if found not in (torch.int32, torch.int64):
+        raise TypeError(f"{name} must be a tensor of int32 or int64, not {found}")
     if tensor.dim() not in (1, 2) or tensor.shape[1:].numel() != 1:
         raise ValueError(f"{name} must have the shape [n] or [n, 1], not {list(tensor.shape)}")
     return tensor.reshape(-1)
@@ -26,7 +26,6 @@ def _narrowed(name: str, values: Tensor, dtype: torch.dtype) -> Tensor:
     return narrow
 
 
-@check_types
 def graph_khop_sampler(
     row: Tensor,
     colptr: Tensor,
@@ -69,7 +68,7 @@ def graph_khop_sampler(
         sorted_eids = _flat("sorted_eids", sorted_eids)
         if len(sorted_eids) != len(row):
             raise ValueError(f"sorted_eids has length {len(sorted_eids)}, but row has {len(row)}")
-    sample = neighbor_sample(_flat("colptr", colptr), row, seeds, list(sample_sizes), seed=seed)
+    sample = neighbor_sample(_flat("colptr", colptr), row, seeds, sample_sizes, seed=seed)  # type: ignore[arg-type]
     ranks, distinct = consecutive_cluster(seeds)
     by_rank = consecutive_cluster(sample.nodes[: len(distinct)])[1]
     results = [

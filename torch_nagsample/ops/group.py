@@ -83,9 +83,9 @@ def list_groups(index: Tensor, num_groups: int | None, trusted: bool) -> tuple[T
     return torch.ops.nagsample._group_by(index, num_groups, trusted)
 
 
+@fake("group_by")
 @fake("_group_by")
-@fake("_group_by")
-def _fake_group_by(index: Tensor, num_groups: int | None, trusted: bool) -> tuple[Tensor, Tensor]:
+def _fake_group_by(index: Tensor, num_groups: int | None = None, *_: Any) -> tuple[Tensor, Tensor]:
     return indices(index, pointer_count(num_groups)), indices(index, index.shape[0])
 
 
