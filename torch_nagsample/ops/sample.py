@@ -142,7 +142,9 @@ def _fake_weighted_sample(weights: Tensor, k: int, seed: int | None = None) -> T
     return indices(weights, unknown_length())
 
 
-def node_weights(sizes: Tensor | None, class_counts: Tensor | None, proportional: bool) -> Tensor:
+def sampling_weights(
+    sizes: Tensor | None, class_counts: Tensor | None, proportional: bool
+) -> Tensor:
     """Computes the weights with which `by_size` and `by_class` sample a level's nodes.
 
     Args:
@@ -153,7 +155,7 @@ def node_weights(sizes: Tensor | None, class_counts: Tensor | None, proportional
     Returns:
         `[nodes]` of float64.
 
-    >>> small, large = ns.ops.sample.node_weights(torch.tensor([1, 200]), None, True)
+    >>> small, large = ns.ops.sample.sampling_weights(torch.tensor([1, 200]), None, True)
     >>> bool(small < large)
     True
     """
