@@ -42,17 +42,24 @@ def add_schema(app: Any, kind: str, name: str, value: Any, options: Any, lines: 
 
 
 def reference_page(package: Any) -> str:
-    """Lists a package's `__all__`, with a table for each module that defines some names."""
-    by_module: dict[str, list[str]] = {}
-    for name in package.__all__:
-        if callable(value := getattr(package, name)):
-            by_module.setdefault(value.__module__, []).append(name)
+    """Lists a package's `__all__`. The names of each public module get a table of their own, under
+    that module's summary."""
+    tables: dict[str, list[str]] = {"": []}
+    exported = {name: getattr(package, name) for name in package.__all__}
+    callables = {name: value.__module__ for name, value in exported.items() if callable(value)}
+    for name in sorted(callables, key=callables.__getitem__):
+        module = callables[name]
+        summary = "" if "._" in module else (sys.modules[module].__doc__ or "").partition("\n\n")[0]
+        tables.setdefault(summary, []).append(f"   {name}")
     title = package.__name__
     parts = [f"{title}\n{'=' * len(title)}", f".. currentmodule:: {title}"]
-    for module in sorted(by_module, key=lambda name: ("._" in name, name)):
-        summary = (sys.modules[module].__doc__ or "").partition("\n\n")[0]
-        names = "\n".join(f"   {name}" for name in by_module[module])
-        parts += [summary, ".. autosummary::\n   :toctree:\n   :nosignatures:", names]
+    for summary, names in tables.items():
+        if names:
+            parts += [
+                summary,
+                ".. autosummary::\n   :toctree:\n   :nosignatures:",
+                "\n".join(names),
+            ]
     return "\n\n".join(parts) + "\n"
 
 

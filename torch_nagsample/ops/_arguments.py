@@ -58,7 +58,6 @@ def check_types(function: Function) -> Function:
     options = {p.name: _options(p.annotation) for p in parameters}
     positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
 
-    @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
         if not torch.compiler.is_compiling():
             for name, value in (*zip(positional, args), *kwargs.items()):
@@ -69,7 +68,7 @@ def check_types(function: Function) -> Function:
     # torch.compile limits how often it compiles one code object, so each function gets its own.
     checked.__code__ = checked.__code__.replace(co_name=function.__name__)
     checked.__prepare_scriptable__ = lambda: function  # type: ignore[attr-defined]
-    return cast(Function, checked)
+    return cast(Function, functools.wraps(function)(checked))
 
 
 def as_float(value: float | int) -> float:

@@ -358,8 +358,8 @@ def knn_interpolate(
     count, found = index.size(0), index.flatten()
     # A missing neighbour, which is -1, reads a spare row of zeros and adds to a spare target. So no
     # shape depends on the data.
-    owners = torch.arange(count, device=index.device)[:, None].expand(-1, k).flatten()
-    owners = owners.masked_fill(found < 0, count)
+    owners = torch.arange(count, device=index.device)[:, None].masked_fill(index < 0, count)
+    owners = owners.flatten()
     weights = squares.flatten().clamp(min=1e-16).reciprocal()
     totals = aggregate(weights, owners, "sum", count + 1)
     shares = (weights / totals[owners]).to(x.dtype if x.is_floating_point() else weights.dtype)
