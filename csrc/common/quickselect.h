@@ -14,11 +14,13 @@ NS_INLINE void ns_order_two(int64_t *a, int64_t *b) {
  * scheme without a branch. */
 NS_INLINE int64_t ns_partition_words(int64_t *words, int64_t begin, int64_t end) {
     int64_t pivot = words[end - 1], below = begin;
+#pragma GCC unroll 4
     for (int64_t i = begin; i < end; i++) {
         int64_t word = words[i];
         words[i] = words[below];
         words[below] = word;
-        below += word < pivot;
+        /* word < pivot. On x86 an unsigned comparison adds its result in one instruction. */
+        below += ((uint64_t)word ^ NS_SIGN_BIT) < ((uint64_t)pivot ^ NS_SIGN_BIT);
     }
     return below;
 }
@@ -27,10 +29,11 @@ NS_INLINE int64_t ns_partition_words(int64_t *words, int64_t begin, int64_t end)
  * and the larger ones after. For one place that is quickselect, and for all it is quicksort. */
 NS_INLINE void ns_sort_words(int64_t *words, int64_t count, int64_t low, int64_t high) {
     enum { SHORT_RUN = 8 };
-    int32_t begins[32] = {0}, ends[32] = {(int32_t)count};
+    int32_t begins[32], ends[32];
+    begins[0] = 0;
+    ends[0] = (int32_t)count;
     for (int size = 1; size > 0;) {
         int64_t begin = begins[--size], end = ends[size];
-        if (end <= low || begin >= high) continue;
         if (end - begin <= SHORT_RUN) {
             for (int64_t i = begin + 1; i < end; i++) {
                 for (int64_t j = i; j > begin; j--) ns_order_two(&words[j - 1], &words[j]);
@@ -46,13 +49,15 @@ NS_INLINE void ns_sort_words(int64_t *words, int64_t count, int64_t low, int64_t
         ns_order_two(last, b);
         ns_order_two(a, last);
         int64_t below = ns_partition_words(words, begin, end);
-        /* The smaller part goes on top, which bounds the stack. */
-        int front = below - begin < end - below;
+        /* Only parts that reach into [low, high) stay on the stack. Of two, the smaller goes on
+         * top, which bounds its depth. */
+        bool keeps_front = low < below, keeps_back = below + 1 < high;
+        int front = keeps_back & (!keeps_front | (below - begin < end - below));
         begins[size + front] = (int32_t)begin;
         ends[size + front] = (int32_t)below;
         begins[size + 1 - front] = (int32_t)below + 1;
         ends[size + 1 - front] = (int32_t)end;
-        size += 2;
+        size += keeps_front + keeps_back;
     }
 }
 
