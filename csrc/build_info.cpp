@@ -17,7 +17,7 @@ int raise_saved(void *saved) {
 // Ctrl-C, cannot pass through the operator, so Python raises it once the operator has returned.
 bool warn(const char *message) {
     py::gil_scoped_acquire lock;
-    if (PyErr_WarnEx(PyExc_UserWarning, message, 3) == 0) return true;
+    if (PyErr_WarnEx(PyExc_UserWarning, message, 4) == 0) return true;
     auto error = std::make_unique<py::error_already_set>();
     if (error->matches(PyExc_UserWarning)) return false;
     // Signals reach only the main thread, and so do pending calls.

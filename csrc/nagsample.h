@@ -76,10 +76,11 @@ typedef struct {
     int64_t rows, columns;
 } ns_matrix;
 
-/* One coordinate: `whole` if it belongs to a matrix of integers, `real` if to one of floats. */
+/* One coordinate: `integer` if it belongs to a matrix of integers, `floating` if to one of floats.
+ */
 typedef union {
-    double real;
-    int64_t whole;
+    double floating;
+    int64_t integer;
 } ns_number;
 
 /* In place of a count of groups or nodes, it means one more than the largest index. */
@@ -93,7 +94,7 @@ typedef enum { NS_NEAREST, NS_FLOOR } ns_rounding;
 typedef struct {
     const double *size;
     const ns_number *start, *end; /* Either may be NULL, for the bound of pos. */
-    bool size_is_single;          /* Divide integers by a fractional size in float32. */
+    bool size_is_float32;         /* Divide integers by a fractional size in float32. */
 } ns_grid;
 
 /* Numbers the cell of a regular grid that each point is in.

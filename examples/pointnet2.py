@@ -38,7 +38,7 @@ def make_stages(ops: ModuleType, pos: Tensor, batch: Tensor, r: float) -> list[S
     edges = ops.knn_graph(pos, 16, batch, loop=True)
     stages = [Stage(pos, batch, edges[1], edges[0], (pos[edges[0]] - pos[edges[1]]) / r)]
     for reach in (r, 2.5 * r):
-        pos, batch = stages[-1][:2]
+        pos, batch = stages[-1].pos, stages[-1].batch
         kept = ops.fps(pos, batch, RATIO)
         centre, member = ops.radius(pos, pos[kept], reach, batch, batch[kept], BALL, **options)
         offset = (pos[member] - pos[kept][centre]) / reach
@@ -63,7 +63,7 @@ class PointNet2(nn.Module):
         skips = []
         for layer, stage in zip(self.down, stages):
             messages = layer(torch.cat([ns.gather_rows([x], stage.member)[0], stage.offset], 1))
-            skips.append(x := ns.aggregate(messages, stage.centre, "max", len(stage.pos)))
+            skips.append(x := ns.aggregate(messages, stage.centre, "max", stage.pos.size(0)))
         for i in (1, 0):
             fine, coarse = stages[i : i + 2]
             x = self.interpolate(x, coarse.pos, fine.pos, coarse.batch, fine.batch)

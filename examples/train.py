@@ -66,12 +66,17 @@ class Classifier(nn.Module):
         self.points = nn.Sequential(nn.Linear(7, 48), nn.ReLU(), nn.Linear(48, 48), nn.ReLU())
         self.segments = nn.Sequential(nn.Linear(48, 48), nn.ReLU(), nn.Linear(48, classes))
 
-    def forward(self, nag: ns.NAG) -> Tensor:
-        points, segments = nag[0], nag[1]
-        offset = (points.pos - segments.pos[points.super_index]) / self.size
-        height = (points.elevation[:, None] / self.size).log1p()
-        features = self.points(torch.cat([offset, 4 * points.rgb - 2, height], dim=1))
-        return self.segments(ns.aggregate(features, points.super_index, "mean", segments.num_nodes))
+    def forward(self, points: dict[str, Tensor], centres: Tensor) -> Tensor:
+        parents = points["super_index"]
+        offset = (points["pos"] - centres[parents]) / self.size
+        height = (points["elevation"][:, None] / self.size).log1p()
+        features = self.points(torch.cat([offset, 4 * points["rgb"] - 2, height], dim=1))
+        return self.segments(ns.aggregate(features, parents, "mean", centres.size(0)))
+
+
+def inputs_of(nag: ns.NAG) -> tuple[dict[str, Tensor], Tensor]:
+    """The model takes plain tensors, so that `torch.export` accepts it."""
+    return {key: nag[0][key] for key in ("pos", "rgb", "elevation", "super_index")}, nag[1].pos
 
 
 def train(model: nn.Module, paths: list[Path], options: argparse.Namespace, device: str) -> None:
@@ -98,7 +103,7 @@ def train(model: nn.Module, paths: list[Path], options: argparse.Namespace, devi
     for step, batch in enumerate(loader):
         batch = sample(batch.to(device, non_blocking=True))
         counts = batch[1].y
-        loss = -(model(batch).log_softmax(1) * counts).sum() / counts.sum()
+        loss = -(model(*inputs_of(batch)).log_softmax(1) * counts).sum() / counts.sum()
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
@@ -116,7 +121,9 @@ def report(model: nn.Module, paths: list[Path], device: str) -> None:
     """Histograms count the file's own points, so that is what the accuracy is over."""
     tiles = ns.collate([ns.NAG.load(path) for path in paths]).to(device)
     counts = tiles[1].y
-    accuracy = counts.gather(1, model(tiles).argmax(1, keepdim=True)).sum() / counts.sum()
+    accuracy = (
+        counts.gather(1, model(*inputs_of(tiles)).argmax(1, keepdim=True)).sum() / counts.sum()
+    )
     majority = counts.sum(0).max() / counts.sum()
     print(f"held-out accuracy {accuracy:.3f}, majority class {majority:.3f}")
 

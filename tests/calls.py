@@ -11,6 +11,7 @@ from ops import (
     test_graph,
     test_group,
     test_neighbors,
+    test_partition,
     test_sample,
     test_select,
     test_voxel,
@@ -24,6 +25,7 @@ FAMILIES = [
     test_select,
     test_graph,
     test_neighbors,
+    test_partition,
     test_geometry,
 ]
 
@@ -48,10 +50,7 @@ class Given:
 def calls(n=100):
     """The arguments of each operator, by its name."""
     given = Given(n)
-    found = {name: call for family in FAMILIES for name, call in family.calls(given).items()}
-    edges = given.edges[:, : n // 4] // 8 % (n // 8)
-    found["partition"] = given.pos[: n // 8], edges, 0.1, given.weights[: n // 4], None, 2
-    return found
+    return {name: call for family in FAMILIES for name, call in family.calls(given).items()}
 
 
 NAMES = list(calls())

@@ -93,3 +93,23 @@ def test_private_torch_names_stand_in_one_module():
     private = re.compile(r"\btorch(?!\.ops)(\.\w+)*\.(_[a-zA-Z]\w*|experimental)|\._base\b")
     using = {path.name for path in IMPORTS if private.search(path.read_text())}
     assert using == {"_torch_private.py"}
+
+
+def test_only_ops_calls_private_operators():
+    """A module may also call an operator that it defines itself."""
+    calling = set()
+    for path in IMPORTS:
+        text = path.read_text()
+        names = re.findall(r"\bops\.nagsample\.(_\w+)", text)
+        if any(f'"nagsample::{name}"' not in text for name in names):
+            calling.add(layer_of(path))
+    assert calling == {"ops"}
+
+
+def test_each_family_has_one_file_on_each_layer():
+    families = {path.name for path in ROOT.glob("csrc/cpu/*/") if path.is_dir()} - {"primitives"}
+    families.add("memory")  # It has no kernels.
+    binding = [p for p in ROOT.glob("csrc/ops/*.cpp") if "TORCH_LIBRARY" in p.read_text()]
+    assert {path.stem for path in binding} == families
+    assert {path.stem for path in PACKAGE.glob("ops/[!_]*.py")} == families
+    assert {path.stem.removeprefix("test_") for path in ROOT.glob("tests/ops/*.py")} >= families

@@ -9,8 +9,8 @@ typedef struct {
 } ns_vector;
 
 NS_INLINE ns_vector ns_load_vector(const void *data, ns_type type, int64_t i) {
-    ns_vector v = {ns_load_real(data, type, i), ns_load_real(data, type, i + 1),
-                   ns_load_real(data, type, i + 2)};
+    ns_vector v = {ns_load_float(data, type, i), ns_load_float(data, type, i + 1),
+                   ns_load_float(data, type, i + 2)};
     return v;
 }
 
@@ -48,16 +48,16 @@ NS_INLINE bool ns_move_row(void *out, const void *rows, ns_type type, ns_vector_
     for (int i = 0; i < moves->count; i++) {
         v = ns_moved(v, &moves->steps[i], kind == NS_DIRECTIONS, type);
     }
-    ns_store_real(out, type, at, v.x);
-    ns_store_real(out, type, at + 1, v.y);
-    ns_store_real(out, type, at + 2, v.z);
+    ns_store_float(out, type, at, v.x);
+    ns_store_float(out, type, at + 1, v.y);
+    ns_store_float(out, type, at + 2, v.z);
     for (int column = 3; kind == NS_OFFSETS && column < 7; column++) {
-        double value = ns_load_real(rows, type, at + column);
+        double value = ns_load_float(rows, type, at + column);
         for (int i = 0; i < moves->count; i++) {
             if (moves->steps[i].kind != NS_SCALE) continue;
             value = ns_rounded(value * moves->steps[i].numbers[column < 6 ? 6 : 7], type);
         }
-        ns_store_real(out, type, at + column, value);
+        ns_store_float(out, type, at + column, value);
     }
     return is_finite;
 }

@@ -8,7 +8,7 @@
 #include "common/sample.h"
 
 NS_INLINE int64_t ns_entry(ns_matrix column, int64_t i) {
-    return ns_load_whole(column.data, column.type, i);
+    return ns_load_integer(column.data, column.type, i);
 }
 
 NS_INLINE int64_t ns_node_count(const ns_graph *graph) { return graph->colptr.rows - 1; }
@@ -31,13 +31,13 @@ NS_INLINE double ns_weight_of_edge(const ns_graph *graph, int64_t edge) {
     if (graph->edge_mask && !graph->edge_mask[edge]) return 0;
     double weight = 1;
     if (graph->edge_weight.data) {
-        weight = ns_load_real(graph->edge_weight.data, graph->edge_weight.type, edge);
+        weight = ns_load_float(graph->edge_weight.data, graph->edge_weight.type, edge);
         if (!ns_is_weight(weight)) return NS_BAD_EDGE_WEIGHT;
     }
     if (!graph->node_weight.data) return weight;
     int64_t source = ns_entry(graph->row, edge);
     if (!ns_within(source, ns_node_count(graph))) return NS_BAD_SOURCE;
-    double factor = ns_load_real(graph->node_weight.data, graph->node_weight.type, source);
+    double factor = ns_load_float(graph->node_weight.data, graph->node_weight.type, source);
     if (!ns_is_weight(factor)) return NS_BAD_NODE_WEIGHT;
     return weight * factor > DBL_MAX ? DBL_MAX : weight * factor;
 }
@@ -47,7 +47,7 @@ NS_INLINE int64_t ns_fanout_count(int64_t fanout, bool replace, int64_t eligible
     return replace ? fanout : ns_min(fanout, eligible);
 }
 
-/* Draws with replacement go by whole shares, whose running sums no order of adding can change.
+/* Draws with replacement go by integer shares, whose running sums no order of adding can change.
  * The shares of a node's `eligible` edges together stay under 2^62. */
 NS_INLINE int64_t ns_shares(double weight, double heaviest, int64_t eligible) {
     double scale = ns_power_of_two(62 - ns_bit_width((uint64_t)eligible));

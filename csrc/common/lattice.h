@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
     ns_type type;
     ns_rounding rounding;
-    bool size_is_single;
+    bool size_is_float32;
 } ns_cell_rule;
 
 /* A cell's number is the sum of (cell - first) * stride over the axes and the batch. */
@@ -34,9 +34,9 @@ typedef struct {
 NS_INLINE ns_number ns_load_number(const void *data, ns_type type, int64_t i) {
     ns_number number;
     if (type == NS_I64) {
-        number.whole = ((const int64_t *)data)[i];
+        number.integer = ((const int64_t *)data)[i];
     } else {
-        number.real = ns_load_real(data, type, i);
+        number.floating = ns_load_float(data, type, i);
     }
     return number;
 }
@@ -44,27 +44,27 @@ NS_INLINE ns_number ns_load_number(const void *data, ns_type type, int64_t i) {
 NS_INLINE int64_t ns_cell(ns_cell_rule rule, const ns_axis *axis, ns_number x) {
     double size = axis->size, cell;
     if (rule.type == NS_F32) {
-        cell = ((float)x.real - (float)axis->origin.real) / (float)size;
+        cell = ((float)x.floating - (float)axis->origin.floating) / (float)size;
     } else if (rule.type == NS_F64) {
-        cell = (x.real - axis->origin.real) / size;
+        cell = (x.floating - axis->origin.floating) / size;
     } else {
-        uint64_t offset = ns_gap(axis->origin.whole, x.whole);
+        uint64_t offset = ns_gap(axis->origin.integer, x.integer);
         if (size == floor(size) && size < 0x1p64) {
             offset /= (uint64_t)size;
             return offset > INT64_MAX ? NS_NO_CELL : (int64_t)offset;
         }
-        cell = rule.size_is_single ? (float)offset / (float)size : (double)offset / size;
+        cell = rule.size_is_float32 ? (float)offset / (float)size : (double)offset / size;
     }
     cell = rule.rounding == NS_FLOOR ? floor(cell) : rint(cell);
     return fabs(cell) < 0x1p63 ? (int64_t)cell : NS_NO_CELL;
 }
 
-static inline double ns_real_of(ns_type type, ns_number x) {
-    return type == NS_I64 ? (double)x.whole : x.real;
+static inline double ns_as_double(ns_type type, ns_number x) {
+    return type == NS_I64 ? (double)x.integer : x.floating;
 }
 
 static inline bool ns_precedes(ns_type type, ns_number a, ns_number b) {
-    return type == NS_I64 ? a.whole < b.whole : a.real < b.real;
+    return type == NS_I64 ? a.integer < b.integer : a.floating < b.floating;
 }
 
 static inline void ns_number_cells(ns_lattice *lattice) {
@@ -93,7 +93,7 @@ static inline ns_status ns_multiply_cells(ns_context *context, int64_t *cells, i
 static inline ns_status ns_plan_grid(ns_context *context, ns_grid grid, ns_lattice *lattice) {
     ns_type type = lattice->rule.type;
     lattice->rule.rounding = NS_FLOOR;
-    lattice->rule.size_is_single = grid.size_is_single;
+    lattice->rule.size_is_float32 = grid.size_is_float32;
     for (int64_t d = 0; d < lattice->dimensions; d++) {
         ns_axis *axis = &lattice->axes[d];
         ns_number start = grid.start ? grid.start[d] : axis->low;
@@ -103,8 +103,8 @@ static inline ns_status ns_plan_grid(ns_context *context, ns_grid grid, ns_latti
             return NS_FAIL(context, NS_BAD_VALUE,
                            "pos holds %.9g on axis %" PRId64
                            ", outside [start, end] = [%.9g, %.9g]; voxelize needs no bounds",
-                           ns_real_of(type, below ? axis->low : axis->high), d,
-                           ns_real_of(type, start), ns_real_of(type, end));
+                           ns_as_double(type, below ? axis->low : axis->high), d,
+                           ns_as_double(type, start), ns_as_double(type, end));
         }
         axis->origin = start;
         axis->size = grid.size[d];
@@ -112,8 +112,8 @@ static inline ns_status ns_plan_grid(ns_context *context, ns_grid grid, ns_latti
         axis->last = ns_cell(lattice->rule, axis, end);
     }
     /* PyG counts batch items from 0 only where it is given a start. */
-    lattice->batch.first = grid.start ? 0 : lattice->batch.low.whole;
-    lattice->batch.last = lattice->batch.high.whole;
+    lattice->batch.first = grid.start ? 0 : lattice->batch.low.integer;
+    lattice->batch.last = lattice->batch.high.integer;
     ns_number_cells(lattice);
     if (lattice->cells > 0) return NS_OK;
     return NS_FAIL(context, NS_BAD_VALUE,
@@ -127,11 +127,12 @@ static inline ns_status ns_plan_voxels(ns_context *context, const double *size, 
     lattice->rule.rounding = rounding;
     for (int64_t d = 0; d < lattice->dimensions; d++) {
         ns_axis *axis = &lattice->axes[d];
-        axis->origin.real = 0;
+        axis->origin.floating = 0;
         axis->size = size[d];
         axis->first = ns_cell(lattice->rule, axis, axis->low);
         axis->last = ns_cell(lattice->rule, axis, axis->high);
-        double farthest = -axis->low.real > axis->high.real ? axis->low.real : axis->high.real;
+        double farthest =
+            -axis->low.floating > axis->high.floating ? axis->low.floating : axis->high.floating;
         if (axis->first == NS_NO_CELL || axis->last == NS_NO_CELL) {
             return NS_FAIL(context, NS_BAD_VALUE,
                            "pos holds %g, whose cell at size %g does not fit int64", farthest,
@@ -145,8 +146,8 @@ static inline ns_status ns_plan_voxels(ns_context *context, const double *size, 
                            farthest, spacing, size[d]);
         }
     }
-    lattice->batch.first = lattice->batch.low.whole;
-    lattice->batch.last = lattice->batch.high.whole;
+    lattice->batch.first = lattice->batch.low.integer;
+    lattice->batch.last = lattice->batch.high.integer;
     ns_number_cells(lattice);
     return NS_OK;
 }

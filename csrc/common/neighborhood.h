@@ -7,8 +7,8 @@
 NS_INLINE double ns_squared_distance(ns_matrix pos, int64_t axes, int64_t a, int64_t b) {
     double sum = 0;
     for (int64_t axis = 0; axis < axes; axis++) {
-        double step = ns_load_real(pos.data, pos.type, a * pos.columns + axis) -
-                      ns_load_real(pos.data, pos.type, b * pos.columns + axis);
+        double step = ns_load_float(pos.data, pos.type, a * pos.columns + axis) -
+                      ns_load_float(pos.data, pos.type, b * pos.columns + axis);
         sum += step * step;
     }
     return sum;

@@ -75,7 +75,7 @@ NS_INLINE void ns_store_noisy(void *out, const void *values, ns_type type, int64
     if (type == NS_F32) {
         ((float *)out)[i] = ns_one_nan(((const float *)values)[i] + noise);
     } else {
-        ns_store_real(out, type, i, ns_load_real(values, type, i) + ns_rounded(noise, type));
+        ns_store_float(out, type, i, ns_load_float(values, type, i) + ns_rounded(noise, type));
     }
 }
 

@@ -4,7 +4,7 @@
 
 #include "common/inline.h"
 
-NS_INLINE bool ns_is_real(ns_type type) { return type >= NS_F16; }
+NS_INLINE bool ns_is_float(ns_type type) { return type >= NS_F16; }
 
 NS_INLINE bool ns_is_finite(double value) { return value - value == 0; }
 
@@ -41,7 +41,7 @@ NS_INLINE uint16_t ns_narrow(double value, int fraction) {
     return (uint16_t)(sign | (((exponent + bias - 1) << fraction) + digits));
 }
 
-NS_INLINE int64_t ns_load_whole(const void *data, ns_type type, int64_t i) {
+NS_INLINE int64_t ns_load_integer(const void *data, ns_type type, int64_t i) {
     switch (type) {
     case NS_BOOL: return ((const uint8_t *)data)[i] != 0;
     case NS_U8: return ((const uint8_t *)data)[i];
@@ -54,17 +54,17 @@ NS_INLINE int64_t ns_load_whole(const void *data, ns_type type, int64_t i) {
     }
 }
 
-NS_INLINE double ns_load_real(const void *data, ns_type type, int64_t i) {
+NS_INLINE double ns_load_float(const void *data, ns_type type, int64_t i) {
     switch (type) {
     case NS_F32: return ((const float *)data)[i];
     case NS_F64: return ((const double *)data)[i];
     case NS_F16: return ns_widen(((const uint16_t *)data)[i], 10);
     case NS_BF16: return ns_widen(((const uint16_t *)data)[i], 7);
-    default: return (double)ns_load_whole(data, type, i);
+    default: return (double)ns_load_integer(data, type, i);
     }
 }
 
-NS_INLINE void ns_store_whole(void *data, ns_type type, int64_t i, int64_t value) {
+NS_INLINE void ns_store_integer(void *data, ns_type type, int64_t i, int64_t value) {
     switch (ns_type_bytes(type)) {
     case 1: ((uint8_t *)data)[i] = (uint8_t)value; break;
     case 2: ((uint16_t *)data)[i] = (uint16_t)value; break;
@@ -74,11 +74,11 @@ NS_INLINE void ns_store_whole(void *data, ns_type type, int64_t i, int64_t value
 }
 
 /* Processors disagree on the bits of a NaN that they compute, so one NaN stands for all. */
-NS_INLINE void ns_store_real(void *data, ns_type type, int64_t i, double value) {
+NS_INLINE void ns_store_float(void *data, ns_type type, int64_t i, double value) {
     if (type == NS_F16 || type == NS_BF16) {
         ((uint16_t *)data)[i] = ns_narrow(value, type == NS_F16 ? 10 : 7);
     } else if (value != value) {
-        ns_store_whole(data, type, i, type == NS_F32 ? 0x7fc00000 : 0x7ff8000000000000);
+        ns_store_integer(data, type, i, type == NS_F32 ? 0x7fc00000 : 0x7ff8000000000000);
     } else if (type == NS_F32) {
         ((float *)data)[i] = (float)value;
     } else {
@@ -86,7 +86,7 @@ NS_INLINE void ns_store_real(void *data, ns_type type, int64_t i, double value) 
     }
 }
 
-/* Replaces any NaN by the one that ns_store_real writes. */
+/* Replaces any NaN by the one that ns_store_float writes. */
 NS_INLINE float ns_one_nan(float value) { return value == value ? value : ns_float_of(0x7fc00000); }
 
 /* Rounds a value to the precision of the float type `type`. */
@@ -97,15 +97,15 @@ NS_INLINE double ns_rounded(double value, ns_type type) {
 }
 
 /* A key is an unsigned integer that sorts in the same order as the value that it encodes. */
-NS_INLINE uint64_t ns_key_of_whole(int64_t value) { return (uint64_t)value ^ NS_SIGN_BIT; }
-NS_INLINE int64_t ns_whole_of_key(uint64_t key) { return (int64_t)(key ^ NS_SIGN_BIT); }
+NS_INLINE uint64_t ns_key_of_integer(int64_t value) { return (uint64_t)value ^ NS_SIGN_BIT; }
+NS_INLINE int64_t ns_integer_of_key(uint64_t key) { return (int64_t)(key ^ NS_SIGN_BIT); }
 
-NS_INLINE uint64_t ns_key_of_real(double value) {
+NS_INLINE uint64_t ns_key_of_float(double value) {
     uint64_t bits = ns_bits_of(value);
     return bits & NS_SIGN_BIT ? ~bits : bits | NS_SIGN_BIT;
 }
 
-NS_INLINE double ns_real_of_key(uint64_t key) {
+NS_INLINE double ns_float_of_key(uint64_t key) {
     return ns_double_of(key & NS_SIGN_BIT ? key ^ NS_SIGN_BIT : ~key);
 }
 

@@ -74,7 +74,7 @@ static inline ns_status ns_make_energy(ns_context *context, ns_partition_inputs 
 }
 
 NS_INLINE double ns_weight_at(ns_matrix weights, int64_t i) {
-    return weights.data ? ns_load_real(weights.data, weights.type, i) : 1;
+    return weights.data ? ns_load_float(weights.data, weights.type, i) : 1;
 }
 
 NS_INLINE int64_t ns_fixed_edge(const ns_energy *energy, ns_matrix weights, int64_t edge) {
@@ -88,7 +88,7 @@ NS_INLINE double ns_origin_of(ns_matrix x, int64_t column) {
     if (x.type != NS_F64) return 0;
     double sorted[SAMPLES];
     for (int i = 0; i < SAMPLES; i++) {
-        double value = ns_load_real(x.data, NS_F64, x.rows * i / SAMPLES * x.columns + column);
+        double value = ns_load_float(x.data, NS_F64, x.rows * i / SAMPLES * x.columns + column);
         int at = i;
         for (; at > 0 && sorted[at - 1] > value; at--) sorted[at] = sorted[at - 1];
         sorted[at] = value;
@@ -101,7 +101,7 @@ NS_INLINE void ns_sums_of_node(const ns_energy *energy, ns_matrix x, const doubl
                                ns_matrix weights, int64_t node, int64_t *sums) {
     sums[0] = (int64_t)(ns_weight_at(weights, node) * energy->weight_scale * energy->fixed + 0.5);
     for (int64_t c = 0; c < x.columns; c++) {
-        double value = ns_load_real(x.data, x.type, node * x.columns + c) * energy->feature_scale;
+        double value = ns_load_float(x.data, x.type, node * x.columns + c) * energy->feature_scale;
         sums[1 + c] = (int64_t)((value - origin[c] * energy->feature_scale) * (double)sums[0]);
     }
 }
@@ -130,7 +130,7 @@ NS_INLINE float ns_squared_gap(int64_t columns, const float *a, const float *b) 
 
 /* The leading half of a cost, above a number that settles ties. */
 NS_INLINE uint64_t ns_choice_key(double cost, uint32_t tie) {
-    return ns_key_of_real(cost + 0.0) >> 32 << 32 | tie;
+    return ns_key_of_float(cost + 0.0) >> 32 << 32 | tie;
 }
 
 /* One to one. On a lattice, ties by plain ids would line all picks up in one direction. */

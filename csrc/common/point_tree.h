@@ -53,7 +53,7 @@ NS_INLINE ns_tree ns_plan_tree(int64_t count, int64_t axes, bool is_double) {
     return tree;
 }
 
-NS_INLINE int64_t ns_real_bytes(const ns_tree *tree) { return tree->is_double ? 8 : 4; }
+NS_INLINE int64_t ns_coordinate_bytes(const ns_tree *tree) { return tree->is_double ? 8 : 4; }
 
 NS_INLINE int64_t ns_coordinate_at(const ns_tree *tree, int64_t position, int64_t axis) {
     return ((position >> NS_LEAF_BITS) * tree->axes + axis) * NS_LEAF + (position & (NS_LEAF - 1));
@@ -76,25 +76,25 @@ NS_INLINE void ns_place_point(const ns_tree *tree, ns_matrix pos, int64_t positi
     for (int64_t axis = 0; axis < tree->axes; axis++) {
         int64_t from = id * pos.columns + axis, to = ns_coordinate_at(tree, position, axis);
         if (tree->is_double) {
-            ((double *)tree->coordinates)[to] = ns_load_real(pos.data, pos.type, from);
+            ((double *)tree->coordinates)[to] = ns_load_float(pos.data, pos.type, from);
         } else {
             ((float *)tree->coordinates)[to] = ((const float *)pos.data)[from];
         }
     }
 }
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): `real` is a type. */
-#define NS_BOUND_AXIS(real)                                                                        \
+/* NOLINTBEGIN(bugprone-macro-parentheses): `scalar` is a type. */
+#define NS_BOUND_AXIS(scalar)                                                                      \
     do {                                                                                           \
-        const real *lows = (const real *)(level ? tree->boxes : tree->coordinates) + from;         \
-        const real *highs = level ? lows + side : lows;                                            \
-        real low = lows[0], high = highs[0];                                                       \
+        const scalar *lows = (const scalar *)(level ? tree->boxes : tree->coordinates) + from;     \
+        const scalar *highs = level ? lows + side : lows;                                          \
+        scalar low = lows[0], high = highs[0];                                                     \
         for (int i = 1; i < width; i++) {                                                          \
             low = lows[i] < low ? lows[i] : low;                                                   \
             high = highs[i] > high ? highs[i] : high;                                              \
         }                                                                                          \
-        ((real *)tree->boxes)[to] = low;                                                           \
-        ((real *)tree->boxes)[to + side] = high;                                                   \
+        ((scalar *)tree->boxes)[to] = low;                                                         \
+        ((scalar *)tree->boxes)[to + side] = high;                                                 \
     } while (0)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
@@ -172,15 +172,15 @@ NS_INLINE int64_t ns_key_of_square(bool is_double, double square) {
     return ns_bits_of_float(square < 0x1.ffffffp127 ? (float)square : INFINITY);
 }
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): `real` is a type. */
-#define NS_SUM_SQUARES(real, key_of)                                                               \
+/* NOLINTBEGIN(bugprone-macro-parentheses): `scalar` is a type. */
+#define NS_SUM_SQUARES(scalar, key_of)                                                             \
     do {                                                                                           \
-        real sums[NS_LEAF] = {0};                                                                  \
+        scalar sums[NS_LEAF] = {0};                                                                \
         for (int64_t axis = 0; axis < axes; axis++) {                                              \
-            real x = ((const real *)row)[axis * row_step];                                         \
-            const real *low = (const real *)values + first + axis * step;                          \
+            scalar x = ((const scalar *)row)[axis * row_step];                                     \
+            const scalar *low = (const scalar *)values + first + axis * step;                      \
             for (int i = 0; i < count; i++) {                                                      \
-                real nearest = side == 0 || x < low[i] ? low[i] : x;                               \
+                scalar nearest = side == 0 || x < low[i] ? low[i] : x;                             \
                 if (side != 0 && x > low[side + i]) nearest = low[side + i];                       \
                 sums[i] += (nearest - x) * (nearest - x);                                          \
             }                                                                                      \

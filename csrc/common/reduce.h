@@ -9,12 +9,12 @@
 enum { NS_SUM_RUN = 256 };
 
 NS_INLINE ns_type ns_reduced_type(ns_type type, ns_reduction reduction) {
-    return reduction == NS_SUM && !ns_is_real(type) ? NS_I64 : type;
+    return reduction == NS_SUM && !ns_is_float(type) ? NS_I64 : type;
 }
 
-NS_INLINE void ns_store_real_total(void *out, ns_type type, int64_t i, ns_reduction reduction,
-                                   double total, int64_t members) {
-    ns_store_real(out, type, i, reduction == NS_MEAN ? total / (double)ns_max(members, 1) : total);
+NS_INLINE void ns_store_float_total(void *out, ns_type type, int64_t i, ns_reduction reduction,
+                                    double total, int64_t members) {
+    ns_store_float(out, type, i, reduction == NS_MEAN ? total / (double)ns_max(members, 1) : total);
 }
 
 /* Whether a sum of `rows` integers of this type can leave int64. Narrower types than these would
@@ -27,14 +27,14 @@ NS_INLINE bool ns_fits_int64(__int128 total) { return total == (int64_t)total; }
 
 /* Stores an integer sum or mean. The total has 128 bits, so that the mean of large int64 values,
  * such as times, is exact. The caller reports a sum that does not fit. */
-NS_INLINE void ns_store_whole_total(void *out, ns_type type, int64_t i, ns_reduction reduction,
-                                    __int128 total, int64_t members) {
+NS_INLINE void ns_store_integer_total(void *out, ns_type type, int64_t i, ns_reduction reduction,
+                                      __int128 total, int64_t members) {
     int64_t value = (int64_t)total;
     if (reduction == NS_MEAN && members > 1) {
         value = value == total ? value / members : (int64_t)(total / members);
         value -= (__int128)value * members > total;
     }
-    ns_store_whole(out, ns_reduced_type(type, reduction), i, value);
+    ns_store_integer(out, ns_reduced_type(type, reduction), i, value);
 }
 
 /* Both min and max keep the member with the largest of these keys, which no order of comparing can
@@ -42,20 +42,20 @@ NS_INLINE void ns_store_whole_total(void *out, ns_type type, int64_t i, ns_reduc
 NS_INLINE uint64_t ns_extreme_key(const void *src, ns_type type, int64_t i,
                                   ns_reduction reduction) {
     uint64_t flip = reduction == NS_MIN ? UINT64_MAX : 0;
-    if (!ns_is_real(type)) return ns_key_of_whole(ns_load_whole(src, type, i)) ^ flip;
-    double value = ns_load_real(src, type, i);
-    return value != value ? UINT64_MAX : ns_key_of_real(value) ^ flip;
+    if (!ns_is_float(type)) return ns_key_of_integer(ns_load_integer(src, type, i)) ^ flip;
+    double value = ns_load_float(src, type, i);
+    return value != value ? UINT64_MAX : ns_key_of_float(value) ^ flip;
 }
 
 NS_INLINE void ns_store_extreme(void *out, ns_type type, int64_t i, ns_reduction reduction,
                                 uint64_t key, int64_t members) {
     if (reduction == NS_MIN) key = ~key;
     if (members == 0) {
-        ns_store_whole(out, type, i, 0);
-    } else if (ns_is_real(type)) {
-        ns_store_real(out, type, i, ns_real_of_key(key));
+        ns_store_integer(out, type, i, 0);
+    } else if (ns_is_float(type)) {
+        ns_store_float(out, type, i, ns_float_of_key(key));
     } else {
-        ns_store_whole(out, type, i, ns_whole_of_key(key));
+        ns_store_integer(out, type, i, ns_integer_of_key(key));
     }
 }
 
@@ -70,14 +70,14 @@ NS_INLINE void ns_store_unit_row(void *out, ns_matrix src, const void *fallback,
     int64_t begin = row * src.columns, end = begin + src.columns;
     double squares = 0;
     for (int64_t i = begin; i < end; i++) {
-        double value = ns_load_real(src.data, src.type, i);
+        double value = ns_load_float(src.data, src.type, i);
         squares += value * value;
     }
     double length = sqrt(squares);
     for (int64_t i = begin; i < end; i++) {
-        double value = length == 0 ? ns_load_real(fallback, src.type, i)
-                                   : ns_load_real(src.data, src.type, i) / length;
-        ns_store_real(out, src.type, i, value);
+        double value = length == 0 ? ns_load_float(fallback, src.type, i)
+                                   : ns_load_float(src.data, src.type, i) / length;
+        ns_store_float(out, src.type, i, value);
     }
 }
 

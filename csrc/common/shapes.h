@@ -35,9 +35,9 @@ NS_INLINE int64_t ns_describe_set(ns_matrix pos, const int64_t *members, int64_t
             int64_t point = i < 0 ? self : members[i];
             if (point >= pos.rows) return i;
             if (point < 0) continue;
-            double x = ns_load_real(pos.data, pos.type, 3 * point);
-            double y = ns_load_real(pos.data, pos.type, 3 * point + 1);
-            double z = ns_load_real(pos.data, pos.type, 3 * point + 2);
+            double x = ns_load_float(pos.data, pos.type, 3 * point);
+            double y = ns_load_float(pos.data, pos.type, 3 * point + 1);
+            double z = ns_load_float(pos.data, pos.type, 3 * point + 2);
             if (first < 0) {
                 first = point;
                 origin[0] = x;
@@ -73,11 +73,11 @@ NS_INLINE int64_t ns_describe_set(ns_matrix pos, const int64_t *members, int64_t
                                          sqrt(s1 * s2 + 1e-6),
                                          ns_log_or_power(s1 * s2 * s3 + 1e-9, 1.0 / 3)};
     for (int i = 0; i < NS_SHAPE_SCALARS; i++) {
-        ns_store_real(scalars, NS_F32, i * stride, lowest < INFINITY ? features[i] : 0);
+        ns_store_float(scalars, NS_F32, i * stride, lowest < INFINITY ? features[i] : 0);
     }
     for (int i = 0; i < 3; i++) {
-        ns_store_real(normal, NS_F32, i,
-                      axes.vectors[2][2] < 0 ? -axes.vectors[2][i] : axes.vectors[2][i]);
+        ns_store_float(normal, NS_F32, i,
+                       axes.vectors[2][2] < 0 ? -axes.vectors[2][i] : axes.vectors[2][i]);
     }
     return -1;
 }

@@ -218,10 +218,10 @@ NS_INLINE void ns_store_offsets(ns_offset_sums sums, ns_square_sums squares, int
     double count = (double)pairs, totals[3] = {sums.x, sums.y, sums.z};
     for (int i = 0; i < 3; i++) {
         double deviation = sqrt(squares.along[i] / (count > 1 ? count - 1 : 1));
-        ns_store_real(out, NS_F32, i, totals[i] / count);
-        ns_store_real(out, NS_F32, 3 + i, deviation > 2 ? 2 : deviation);
+        ns_store_float(out, NS_F32, i, totals[i] / count);
+        ns_store_float(out, NS_F32, 3 + i, deviation > 2 ? 2 : deviation);
     }
-    ns_store_real(out, NS_F32, 6, sqrt(sums.length / count));
+    ns_store_float(out, NS_F32, 6, sqrt(sums.length / count));
 }
 
 #endif

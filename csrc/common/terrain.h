@@ -113,8 +113,8 @@ NS_INLINE double ns_height_to_open(const ns_terrain_pass *pass, int64_t cell) {
  */
 NS_INLINE bool ns_is_bump(const ns_terrain_pass *pass, int64_t cell) {
     if (pass->has_trend && !ns_is_on_a_patch(&pass->cells, pass->memory.votes, cell)) return false;
-    double rise = ns_height_to_open(pass, cell) - ns_real_of_key(pass->from[cell]);
-    double fall = ns_real_of_key(~pass->eroded[cell]) - ns_real_of_key(~pass->eroded_twice[cell]);
+    double rise = ns_height_to_open(pass, cell) - ns_float_of_key(pass->from[cell]);
+    double fall = ns_float_of_key(~pass->eroded[cell]) - ns_float_of_key(~pass->eroded_twice[cell]);
     double radius = (double)pass->radius * ns_cell_size(&pass->cells);
     return rise > NS_ROUGHNESS + pass->rules.slope * radius + fall;
 }
@@ -160,7 +160,7 @@ NS_INLINE void ns_terrain_turn(const ns_terrain_pass *pass, ns_terrain_step step
     case NS_TAKE_LOWEST:
     case NS_TAKE_MEANS: ns_merge_cells(cells, other, x, y, step == NS_TAKE_LOWEST); break;
     case NS_START_EROSION:
-        pass->to[cell] = is_kept ? ~ns_key_of_real(ns_height_to_open(pass, cell)) : 0;
+        pass->to[cell] = is_kept ? ~ns_key_of_float(ns_height_to_open(pass, cell)) : 0;
         break;
     case NS_WIDEN: pass->to[cell] = ns_widen_window(cells, pass->from, x, y, pass->radius); break;
     case NS_START_DILATION:

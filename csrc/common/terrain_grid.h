@@ -66,12 +66,12 @@ typedef struct {
 
 NS_INLINE ns_located ns_locate(ns_matrix pos, int64_t row, ns_window grid) {
     int64_t one = 1 << NS_PLACE_BITS;
-    int64_t x = ns_fixed_point(ns_load_real(pos.data, pos.type, 3 * row)) - grid.x * one;
-    int64_t y = ns_fixed_point(ns_load_real(pos.data, pos.type, 3 * row + 1)) - grid.y * one;
+    int64_t x = ns_fixed_point(ns_load_float(pos.data, pos.type, 3 * row)) - grid.x * one;
+    int64_t y = ns_fixed_point(ns_load_float(pos.data, pos.type, 3 * row + 1)) - grid.y * one;
     /* Adding 0 makes one height of 0 and -0. */
     ns_located point = {x >> NS_PLACE_BITS, y >> NS_PLACE_BITS,
                         (uint32_t)((y & (one - 1)) << NS_PLACE_BITS | (x & (one - 1))),
-                        ns_load_real(pos.data, pos.type, 3 * row + 2) + 0.0};
+                        ns_load_float(pos.data, pos.type, 3 * row + 2) + 0.0};
     return point;
 }
 

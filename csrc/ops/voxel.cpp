@@ -54,9 +54,9 @@ std::vector<ns_number> grid_corner(const OptionalTensor &corner, const char *nam
     for (int64_t axis = 0; axis < row_length(pos); axis++) {
         numbers.push_back(static_cast<const ns_number *>(given.data_ptr())[axis % given.numel()]);
         if (holds_integers(pos)) continue;
-        numbers.back().real = rounded_like(pos, numbers.back().real);
-        TORCH_CHECK_VALUE(std::isfinite(numbers.back().real), name, " must be finite, but is ",
-                          numbers.back().real);
+        numbers.back().floating = rounded_like(pos, numbers.back().floating);
+        TORCH_CHECK_VALUE(std::isfinite(numbers.back().floating), name, " must be finite, but is ",
+                          numbers.back().floating);
     }
     return numbers;
 }

@@ -50,7 +50,7 @@ def test_the_loader_gives_what_pygs_filter_does():
     assert runs[0] == runs[1] != []
 
 
-def test_weights_replacement_and_both_directions():
+def test_weights_replacement_and_both_directions(backend):
     data = graph()
     data.weight = (torch.arange(300) % 2).float()
     batch = next(iter(NeighborLoader(data, [30], weight_attr="weight", replace=True, batch_size=9)))
@@ -61,7 +61,7 @@ def test_weights_replacement_and_both_directions():
 
 
 @pytest.mark.parametrize("mode", [None, "binary", "triplet"])
-def test_links(mode):
+def test_links(backend, mode):
     data = graph()
     negatives = mode and {"mode": mode, "amount": 2}
     loader = LinkLoader(data, NeighborSampler(data, [2, 2]), neg_sampling=negatives, batch_size=70)

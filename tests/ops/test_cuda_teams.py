@@ -7,7 +7,7 @@ from checks import assert_equal
 from inputs import ints
 
 import torch_nagsample as ns
-from torch_nagsample.ops import shapes
+from torch_nagsample.ops import geometry
 
 
 def lattice_points(count, axes=3, side=12):
@@ -64,9 +64,9 @@ def test_farthest_points_of_items_that_share_high_nodes(backend):
 def test_edges_around_the_size_for_a_block(backend, sizes, se_ratio):
     parts = [torch.rand(size, 3) + shift for size, shift in zip(sizes, (0, 2))]
     given = torch.cat(parts).T, ints([0, sizes[0], sum(sizes)]), ints([[0, 1], [1, 0]])
-    anchors = shapes.segment_anchors(*given, torch.stack([part.mean(0) for part in parts]), 3)
+    anchors = geometry.segment_anchors(*given, torch.stack([part.mean(0) for part in parts]), 3)
     rules = dict.fromkeys(["halfspace_filter", "bbox_filter", "target_pc_flip"], True)
-    offsets = shapes.subedge_offsets(
+    offsets = geometry.subedge_offsets(
         *given, anchors, se_ratio=se_ratio, se_min=20, margin=2.0, source_pc_sort=False, **rules
     )
     assert (offsets[0, :3] > 1).all() and (offsets[1, :3] < -1).all()

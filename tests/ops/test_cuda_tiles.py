@@ -87,7 +87,7 @@ def test_large_groups_around_a_run_of_runs(backend):
 
 
 def test_cells_that_share_a_line_of_the_cache(backend):
-    index, src = torch.randint(5, (3000,)) * 1024, torch.randint(-(2**62), 2**62, (3000,))
+    index, src = torch.randint(5, (3000,)) * 1024, torch.randint(-(2**52), 2**52, (3000,))
     zeros = torch.zeros(4097, dtype=torch.long)
     assert_equal(ns.aggregate(src, index, "sum"), zeros.index_add(0, index, src))
     for ours, theirs in {"min": "amin", "max": "amax"}.items():

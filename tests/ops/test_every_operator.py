@@ -32,6 +32,9 @@ MODES = {
     "radius_nodes no limit": ("radius_nodes", lambda *usual: usual[:3]),
     "radius_nodes many seeds": ("radius_nodes", lambda pos, *_: (pos, torch.arange(70), 0.1)),
     "nearest_neighbors many axes": ("nearest_neighbors", lambda x, *_: (x[:200].repeat(1, 4), 3)),
+    "nearest_neighbors few queries": ("nearest_neighbors", lambda x, _, y, *__: (x, 40, y[:3])),
+    "nearest_neighbors many": ("nearest_neighbors", lambda x, *_: (x[:300].double(), 70)),
+    "radius at random": ("radius", lambda x, y, *_: (x, y[:99], 0.3, None, None, 40, "random", 7)),
     "neighbor_sample uniform": ("neighbor_sample", lambda *usual: (*usual[:4], None, *usual[5:])),
     "neighbor_sample replace": ("neighbor_sample", lambda *usual: (*usual[:7], True, 9, 7)),
 }

@@ -88,8 +88,14 @@ def pointnet2():
     return WithItsSearches(ns, 1, 4), (torch.rand(400, 3), torch.arange(400) // 200)
 
 
+def segment_classifier():
+    example, pos = importlib.import_module("train"), torch.rand(400, 3)
+    nag = ns.NAG.from_grid(ns.Data(pos=pos, rgb=pos.flip(1), elevation=pos[:, 2].clone()), [0.3])
+    return example.Classifier(4, 0.1), example.inputs_of(nag)
+
+
 @pytest.mark.parametrize("way", ["compile", "export"])
-@pytest.mark.parametrize("make", [neighbours_guide, graphs_guide, pointnet2])
+@pytest.mark.parametrize("make", [neighbours_guide, graphs_guide, pointnet2, segment_classifier])
 def test_an_example_network_is_one_graph(compiler, monkeypatch, make, way):
     monkeypatch.syspath_prepend(ROOT / "examples")
     network, inputs = make()

@@ -151,3 +151,9 @@ def test_weights_near_zero_are_not_refused(backend):
     x = torch.arange(101) // 50 * 1.0
     labels = ns.partition(x, path(101), 0.1, weights, torch.cat([weights, weights[:1]]))
     assert labels[10] == labels[40] != labels[60]
+
+
+def calls(given):
+    n = given.n
+    edges = given.edges[:, : n // 4] // 8 % (n // 8)
+    return {"partition": (given.pos[: n // 8], edges, 0.1, given.weights[: n // 4], None, 2)}

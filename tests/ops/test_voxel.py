@@ -178,3 +178,9 @@ def test_a_voxels_integer_sum_that_overflows_is_an_error(backend):
     times = ints([2**62, 2**62])
     with pytest.raises(ValueError, match="overflows int64"):
         ns.ops.voxel.reduce_voxels(torch.zeros(2, 3), [1.0], None, "floor", [times], ["sum"])
+
+
+def test_a_warning_names_the_callers_file():
+    with pytest.warns(UserWarning, match="coarser than the voxel") as caught:
+        ns.voxelize(torch.full((2, 3), 7e6), 0.01)
+    assert [warning.filename for warning in caught] == [__file__]

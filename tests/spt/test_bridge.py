@@ -61,7 +61,7 @@ def scene(**options):
     return inputs.nag(np.random.default_rng(0), **options)
 
 
-def test_a_list_gives_our_result_in_their_classes(src):
+def test_a_list_gives_our_result_in_their_classes(backend, src):
     nag, S = scene(with_instances=True), src.transforms
     expected_top = nag[-1].obj
     for level in nag[1:]:
@@ -84,7 +84,7 @@ def test_a_list_gives_our_result_in_their_classes(src):
     assert out._list[0].pos_offset.data_ptr() != nag[0].pos_offset.data_ptr()
 
 
-def test_their_steps_keep_their_quirks(src):
+def test_their_steps_keep_their_quirks(backend, src):
     S, nag = src.transforms, inputs.described_nag(np.random.default_rng(0), with_instances=False)
     steps = as_list(src, S.RandomAnisotropicScale(delta=0.0), S.SampleSegments(by_size=True))
     torch.manual_seed(1)
@@ -100,7 +100,7 @@ def test_each_replaced_definition_has_digests():
     assert _versions._DIGESTS.keys() == replaced | {"load_csr_to_dense", "Batch.from_data_list"}
 
 
-def test_what_is_unknown_or_edited_is_left_to_them_and_said_once(src, capsys):
+def test_what_is_unknown_or_edited_is_left_to_them_and_said_once(backend, src, capsys):
     S = src.transforms
     left = [
         S.Step(),
@@ -117,7 +117,7 @@ def test_what_is_unknown_or_edited_is_left_to_them_and_said_once(src, capsys):
     assert capsys.readouterr().err == f"torch_nagsample takes over\n  {said}\n"
 
 
-def test_lists_and_settings_may_change_between_calls(src):
+def test_lists_and_settings_may_change_between_calls(backend, src):
     jitter, nag = src.transforms.NAGJitterKey(key=["pos"], sigma=0), theirs(src, scene())
     steps = as_list(src, jitter)
     assert steps(nag)._list[0].pos is nag._list[0].pos
@@ -140,7 +140,7 @@ def test_a_list_prints_as_theirs_does_unless_its_segments_are_ours(src):
 
 
 @pytest.mark.parametrize("partition", [False, True])
-def test_preprocessing_needs_no_gpu_and_replaces_the_partition_when_asked(src, partition):
+def test_preprocessing_needs_no_gpu_and_replaces_the_partition_when_asked(backend, src, partition):
     S, pos = src.transforms, torch.rand(200, 3)
     steps = [S.DataTo(device=torch.device("cuda")), S.KNN(k=5), S.AdjacencyGraph(k=4)]
     steps += [S.CutPursuitPartition(regularization=[0.01]), S.NAGRemoveKeys(keys=("y",))][
@@ -161,21 +161,21 @@ def test_preprocessing_needs_no_gpu_and_replaces_the_partition_when_asked(src, p
         assert_equal(out.edge_index, graph.edge_index)
 
 
-def test_frnn_has_a_stand_in(src):
+def test_frnn_has_a_stand_in(backend, src):
     accelerate()
     points = torch.tensor([[[0.0, 0, 0], [2, 0, 0], [9, 0, 0]]])
     found = importlib.import_module("src.neighbors").search(points[:, :1], points, K=3, r=2.5)
     assert_equal(found[:2], [[[[0, 4, -1]]], [[[0, 1, -1]]]])
 
 
-def test_their_cast_takes_booleans_and_their_sizes_build_on_stored_ones(src):
+def test_their_cast_takes_booleans_and_their_sizes_build_on_stored_ones(backend, src):
     nag = scene()
     nag[0].flag, nag[0].node_size = nag[0].uid > 5, torch.full((400,), 2)
     out = as_list(src, src.transforms.NAGCast(), src.transforms.NodeSize(low=0))(theirs(src, nag))
     assert out._list[0].flag.dtype == torch.long and out._list[-1].node_size.sum() == 800
 
 
-def test_disjoint_crops_can_be_taken_apart(src):
+def test_disjoint_crops_can_be_taken_apart(backend, src):
     nag, settings = scene(), {"r": 6, "i_level": 1, "k": 3, "disjoint": True}
     for level in nag:
         del level.sub

@@ -31,12 +31,12 @@ def assert_same_graph(actual, expected):
     torch.testing.assert_close(actual.to_dict(), expected.to_dict(), rtol=0, atol=0)
 
 
-def test_a_graph(rng):
+def test_a_graph(backend, rng):
     whole = graph(rng)
     assert_same_graph(Left()(whole), whole.subgraph(whole.pos[:, 0] < 0.7))
 
 
-def test_a_batch_can_be_taken_apart(rng):
+def test_a_batch_can_be_taken_apart(backend, rng):
     items = [graph(rng, nodes) for nodes in (30, 12, 41)]
     out = Left()(pyg.Batch.from_data_list(items))
     assert isinstance(out, pyg.Batch)
@@ -45,7 +45,7 @@ def test_a_batch_can_be_taken_apart(rng):
 
 
 @pytest.mark.parametrize("edges", [2, 4, 5])
-def test_pairs_and_their_labels_whatever_the_count_of_edges(edges):
+def test_pairs_and_their_labels_whatever_the_count_of_edges(backend, edges):
     whole = pyg.Data(
         pos=t([0.9, 0, 0.1, 0.8, 0.2])[:, None],
         edge_index=torch.ones(2, edges, dtype=torch.long),
@@ -70,7 +70,7 @@ def test_what_was_set_on_a_whole_batch_goes_to_each_item():
     assert_equal([item.priors for item in ns.Data.from_pyg(batch).to_data_list()], [[1, 2]] * 2)
 
 
-def test_what_pyg_takes_for_node_numbers_is_a_reference():
+def test_what_pyg_takes_for_node_numbers_is_a_reference(backend):
     numbers = {key: t([2, 0, 1]) for key in ("twin_index", "super_index", "batch_index")}
     whole = pyg.Data(pos=t([[0.9], [0.1], [0.2]]), edge_index_2=t([[0, 1], [1, 2]]), **numbers)
     out = Left()(whole)
@@ -80,6 +80,6 @@ def test_what_pyg_takes_for_node_numbers_is_a_reference():
     assert_equal(batch.to_data_list()[1].twin_index, whole.twin_index)
 
 
-def test_an_index_of_something_else_is_refused():
+def test_an_index_of_something_else_is_refused(backend):
     with pytest.raises(IndexError, match="'ring_index' .* holds 63, but there are 2 nodes"):
         Left()(pyg.Data(pos=t([[0.9], [0.1]]), ring_index=t([5, 63])))

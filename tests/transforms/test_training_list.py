@@ -4,7 +4,7 @@ import inputs
 import numpy as np
 import pytest
 import torch
-from checks import assert_equal
+from checks import assert_equal, assert_same
 from inputs import described_nag
 from transforms.test_compose import Calls, check_against_one_by_one
 
@@ -82,3 +82,17 @@ def test_noise_and_joins_keep_gradients():
     x = torch.ones(4, 2, requires_grad=True)
     T.Compose([T.NAGJitterKey("a"), T.AddKeysTo(["a", "a"])])(ns.Data(a=x)).x.sum().backward()
     assert (x.grad == 2).all()
+
+
+@pytest.mark.gpu
+def test_the_list_keeps_to_the_device_of_its_input(backend):
+    """The fixture makes CUDA the default device, which would hide a missing `device=`."""
+    steps = T.Compose([T.NAGCast(), *SAMPLING, *MOVES, *REST])
+    with torch.device("cpu"):
+        scene = described_nag(np.random.default_rng(0))
+        torch.manual_seed(1)
+        expected = steps(scene)
+        torch.manual_seed(1)
+        found = steps(scene.to("cuda"))
+        assert all(x.is_cuda for level in found for x in level.to_tensors().values())
+        assert_same(found.to("cpu"), expected)

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from ..ops.select import gather_tables
 from . import _ragged
 from ._roles import holds_object_ids, is_neighborhood
 
@@ -31,7 +32,7 @@ class Table:
         if idx is None:
             return tensors
         trusted = tensors[0].dim() > 0 and tensors[0].size(0) == self.source_rows
-        return torch.ops.nagsample._gather_rows(tensors, idx, trusted)
+        return gather_tables(tensors, idx, trusted)
 
     def rows(self, idx: Tensor) -> Tensor:
         """The positions in the stored tensors of the remaining rows `idx`."""

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ..ops.group import aggregate, group_by, instance_overlaps
-from ..ops.select import gather_rows
+from ..ops.select import gather_rows, gather_segments, segment_owners
 
 
 def pointers_of(sizes: Tensor) -> Tensor:
@@ -14,7 +14,7 @@ def pointers_of(sizes: Tensor) -> Tensor:
 def owners(pointers: Tensor, count: int, trusted: bool = False) -> Tensor:
     """The segment of each of the `count` values. `trusted` spares a GPU the wait for a check, and
     is for pointers that were just computed."""
-    return torch.ops.nagsample._segment_owners(pointers, count, trusted)
+    return segment_owners(pointers, count, trusted)
 
 
 def parents_of(pointers: Tensor, points: Tensor) -> Tensor:
@@ -31,7 +31,7 @@ def parents_of(pointers: Tensor, points: Tensor) -> Tensor:
 
 
 def select(ragged: list[Tensor], idx: Tensor) -> list[Tensor]:
-    pointers, positions = torch.ops.nagsample._gather_segments(ragged[0], ragged[1].size(0), idx)
+    pointers, positions = gather_segments(ragged[0], ragged[1].size(0), idx)
     return [pointers] + gather_rows(ragged[1:], positions)
 
 

@@ -7,8 +7,8 @@ cannot disagree. A "position" is a level's place in the list, from 0 for the low
 import torch
 from torch import Tensor
 
-from ..ops.group import consecutive_cluster, group_by
-from ..ops.select import gather_rows
+from ..ops.group import aggregate_each, consecutive_below, consecutive_cluster, group_by
+from ..ops.select import gather_rows, nag_select_each
 from . import _ragged
 from ._level import Level
 from ._thinning import Thinning
@@ -19,7 +19,7 @@ class Links:
     of the first choice, then those of the second, and so on."""
 
     def __init__(self, levels: list[Level], position: int, choices: list[Tensor]) -> None:
-        lists = torch.ops.nagsample._nag_select_each(
+        lists = nag_select_each(
             position,
             choices,
             [level.size for level in levels],
@@ -178,7 +178,7 @@ class Selection:
 
     def select_union(self, position: int, idx: Tensor) -> Tensor:
         """Selects the nodes that `idx` names at least once, and gives their new numbers."""
-        renamed, last = torch.ops.nagsample._consecutive_below(idx, self.level(position).size)
+        renamed, last = consecutive_below(idx, self.level(position).size)
         self.select(position, idx.index_select(0, last), True)
         return renamed
 
@@ -251,7 +251,7 @@ class Selection:
     def sum_up(self, values: Tensor, high: int, low: int) -> Tensor:
         for position in range(low, high):
             parents, trusted = self._parents(position), self.levels[position].has_checked_parents
-            values = torch.ops.nagsample._aggregate_each(
+            values = aggregate_each(
                 [values], parents, ["sum"], self.levels[position + 1].size, trusted
             )[0]
         return values

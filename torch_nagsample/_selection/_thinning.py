@@ -7,7 +7,9 @@ remain gives the same points as sampling all of them and then selecting.
 import torch
 from torch import Tensor
 
-from ..ops.select import nag_select
+from ..ops.group import consecutive_below, list_groups
+from ..ops.sample import sample_counts, sample_segments
+from ..ops.select import gather_segments, nag_select
 from . import _ragged
 from ._level import Level
 
@@ -32,16 +34,14 @@ class Thinning:
             sizes = self.pointers.diff()
         else:
             sizes = self.pointers.index_select(0, kept + 1) - self.pointers.index_select(0, kept)
-        return torch.ops.nagsample._sample_counts(sizes, self.n_max, self.n_min)
+        return sample_counts(sizes, self.n_max, self.n_min)
 
     def _draw(self, index: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
-        return torch.ops.nagsample._sample_segments(
-            index, ids, self.n_max, self.n_min, None, self.seed
-        )
+        return sample_segments(index, ids, self.n_max, self.n_min, None, self.seed)
 
     def _draw_remaining(self, points: Level, kept: Tensor) -> tuple[Tensor, Tensor]:
         # Overlapping crops hold a segment more than once.
-        copies, last = torch.ops.nagsample._consecutive_below(kept, self.pointers.size(0) - 1)
+        copies, last = consecutive_below(kept, self.pointers.size(0) - 1)
         ids, absent = kept.index_select(0, last), kept[:0]
         node_idx, _, super_index, _, _, _ = nag_select(
             1,
@@ -53,7 +53,7 @@ class Thinning:
             [absent, absent],
         )
         drawn, pointers = self._draw(super_index[0], ids)
-        pointers, positions = torch.ops.nagsample._gather_segments(pointers, drawn.size(0), copies)
+        pointers, positions = gather_segments(pointers, drawn.size(0), copies)
         return node_idx[0].index_select(0, drawn).index_select(0, positions), pointers
 
     def carry_out(self, levels: list[Level]) -> None:
@@ -77,7 +77,7 @@ class Thinning:
             level.super_index, level.edge_index = level.super_index.long(), level.edge_index.long()
             if i > 1:
                 below = levels[i - 1]
-                sub_pointers, sub_points = torch.ops.nagsample._group_by(
+                sub_pointers, sub_points = list_groups(
                     below.super_index, level.size, below.has_checked_parents
                 )
                 level.sub_pointers, level.sub_points = sub_pointers, sub_points

@@ -215,7 +215,7 @@ def describe_shapes(
         A dict of float32, with `[sets, 1]` for each name in `SCALARS` and `[sets, 3]` for `normal`.
 
     >>> sheet = torch.tensor([[0.0, 0, 0], [1, 0, 0], [0, 1, 0], [1, 1, 0]])
-    >>> ns.ops.shapes.describe_shapes(sheet, torch.arange(4)[None], k_min=1)["normal"].abs()
+    >>> ns.ops.geometry.describe_shapes(sheet, torch.arange(4)[None], k_min=1)["normal"].abs()
     tensor([[0., 0., 1.]])
     """
     scalars, normals = torch.ops.nagsample._describe_shapes(
@@ -242,7 +242,7 @@ def log(values: Tensor) -> Tensor:
     Returns:
         float64 of the same shape.
 
-    >>> ns.ops.shapes.log(torch.tensor([1.0])).tolist()
+    >>> ns.ops.geometry.log(torch.tensor([1.0])).tolist()
     [0.0]
     """
     return torch.ops.nagsample._log_or_power(values.double(), 0.0)
@@ -258,7 +258,7 @@ def power(values: Tensor, exponent: float) -> Tensor:
     Returns:
         float64 of the same shape.
 
-    >>> ns.ops.shapes.power(torch.tensor([8.0]), 1 / 3).float()
+    >>> ns.ops.geometry.power(torch.tensor([8.0]), 1 / 3).float()
     tensor([2.])
     """
     return torch.ops.nagsample._log_or_power(values.double(), exponent)
@@ -280,7 +280,7 @@ def count_on_planes(axes: Tensor, planes: Tensor, tolerance: float) -> Tensor:
     Returns:
         `[planes]` of int64.
 
-    >>> ns.ops.shapes.count_on_planes(torch.eye(3), torch.tensor([[0.0, 0, 0]]), 0.01)
+    >>> ns.ops.geometry.count_on_planes(torch.eye(3), torch.tensor([[0.0, 0, 0]]), 0.01)
     tensor([2])
     """
     return torch.ops.nagsample._count_on_planes(axes, planes, tolerance)
@@ -308,7 +308,7 @@ def segment_anchors(
 
     >>> pos = torch.tensor([[0.0, 0, 0], [1, 0, 0], [5, 0, 0]])
     >>> pointers, edge = torch.tensor([0, 2, 3]), torch.tensor([[0], [1]])
-    >>> ns.ops.shapes.segment_anchors(pos.T, pointers, edge, pos[[0, 2]], 3).tolist()
+    >>> ns.ops.geometry.segment_anchors(pos.T, pointers, edge, pos[[0, 2]], 3).tolist()
     [[1], [2]]
     """
     return torch.ops.nagsample._segment_anchors(axes, pointers, edge_index, means, cycles)
@@ -336,7 +336,7 @@ def subedge_offsets(
     >>> axes, pointers, edge = torch.eye(3), torch.tensor([0, 1, 3]), torch.tensor([[0], [1]])
     >>> rules = {"se_ratio": 0.3, "se_min": 1, "margin": 0.2, "halfspace_filter": True}
     >>> rules |= {"bbox_filter": True, "target_pc_flip": True, "source_pc_sort": False}
-    >>> ns.ops.shapes.subedge_offsets(axes, pointers, edge, edge, **rules).shape
+    >>> ns.ops.geometry.subedge_offsets(axes, pointers, edge, edge, **rules).shape
     torch.Size([1, 7])
     """
     return torch.ops.nagsample._subedge_offsets(axes, pointers, edge_index, anchors, **rules)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..ops.search import nearest_neighbors
+from ..ops.neighbors import nearest_neighbors
 
 
 def frnn_grid_points(queries: Tensor, points: Tensor, *, K: Any, r: Any) -> tuple[Any, ...]:

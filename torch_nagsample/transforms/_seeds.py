@@ -6,7 +6,7 @@ from torch import Tensor
 from .._selection._level import Level
 from .._selection._selection import Selection
 from ..ops.group import consecutive_cluster, group_by
-from ..ops.sample import random_subset, weighted_sample
+from ..ops.sample import random_subset, sampling_weights, weighted_sample
 
 
 def _sizes(selection: Selection, position: int) -> Tensor:
@@ -44,7 +44,7 @@ def node_weights(
     counts = None if y is None else _rarest_class_counts(y)
     if sizes is None and counts is None:
         return None
-    return torch.ops.nagsample._node_weights(sizes, counts, proportional)
+    return sampling_weights(sizes, counts, proportional)
 
 
 def draw(weights: Tensor | None, size: int, k: int, device: torch.device) -> Tensor:

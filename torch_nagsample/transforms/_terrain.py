@@ -10,8 +10,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..ops.geometry import terrain
 from ..ops.group import aggregate, group_by
-from ..ops.terrain import terrain
 from ..ops.voxel import voxelize
 
 BLOCK = 1024

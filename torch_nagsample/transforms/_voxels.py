@@ -20,9 +20,10 @@ from .._selection._roles import (
 )
 from .._torch_private import assert_when_run
 from ..data._survey import in_cells
-from ..ops.group import aggregate, group_by, histogram, instance_overlaps
+from ..ops.group import aggregate, group_by, histogram, instance_overlaps, unit_rows
 from ..ops.sample import sparse_sample
 from ..ops.select import gather_rows
+from ..ops.voxel import reduce_voxels
 
 
 def as_coords(cells: Tensor, allow_negative: bool, batch: Tensor | None) -> Tensor:
@@ -115,7 +116,7 @@ class Voxels:
 
     def directions(self, normals: Tensor) -> Tensor:
         mean, last = self.reduce(normals, "mean"), self.reduce(normals, "last")
-        return torch.ops.nagsample._unit_rows(mean, last)
+        return unit_rows(mean, last)
 
     def by_rule(self, key: str, values: Tensor, rule: str) -> Tensor:
         if rule == "LABEL":
@@ -295,7 +296,7 @@ def sample_grid(
         if len(size) not in [1, absolute.size(-1)]:
             raise ValueError(f"size has {len(size)} entries, but pos {absolute.size(-1)} columns")
         pos, size = in_cells(absolute, size), [1.0]
-    results = torch.ops.nagsample._reduce_voxels(
+    results = reduce_voxels(
         pos,
         size,
         _kept_apart(dense),

@@ -9,8 +9,8 @@ from .._selection._index import check_indices
 from ..data._attributes import without
 from ..data.data import Data
 from ..ops.group import aggregate
+from ..ops.neighbors import nearest_neighbors
 from ..ops.sample import random_bits
-from ..ops.search import nearest_neighbors
 from ..ops.select import gather_rows
 from ._check import COUNT, FLAG, INTEGER, NUMBER
 from ._clouds import lengths, mean_of_item, needed, positions

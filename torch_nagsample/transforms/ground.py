@@ -8,10 +8,10 @@ from torch import Tensor
 
 from ..data._survey import GROUND_MODEL, absolute_positions
 from ..data.data import Data
-from ..ops.group import aggregate
+from ..ops.geometry import count_on_planes
+from ..ops.group import aggregate, first_holders
+from ..ops.neighbors import nearest_neighbors
 from ..ops.sample import random_bits
-from ..ops.search import nearest_neighbors
-from ..ops.shapes import count_on_planes
 from ..ops.voxel import voxelize
 from . import _check
 from ._check import COUNT, NUMBER, Setting
@@ -32,7 +32,7 @@ _PLANES = 100
 def _lowest_in_cells(pos: Tensor, size: float) -> Tensor:
     cells, corners = voxelize((pos[:, :2] / pos.new_full((), size)).trunc().double(), 1.0)
     lowest = aggregate(pos[:, 2], cells, "min", len(corners))
-    rows = torch.ops.nagsample._first_holders(pos[:, 2], cells, lowest)
+    rows = first_holders(pos[:, 2], cells, lowest)
     return pos.new_zeros(len(pos), dtype=torch.bool).index_fill_(0, rows, True)
 
 

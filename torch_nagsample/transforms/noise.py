@@ -10,7 +10,7 @@ from .._errors import naming
 from ..data._attributes import present_keys, tensor_of
 from ..data.data import Data
 from ..data.nag import NAG, wrap_levels
-from ..ops.sample import add_noise
+from ..ops.sample import add_noise, random_bits
 from . import _check
 from ._check import FLAG, LEGACY, NUMBER, PROBABILITY, Setting
 from ._clouds import items_of, mean_of_item
@@ -45,7 +45,7 @@ class _Dropout(Transform):
             values = given[:, None] if given.dim() == 1 else given
             shape = [1] * values.dim()
             shape[self._DIMENSION] = count = values.shape[self._DIMENSION]
-            bits = torch.ops.nagsample._random_bits(count, None, values.device)
+            bits = random_bits(count, None, values.device)
             dropped = (bits & (2**53 - 1) < int(self.p * 2**53)).view(shape)
             filler = values.new_zeros(())
             if self.to_mean:

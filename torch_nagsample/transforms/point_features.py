@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..data._types import cast_colors
 from ..data.data import Data
-from ..ops.shapes import SCALARS, describe_shapes, power
+from ..ops.geometry import SCALARS, describe_shapes, power
 from . import _check
 from ._check import FLAG, INTEGER, Setting
 from ._clouds import dots, item_by_item, needed, positions

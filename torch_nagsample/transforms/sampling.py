@@ -9,7 +9,7 @@ from .._selection._index import as_selector
 from .._selection._selection import Selection
 from ..data.nag import NAG
 from ..ops.group import consecutive_cluster
-from ..ops.sample import sparse_sample
+from ..ops.sample import random_bits, sparse_sample
 from . import _check, _steps
 from ._check import COUNT, FLAG, INTEGER, KEY, Setting
 from ._levels import per_level
@@ -33,7 +33,7 @@ class Shuffle(IndexSampler):
 
     def _sample(self, selection: Selection) -> None:
         level = selection.level(0)
-        keys = torch.ops.nagsample._random_bits(level.size, None, level.device)
+        keys = random_bits(level.size, None, level.device)
         selection.select(0, consecutive_cluster(keys)[1], ascending=False)
 
 

@@ -13,10 +13,10 @@ from ..data._survey import no_data_masks, valid_groups
 from ..data._types import cast_colors
 from ..data.data import Data
 from ..data.nag import NAG, wrap_levels
-from ..ops.group import aggregate, consecutive_cluster, group_by
+from ..ops.geometry import describe_shapes, log
+from ..ops.group import aggregate, consecutive_cluster, first_holders, group_by
 from ..ops.sample import draw_seed, sparse_sample
 from ..ops.select import gather_rows
-from ..ops.shapes import describe_shapes, log
 from . import _check
 from ._check import COUNT, FLAG, INTEGER, Setting
 from ._clouds import Rows, dots, item_by_item, lengths, positions
@@ -45,9 +45,7 @@ def _mean_normal(normals: Tensor, parents: Tensor, count: int) -> Tensor:
     normals = normals / (lengths(normals) + 1e-4)[:, None]
     heights = normals[:, 2]
     is_steep = aggregate(heights.double().asin(), parents, "mean", count) < math.pi / 4
-    lowest = torch.ops.nagsample._first_holders(
-        heights, parents, aggregate(heights, parents, "min", count)
-    )
+    lowest = first_holders(heights, parents, aggregate(heights, parents, "min", count))
     is_turned = is_steep[parents] & (dots(normals, normals[lowest[parents]]) < 0)
     mean = aggregate((-normals).where(is_turned[:, None], normals), parents, "mean", count)
     mean = mean / (lengths(mean) + 1e-4)[:, None]

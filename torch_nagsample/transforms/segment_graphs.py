@@ -12,10 +12,10 @@ from ..data._edge_lists import rank_edges, trim_edges
 from ..data.csr import InstanceData
 from ..data.data import Data
 from ..data.nag import NAG, wrap_levels
+from ..ops.geometry import segment_anchors, subedge_offsets
 from ..ops.group import aggregate, group_by
-from ..ops.search import nearest_neighbors
+from ..ops.neighbors import nearest_neighbors
 from ..ops.select import gather_rows
-from ..ops.shapes import segment_anchors, subedge_offsets
 from . import _check
 from ._check import COUNT, FLAG, INTEGER, LEGACY, PROBABILITY, Setting
 from ._clouds import lengths, needed, positions

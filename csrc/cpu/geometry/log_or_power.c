@@ -10,7 +10,7 @@ typedef struct {
 
 NS_TASK(raise_values, power_job) {
     for (int64_t i = begin; i < end; i++) {
-        ns_store_real(job->out, NS_F64, i, ns_log_or_power(job->values[i], job->exponent));
+        ns_store_float(job->out, NS_F64, i, ns_log_or_power(job->values[i], job->exponent));
     }
 }
 

@@ -58,8 +58,8 @@ NS_TASK(move_rows, move_job) {
 
 static ns_status fail_at_first(ns_context *context, ns_matrix pos) {
     int64_t i = 0;
-    while (i + 1 < 3 * pos.rows && ns_is_finite(ns_load_real(pos.data, pos.type, i))) i++;
-    return ns_fail_coordinate(context, i / 3, ns_load_real(pos.data, pos.type, i));
+    while (i + 1 < 3 * pos.rows && ns_is_finite(ns_load_float(pos.data, pos.type, i))) i++;
+    return ns_fail_coordinate(context, i / 3, ns_load_float(pos.data, pos.type, i));
 }
 
 ns_status ns_cpu_move_vectors(ns_context *context, const ns_vectors *arrays, int count,

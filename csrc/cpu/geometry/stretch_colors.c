@@ -17,7 +17,7 @@ NS_INLINE void bound(contrast_job *job, ns_type type, int64_t begin, int64_t end
     for (int lane = 0; lane < LANES; lane++) low[lane] = INFINITY, high[lane] = -INFINITY;
     for (int64_t first = 3 * begin; first < 3 * end; first += LANES) {
         for (int64_t lane = 0; lane < ns_min(LANES, 3 * end - first); lane++) {
-            double value = ns_load_real(job->colors.data, type, first + lane);
+            double value = ns_load_float(job->colors.data, type, first + lane);
             /* Turns an infinity into NaN, which the comparisons below ignore. */
             value += value - value;
             low[lane] = value < low[lane] ? value : low[lane];
@@ -42,11 +42,11 @@ NS_INLINE void stretch(const contrast_job *job, ns_type type, int64_t begin, int
     for (int64_t first = 3 * begin; first < 3 * end; first += LANES) {
         for (int64_t lane = 0; lane < ns_min(LANES, 3 * end - first); lane++) {
             double value =
-                ns_load_real(colors, type, first + lane) * job->gain[lane] + job->lift[lane];
+                ns_load_float(colors, type, first + lane) * job->gain[lane] + job->lift[lane];
             if (type == NS_F32) {
                 ((float *)out)[first + lane] = ns_one_nan((float)value);
             } else {
-                ns_store_real(out, type, first + lane, value);
+                ns_store_float(out, type, first + lane, value);
             }
         }
     }

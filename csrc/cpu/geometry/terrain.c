@@ -94,8 +94,8 @@ ns_status ns_cpu_terrain(ns_context *context, ns_matrix pos, ns_terrain_rules ru
                          ns_raster out) {
     ns_number *box;
     NS_TRY(ns_find_boxes(context, pos, pos.rows, &box));
-    double low[3] = {box[0].real, box[1].real, box[2].real};
-    double high[3] = {box[3].real, box[4].real, box[5].real};
+    double low[3] = {box[0].floating, box[1].floating, box[2].floating};
+    double high[3] = {box[3].floating, box[4].floating, box[5].floating};
     ns_terrain_layout layout;
     NS_TRY(ns_plan_terrain(context, low, high, &layout));
 
@@ -104,7 +104,7 @@ ns_status ns_cpu_terrain(ns_context *context, ns_matrix pos, ns_terrain_rules ru
     NS_TRY(allocate(context, &layout, &job.memory));
     NS_RESULT(context, job.memory.heights, out.heights, count);
     NS_RESULT(context, corner, out.corner, 2);
-    for (int64_t i = 0; i < count; i++) ns_store_real(job.memory.heights, NS_F64, i, NAN);
+    for (int64_t i = 0; i < count; i++) ns_store_float(job.memory.heights, NS_F64, i, NAN);
     corner[0] = layout.raster.x;
     corner[1] = layout.raster.y;
     *out.columns = layout.raster.columns;

@@ -104,7 +104,7 @@ static ns_status check_edges(ns_context *context, const hop_job *job) {
     ns_matrix weights = of_edge ? graph->edge_weight : graph->node_weight;
     int64_t at = of_edge ? edge : source;
     return ns_fail_weight(context, of_edge ? "edge_weight" : "node_weight", at,
-                          ns_load_real(weights.data, weights.type, at));
+                          ns_load_float(weights.data, weights.type, at));
 }
 
 static ns_status expand(ns_context *context, ns_picker picker, ns_numbering *known, hop *now) {

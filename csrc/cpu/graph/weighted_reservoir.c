@@ -120,8 +120,8 @@ NS_INLINE int64_t short_race(ns_picker *picker, const ns_graph *graph, bool is_p
         memcpy(&front, keys + first, sizeof front);
         memcpy(&back, keys + first + 4, sizeof back);
         for (int64_t j = 0; j < padded; j++) {
-            front_places -= (front ^ INT64_MIN) > ns_whole_of_key(keys[j]);
-            back_places -= (back ^ INT64_MIN) > ns_whole_of_key(keys[j]);
+            front_places -= (front ^ INT64_MIN) > ns_integer_of_key(keys[j]);
+            back_places -= (back ^ INT64_MIN) > ns_integer_of_key(keys[j]);
         }
         memcpy(places + first, &front_places, sizeof front);
         memcpy(places + first + 4, &back_places, sizeof back);

@@ -49,7 +49,7 @@ __attribute__((noinline)) static void collect_carries(const ns_aggregation *job,
     sums->value = (double)members;
 }
 
-/* ns_store_real_total for three float32 columns at once. Returns false on NaN, which it leaves to
+/* ns_store_float_total for three float32 columns at once. Returns false on NaN, which it leaves to
  * that function.
  */
 NS_INLINE bool store_three_floats(float *out, const ns_total *sums, ns_reduction reduction) {
@@ -65,12 +65,12 @@ NS_INLINE void add_row(ns_total *sums, const void *src, ns_type type, int64_t co
     int64_t first = row * columns;
     if (columns == 3) {
         *(quad *)sums +=
-            (quad){1, ns_load_real(src, type, first), ns_load_real(src, type, first + 1),
-                   ns_load_real(src, type, first + 2)};
+            (quad){1, ns_load_float(src, type, first), ns_load_float(src, type, first + 1),
+                   ns_load_float(src, type, first + 2)};
     } else {
         sums->value++;
         for (int64_t c = 0; c < columns; c++)
-            sums[1 + c].value += ns_load_real(src, type, first + c);
+            sums[1 + c].value += ns_load_float(src, type, first + c);
     }
 }
 
@@ -114,8 +114,8 @@ NS_INLINE void sum_floats(ns_aggregation *job, int64_t begin, int64_t end, int p
             store_three_floats((float *)out + 3 * group, span, reduction))
             continue;
         for (int64_t c = 0; c < columns; c++) {
-            ns_store_real_total(out, type, group * columns + c, reduction, span[1 + c].value,
-                                (int64_t)span->value);
+            ns_store_float_total(out, type, group * columns + c, reduction, span[1 + c].value,
+                                 (int64_t)span->value);
         }
     }
 }
@@ -143,7 +143,7 @@ NS_INLINE void sum_integers(ns_aggregation *job, int64_t begin, int64_t end, int
         ns_total *sums = span + (group - begin) * width;
         sums->bits++;
         for (int64_t c = 0; c < columns; c++) {
-            int64_t value = ns_load_whole(src, type, i * columns + c);
+            int64_t value = ns_load_integer(src, type, i * columns + c);
             uint64_t low = sums[1 + c].bits += (uint64_t)value;
             if (is_wide) {
                 sums[1 + columns + c].bits += (uint64_t)((low < (uint64_t)value) - (value < 0));
@@ -159,7 +159,8 @@ NS_INLINE void sum_integers(ns_aggregation *job, int64_t begin, int64_t end, int
             }
             int64_t cell = group * columns + c;
             if (job->reduction == NS_SUM && !ns_fits_int64(total)) note_overflow(job, cell);
-            ns_store_whole_total(job->out, type, cell, job->reduction, total, (int64_t)span->bits);
+            ns_store_integer_total(job->out, type, cell, job->reduction, total,
+                                   (int64_t)span->bits);
         }
     }
 }
@@ -205,7 +206,7 @@ NS_TASK(sum_integer_span, ns_aggregation) {
 
 ns_status ns_sum_groups(ns_context *context, ns_aggregation *job) {
     ns_matrix src = job->src;
-    if (ns_is_real(src.type)) {
+    if (ns_is_float(src.type)) {
         NS_SCRATCH(context, job->carries, src.rows / (NS_SUM_RUN - 1) * (1 + src.columns));
         return ns_accumulate(context, job, 1 + src.columns, sum_float_span);
     }

@@ -18,8 +18,8 @@ NS_INLINE void find_in_span(const holders_job *job, ns_type type, int64_t begin,
         int64_t group = job->index[row];
         if (group < begin || group >= end) continue;
         for (int64_t c = 0, at = group * src.columns; c < src.columns; c++, at++) {
-            double value = ns_load_real(src.data, type, row * src.columns + c);
-            rows[at] = ns_holds_extreme(value, ns_load_real(extremes, type, at)) ? row : rows[at];
+            double value = ns_load_float(src.data, type, row * src.columns + c);
+            rows[at] = ns_holds_extreme(value, ns_load_float(extremes, type, at)) ? row : rows[at];
         }
     }
 }

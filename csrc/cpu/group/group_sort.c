@@ -14,7 +14,7 @@ NS_TASK(collect_values, ns_grouped_values) {
         for (int64_t j = 0; j < members.count; j++) {
             __builtin_prefetch(&pairs[slots[j]], 1);
             int64_t cell = members.rows[j] * values.columns + column;
-            keys[j] = ns_key_of_whole(ns_load_whole(values.data, values.type, cell));
+            keys[j] = ns_key_of_integer(ns_load_integer(values.data, values.type, cell));
         }
         for (int64_t j = 0; j < members.count; j++) {
             pairs[slots[j]] = (ns_pair){keys[j], members.positions[j]};
@@ -46,14 +46,14 @@ NS_TASK(elect, vote_job) {
     for (int64_t group = begin; group < end; group++) {
         ns_pair *members;
         int64_t size = ns_sort_group(&job->grouped, group, part, &members), run = 0, longest = 0;
-        uint64_t winner = ns_key_of_whole(0);
+        uint64_t winner = ns_key_of_integer(0);
         for (int64_t i = 0; i < size; i++) {
             run = i > 0 && members[i].key == members[i - 1].key ? run + 1 : 1;
             winner = run > longest ? members[i].key : winner;
             longest = ns_max(longest, run);
         }
         int64_t cell = group * values.columns + job->grouped.column;
-        ns_store_whole(job->out, values.type, cell, ns_whole_of_key(winner));
+        ns_store_integer(job->out, values.type, cell, ns_integer_of_key(winner));
     }
 }
 

@@ -139,7 +139,7 @@ NS_TASK(merge_objects, overlap_job) {
         total = (total & (uint64_t)(opens - 1)) + (uint64_t)count[position];
         last = ns_max(last & (opens - 1), position);
         int64_t label = y[last];
-        out_obj[slot] = ns_whole_of_key(members[i].key);
+        out_obj[slot] = ns_integer_of_key(members[i].key);
         out_count[slot] = (int64_t)total;
         out_y[slot] = label;
     }

@@ -173,7 +173,8 @@ NS_INLINE void sample_item(bool with_avx2, const ns_tree *tree, const sampling_j
         out[i] = tree->ids[state.position];
         if (i + 1 == count) return;
         state.gaps[state.position - state.origin] = -1;
-        state.pick.row = (const char *)job->pos.data + out[i] * tree->axes * ns_real_bytes(tree);
+        state.pick.row =
+            (const char *)job->pos.data + out[i] * tree->axes * ns_coordinate_bytes(tree);
         state.position = advance(with_avx2, tree, &state, i == 0);
     }
 }
@@ -194,11 +195,16 @@ static int64_t find_items(const ns_tree *tree, int64_t *starts) {
     return items;
 }
 
+static bool picks_repay_order(ns_matrix pos, ns_picks picks) {
+    return pos.columns <= NS_MOST_INDEXED_AXES &&
+           (picks.ratio_count > 0 || picks.count > NS_FEW_QUERIES);
+}
+
 ns_status ns_cpu_farthest_points(ns_context *context, ns_cloud cloud, ns_picks picks,
                                  ns_result *idx) {
     sampling_job job = {.pos = cloud.pos, .picks = picks};
-    NS_TRY(ns_build_tree(context, cloud, cloud.pos, ns_picks_repay_order(cloud.pos, picks),
-                         &job.tree));
+    NS_TRY(
+        ns_build_tree(context, cloud, cloud.pos, picks_repay_order(cloud.pos, picks), &job.tree));
     if (picks.ratio_count > 1) {
         NS_TRY(ns_check_indices(context, cloud.batch, picks.ratio_count, NULL));
     }

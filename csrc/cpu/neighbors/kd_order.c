@@ -45,7 +45,7 @@ void ns_select_nth(int64_t *words, int64_t count, int64_t nth) {
 }
 
 NS_INLINE double coordinate(ns_matrix pos, uint64_t word, int64_t axis) {
-    return ns_load_real(pos.data, pos.type, (uint32_t)word * pos.columns + axis);
+    return ns_load_float(pos.data, pos.type, (uint32_t)word * pos.columns + axis);
 }
 
 /* Returns the axis along which every `step`th point spreads most, or -1 if those points
@@ -155,8 +155,9 @@ NS_TASK(inspect_rows, order_job) {
 static ns_status fail_at_first_bad(ns_context *context, ns_cloud cloud) {
     ns_matrix pos = cloud.pos;
     int64_t i = 0;
-    while (ns_is_finite(ns_load_real(pos.data, pos.type, i))) i++;
-    return ns_fail_point(context, cloud.name, i / pos.columns, ns_load_real(pos.data, pos.type, i));
+    while (ns_is_finite(ns_load_float(pos.data, pos.type, i))) i++;
+    return ns_fail_point(context, cloud.name, i / pos.columns,
+                         ns_load_float(pos.data, pos.type, i));
 }
 
 static ns_status sort_by_item(ns_context *context, ns_ints batch, uint64_t *words) {

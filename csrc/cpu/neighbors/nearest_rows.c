@@ -124,14 +124,15 @@ NS_INLINE void write_row(const ns_tree *tree, const nearest_job *job, int64_t id
     }
     for (; rows.squares && at < end; at++) {
         rows.ids[at] = -1;
-        ns_store_real(rows.squares, tree->is_double ? NS_F64 : NS_F32, at, -1);
+        ns_store_float(rows.squares, tree->is_double ? NS_F64 : NS_F32, at, -1);
     }
 }
 
 /* Queries are answered in spatial order, so their result rows are scattered and worth a
  * prefetch. */
 NS_INLINE void prefetch_row(const ns_tree *tree, ns_rows rows, int64_t id) {
-    int64_t first = rows.pointers ? rows.pointers[id] : id * rows.k, bytes = ns_real_bytes(tree);
+    int64_t first = rows.pointers ? rows.pointers[id] : id * rows.k,
+            bytes = ns_coordinate_bytes(tree);
     for (int64_t i = 0; i < ns_min(rows.k, 64) + 7; i += 8) {
         __builtin_prefetch(rows.ids + first + i, 1);
         if (rows.squares) __builtin_prefetch((char *)rows.squares + (first + i) * bytes, 1);
@@ -140,7 +141,7 @@ NS_INLINE void prefetch_row(const ns_tree *tree, ns_rows rows, int64_t id) {
 
 NS_INLINE bool is_same_query(const ns_tree *tree, ns_query a, ns_query b) {
     return a.item.begin == b.item.begin && a.item.end == b.item.end &&
-           memcmp(a.row, b.row, (size_t)(tree->axes * ns_real_bytes(tree))) == 0;
+           memcmp(a.row, b.row, (size_t)(tree->axes * ns_coordinate_bytes(tree))) == 0;
 }
 
 NS_INLINE void answer_by_index(bool with_avx2, const ns_tree *tree, nearest_job *job, int64_t begin,

@@ -27,9 +27,9 @@ NS_INLINE double squared_distance_to_box(const radius_job *job, ns_matrix pos, i
     const ns_number *low = job->boxes + run * 2 * pos.columns, *high = low + pos.columns;
     double sum = 0;
     for (int64_t axis = 0; axis < axes; axis++) {
-        double x = ns_load_real(pos.data, pos.type, seed * pos.columns + axis);
-        double nearest = x < low[axis].real ? low[axis].real : x;
-        nearest = x > high[axis].real ? high[axis].real : nearest;
+        double x = ns_load_float(pos.data, pos.type, seed * pos.columns + axis);
+        double nearest = x < low[axis].floating ? low[axis].floating : x;
+        nearest = x > high[axis].floating ? high[axis].floating : nearest;
         sum += (nearest - x) * (nearest - x);
     }
     return sum;
@@ -106,7 +106,7 @@ static ns_status search_tree(ns_context *context, ns_matrix pos, ns_ints seeds, 
     for (int64_t s = 0; s < seeds.count; s++) {
         for (int64_t axis = 0; axis < ball.axes; axis++) {
             centres[s * ball.axes + axis] =
-                ns_load_real(pos.data, pos.type, seeds.data[s] * pos.columns + axis);
+                ns_load_float(pos.data, pos.type, seeds.data[s] * pos.columns + axis);
         }
         if (items) items[s] = batch.data[seeds.data[s]];
     }

@@ -37,7 +37,7 @@ ns_status ns_build_tree(ns_context *context, ns_cloud points, ns_matrix shape, b
     *tree = ns_plan_tree(points.pos.rows, shape.columns, shape.type == NS_F64);
     tree->batch = points.batch.data;
     int64_t positions = ns_nodes_on(tree, 0) * NS_LEAF, slots = ns_slot_of(tree, tree->levels, 0);
-    size_t row_bytes = (size_t)(tree->axes * ns_real_bytes(tree));
+    size_t row_bytes = (size_t)(tree->axes * ns_coordinate_bytes(tree));
     NS_SCRATCH(context, tree->ids, positions);
     tree->coordinates = context->scratch(context, positions, row_bytes);
     if (!tree->coordinates) return NS_NO_MEMORY;

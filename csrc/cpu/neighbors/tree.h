@@ -3,7 +3,7 @@
 #ifndef NS_CPU_TREE_H
 #define NS_CPU_TREE_H
 
-#include "common/search.h"
+#include "cpu/neighbors/heap_search.h"
 #include "cpu/primitives/lanes.h"
 
 /* `shape` has the type and the count of axes that the tree is to have. */
@@ -32,7 +32,7 @@ NS_INLINE int64_t ns_query_id(const ns_index *index, int64_t turn) {
 
 NS_INLINE const char *ns_query_row(const ns_index *index, int64_t id) {
     const ns_tree *tree = &index->tree;
-    return (const char *)index->queries.pos.data + id * tree->axes * ns_real_bytes(tree);
+    return (const char *)index->queries.pos.data + id * tree->axes * ns_coordinate_bytes(tree);
 }
 
 NS_INLINE void ns_take_turn(const ns_index *index, int64_t turn, ns_asker *asker) {

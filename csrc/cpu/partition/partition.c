@@ -301,7 +301,7 @@ static ns_status check_inputs(ns_context *context, ns_partition_inputs in, ns_en
     double feature = 0;
     ns_weight_range node_weight, edge_weight;
     for (int64_t i = 0; i < in.x.rows * in.x.columns; i++) {
-        double value = ns_load_real(in.x.data, in.x.type, i);
+        double value = ns_load_float(in.x.data, in.x.type, i);
         if (!ns_is_finite(value)) return ns_fail_point(context, "x", i / in.x.columns, value);
         feature = fabs(value) > feature ? fabs(value) : feature;
     }

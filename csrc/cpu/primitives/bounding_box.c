@@ -36,8 +36,8 @@ NS_INLINE int64_t widen_by_lanes(const float *values, int64_t count, int64_t col
     }
     for (int64_t lane = 0, c = 0; lane < LANES; lane++, c = c + 1 < columns ? c + 1 : 0) {
         double a = least[lane / 8][lane % 8], b = most[lane / 8][lane % 8];
-        low[c].real = a < low[c].real ? a : low[c].real;
-        high[c].real = b > high[c].real ? b : high[c].real;
+        low[c].floating = a < low[c].floating ? a : low[c].floating;
+        high[c].floating = b > high[c].floating ? b : high[c].floating;
         *non_finite |= poison[lane % 8] != 0;
     }
     return i;
@@ -61,12 +61,12 @@ NS_INLINE bool find_box(ns_matrix pos, ns_type type, int64_t begin, int64_t end,
             for (int64_t i = first + c; i < ns_min(first + stretch, stop); i += columns) {
                 ns_number x = ns_load_number(pos.data, type, i);
                 if (type == NS_I64) {
-                    least.whole = ns_min(least.whole, x.whole);
-                    most.whole = ns_max(most.whole, x.whole);
+                    least.integer = ns_min(least.integer, x.integer);
+                    most.integer = ns_max(most.integer, x.integer);
                 } else {
-                    least.real = x.real < least.real ? x.real : least.real;
-                    most.real = x.real > most.real ? x.real : most.real;
-                    non_finite |= !ns_is_finite(x.real);
+                    least.floating = x.floating < least.floating ? x.floating : least.floating;
+                    most.floating = x.floating > most.floating ? x.floating : most.floating;
+                    non_finite |= !ns_is_finite(x.floating);
                 }
             }
             low[c] = least;
@@ -96,8 +96,8 @@ ns_status ns_find_boxes(ns_context *context, ns_matrix pos, int64_t run, ns_numb
     for (int part = 0; part < NS_MAX_PARTS; part++) {
         if (!job.non_finite[part]) continue;
         int64_t i = 0;
-        while (ns_is_finite(ns_load_real(pos.data, pos.type, i))) i++;
-        return ns_fail_coordinate(context, i / pos.columns, ns_load_real(pos.data, pos.type, i));
+        while (ns_is_finite(ns_load_float(pos.data, pos.type, i))) i++;
+        return ns_fail_coordinate(context, i / pos.columns, ns_load_float(pos.data, pos.type, i));
     }
     *boxes = job.boxes;
     return NS_OK;

@@ -3,7 +3,7 @@
 #include "cpu/primitives/radix_buckets.h"
 #include "cpu/primitives/rank_bitmap.h"
 
-/* Real scans seldom fill larger blocks well enough. */
+/* Float scans seldom fill larger blocks well enough. */
 enum { BLOCKS_PER_KEY = 16, LARGEST_SHIFT = 8 };
 enum { CACHED_GRAINS = 4 };
 

@@ -29,15 +29,15 @@ NS_TASK(run_race, race_job) {
         double weights[BLOCK], units[BLOCK];
         if (given.type == NS_F32) {
             for (int64_t i = 0; i < count; i++)
-                weights[i] = ns_load_real(given.data, NS_F32, first + i);
+                weights[i] = ns_load_float(given.data, NS_F32, first + i);
         } else {
             for (int64_t i = 0; i < count; i++)
-                weights[i] = ns_load_real(given.data, given.type, first + i);
+                weights[i] = ns_load_float(given.data, given.type, first + i);
         }
         for (int64_t i = 0; i < count; i++) units[i] = ns_draw_unit(stream, first + i);
         for (int64_t i = 0; i < count; i++) arrivals[i] = ns_arrival_for(units[i], weights[i]);
         for (int64_t i = 0; i < count; i++) {
-            int64_t time = ns_whole_of_key(arrivals[i]);
+            int64_t time = ns_integer_of_key(arrivals[i]);
             times = ns_join(times, (ns_bounds){time, time == INT64_MAX ? INT64_MIN : time});
             positive += time != INT64_MAX;
             invalid += !ns_is_weight(weights[i]);
@@ -58,15 +58,15 @@ ns_status ns_cpu_weighted_sample(ns_context *context, ns_matrix weights, int64_t
         times = ns_join(times, job.times[part]);
         if (!job.invalid[part]) continue;
         int64_t i = 0;
-        while (ns_is_weight(ns_load_real(weights.data, weights.type, i))) i++;
-        return ns_fail_weight(context, "weights", i, ns_load_real(weights.data, weights.type, i));
+        while (ns_is_weight(ns_load_float(weights.data, weights.type, i))) i++;
+        return ns_fail_weight(context, "weights", i, ns_load_float(weights.data, weights.type, i));
     }
     k = ns_min(k, ns_prefix_sum_serial(job.positive, NS_MAX_PARTS));
     int64_t *out;
     NS_RESULT(context, out, idx, k);
     if (k == 0) return NS_OK;
-    return ns_list_smallest(context, job.arrivals, weights.rows, ns_key_of_whole(times.low),
-                            ns_key_of_whole(times.high), k, out);
+    return ns_list_smallest(context, job.arrivals, weights.rows, ns_key_of_integer(times.low),
+                            ns_key_of_integer(times.high), k, out);
 }
 
 /* Sums in the order that NS_SUM_RUN describes. `run` is a power of NS_SUM_RUN, and at least count /

@@ -36,8 +36,8 @@ static ns_status measure(ns_context *context, voxel_job *job) {
     if (job->batch.data) {
         ns_bounds items;
         NS_TRY(ns_check_indices(context, job->batch, NS_INFER, &items));
-        lattice->batch.low.whole = items.low;
-        lattice->batch.high.whole = items.high;
+        lattice->batch.low.integer = items.low;
+        lattice->batch.high.integer = items.high;
     }
     return NS_OK;
 }
@@ -88,10 +88,10 @@ NS_INLINE void repeat_axes(const ns_lattice *lattice, int64_t points, xyz_rule *
     for (int64_t i = 0; i < 3 * ns_min(points, BLOCK); i += 3) {
         for (int64_t d = 0; d < 3; d++) {
             if (rule->cell.type == NS_F32) {
-                rule->origin.floats[i + d] = (float)axes[d].origin.real;
+                rule->origin.floats[i + d] = (float)axes[d].origin.floating;
                 rule->size.floats[i + d] = (float)axes[d].size;
             } else {
-                rule->origin.doubles[i + d] = axes[d].origin.real;
+                rule->origin.doubles[i + d] = axes[d].origin.floating;
                 rule->size.doubles[i + d] = axes[d].size;
             }
         }

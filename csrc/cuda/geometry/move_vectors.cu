@@ -26,8 +26,8 @@ void move_vectors(Device &device, const ns_vectors *arrays, int count, ns_moves 
         if (arrays[i].kind == NS_POSITIONS) {
             fault = report.fault([&device, rows](int64_t row) {
                 int64_t at = 3 * row;
-                while (ns_is_finite(read_real(device, rows, at))) at++;
-                return ns_fail_coordinate(device.context, row, read_real(device, rows, at));
+                while (ns_is_finite(read_float(device, rows, at))) at++;
+                return ns_fail_coordinate(device.context, row, read_float(device, rows, at));
             });
         }
         jobs.push_back({rows.rows, {rows, out.bytes, arrays[i].kind, fault}});

@@ -28,10 +28,10 @@ template <typename Workers> struct PairTeam {
 
     // The least of word_of(i), or INT64_MAX of none.
     template <typename Word> NS_DEVICE int64_t least_word(int64_t count, Word word_of) const {
-        return ns_whole_of_key(team.least([&](int rank) {
+        return ns_integer_of_key(team.least([&](int rank) {
             int64_t least = INT64_MAX;
             for (int64_t i = rank; i < count; i += kSize) least = ns_min(least, word_of(i));
-            return ns_key_of_whole(least);
+            return ns_key_of_integer(least);
         }));
     }
 
@@ -137,7 +137,7 @@ template <typename Workers> struct PairTeam {
         uint64_t bound = 0;
         int64_t below = count;
         for (uint64_t bit = NS_SIGN_BIT; below != kept; bit >>= 1) {
-            int64_t tried = ns_whole_of_key(bound | bit);
+            int64_t tried = ns_integer_of_key(bound | bit);
             below = team.sum([&](int rank) {
                 int own = 0;
                 for (int64_t i = rank; i < count; i += kSize) own += words[i] < tried;
@@ -146,7 +146,7 @@ template <typename Workers> struct PairTeam {
             if (below <= kept) bound |= bit;
         }
         if (kept < count) {
-            list_below(ns_whole_of_key(bound), count, words, [&](int64_t i) { return words[i]; });
+            list_below(ns_integer_of_key(bound), count, words, [&](int64_t i) { return words[i]; });
         }
     }
 

@@ -15,9 +15,9 @@ void stretch_colors(Device &device, ns_matrix given, double blend, ns_result *re
     device.for_each(lanes, [=] NS_DEVICE(int64_t lane) {
         uint64_t low = UINT64_MAX, high = 0;
         for (int64_t i = lane; i < count; i += lanes) {
-            double value = colors.real(i);
+            double value = colors.as_float(i);
             if (!ns_is_finite(value)) continue;
-            uint64_t key = ns_key_of_real(value);
+            uint64_t key = ns_key_of_float(value);
             low = key < low ? key : low;
             high = key > high ? key : high;
         }
@@ -25,9 +25,10 @@ void stretch_colors(Device &device, ns_matrix given, double blend, ns_result *re
         raise_to(bounds[lane % 3 * 2 + 1], high);
     });
     device.for_each(count, [=] NS_DEVICE(int64_t i) {
-        ns_contrast contrast = ns_contrast_of(ns_real_of_key(~bounds[i % 3 * 2]),
-                                              ns_real_of_key(bounds[i % 3 * 2 + 1]), blend);
-        ns_store_real(out.through(i), out.type, i, colors.real(i) * contrast.gain + contrast.lift);
+        ns_contrast contrast = ns_contrast_of(ns_float_of_key(~bounds[i % 3 * 2]),
+                                              ns_float_of_key(bounds[i % 3 * 2 + 1]), blend);
+        ns_store_float(out.through(i), out.type, i,
+                       colors.as_float(i) * contrast.gain + contrast.lift);
     });
 }
 

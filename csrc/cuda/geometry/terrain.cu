@@ -11,15 +11,15 @@ ns_terrain_layout plan_terrain(Device &device, Matrix pos, double &lowest) {
     Report report(device);
     Fault non_finite = coordinate_fault(report, pos);
     Extent box = find_extent(report, pos.rows, 3, [=] NS_DEVICE(int64_t i) {
-        double value = pos.real(i);
+        double value = pos.as_float(i);
         non_finite.unless(ns_is_finite(value), i);
-        return ns_key_of_real(value);
+        return ns_key_of_float(value);
     });
     report.wait();
     double low[3], high[3];
     for (int axis = 0; axis < 3; axis++) {
-        low[axis] = ns_real_of_key(report.low(box, axis));
-        high[axis] = ns_real_of_key(report.high(box, axis));
+        low[axis] = ns_float_of_key(report.low(box, axis));
+        high[axis] = ns_float_of_key(report.high(box, axis));
     }
     ns_terrain_layout layout;
     require(ns_plan_terrain(device.context, low, high, &layout));
@@ -34,18 +34,18 @@ void find_lowest_points(Device &device, Matrix pos, ns_window grid, ns_terrain_m
     Span<uint64_t> places = device.zeros<uint64_t>(heights.size);
     device.for_each(pos.rows, [=] NS_DEVICE(int64_t row) {
         ns_located point = ns_locate(pos.through_row(row), row, grid);
-        raise_to(heights[point.y * grid.columns + point.x], ~ns_key_of_real(point.z));
+        raise_to(heights[point.y * grid.columns + point.x], ~ns_key_of_float(point.z));
     });
     device.for_each(pos.rows, [=] NS_DEVICE(int64_t row) {
         ns_located point = ns_locate(pos.through_row(row), row, grid);
         int64_t cell = point.y * grid.columns + point.x;
-        if (heights[cell] == ~ns_key_of_real(point.z))
+        if (heights[cell] == ~ns_key_of_float(point.z))
             raise_to(places[cell], ~uint64_t{point.place});
     });
     device.for_each(heights.size, [=] NS_DEVICE(int64_t cell) {
         if (!heights[cell]) return;
         memory.spots[cell] =
-            ns_spot_at(static_cast<uint32_t>(~places[cell]), ns_real_of_key(~heights[cell]));
+            ns_spot_at(static_cast<uint32_t>(~places[cell]), ns_float_of_key(~heights[cell]));
         memory.states[cell] = NS_KEPT;
         ns_raise_flag(&memory.tiles[ns_tile_of(grid, cell % grid.columns, cell / grid.columns)]);
     });
@@ -85,7 +85,7 @@ void terrain(Device &device, ns_matrix given, ns_terrain_rules rules, ns_raster 
     Span<int64_t> corner = device.result<int64_t>(out.corner, 2);
     *out.columns = raster.columns;
     device.for_each(heights.size, [=] NS_DEVICE(int64_t i) {
-        ns_store_real(&heights[i], NS_F64, 0, NAN);
+        ns_store_float(&heights[i], NS_F64, 0, NAN);
         if (i < 2) corner[i] = i ? raster.y : raster.x;
     });
 

@@ -32,7 +32,7 @@ bool is_uniform_subset(const DeviceGraph &graph, PickRule rule) {
 
 int64_t read_entry(Device &device, Matrix column, int64_t i) {
     int64_t bytes = ns_type_bytes(column.type);
-    return ns_load_whole(device.read(column.bytes.sub(i * bytes, bytes)).data(), column.type, 0);
+    return ns_load_integer(device.read(column.bytes.sub(i * bytes, bytes)).data(), column.type, 0);
 }
 
 // Completes a plan that has its bounds.
@@ -58,13 +58,13 @@ Candidates eligible_edges(Report &report, const DeviceGraph &graph, Candidates a
     Device &device = report.device;
     Fault bad_weight = report.fault([&device, &graph](int64_t edge) {
         return ns_fail_weight(device.context, "edge_weight", edge,
-                              read_real(device, graph.edge_weight, edge));
+                              read_float(device, graph.edge_weight, edge));
     });
     Fault bad_source = source_fault(report, graph);
     Fault bad_factor = report.fault([&device, &graph](int64_t edge) {
         int64_t node = read_entry(device, graph.row, edge);
         return ns_fail_weight(device.context, "node_weight", node,
-                              read_real(device, graph.node_weight, node));
+                              read_float(device, graph.node_weight, node));
     });
     Span<uint8_t> flags = device.scratch<uint8_t>(count);
     for_each_element(device, all.bounds, count, [=] NS_DEVICE(Element candidate) {

@@ -43,7 +43,7 @@ Graph checked_graph(Device &device, ns_ints seeds, ns_edges edges, int64_t nodes
                         extent_of_indices(report, graph.target, edges.target.name, nodes)};
     report.wait();
     int64_t largest = -1;
-    for (Extent extent : extents) largest = ns_max(largest, ns_whole_of_key(report.high(extent)));
+    for (Extent extent : extents) largest = ns_max(largest, ns_integer_of_key(report.high(extent)));
     if (ns_ids_are_sparse(largest, 2 * graph.source.size + seeds.count)) {
         return renumber(device, graph, largest);
     }

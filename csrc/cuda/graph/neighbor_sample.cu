@@ -17,7 +17,7 @@ struct Mentions {
 
     NS_DEVICE int64_t node(int64_t i) const {
         bool is_seed = !row.bytes.exists();
-        int64_t value = is_seed ? values[i] : row.whole(values[i]);
+        int64_t value = is_seed ? values[i] : row.as_integer(values[i]);
         return stray.unless(ns_within(value, graph_nodes), is_seed ? i : values[i]) ? value : 0;
     }
 };

@@ -12,8 +12,8 @@ void to_csc(Device &device, ns_edges edges, int64_t nodes, ns_result *colptr, ns
     Extent targets = extent_of_indices(report, target, edges.target.name, nodes);
     report.wait();
     if (nodes == NS_INFER) {
-        int64_t largest =
-            ns_max(ns_whole_of_key(report.high(sources)), ns_whole_of_key(report.high(targets)));
+        int64_t largest = ns_max(ns_integer_of_key(report.high(sources)),
+                                 ns_integer_of_key(report.high(targets)));
         require(ns_infer_nodes(device.context, edges, largest, &nodes));
     }
     Groups columns =

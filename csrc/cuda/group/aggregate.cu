@@ -16,28 +16,30 @@ struct Members {
     }
 };
 
-struct RealSum : Members {
+struct FloatSum : Members {
     using Value = double;
-    NS_DEVICE Value load(int64_t at, int64_t column) const { return src.real(element(at, column)); }
+    NS_DEVICE Value load(int64_t at, int64_t column) const {
+        return src.as_float(element(at, column));
+    }
     NS_DEVICE Value join(Value a, Value b) const { return a + b; }
     NS_DEVICE void store(int64_t group, int64_t column, Value total, int64_t size) const {
         int64_t cell = group * src.columns + column;
-        ns_store_real_total(out.through(cell), src.type, cell, reduction, total, size);
+        ns_store_float_total(out.through(cell), src.type, cell, reduction, total, size);
     }
 };
 
-struct WholeSum : Members {
+struct IntegerSum : Members {
     using Value = __int128;
     Fault overflow; // Absent where the result needs no check.
 
     NS_DEVICE Value load(int64_t at, int64_t column) const {
-        return src.whole(element(at, column));
+        return src.as_integer(element(at, column));
     }
     NS_DEVICE Value join(Value a, Value b) const { return a + b; }
     NS_DEVICE void store(int64_t group, int64_t column, Value total, int64_t size) const {
         int64_t cell = group * src.columns + column;
         if (overflow.slot.exists()) overflow.unless(ns_fits_int64(total), cell);
-        ns_store_whole_total(out.through(cell), src.type, cell, reduction, total, size);
+        ns_store_integer_total(out.through(cell), src.type, cell, reduction, total, size);
     }
 };
 
@@ -52,16 +54,16 @@ void pick_rows(Device &device, Members members, Ints pointers) {
 }
 
 // The sums wrap around, so no order of adding can change them.
-void add_wholes(Device &device, Matrix src, Index index, Span<uint64_t> sums) {
+void add_integers(Device &device, Matrix src, Index index, Span<uint64_t> sums) {
     device.clear(sums);
     device.accumulate<Join::kSum>(
         src.rows * src.columns, sums, [=] NS_DEVICE(const Totals<Join::kSum> &totals, int64_t i) {
             totals.join(index(i / src.columns) * src.columns + i % src.columns,
-                        static_cast<uint64_t>(src.whole(i)));
+                        static_cast<uint64_t>(src.as_integer(i)));
         });
 }
 
-// As add_wholes, for fewer than 2^32 rows, but reports the sums that do not fit. A second sum, of
+// As add_integers, for fewer than 2^32 rows, but reports the sums that do not fit. A second sum, of
 // the values' high 32 bits, cannot wrap around, and the two together give the exact total.
 void add_checked(Device &device, Matrix src, Index index, Span<uint64_t> out, Fault overflow) {
     int64_t cells = out.size;
@@ -69,7 +71,7 @@ void add_checked(Device &device, Matrix src, Index index, Span<uint64_t> out, Fa
     device.accumulate<Join::kSum>(
         src.rows * src.columns, sums, [=] NS_DEVICE(const Totals<Join::kSum> &totals, int64_t i) {
             int64_t cell = index(i / src.columns) * src.columns + i % src.columns;
-            int64_t value = src.whole(i), high = value >> 32;
+            int64_t value = src.as_integer(i), high = value >> 32;
             totals.join(cell, static_cast<uint64_t>(value));
             if (high != 0) totals.join(cells + cell, static_cast<uint64_t>(high));
         });
@@ -116,10 +118,10 @@ void reduce(Report &report, ns_aggregand given, Index index, Groups &groups) {
         return find_extremes(device, src, index, reduction, out);
     }
     Fault overflow{};
-    if (reduction == NS_SUM && !ns_is_real(src.type)) {
+    if (reduction == NS_SUM && !ns_is_float(src.type)) {
         Span<uint64_t> sums = out.bytes.as<uint64_t>();
         if (device.context->trusted || !ns_sum_may_overflow(src.type, src.rows)) {
-            return add_wholes(device, src, index, sums);
+            return add_integers(device, src, index, sums);
         }
         overflow = report.fault([&device, columns = src.columns](int64_t cell) {
             return ns_fail_sum(device.context, cell, columns);
@@ -130,10 +132,11 @@ void reduce(Report &report, ns_aggregand given, Index index, Groups &groups) {
     Members members{src, groups.sorted, reduction, out};
     if (reduction == NS_FIRST || reduction == NS_LAST) {
         pick_rows(device, members, groups.pointers);
-    } else if (ns_is_real(src.type)) {
-        reduce_groups(device, groups.pointers, src.rows, src.columns, RealSum{members});
+    } else if (ns_is_float(src.type)) {
+        reduce_groups(device, groups.pointers, src.rows, src.columns, FloatSum{members});
     } else {
-        reduce_groups(device, groups.pointers, src.rows, src.columns, WholeSum{members, overflow});
+        reduce_groups(device, groups.pointers, src.rows, src.columns,
+                      IntegerSum{members, overflow});
     }
 }
 

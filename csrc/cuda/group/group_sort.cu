@@ -9,7 +9,7 @@ namespace {
 // From this many values, a wait to learn their range costs less than sorting by all of their bits.
 constexpr int64_t kWorthAWait = 1 << 15;
 
-// Keys, as by ns_key_of_whole, between which all values lie.
+// Keys, as by ns_key_of_integer, between which all values lie.
 struct Range {
     uint64_t low, high;
 };
@@ -21,9 +21,10 @@ Range range_of_type(ns_type type) {
     return {low, low + (UINT64_MAX >> (64 - bits))};
 }
 
-Extent extent_of_wholes(Report &report, Matrix values) {
-    return find_extent(report, values.rows * values.columns, 1,
-                       [=] NS_DEVICE(int64_t i) { return ns_key_of_whole(values.whole(i)); });
+Extent extent_of_integers(Report &report, Matrix values) {
+    return find_extent(report, values.rows * values.columns, 1, [=] NS_DEVICE(int64_t i) {
+        return ns_key_of_integer(values.as_integer(i));
+    });
 }
 
 // The elements by group, then by the value in one column, then by position. Where one key holds
@@ -37,7 +38,7 @@ struct Tally {
         if (by_value.records.exists()) return by_value.key(sorted.position(at));
         return sorted.key(at) & ((uint64_t{1} << value_bits) - 1);
     }
-    NS_DEVICE int64_t value(int64_t at) const { return ns_whole_of_key(low + offset(at)); }
+    NS_DEVICE int64_t value(int64_t at) const { return ns_integer_of_key(low + offset(at)); }
     NS_DEVICE int64_t group(int64_t at) const {
         return static_cast<int64_t>(sorted.key(at) >> value_bits);
     }
@@ -56,7 +57,7 @@ struct Tally {
 Tally sort_by_group_and_value(Device &device, Matrix values, int64_t column, Range range,
                               Index index) {
     auto offset_of = [=] NS_DEVICE(int64_t i) {
-        return ns_key_of_whole(values.whole(i * values.columns + column)) - range.low;
+        return ns_key_of_integer(values.as_integer(i * values.columns + column)) - range.low;
     };
     uint64_t widest = range.high - range.low;
     auto last_group = static_cast<uint64_t>(ns_max(index.groups - 1, 0));
@@ -92,7 +93,7 @@ struct Election {
     NS_DEVICE Value join(Value a, Value b) const { return b.votes > a.votes ? b : a; }
     NS_DEVICE void store(int64_t group, int64_t, Value winner, int64_t) const {
         int64_t cell = group * out.columns + column;
-        ns_store_whole(out.through(cell), out.type, cell, winner.candidate);
+        ns_store_integer(out.through(cell), out.type, cell, winner.candidate);
     }
 };
 
@@ -102,7 +103,7 @@ void vote(Device &device, Matrix src, Index index, Numbers<char> out) {
     Range range = range_of_type(src.type);
     if (ns_type_bytes(src.type) > 2 && src.rows * src.columns >= kWorthAWait) {
         Report report(device);
-        Extent extent = extent_of_wholes(report, src);
+        Extent extent = extent_of_integers(report, src);
         report.wait();
         range = {report.low(extent), report.high(extent)};
     }
@@ -126,7 +127,7 @@ void instance_overlaps(Device &device, ns_ints given_index, ns_ints given_obj, n
     Ints values = device.input(given_index);
     Extent members = queue_index_check(report, given_index, values, groups);
     bool measures = size > 0 && (groups == NS_INFER || size >= kWorthAWait);
-    Extent ids = measures ? extent_of_wholes(report, obj) : Extent{};
+    Extent ids = measures ? extent_of_integers(report, obj) : Extent{};
     Index index = finish_index_check(report, given_index, values, groups, members);
     if (measures && groups != NS_INFER) report.wait();
     Range range = measures ? Range{report.low(ids), report.high(ids)} : range_of_type(NS_I64);

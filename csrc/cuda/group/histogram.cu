@@ -24,7 +24,7 @@ void histogram(Device &device, ns_ints given_labels, ns_ints given_index, int64_
             int64_t value = values[i];
             outside.unless(value >= 0, i);
             check_label(i);
-            return ns_key_of_whole(value);
+            return ns_key_of_integer(value);
         });
         report.wait();
         groups = infer_groups(report, given_index, extent);

@@ -22,7 +22,7 @@ struct NeighborTable {
         warp.each([&](int lane) {
             for (int64_t at = first + found + lane; at < first + k; at += kLanes) {
                 idx[at] = -1;
-                ns_store_real(squares.through(at), sizeof(Key) == 8 ? NS_F64 : NS_F32, at, -1);
+                ns_store_float(squares.through(at), sizeof(Key) == 8 ? NS_F64 : NS_F32, at, -1);
             }
         });
     }

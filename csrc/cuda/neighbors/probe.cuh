@@ -43,14 +43,14 @@ NS_DEVICE Match<Key> least_match(Team<kSize> team, PerThread<Match<Key>, kSize> 
 
 // The point that distances are measured from. With a `kAxes` above 0, the count of axes is known to
 // the compiler and the point stays in registers.
-template <typename Real, int kAxes> class Probe {
+template <typename Float, int kAxes> class Probe {
   public:
-    using Key = std::conditional_t<sizeof(Real) == 8, uint64_t, uint32_t>;
+    using Key = std::conditional_t<sizeof(Float) == 8, uint64_t, uint32_t>;
 
     Probe() = default;
     NS_DEVICE Probe(Span<const char> points, int64_t axes, int64_t id) {
         axes = kAxes ? kAxes : axes;
-        row_ = points.as<const Real>().sub(id * axes, axes).data;
+        row_ = points.as<const Float>().sub(id * axes, axes).data;
         for (int axis = 0; axis != kAxes; axis++) held_[axis] = row_[axis];
     }
 
@@ -69,14 +69,14 @@ template <typename Real, int kAxes> class Probe {
     NS_DEVICE static ns_tree with_known_shape(const ns_tree &tree) {
         ns_tree known{};
         known.axes = kAxes ? kAxes : tree.axes;
-        known.is_double = sizeof(Real) == 8;
+        known.is_double = sizeof(Float) == 8;
         known.coordinates = tree.coordinates;
         known.boxes = tree.boxes;
         return known;
     }
 
-    const Real *row_;
-    Real held_[kAxes ? kAxes : 1];
+    const Float *row_;
+    Float held_[kAxes ? kAxes : 1];
 };
 
 // Calls body(probe) on the host, with an empty probe of the type that suits the tree.

@@ -26,7 +26,7 @@ Span<const Interval> bound_runs(Report &report, Matrix pos) {
         Interval box{INFINITY, -INFINITY};
         for (int64_t row = first; row < ns_min(first + kRun, pos.rows); row++) {
             int64_t i = row * pos.columns + cell % pos.columns;
-            double value = pos.real(i);
+            double value = pos.as_float(i);
             non_finite.unless(ns_is_finite(value), i);
             box = {value < box.low ? value : box.low, value > box.high ? value : box.high};
         }
@@ -62,7 +62,7 @@ struct Balls {
         double sum = 0;
         for (int64_t axis = 0; axis < ball.axes; axis++) {
             Interval box = boxes[run * pos.columns + axis];
-            double centre = pos.real(seed * pos.columns + axis);
+            double centre = pos.as_float(seed * pos.columns + axis);
             double step = centre < box.low    ? box.low - centre
                           : centre > box.high ? box.high - centre
                                               : 0;
@@ -124,7 +124,7 @@ void search_tree(Device &device, ns_matrix given_pos, ns_ints given_seeds, ns_in
     device.for_each(seeds.size, [=] NS_DEVICE(int64_t s) {
         if (!stray.unless(ns_within(seeds[s], pos.rows), s)) return;
         for (int64_t axis = 0; axis < ball.axes; axis++) {
-            centres[s * ball.axes + axis] = pos.real(seeds[s] * pos.columns + axis);
+            centres[s * ball.axes + axis] = pos.as_float(seeds[s] * pos.columns + axis);
         }
         if (items.exists()) items[s] = batch[seeds[s]];
     });

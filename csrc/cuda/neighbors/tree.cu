@@ -57,7 +57,7 @@ Sorted sort_along_curve(Device &device, Matrix pos, int64_t axes, CurveCells cel
     Span<uint64_t> boxes = device.zeros<uint64_t>(cells.count * 2 * axes);
     device.accumulate<Join::kMax>(
         pos.rows * axes, boxes, [=] NS_DEVICE(const Totals<Join::kMax> &totals, int64_t i) {
-            uint64_t key = ns_key_of_real(pos.real(i / axes * pos.columns + i % axes));
+            uint64_t key = ns_key_of_float(pos.as_float(i / axes * pos.columns + i % axes));
             int64_t at = 2 * (cells(i / axes) * axes + i % axes);
             totals.join(at, ~key);
             totals.join(at + 1, key);
@@ -70,15 +70,15 @@ Sorted sort_along_curve(Device &device, Matrix pos, int64_t axes, CurveCells cel
     Sorted sorted = sort_by(device, pos.rows, largest, [=] NS_DEVICE(int64_t id) {
         Span<const uint64_t> box = boxes.sub(2 * cells(id) * axes, 2 * axes);
         // Halves, so that no width overflows.
-        auto low = [&](int64_t axis) { return ns_real_of_key(~box[2 * axis]) / 2; };
+        auto low = [&](int64_t axis) { return ns_float_of_key(~box[2 * axis]) / 2; };
         double width = 0;
         for (int64_t axis = 0; axis < axes; axis++) {
-            double side = ns_real_of_key(box[2 * axis + 1]) / 2 - low(axis);
+            double side = ns_float_of_key(box[2 * axis + 1]) / 2 - low(axis);
             width = side > width ? side : width;
         }
         uint32_t steps[NS_MOST_INDEXED_AXES];
         for (int64_t axis = 0; axis < axes; axis++) {
-            double share = (pos.real(id * pos.columns + axis) / 2 - low(axis)) / width;
+            double share = (pos.as_float(id * pos.columns + axis) / 2 - low(axis)) / width;
             steps[axis] = share > 0 && share <= 1 ? uint32_t(share * ((1U << bits) - 1)) : 0;
         }
         return static_cast<uint64_t>(cells(id)) << (bits * axes) | hilbert_key(steps, axes, bits);
@@ -94,7 +94,7 @@ void find_crowding(Device &device, Matrix pos, int64_t axes, Sorted sorted, Span
         if (sorted.key(at) != sorted.key(at + kLongestRun)) return;
         int64_t a = sorted.position(at) * pos.columns, b = sorted.position(at + 1) * pos.columns;
         for (int64_t axis = 0; axis < axes; axis++) {
-            if (pos.real(a + axis) / 2 != pos.real(b + axis) / 2)
+            if (pos.as_float(a + axis) / 2 != pos.as_float(b + axis) / 2)
                 raise_to(flag[0], static_cast<uint64_t>(mark));
         }
     });
@@ -103,10 +103,10 @@ void find_crowding(Device &device, Matrix pos, int64_t axes, Sorted sorted, Span
 void check_coordinates(Report &report, Matrix pos, const char *name) {
     Device &device = report.device;
     Fault fault = report.fault([&device, pos, name](int64_t i) {
-        return ns_fail_point(device.context, name, i / pos.columns, read_real(device, pos, i));
+        return ns_fail_point(device.context, name, i / pos.columns, read_float(device, pos, i));
     });
     device.for_each(pos.rows * pos.columns,
-                    [=] NS_DEVICE(int64_t i) { fault.unless(ns_is_finite(pos.real(i)), i); });
+                    [=] NS_DEVICE(int64_t i) { fault.unless(ns_is_finite(pos.as_float(i)), i); });
 }
 
 // By item, and within it along the curve. Equal points are in the order of their ids. It gives no
@@ -122,7 +122,7 @@ Sorted order_cloud(Report &report, Matrix pos, Ints batch, const char *name, int
         Extent extent = extent_of(report, batch);
         report.wait();
         uint64_t low = report.low(extent), span = report.high(extent) - low;
-        auto item_of = [=] NS_DEVICE(int64_t id) { return ns_key_of_whole(batch[id]) - low; };
+        auto item_of = [=] NS_DEVICE(int64_t id) { return ns_key_of_integer(batch[id]) - low; };
         if (is_spatial && span < static_cast<uint64_t>(pos.rows)) {
             Span<int64_t> items = device.scratch<int64_t>(pos.rows);
             device.for_each(pos.rows,
@@ -165,7 +165,8 @@ ns_tree build_tree(Report &report, ns_cloud points, ns_matrix shape, bool is_spa
     int64_t positions = ns_nodes_on(&tree, 0) * NS_LEAF;
     tree.batch = batch.data;
     tree.ids = device.scratch<int32_t>(positions).data;
-    tree.coordinates = device.scratch<char>(positions * tree.axes * ns_real_bytes(&tree)).data;
+    tree.coordinates =
+        device.scratch<char>(positions * tree.axes * ns_coordinate_bytes(&tree)).data;
     device.for_each(positions, [=] NS_DEVICE(int64_t position) {
         int64_t at = ns_min(position, pos.rows - 1);
         int64_t id = order.records.exists() ? order.position(at) : at;
@@ -178,7 +179,7 @@ ns_tree build_tree(Report &report, ns_cloud points, ns_matrix shape, bool is_spa
 void bound_nodes(Device &device, ns_tree &tree) {
     int64_t slots = ns_slot_of(&tree, tree.levels, 0);
     tree.least_ids = device.scratch<int32_t>(slots).data;
-    tree.boxes = device.scratch<char>(2 * slots * tree.axes * ns_real_bytes(&tree)).data;
+    tree.boxes = device.scratch<char>(2 * slots * tree.axes * ns_coordinate_bytes(&tree)).data;
     auto slots_on = [&](int level) { return ns_nodes_on(&tree, level + 1) * NS_FAN; };
     int wide_levels = 0;
     for (; wide_levels < tree.levels && slots_on(wide_levels) > kNodesForOneBlock; wide_levels++) {

@@ -275,12 +275,12 @@ int64_t split_into_parts(Device &device, Links links, Labels labels) {
 Extent check_values(Report &report, Matrix values, const char *name, bool are_weights) {
     Device &device = report.device;
     Fault fault = report.fault([=, &device](int64_t i) {
-        double value = read_real(device, values, i);
+        double value = read_float(device, values, i);
         return are_weights ? ns_fail_weight(device.context, name, i, value)
                            : ns_fail_point(device.context, name, i / values.columns, value);
     });
     return find_extent(report, values.rows * values.columns, 2, [=] NS_DEVICE(int64_t i) {
-        double value = values.real(i / 2);
+        double value = values.as_float(i / 2);
         fault.unless(ns_is_weight(are_weights ? value : fabs(value)), i / 2);
         return ns_bits_of(i % 2 && value == 0 ? INFINITY : fabs(value));
     });

@@ -105,8 +105,8 @@ template <typename Byte> struct Numbers {
         check_range(row, 1, rows);
         return {bytes.data, type, rows, columns};
     }
-    NS_DEVICE double real(int64_t i) const { return ns_load_real(through(i), type, i); }
-    NS_DEVICE int64_t whole(int64_t i) const { return ns_load_whole(through(i), type, i); }
+    NS_DEVICE double as_float(int64_t i) const { return ns_load_float(through(i), type, i); }
+    NS_DEVICE int64_t as_integer(int64_t i) const { return ns_load_integer(through(i), type, i); }
 };
 
 using Matrix = Numbers<const char>;
@@ -122,9 +122,9 @@ inline Numbers<char> result_matrix(Device &device, ns_result *result, ns_type ty
     return {device.result<char>(result, rows, columns * ns_type_bytes(type)), type, rows, columns};
 }
 
-inline double read_real(Device &device, Matrix matrix, int64_t i) {
+inline double read_float(Device &device, Matrix matrix, int64_t i) {
     int64_t bytes = ns_type_bytes(matrix.type);
-    return ns_load_real(device.read(matrix.bytes.sub(i * bytes, bytes)).data(), matrix.type, 0);
+    return ns_load_float(device.read(matrix.bytes.sub(i * bytes, bytes)).data(), matrix.type, 0);
 }
 
 } // namespace NS_NAMESPACE

@@ -3,7 +3,7 @@
 namespace NS_NAMESPACE {
 
 int64_t infer_groups(Report &report, ns_ints index, Extent extent) {
-    int64_t largest = ns_max(ns_whole_of_key(report.high(extent)), -1), groups = 0;
+    int64_t largest = ns_max(ns_integer_of_key(report.high(extent)), -1), groups = 0;
     require(ns_infer_groups(report.device.context, index, largest, &groups));
     return groups;
 }

@@ -72,8 +72,8 @@ Span<int64_t> rank(Device &device, Ints keys, Span<int64_t> ranks, ns_result *re
     Report report(device);
     Extent extent = extent_of(report, keys);
     report.wait();
-    return rank_within(report, keys, ns_whole_of_key(report.low(extent)),
-                       ns_whole_of_key(report.high(extent)), ranks, result);
+    return rank_within(report, keys, ns_integer_of_key(report.low(extent)),
+                       ns_integer_of_key(report.high(extent)), ranks, result);
 }
 
 } // namespace NS_NAMESPACE

@@ -59,7 +59,7 @@ uint64_t Report::high(Extent extent, int64_t column) const {
 
 Extent extent_of(Report &report, Ints values) {
     return find_extent(report, values.size, 1,
-                       [=] NS_DEVICE(int64_t i) { return ns_key_of_whole(values[i]); });
+                       [=] NS_DEVICE(int64_t i) { return ns_key_of_integer(values[i]); });
 }
 
 Extent extent_of_indices(Report &report, Ints values, const char *name, int64_t limit) {
@@ -67,14 +67,14 @@ Extent extent_of_indices(Report &report, Ints values, const char *name, int64_t 
     return find_extent(report, values.size, 1, [=] NS_DEVICE(int64_t i) {
         int64_t value = values[i];
         fault.unless(limit == NS_INFER ? value >= 0 : ns_within(value, limit), i);
-        return ns_key_of_whole(value);
+        return ns_key_of_integer(value);
     });
 }
 
 Fault coordinate_fault(Report &report, Matrix pos) {
     Device &device = report.device;
     return report.fault([&device, pos](int64_t i) {
-        return ns_fail_coordinate(device.context, i / pos.columns, read_real(device, pos, i));
+        return ns_fail_coordinate(device.context, i / pos.columns, read_float(device, pos, i));
     });
 }
 

@@ -88,7 +88,7 @@ Extent find_extent(Report &report, int64_t rows, int64_t columns, Key key_of) {
     return {slots};
 }
 
-// Keys are ns_key_of_whole.
+// Keys are ns_key_of_integer.
 Extent extent_of(Report &report, Ints values);
 // The same, with a fault at a value outside [0, limit), or with NS_INFER at a negative one.
 Extent extent_of_indices(Report &report, Ints values, const char *name, int64_t limit);

@@ -44,13 +44,13 @@ void weighted_sample(Device &device, ns_matrix given, int64_t k, uint64_t seed, 
     Matrix weights = input_matrix(device, given);
     Report report(device);
     Fault invalid = report.fault([&](int64_t i) {
-        return ns_fail_weight(device.context, "weights", i, read_real(device, weights, i));
+        return ns_fail_weight(device.context, "weights", i, read_float(device, weights, i));
     });
     Span<uint64_t> arrivals = device.scratch<uint64_t>(weights.rows);
     Span<int64_t> bounds = device.scratch<int64_t>(2);
     uint64_t stream = ns_stream(seed, 0);
     device.for_each(weights.rows, [=] NS_DEVICE(int64_t i) {
-        double weight = weights.real(i);
+        double weight = weights.as_float(i);
         invalid.unless(ns_is_weight(weight), i);
         arrivals[i] = ns_arrival(stream, i, weight);
         if (i == 0) bound_one_segment(bounds, weights.rows);

@@ -21,9 +21,9 @@ struct Cells {
 ns_number number_of_key(ns_type type, uint64_t key) {
     ns_number number;
     if (type == NS_I64) {
-        number.whole = ns_whole_of_key(key);
+        number.integer = ns_integer_of_key(key);
     } else {
-        number.real = ns_real_of_key(key);
+        number.floating = ns_float_of_key(key);
     }
     return number;
 }
@@ -33,10 +33,10 @@ ns_lattice measure(Device &device, Matrix pos, Ints batch, std::vector<ns_axis> 
     Report report(device, 2 * pos.columns + 4);
     Fault non_finite = coordinate_fault(report, pos);
     Extent box = find_extent(report, pos.rows, pos.columns, [=] NS_DEVICE(int64_t i) {
-        if (pos.type == NS_I64) return ns_key_of_whole(pos.whole(i));
-        double value = pos.real(i);
+        if (pos.type == NS_I64) return ns_key_of_integer(pos.as_integer(i));
+        double value = pos.as_float(i);
         non_finite.unless(ns_is_finite(value), i);
-        return ns_key_of_real(value);
+        return ns_key_of_float(value);
     });
     Extent items = extent_of_indices(report, batch, "batch", NS_INFER);
     report.wait();
