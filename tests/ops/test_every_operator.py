@@ -34,7 +34,6 @@ MODES = {
     "nearest_neighbors many axes": ("nearest_neighbors", lambda x, *_: (x[:200].repeat(1, 4), 3)),
     "nearest_neighbors few queries": ("nearest_neighbors", lambda x, _, y, *__: (x, 40, y[:3])),
     "nearest_neighbors many": ("nearest_neighbors", lambda x, *_: (x[:300].double(), 70)),
-    "radius at random": ("radius", lambda x, y, *_: (x, y[:99], 0.3, None, None, 40, "random", 7)),
     "neighbor_sample uniform": ("neighbor_sample", lambda *usual: (*usual[:4], None, *usual[5:])),
     "neighbor_sample replace": ("neighbor_sample", lambda *usual: (*usual[:7], True, 9, 7)),
 }
@@ -56,6 +55,11 @@ def test_the_operator_gives_the_cpus_bits(backend, mode, size):
     results = tree_leaves(operator(name)(*tree_map(lambda x: moved(x, device), arguments)))
     assert {result.device for result in results} == {device}
     assert sum(result.numel() for result in results) > 0
+
+
+def test_a_random_choice_of_neighbours(backend):
+    pos = torch.rand(300, 3)
+    assert ns.radius_graph(pos, 9, max_num_neighbors=40, select="random").shape == (2, 12_000)
 
 
 def test_the_training_chain(backend):

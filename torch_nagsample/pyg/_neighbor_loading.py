@@ -131,6 +131,7 @@ class NeighborSampler(BaseSampler):
 
         Args:
             index: PyG's `NodeSamplerInput`, whose `node` has the seeds `[B]`.
+            **_: Ignored. Some of PyG's loaders pass further keywords.
 
         Returns:
             PyG's `SamplerOutput`, whose first nodes are the seeds.
