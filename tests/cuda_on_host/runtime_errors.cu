@@ -16,8 +16,10 @@ cudaError_t answer(const char *call) {
 
 void work(nagsample_cuda::Device &device) {
     nagsample_cuda::Span<int64_t> values = device.zeros<int64_t>(4);
-    device.for_each_warp(values.size,
-                         [=] __device__(nagsample_cuda::Warp, int64_t i) { values[i] = i; });
+    device.for_each_team<nagsample_cuda::Warp>(
+        values.size, [=] __device__(nagsample_cuda::Warp, nagsample_cuda::Nothing, int64_t i) {
+            values[i] = i;
+        });
     device.read(values);
     device.finish();
 }
