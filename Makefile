@@ -44,7 +44,8 @@ test-portable: build
 test-emulator: build
 	$(EMULATOR) selftest
 	$(EMULATOR) test
-	$(EMULATOR) races $(addprefix tests/ops/,test_every_operator.py test_cuda_tiles.py test_partition.py)
+	$(EMULATOR) races $(addprefix tests/ops/,test_every_operator.py test_cuda_tiles.py test_cuda_teams.py \
+		test_partition.py test_neighbors.py test_geometry.py)
 
 cuda-budgets: build
 	$(EMULATOR) budgets

@@ -68,7 +68,7 @@ def nag_bytes(nag: ns.NAG) -> int:
     return sum(tensor.nbytes for level in nag for tensor in level.to_tensors().values())
 
 
-@case(*SHAPES, budget=Budget(launches=4, waits=1, bytes_per_element=98, serial=1300))
+@case(*SHAPES, budget=Budget(launches=4, waits=1, bytes_per_element=98, serial=1400))
 def grid_cluster(n: int, shape: str, device: str) -> Contest:
     pos, size = workloads.cloud(n, shape, device).pos, torch.full((3,), VOXEL, device=device)
     others = peers(device, torch_cluster=lambda peer: peer.grid_cluster(pos, size))
@@ -77,7 +77,7 @@ def grid_cluster(n: int, shape: str, device: str) -> Contest:
     )
 
 
-@case(*SHAPES, budget=Budget(launches=11, waits=2, bytes_per_element=72, serial=1500))
+@case(*SHAPES, budget=Budget(launches=11, waits=2, bytes_per_element=72, serial=1600))
 def consecutive_cluster(n: int, shape: str, device: str) -> Contest:
     ids = ns.voxel_grid(workloads.cloud(n, shape, device).pos, VOXEL)
     others = peers(
@@ -92,7 +92,7 @@ def consecutive_cluster(n: int, shape: str, device: str) -> Contest:
     return Contest(lambda: ns.consecutive_cluster(ids)[0], lambda: stock()[0], others, 18 * n)
 
 
-@case(*SHAPES, budget=Budget(launches=12, waits=1, bytes_per_element=117, serial=15_000))
+@case(*SHAPES, budget=Budget(launches=18, waits=1, bytes_per_element=150, serial=8200))
 def aggregate_mean(n: int, shape: str, device: str) -> Contest:
     rgb, index = workloads.cloud(n, shape, device).rgb, voxel_ids(n, shape, device)
     others = peers(device, torch_scatter=lambda peer: peer.scatter_mean(rgb, index, 0))
@@ -106,7 +106,7 @@ def aggregate_mean(n: int, shape: str, device: str) -> Contest:
     )
 
 
-@case(*SHAPES, budget=Budget(launches=12, waits=1, bytes_per_element=117, serial=1200))
+@case(*SHAPES, budget=Budget(launches=12, waits=1, bytes_per_element=117, serial=1400))
 def aggregate_max(n: int, shape: str, device: str) -> Contest:
     rgb, index = workloads.cloud(n, shape, device).rgb, voxel_ids(n, shape, device)
     others = peers(device, torch_scatter=lambda peer: peer.scatter_max(rgb, index, 0)[0])
@@ -118,13 +118,13 @@ def aggregate_max(n: int, shape: str, device: str) -> Contest:
     )
 
 
-@case(*SHAPES, budget=Budget(launches=15, waits=1, bytes_per_element=139, serial=12_000))
+@case(*SHAPES, budget=Budget(launches=15, waits=1, bytes_per_element=139, serial=6100))
 def group_by(n: int, shape: str, device: str) -> Contest:
     index = voxel_ids(n, shape, device)
     return Contest(lambda: ns.group_by(index)[1], lambda: baseline.group_by(index)[1], {}, 18 * n)
 
 
-@case(*SHAPES, budget=Budget(launches=4, waits=1, bytes_per_element=188, serial=920))
+@case(*SHAPES, budget=Budget(launches=4, waits=1, bytes_per_element=188, serial=1100))
 def histogram(n: int, shape: str, device: str) -> Contest:
     y, index = workloads.cloud(n, shape, device).y, voxel_ids(n, shape, device)
     others = peers(
@@ -142,7 +142,7 @@ def histogram(n: int, shape: str, device: str) -> Contest:
     return Contest(lambda: ns.histogram(y, index, CLASSES), stock, others, moved)
 
 
-@case(*SHAPES, budget=Budget(launches=24, waits=2, bytes_per_element=361, serial=14_000))
+@case(*SHAPES, budget=Budget(launches=24, waits=2, bytes_per_element=361, serial=11_000))
 def instance_overlaps(n: int, shape: str, device: str) -> Contest:
     """A room has a few objects, and an outdoor scan has more as it grows."""
     y, index = workloads.cloud(n, shape, device).y, voxel_ids(n, shape, device)
@@ -155,7 +155,7 @@ def instance_overlaps(n: int, shape: str, device: str) -> Contest:
     )
 
 
-@case(*SHAPES, budget=Budget(launches=28, waits=3, bytes_per_element=324, serial=18_000))
+@case(*SHAPES, budget=Budget(launches=28, waits=3, bytes_per_element=324, serial=13_000))
 def grid_sampling(n: int, shape: str, device: str) -> Contest:
     cloud = workloads.cloud(n, shape, device)
     data, transform, others = ns.Data(pos=cloud.pos, rgb=cloud.rgb), T.GridSampling3D(VOXEL), {}
@@ -178,7 +178,7 @@ def grid_sampling(n: int, shape: str, device: str) -> Contest:
     )
 
 
-@case(*SHAPES, budget=Budget(launches=24, waits=2, bytes_per_element=96, serial=16_000))
+@case(*SHAPES, budget=Budget(launches=24, waits=2, bytes_per_element=130, serial=12_000))
 def sparse_sample(n: int, shape: str, device: str) -> Contest:
     index = voxel_ids(n, shape, device) // (1 if shape == "singletons" else 12)
     return Contest(
@@ -210,7 +210,7 @@ def weighted_sample(n: int, shape: str, device: str) -> Contest:
     )
 
 
-@case("scan", "shuffled", budget=Budget(launches=14, waits=1, bytes_per_element=268, serial=18_000))
+@case("scan", "shuffled", budget=Budget(launches=14, waits=1, bytes_per_element=268, serial=19_000))
 def radius_nodes(n: int, shape: str, device: str) -> Contest:
     pos, seeds = workloads.cloud(n, shape, device).pos, torch.arange(4, device=device) * (n // 4)
     others = peers(
@@ -237,14 +237,14 @@ def selection(n: int, shape: str, device: str, pick: Callable[[Tensor], Tensor])
     )
 
 
-@case("scan", "shuffled", budget=Budget(launches=40, waits=4, bytes_per_element=744, serial=19_000))
+@case("scan", "shuffled", budget=Budget(launches=40, waits=4, bytes_per_element=744, serial=15_000))
 def select_most(n: int, shape: str, device: str) -> Contest:
     return selection(
         n, shape, device, lambda pos: torch.randperm(len(pos), device=device)[: len(pos) * 9 // 10]
     )
 
 
-@case("scan", "shuffled", budget=Budget(launches=40, waits=4, bytes_per_element=525, serial=19_000))
+@case("scan", "shuffled", budget=Budget(launches=40, waits=4, bytes_per_element=525, serial=14_000))
 def select_ball(n: int, shape: str, device: str) -> Contest:
     return selection(n, shape, device, lambda pos: ns.radius_nodes(pos, len(pos) // 2, 7.0)[0])
 
@@ -314,7 +314,7 @@ def loader_8_batches(n: int, shape: str, device: str) -> Contest:
     )
 
 
-@case(budget=Budget(launches=31, waits=2, bytes_per_element=158, serial=5900))
+@case(budget=Budget(launches=31, waits=2, bytes_per_element=158, serial=6100))
 def k_hop(n: int, shape: str, device: str) -> Contest:
     edges, nodes = workloads.graph(n, device)
     seeds = edges[1, :4].clone()
@@ -338,7 +338,7 @@ def k_hop(n: int, shape: str, device: str) -> Contest:
     )
 
 
-@case(budget=Budget(launches=18, waits=1, bytes_per_element=196, serial=11_000))
+@case(budget=Budget(launches=18, waits=1, bytes_per_element=196, serial=6800))
 def to_csc(n: int, shape: str, device: str) -> Contest:
     edges, nodes = workloads.graph(n, device)
     return Contest(

@@ -50,7 +50,7 @@ def our_list(steps: int) -> T.Compose:
     return T.Compose.from_config({"transform": name, "params": own} for name, own in STEPS[:steps])
 
 
-@case(budget=Budget(launches=2, waits=1, bytes_per_element=63, serial=7000))
+@case(budget=Budget(launches=2, waits=1, bytes_per_element=63, serial=3700))
 def point_shapes(n: int, shape: str, device: str) -> Contest:
     data, describe = town(n, device, 2), T.PointFeatures("length", k_min=1)
     own = torch.arange(data.num_nodes, device=device)[:, None]
@@ -65,7 +65,7 @@ def point_shapes(n: int, shape: str, device: str) -> Contest:
     return Contest(lambda: describe(data).length.sum(), stock, {}, 256 * data.num_nodes)
 
 
-@case(budget=Budget(launches=115, waits=1, bytes_per_element=39, serial=63_000))
+@case(budget=Budget(launches=115, waits=1, bytes_per_element=39, serial=57_000))
 def terrain(n: int, shape: str, device: str) -> Contest:
     """`python -m benchmarks.terrain` times it beside PDAL."""
     pos = town(n, device).pos
@@ -83,7 +83,7 @@ def cut_pursuit(package: Any, x: Tensor, edges: Tensor, weights: Tensor) -> Tens
     return torch.tensor(found[0].astype(np.int64))
 
 
-@case(budget=Budget(launches=320, waits=32, bytes_per_element=710, serial=200_000))
+@case(budget=Budget(launches=150, waits=15, bytes_per_element=510, serial=44_000))
 def partition(n: int, shape: str, device: str) -> Contest:
     """The contenders give their energies."""
     data = town(n, device, 7).to_trimmed()
@@ -106,7 +106,7 @@ def partition(n: int, shape: str, device: str) -> Contest:
     )
 
 
-@case(budget=Budget(launches=190, waits=58, bytes_per_element=510, serial=920_000))
+@case(budget=Budget(launches=240, waits=58, bytes_per_element=170, serial=130_000))
 def segment_graph(n: int, shape: str, device: str) -> Contest:
     nag, link = town(n, device, 8), T.RadiusHorizontalGraph(**GRAPH, legacy=True)
     return Contest(
@@ -117,7 +117,7 @@ def segment_graph(n: int, shape: str, device: str) -> Contest:
     )
 
 
-@case(budget=Budget(launches=1350, waits=225, bytes_per_element=3500, serial=1_700_000))
+@case(budget=Budget(launches=1100, waits=183, bytes_per_element=1100, serial=440_000))
 def preprocessing(n: int, shape: str, device: str) -> Contest:
     """`python -m benchmarks.spt` times it beside Superpoint Transformer."""
     cloud, steps = town(n, device), our_list(len(STEPS))

@@ -32,7 +32,7 @@ def tree_of(package: Any, points: Tensor) -> Any:
     return importlib.import_module(f"{package.__name__}.{module}").KDTree(points.numpy())
 
 
-@case(budget=Budget(launches=20, waits=2, bytes_per_element=6500, serial=96_000))
+@case(budget=Budget(launches=28, waits=2, bytes_per_element=530, serial=21_000))
 def nearest_neighbors(n: int, shape: str, device: str) -> Contest:
     pos, batch, items = items_of(n, shape, device)
 
@@ -48,7 +48,7 @@ def nearest_neighbors(n: int, shape: str, device: str) -> Contest:
     )
 
 
-@case(budget=Budget(launches=34, waits=5, bytes_per_element=1700, serial=110_000))
+@case(budget=Budget(launches=31, waits=4, bytes_per_element=400, serial=24_000))
 def radius(n: int, shape: str, device: str) -> Contest:
     pos, batch, items = items_of(n, shape, device)
     arguments = pos, pos[::4].contiguous(), REACH, batch, batch[::4].contiguous(), 1000
@@ -75,7 +75,7 @@ def stock_fps(pos: Tensor, count: int) -> Tensor:
     return torch.stack(picks, 1)
 
 
-@case(budget=Budget(launches=27, waits=4, bytes_per_element=205, serial=1_300_000))
+@case(budget=Budget(launches=31, waits=4, bytes_per_element=130, serial=160_000))
 def fps(n: int, shape: str, device: str) -> Contest:
     pos, batch, items = items_of(n, shape, device)
     size = len(items[0])

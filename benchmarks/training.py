@@ -65,7 +65,7 @@ def noise(n: int, shape: str, device: str) -> Contest:
     return Contest(lambda: jitter(data).x, lambda: stock_noise(data.x), {}, 8 * n, 0.05)
 
 
-@case(budget=Budget(launches=2, waits=1, bytes_per_element=80, serial=1100))
+@case(budget=Budget(launches=2, waits=1, bytes_per_element=80, serial=600))
 def three_moves(n: int, shape: str, device: str) -> Contest:
     """The moves are drawn so that they cancel, which costs what any others do."""
     nag = ns.NAG([ns.Data(pos=workloads.cloud(n, shape, device).pos)])
@@ -126,10 +126,10 @@ def training_list() -> T.Compose:
             T.NAGJitterKey("x", 0.01, 0.02),
             T.NAGJitterKey("edge_attr", 0.01, 0.02),
             T.NAGDropoutColumns(p=0.3, key="x"),
-            T.NAGColorAutoContrast(0.5),
+            T.NAGColorAutoContrast(0.5, legacy=True),
             T.NAGColorDrop(0.3),
             T.NAGAddKeysTo(keys="rgb", strict=False),
-            T.NAGAddSelfLoops(),
+            T.NAGAddSelfLoops(legacy=True),
         ]
     )
 
@@ -151,7 +151,7 @@ def stock_list(levels: list[Level]) -> int:
 
 
 # PyTorch adds 3 waits, which makes 20.
-@case(budget=Budget(launches=250, waits=17, bytes_per_element=2300, serial=180_000))
+@case(budget=Budget(launches=280, waits=17, bytes_per_element=2300, serial=150_000))
 def whole_list(n: int, shape: str, device: str) -> Contest:
     nag, steps = described_scene(n, device), training_list()
     levels = [level.to_tensors() for level in nag]

@@ -88,6 +88,14 @@ static inline ns_status ns_fail_sum(ns_context *context, int64_t cell, int64_t c
         cell / columns, cell % columns);
 }
 
+static inline ns_status ns_fail_count(ns_context *context, ns_ints counts, int64_t position,
+                                      int64_t value) {
+    return NS_FAIL(context, NS_BAD_VALUE,
+                   "%s[%" PRId64 "] is %" PRId64 ", and a sum of %" PRId64
+                   " such counts overflows int64",
+                   counts.name, position, value, counts.count);
+}
+
 static inline ns_status ns_fail_pair(ns_context *context, int64_t edge) {
     return NS_FAIL(
         context, NS_BAD_VALUE,

@@ -280,3 +280,10 @@ def test_instance_overlaps(backend, rng, objects):
     obj = rng.choice(objects, n).tolist()
     columns = index, obj, rng.integers(9, size=n).tolist(), rng.integers(9, size=n).tolist()
     assert_equal(ns.instance_overlaps(*map(ints, columns)), twin_instance_overlaps(*columns))
+
+
+def test_overlap_counts_that_could_overflow_are_refused(backend):
+    zeros = ints([0, 0])
+    assert_equal(ns.instance_overlaps(zeros, zeros, ints([2**62 - 1] * 2), zeros)[2], [2**63 - 2])
+    with pytest.raises(ValueError, match=r"count\[1\] is 4611686018427387904, .* overflows int64"):
+        ns.instance_overlaps(zeros, zeros, ints([1, 2**62]), zeros)

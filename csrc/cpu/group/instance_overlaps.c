@@ -187,11 +187,20 @@ static ns_status by_sorting(ns_context *context, overlap_job *job, ns_overlaps o
     return NS_OK;
 }
 
+static ns_status check_counts(ns_context *context, ns_ints counts) {
+    int64_t most = INT64_MAX / ns_max(counts.count, 1), at = 0;
+    ns_bounds bounds = ns_bounds_of(context, counts.data, counts.count);
+    if (counts.count == 0 || (bounds.low >= -most && bounds.high <= most)) return NS_OK;
+    while (counts.data[at] >= -most && counts.data[at] <= most) at++;
+    return ns_fail_count(context, counts, at, counts.data[at]);
+}
+
 ns_status ns_cpu_instance_overlaps(ns_context *context, ns_ints index, ns_ints obj, ns_ints count,
                                    ns_ints y, int64_t groups, ns_overlaps out) {
     overlap_job job = {.obj = obj.data, .count = count.data, .y = y.data};
     NS_TRY(ns_plan_scatter(context, index, groups, &job.plan));
     NS_RESULT(context, job.out.pointers, out.pointers, job.plan.groups + 1);
+    NS_TRY(check_counts(context, count));
     int64_t per_group = obj.count / ns_max(job.plan.groups, 1);
     if (per_group == 0) return by_sorting(context, &job, out);
     ns_bounds bounds = ns_bounds_of(context, obj.data, obj.count);

@@ -135,7 +135,13 @@ void instance_overlaps(Device &device, ns_ints given_index, ns_ints given_obj, n
     Span<int64_t> pointers = device.result<int64_t>(out.pointers, index.groups + 1);
     Tally tally = sort_by_group_and_value(device, obj, 0, range, index);
     Total pairs = report.total();
+    Ints count = device.input(given_count), y = device.input(given_y);
+    Fault too_large = report.fault([&](int64_t i) {
+        return ns_fail_count(device.context, given_count, i, read_one(device, count, i));
+    });
+    int64_t most = INT64_MAX / ns_max(size, 1);
     auto ends_run = [=] NS_DEVICE(int64_t at) {
+        too_large.unless(count[at] >= -most && count[at] <= most, at);
         return at + 1 == size || !tally.same_run(at, at + 1);
     };
     Set ends = set_where(device, size, ends_run, pairs);
@@ -144,7 +150,6 @@ void instance_overlaps(Device &device, ns_ints given_index, ns_ints given_obj, n
     });
     report.wait();
 
-    Ints count = device.input(given_count), y = device.input(given_y);
     Span<int64_t> objects = device.result<int64_t>(out.obj, report[pairs]);
     Span<uint64_t> sums = device.result<uint64_t>(out.count, objects.size);
     Span<int64_t> labels = device.result<int64_t>(out.y, objects.size);
