@@ -100,7 +100,7 @@ _Noreturn void fault(const char *format, ...);
 _Noreturn void thread_exit(void);
 // These let other threads run.
 void thread_poll(void);
-void before_atomic(void);
+void before_atomic(int may_wait);
 void before_store(void);
 // Gives the count of true votes. A count of 0 threads means the whole block.
 u32 barrier_arrive(u32 number, u32 threads, bool vote, bool wait);

@@ -65,9 +65,13 @@ void thread_poll(void) {
     thread_yield();
 }
 
-void before_atomic(void) {
+void before_atomic(int may_wait) {
     cost.atomics++;
-    thread_poll();
+    if (may_wait) {
+        thread_poll();
+    } else {
+        thread_yield();
+    }
 }
 
 // So that `x += 1` loses updates where it should have been an atomic.

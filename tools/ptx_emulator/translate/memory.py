@@ -62,8 +62,10 @@ def atomic(op: Instruction) -> str:
         update = "flush_f32(flush_f32(old) + flush_f32(b))"
     values = [f"old = {from_bits('*at', op.type)}"]
     values += map("{} = {}".format, "bc", map(op.read, range(place + 1, len(op.operands))))
+    # CUB's histogram makes millions of additions to shared memory between two barriers.
+    may_wait = not (op.has("add") and op.has("shared"))
     return (
-        f"before_atomic(); {pointer(op, place)} {c_type(op.type)} {', '.join(values)}; "
+        f"before_atomic({int(may_wait)}); {pointer(op, place)} {c_type(op.type)} {', '.join(values)}; "
         f"*at = {to_bits(update, op.type)}; {op.write('old') if place else ''}"
     )
 

@@ -21,6 +21,22 @@ template <Join kJoin> __device__ void join_into(uint64_t &total, uint64_t amount
     }
 }
 
+// Where many lanes raise one total, as in find_extent, they agree on the largest amount first.
+__device__ inline void raise_in_shared(uint64_t &total, uint64_t amount) {
+#if __CUDA_ARCH__ >= 800
+    constexpr int kCrowd = 8;
+    auto address = static_cast<unsigned>(__cvta_generic_to_shared(&total));
+    unsigned peers = __match_any_sync(__activemask(), address);
+    if (__popc(peers) >= kCrowd) {
+        unsigned high = __reduce_max_sync(peers, static_cast<unsigned>(amount >> 32));
+        unsigned low = amount >> 32 == high ? static_cast<unsigned>(amount) : 0;
+        amount = uint64_t{high} << 32 | __reduce_max_sync(peers, low);
+        if (lane_number() != __ffs(static_cast<int>(peers)) - 1) return;
+    }
+#endif
+    atomicMax(as_word(total), amount);
+}
+
 // In shared memory, an atomic of 64 bits is a loop that retries, and one of 32 bits is not.
 template <Join kJoin> __device__ void join_in_shared(uint64_t &total, uint64_t amount) {
     if constexpr (kJoin == Join::kSum) {
@@ -29,7 +45,7 @@ template <Join kJoin> __device__ void join_in_shared(uint64_t &total, uint64_t a
         high += atomicAdd(&halves[0], low) > ~low;
         if (high != 0) atomicAdd(&halves[1], high);
     } else if (in_block(total).load(kRelaxed) < amount) {
-        atomicMax(as_word(total), amount);
+        raise_in_shared(total, amount);
     }
 }
 
