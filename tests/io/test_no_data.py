@@ -92,3 +92,25 @@ def test_beside_histograms_and_where_only_some_keys_are_loaded():
     assert laspy.read("b.las").tree.tolist() == [3, 255]
     ns.read_cloud("a.las").save("a.h5")
     assert T.GridSampling3D(1)(ns.Data.load("a.h5", ["pos", "tree"])).tree.tolist() == [3, 255]
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u8"])
+def test_in_a_sum_on_the_levels_above(dtype):
+    void = np.iinfo(dtype).max
+    extra = [Extra("hits", dtype, no_data=np.array([void], dtype))]
+    hits = np.array([7, void, void, void, void], dtype)
+    cloud = ns.read_cloud(save_las("a.las", XYZ, extra=extra, hits=hits))
+    cloud.set("hits", cloud.hits, role="count")
+    assert ns.NAG.from_grid(cloud, [1])[1].hits.tolist() == T.GridSampling3D(1)(cloud).hits.tolist()
+    assert ns.NAG.from_grid(cloud, [100])[1].hits.tolist() == [7]
+
+
+@pytest.mark.parametrize("void", [-9999, np.nan])
+def test_in_directions_and_in_categories_of_floats(void):
+    cloud = ns.Data(pos=torch.tensor(XYZ).float(), normal=torch.full((5, 3), float(void)))
+    cloud.set("species", cloud.normal[:, 0].clone(), role="category")
+    cloud.normal[0], cloud.species[0] = torch.tensor([0, 2, 0]), 4
+    cloud.las_header = {"no_data": {"normal": [-9999] * 3, "species": [-9999]}}
+    voxels = T.GridSampling3D(1)(cloud)
+    np.testing.assert_array_equal(voxels.normal, [[0, 1, 0], [void] * 3])
+    np.testing.assert_array_equal(voxels.species, [4, void])

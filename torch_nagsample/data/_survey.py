@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ..ops.group import aggregate
+from ..ops.select import gather_rows
 from ._attributes import AnyStore
 from ._crs import frame_in
 from ._store import Store
@@ -119,21 +120,20 @@ def unused_integer(values: Any, is_void: Any) -> int:
     return int(values[~is_void].min()) - 1 if (values == -1)[~is_void].any() else -1
 
 
-def valid_groups(groups: Tensor, count: int, is_void: Tensor) -> Tensor:
-    """Moves the void rows to the group `count`, after the last. A group with no other rows keeps
-    one of them, and so gets that no-data value from any reduction."""
-    rows = torch.arange(groups.size(0), device=groups.device)
-    last = aggregate(torch.where(is_void, rows, groups.size(0)), groups, "max", count)
-    return torch.where(is_void & (last.index_select(0, groups) != rows), count, groups)
-
-
 def aggregate_valid(
     values: Tensor, groups: Tensor, reduce: str, count: int, is_void: Tensor | None
 ) -> Tensor:
-    """`aggregate`, in which no-data takes no part."""
+    """`aggregate` of the rows that `is_void` does not mark as no-data. A group that has only
+    no-data gets its last row. Scriptable."""
     if is_void is None:
         return aggregate(values, groups, reduce, count)
-    return aggregate(values, valid_groups(groups, count, is_void), reduce, count + 1)[:count]
+    valid = gather_rows([values, groups], (~is_void).nonzero()[:, 0])
+    reduced = aggregate(valid[0], valid[1], reduce, count)
+    last = aggregate(values, groups, "last", count).to(reduced.dtype)
+    has_only_void = aggregate(is_void.long(), groups, "min", count)
+    # Rows are gathered, as torch.where takes no uint64 in torch 2.4.
+    chosen = torch.arange(count, device=values.device) + count * has_only_void
+    return gather_rows([torch.cat([reduced, last])], chosen)[0]
 
 
 def shifted_by_offset(pos: Tensor, offset: Tensor | None, batch: Tensor | None) -> Tensor:

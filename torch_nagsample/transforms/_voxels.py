@@ -19,7 +19,7 @@ from .._selection._roles import (
     pulse_codes,
 )
 from .._torch_private import assert_when_run
-from ..data._survey import in_cells
+from ..data._survey import aggregate_valid, in_cells
 from ..ops.group import aggregate, group_by, histogram, instance_overlaps, unit_rows
 from ..ops.sample import sparse_sample
 from ..ops.select import gather_rows
@@ -47,14 +47,16 @@ def as_coords(cells: Tensor, allow_negative: bool, batch: Tensor | None) -> Tens
 
 
 class Voxels:
-    """The voxel of each point, and the ways to reduce an attribute over them."""
+    """The voxel of each point, and the ways to reduce an attribute over them. `is_void` marks the
+    points at which that attribute holds no-data."""
 
-    def __init__(self, inverse: Tensor, cells: Tensor) -> None:
+    def __init__(self, inverse: Tensor, cells: Tensor, is_void: Tensor | None) -> None:
         self.inverse = inverse
         self.cells = cells
+        self.is_void = is_void
 
     def reduce(self, values: Tensor, reduction: str) -> Tensor:
-        return aggregate(values, self.inverse, reduction, self.cells.size(0))
+        return aggregate_valid(values, self.inverse, reduction, self.cells.size(0), self.is_void)
 
     def members(self, sub: list[Tensor]) -> list[Tensor]:
         """Each voxel's raw points as `[pointers, ids]`. `sub` is that or `[ids]`, by point."""
@@ -76,11 +78,19 @@ class Voxels:
         return [pointers, ids, count, last]
 
     def count_labels(self, key: str, labels: Tensor, bins: int, out_of_range: str) -> Tensor:
-        if not is_histogram(labels):
-            return histogram(labels, self.inverse, bins, self.cells.size(0), out_of_range)
-        if labels.size(1) != bins:
-            raise ValueError(f"'{key}' has {labels.size(1)} bins, but its hist_size is {bins}")
-        return self.reduce(labels, "sum")
+        count, is_void = self.cells.size(0), self.is_void
+        if is_histogram(labels):
+            if labels.size(1) != bins:
+                raise ValueError(f"'{key}' has {labels.size(1)} bins, but its hist_size is {bins}")
+            return self.reduce(labels, "sum")
+        if is_void is None:
+            return histogram(labels, self.inverse, bins, count, out_of_range)
+        valid = gather_rows([labels, self.inverse], (~is_void).nonzero()[:, 0])
+        counts = histogram(valid[0].long(), valid[1], bins, count, out_of_range)
+        if out_of_range == "last":  # A voxel with no valid label counts in the bin for others.
+            voids = aggregate(is_void.long(), self.inverse, "sum", count)
+            counts[:, -1] += voids * (counts.sum(1) == 0)
+        return counts
 
     def vote(self, key: str, labels: Tensor) -> Tensor:
         if is_histogram(labels):
@@ -116,7 +126,11 @@ class Voxels:
 
     def directions(self, normals: Tensor) -> Tensor:
         mean, last = self.reduce(normals, "mean"), self.reduce(normals, "last")
-        return unit_rows(mean, last)
+        units, is_void = unit_rows(mean, last), self.is_void
+        if is_void is None:
+            return units
+        has_only_void = self.reduce(is_void.long(), "last") == 1
+        return torch.where(has_only_void.unsqueeze(1), last, units)
 
     def by_rule(self, key: str, values: Tensor, rule: str) -> Tensor:
         if rule == "LABEL":
@@ -124,45 +138,6 @@ class Voxels:
         if rule == "FLOAT_VOTE":
             return self.vote_among_floats(values)
         return self.directions(values) if rule == "DIRECTION" else self.reduce(values, rule)
-
-
-def _without_voids(voxels: Voxels, is_void: Tensor) -> Voxels:
-    """Moves the rows that hold no-data to one extra voxel, which the caller cuts off."""
-    count = voxels.cells.size(0)
-    return Voxels(
-        torch.where(is_void, count, voxels.inverse), voxels.cells.new_zeros([count + 1, 0])
-    )
-
-
-def _count_without(
-    voxels: Voxels, key: str, labels: Tensor, bins: int, out_of_range: str, is_void: Tensor
-) -> Tensor:
-    """Histograms of the valid labels. A voxel with none counts in the last bin, if that is for
-    other labels.
-    """
-    safe = labels.long().masked_fill(is_void.view_as(labels), 0)
-    counts = _without_voids(voxels, is_void).count_labels(key, safe, bins, out_of_range)[:-1]
-    if out_of_range == "last":
-        voids = is_void.long()
-        counts[:, -1] += voxels.reduce(voids, "sum") * voxels.reduce(voids, "min")
-    return counts
-
-
-def _by_rule_without(
-    voxels: Voxels, key: str, values: Tensor, rule: str, is_void: Tensor
-) -> Tensor:
-    """Reduces the valid rows. A voxel that has only no-data gets its last row."""
-    count, valid = voxels.cells.size(0), _without_voids(voxels, is_void)
-    # Rows are gathered, as torch.where takes no uint64 in torch 2.4. A void row reads a zero,
-    # since the largest value of a type would overflow.
-    rows = torch.arange(values.size(0), device=values.device)
-    padded = torch.cat([values, values.new_zeros([1] + list(values.shape[1:]))])
-    safe = gather_rows([padded], torch.where(is_void, values.size(0), rows))[0]
-    result = valid.by_rule(key, safe, rule)[:count]
-    last = gather_rows([values], voxels.reduce(rows, "last"))[0].to(result.dtype)
-    is_empty = voxels.reduce(is_void.long(), "min")
-    chosen = torch.arange(count, device=values.device) + count * is_empty
-    return gather_rows([torch.cat([result, last])], chosen)[0]
 
 
 class GridSettings(NamedTuple):
@@ -304,7 +279,7 @@ def sample_grid(
         [dense[key] for key in plain],
         [rules[key] for key in plain],
     )
-    voxels, grid_size, reduced = Voxels(results[0], results[1]), results[2], results[3:]
+    voxels, grid_size, reduced = Voxels(results[0], results[1], None), results[2], results[3:]
     if absolute is not None:
         grid_size = torch.tensor(settings.size, dtype=torch.float32, device=pos.device)
     voids: list[Tensor] = []
@@ -325,20 +300,13 @@ def sample_grid(
             out.ragged[key] = voxels.instances(dense[key], dense.get("y"))
         elif rule == "DRAW":
             drawn.append(key)
-        elif rule == "COUNT":
-            bins, out_of_range = settings.bins[key], settings.out_of_range
-            if key in no_data:
-                out.dense[key] = _count_without(
-                    voxels, key, dense[key], bins, out_of_range, no_data[key]
-                )
+        elif rule not in ["FORGET", "DROP"]:
+            valid = Voxels(voxels.inverse, voxels.cells, no_data.get(key))
+            if rule == "COUNT":
+                bins = settings.bins[key]
+                out.dense[key] = valid.count_labels(key, dense[key], bins, settings.out_of_range)
             else:
-                out.dense[key] = voxels.count_labels(key, dense[key], bins, out_of_range)
-        elif rule in ["FORGET", "DROP"]:
-            continue
-        elif key in no_data:
-            out.dense[key] = _by_rule_without(voxels, key, dense[key], rule, no_data[key])
-        else:
-            out.dense[key] = voxels.by_rule(key, dense[key], rule)
+                out.dense[key] = valid.by_rule(key, dense[key], rule)
     for key, ragged in points.ragged.items():
         if len(ragged) == 2:
             out.ragged[key] = voxels.members(ragged)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..data._attributes import present_keys, tensor_of
-from ..data._survey import no_data_masks, valid_groups
+from ..data._survey import no_data_masks
 from ..data._types import cast_colors
 from ..data.data import Data
 from ..data.nag import NAG, wrap_levels
@@ -66,7 +66,10 @@ def _summary(
     """The "mean" or the "std" of each segment, leaving out the rows that hold no-data."""
     count = len(sizes)
     if is_void is not None:
-        parents = valid_groups(parents, count, is_void)
+        # They go to a spare segment. One with no other rows keeps its last, and so gets no-data.
+        rows = torch.arange(len(parents), device=parents.device)
+        last = aggregate(rows.where(is_void, len(parents)), parents, "max", count)
+        parents = parents.masked_fill(is_void & (last[parents] != rows), count)
         sizes = aggregate(torch.ones_like(parents), parents, "sum", count + 1)
     if name == "std":
         return _deviation(values, parents, sizes)[:count]
