@@ -155,3 +155,17 @@ def test_withheld_points_share_no_voxel_with_valid_ones(backend):
     assert_equal(scripted(cloud.to_tensors())["y"], [2, 7])
     cloud.withheld = ints([0, 0, -1, -1, -1])
     assert T.GridSampling3D(1)(cloud).num_nodes == 1
+
+
+def test_no_cast_loses_a_time(backend, tmp_path):
+    times = torch.tensor([3e8 + 0.001, 3e8 + 0.002, 3e8 + 40, math.nan], dtype=torch.float64)
+    cloud = ns.Data(pos=torch.zeros(4, 3), gps_time=times, area=times * torch.arange(4))
+    out = T.Cast()(cloud)
+    assert out.equal(ns.Data(pos=cloud.pos, gps_time=times, area=cloud.area.float()))
+    cloud.save(tmp_path / "cloud.h5", fp_dtype=torch.float32)
+    assert ns.Data.load(tmp_path / "cloud.h5").equal(out)
+    cloud.stamp = times
+    with pytest.raises(ValueError, match="would move 'stamp' by up to 8"):
+        T.Cast()(cloud)
+    cloud.set("stamp", times, role="record")
+    assert_equal(T.Cast()(cloud).stamp[:3], times[:3])

@@ -1,5 +1,6 @@
 """Narrowing the types of attributes."""
 
+import math
 import warnings
 
 import torch
@@ -20,22 +21,38 @@ def narrowest_type(integers: Tensor) -> torch.dtype:
     return torch.long
 
 
-def _warn_if_moved(key: str, pos: Tensor, cast: Tensor) -> None:
-    """Warns if the cast moves a point by half a millimetre, or by far more than it would in a cloud
-    that lay around 0."""
-    pos = torch.atleast_1d(pos.detach()).nan_to_num(0, 0, 0)
-    error = (cast.detach().nan_to_num(0, 0, 0).to(pos.dtype) - pos).abs().max()
-    error, extent = torch.stack([error, (pos.amax(0) - pos.amin(0)).max()]).tolist()
-    if error > 5e-4 or 0 < 64 * torch.finfo(cast.dtype).eps * extent < error:
-        warnings.warn(
-            f"{cast.dtype} moves {key!r} by up to {error:.2g}; subtract an origin and keep it in "
-            "pos_offset, or choose a wider pos_dtype",
-            stacklevel=2,
-        )
+def rounding_errors(values: Tensor, dtype: torch.dtype) -> tuple[Tensor, float]:
+    """The most that `dtype` moves each column, and a bound that values of the same spread would
+    keep well within if they lay around 0."""
+    values = torch.atleast_1d(values.detach()).nan_to_num(0, 0, 0)
+    errors = (values.to(dtype).to(values.dtype) - values).abs().amax(0)
+    extent = float((values.amax(0) - values.amin(0)).max())
+    return errors, 64 * torch.finfo(dtype).eps * extent or math.inf
+
+
+def _check_rounding(key: str, values: Tensor, dtype: torch.dtype, role: str) -> None:
+    """Warns of positions that move by half a millimetre. Refuses other values that lose whole units
+    only because they lie far from 0, as times since an epoch do."""
+    if role == "position" and values.numel():
+        errors, usual = rounding_errors(values, dtype)
+        if (error := float(errors.max())) > min(5e-4, usual):
+            warnings.warn(
+                f"{dtype} moves {key!r} by up to {error:.2g}; subtract an origin and keep it in "
+                "pos_offset, or choose a wider pos_dtype",
+                stacklevel=2,
+            )
+    elif values.dtype == torch.float64 and len(finite := values[values.isfinite()]):
+        errors, usual = rounding_errors(finite, dtype)
+        if (error := float(errors)) > max(1, usual):
+            raise ValueError(
+                f"{dtype} would move {key!r} by up to {error:.3g}, as its values lie far from 0; "
+                "subtract an origin, or state the role 'record' to keep it in float64"
+            )
 
 
 def cast_floats(key: str, values: Tensor, dtype: torch.dtype, role: str) -> Tensor:
-    if values.dtype == dtype:
+    """A record in float64, such as a GPS time, needs all its digits, and so keeps its type."""
+    if values.dtype == dtype or (role == "record" and values.dtype == torch.float64):
         return values
     cast = values.to(dtype)
     if dtype.itemsize > values.itemsize:
@@ -43,8 +60,8 @@ def cast_floats(key: str, values: Tensor, dtype: torch.dtype, role: str) -> Tens
     may_overflow = torch.finfo(dtype).max < torch.finfo(values.dtype).max
     if may_overflow and len(lost := values[cast.isinf() & ~values.isinf()]):
         raise ValueError(f"{key!r} holds {float(lost[0])}, which does not fit {dtype}")
-    if role == "position" and values.numel() and dtype.itemsize < values.itemsize:
-        _warn_if_moved(key, values, cast)
+    if dtype.itemsize < values.itemsize:
+        _check_rounding(key, values, dtype, role)
     return cast
 
 

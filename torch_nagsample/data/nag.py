@@ -480,8 +480,8 @@ class NAG(Movable):
         Args:
             path: The file to write. It appears whole or not at all.
             layout: "v2" or "v3", for that version of Superpoint Transformer.
-            fp_dtype: A type for the floats other than `pos` and `pos_offset`. By default each keeps
-                its own, and nothing is lost.
+            fp_dtype: A type for the floats other than `pos`, `pos_offset` and float64 records,
+                such as `gps_time`. By default each keeps its own, and nothing is lost.
             pos_dtype: A type for `pos`. By default it keeps its own.
             y_to_csr: Stores histograms of labels as sparse rows, which takes less room.
             rgb_to_byte: Stores colours as uint8.

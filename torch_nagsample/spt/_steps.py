@@ -19,8 +19,8 @@ Settings = dict[str, Any]
 
 
 class _NAGCast(ours.NAGCast):
-    """SPT's cast. It also casts booleans, takes only `rgb` for a colour, and never moves the
-    origin. Before version 3 it narrows `pos_offset` too."""
+    """SPT's cast. It also casts booleans, takes only `rgb` for a colour, narrows times, and
+    never moves the origin. Before version 3 it narrows `pos_offset` too."""
 
     narrows_offset = False
 
@@ -28,10 +28,14 @@ class _NAGCast(ours.NAGCast):
         return nag
 
     def _cast(self, key: str, value: Any, role: str) -> Any:
-        if isinstance(value, Tensor) and value.dtype == torch.bool:
-            value = value.byte()
-        elif key == "pos_offset" and self.narrows_offset and value.is_floating_point():
+        dtype = getattr(value, "dtype", None)
+        if key == "pos_offset":
+            is_narrowed = self.narrows_offset and value.is_floating_point()
+            return value.to(self.fp_dtype) if is_narrowed else value
+        if dtype == torch.float64 and role in ("record", "measure"):
             return value.to(self.fp_dtype)
+        if dtype == torch.bool:
+            value = value.byte()
         elif role == "color" and key not in color_keys(False):
             role = "measure"
         return super()._cast(key, value, role)

@@ -13,7 +13,7 @@ from .._errors import naming
 from .._selection._index import holds_integers
 from .._selection._roles import keeps_its_type, public_role
 from ..data._survey import HEADER, no_data_masks
-from ..data._types import cast_colors, cast_floats, fit_integers, narrowest_type
+from ..data._types import cast_colors, cast_floats, fit_integers, narrowest_type, rounding_errors
 from ..data.csr import _CSR, ragged_value
 from ..data.data import Batch, Data
 from ..data.nag import NAG, NAGBatch, wrap_levels
@@ -72,12 +72,12 @@ def _origin_for_float32(pos: Tensor) -> Tensor:
     """
     if len(pos) == 0:
         return pos.new_zeros(pos.shape[1:])
-    pos = pos.detach().nan_to_num(0, 0, 0)
-    errors, extent = (pos.float() - pos).abs().amax(0), float((pos.amax(0) - pos.amin(0)).max())
-    is_coarse = errors > min(5e-4, 64 * torch.finfo(torch.float32).eps * extent or math.inf)
+    errors, usual = rounding_errors(pos, torch.float32)
+    is_coarse = errors > min(5e-4, usual)
     if not is_coarse.any():
         return torch.zeros_like(errors)
-    return pos.median(0).values.float().nan_to_num(0, 0, 0).double().where(is_coarse, 0)
+    median = pos.detach().nan_to_num(0, 0, 0).median(0).values
+    return median.float().nan_to_num(0, 0, 0).double().where(is_coarse, 0)
 
 
 def _with_origin(nag: NAG, origin: Tensor) -> NAG:
@@ -97,9 +97,9 @@ class Cast(Transform):
     """Casts the floats and the integers of a `Data`, also inside `sub` and `obj`.
 
     Map coordinates need float64. When they are cast to float32, an origin is subtracted from them
-    and added to `pos_offset`, so that `pos + pos_offset` stays. Booleans, pointers and
-    `pos_offset` keep their types. A value that does not fit is an error, except for a field's
-    no-data value, which becomes NaN.
+    and added to `pos_offset`, so that `pos + pos_offset` stays. Booleans, pointers, `pos_offset`
+    and float64 records, such as `gps_time`, keep their types. A value that does not fit is an
+    error, except for a field's no-data value, which becomes NaN.
 
     Args:
         fp_dtype: The type of floats. Each type may be given by its name, such as "half".
