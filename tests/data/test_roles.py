@@ -134,15 +134,41 @@ def test_a_module_takes_roles():
         ns.nn.TrainingChain(roles={"pos": "reference"})([cloud])
 
 
-def test_a_voxel_warns_of_what_it_drops():
+def test_a_reduction_or_a_role_decides_a_voxels_value():
     cloud = ns.Data(pos=torch.zeros(3, 3), laps=t([1, 1, 7]))
-    with pytest.warns(UserWarning, match="drops face"):
-        assert "face" not in T.GridSampling3D(1)(ns.Data(pos=cloud.pos, face=INTEGERS[:, None]))
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        assert T.GridSampling3D(1, reduce={"laps": "max"})(cloud).laps.item() == 7
-        cloud.set("laps", cloud.laps.float(), role="category")
-        assert T.GridSampling3D(1)(cloud).laps.item() == 1
+    assert T.GridSampling3D(1, reduce={"laps": "max"})(cloud).laps.item() == 7
+    cloud.set("laps", cloud.laps.float(), role="category")
+    assert T.GridSampling3D(1)(cloud).laps.item() == 1
+
+
+def mesh_of_three_voxels():
+    data = ns.Data(pos=t([9.0, 0, 9, 5])[:, None] * torch.ones(3), face_uid=t([7, 8]))
+    data.face = t([[0, 0], [1, 2], [3, 1]]).int()
+    data.set("twin", t([3, 0, 3, -1]), role="reference")
+    return data
+
+
+@pytest.mark.parametrize("mode", ["mean", "last"])
+def test_references_name_the_voxels_of_their_points(backend, mode):
+    cloud, step = mesh_of_three_voxels(), T.GridSampling3D(1, mode=mode)
+    voxels = step(cloud)
+    assert_equal([voxels.face, voxels.face_uid], [[[2, 2], [0, 2], [1, 0]], [7, 8]])
+    assert_equal(voxels.twin, [2, -1, 1])
+    assert_same(step(ns.collate([cloud, cloud])).to_data_list(), [voxels, voxels])
+    cloud.face[0, 0] = 4
+    with pytest.raises(IndexError, match="'face' .* holds 4, but there are 4 nodes"):
+        step(cloud)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [torch.jit.script, lambda module: torch.compile(module, fullgraph=True, backend="aot_eager")],
+)
+def test_a_module_makes_references_name_voxels(convert):
+    cloud, module = mesh_of_three_voxels(), ns.nn.GridSampling3D(1, roles={"twin": "reference"})
+    assert_same(
+        ns.Data.from_tensors(convert(module)(cloud.to_tensors())), T.GridSampling3D(1)(cloud)
+    )
 
 
 def mesh(rng, n, first=0):

@@ -74,7 +74,7 @@ class Renumbering:
         return new.index_select(-1, intact), columns[intact]
 
 
-def _check_range(key: str, numbers: Tensor, nodes: int) -> None:
+def check_range(key: str, numbers: Tensor, nodes: int) -> None:
     if numbers.numel() > 0 and int(numbers.long().max()) >= nodes:
         raise IndexError(
             f"'{key}' is a reference to nodes and holds {int(numbers.long().max())}, but there are "
@@ -91,10 +91,10 @@ def _renumber(level: Level, values: dict[str, Tensor]) -> None:
     renumbering = Renumbering(level, kept)
     for key in level.references:
         if key in first.dense:
-            _check_range(key, values[key], first.source_rows)
+            check_range(key, values[key], first.source_rows)
             values[key] = renumbering.rows(values[key])
     for key, described in level.tuples.items():
-        _check_range(key, values[key], first.source_rows)
+        check_range(key, values[key], first.source_rows)
         tuples, columns = renumbering.tuples(values[key])
         values[key] = tuples
         for name in described:

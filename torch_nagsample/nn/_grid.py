@@ -68,20 +68,18 @@ class GridSampling3D(torch.nn.Module):
         )
         kinds = _flat.find_kinds(tensors, self.roles)
         points = _flat.table_of(tensors, kinds, "node")
-        dropped: list[str] = []
-        for tuples, described in _flat.find_tuples(tensors, kinds, self.roles).items():
-            dropped += [tuples] + described
+        tuples = {key: tensors[key] for key in _flat.find_tuples(tensors, kinds, self.roles)}
         absolute: Tensor | None = None
         if self.absolute and "pos" in tensors:
             offset = tensors.get("pos_offset")
             absolute = shifted_by_offset(tensors["pos"].detach(), offset, tensors.get("batch"))
         no_data: dict[str, Tensor] = {}
-        voxels, grid_size = sample_grid(points, self.roles, dropped, settings, absolute, no_data)
+        voxels, shared = sample_grid(points, self.roles, tuples, settings, absolute, no_data)
         out = _flat.tensors_of(voxels)
         for name, tensor in tensors.items():
-            if kinds[name] != "node" and name not in dropped:
+            if kinds[name] != "node":
                 out[name] = tensor
-        out["grid_size"] = grid_size
+        out.update(shared)
         if "batch" in out and "ptr" in out:
             out["ptr"] = group_by(out["batch"], out["ptr"].size(0) - 1)[0]
         return out

@@ -1,6 +1,5 @@
 """Reducing a cloud's attributes to one row for each voxel. Scriptable, for `torch_nagsample.nn`."""
 
-import warnings
 from typing import NamedTuple
 
 import torch
@@ -8,6 +7,7 @@ from torch import Tensor
 
 from .._selection import _ragged
 from .._selection._level import Table, empty_table
+from .._selection._references import check_range, widened
 from .._selection._roles import (
     default_role,
     describes_a_return,
@@ -159,8 +159,6 @@ def _rule(key: str, values: Tensor, role: str, settings: GridSettings) -> str:
         return settings.reductions[key]
     if gathers(key) != "":
         return gathers(key).upper()
-    if role == "reference":
-        return "DROP"
     if settings.mode == "last":
         return "DRAW"
     if key in settings.bins:
@@ -169,7 +167,8 @@ def _rule(key: str, values: Tensor, role: str, settings: GridSettings) -> str:
         return "FLOAT_VOTE" if values.is_floating_point() else "vote"
     if role == "direction" and values.is_floating_point():
         return "DIRECTION"
-    return {"label": "LABEL", "record": "last", "count": "sum"}.get(role, "mean")
+    rules = {"label": "LABEL", "record": "last", "reference": "last", "count": "sum"}
+    return rules.get(role, "mean")
 
 
 def _of_one_pulse(
@@ -209,6 +208,15 @@ def _is_compiling() -> bool:
     return False
 
 
+def _naming_voxels(key: str, numbers: Tensor, inverse: Tensor) -> Tensor:
+    """Turns numbers of points into those of their voxels. Negative padding stays."""
+    numbers = widened(numbers)
+    if not _is_compiling():
+        check_range(key, numbers, inverse.size(0))
+    voxels = gather_rows([inverse], numbers.clamp(min=0).flatten())[0].view(numbers.shape)
+    return torch.where(numbers < 0, numbers, voxels.to(numbers.dtype))
+
+
 def _kept_apart(dense: dict[str, Tensor]) -> Tensor | None:
     """Groups of points that must not share a voxel: batch items, and the withheld points in each.
 
@@ -226,39 +234,34 @@ def _kept_apart(dense: dict[str, Tensor]) -> Tensor | None:
 def sample_grid(
     points: Table,
     stated: dict[str, str],
-    tuples: list[str],
+    tuples: dict[str, Tensor],
     settings: GridSettings,
     absolute: Tensor | None,
     no_data: dict[str, Tensor],
-) -> tuple[Table, Tensor]:
+) -> tuple[Table, dict[str, Tensor]]:
     """Reduces the points' attributes to voxels.
 
     Args:
         points: The node attributes, with `pos`.
         stated: The roles that were stated, by attribute.
-        tuples: The globals that the caller drops, as they name points. They go in the warning.
+        tuples: The globals that list tuples of points, as `face` does.
         settings: The transform's settings.
         absolute: If given, the `[points, 3]` map coordinates that decide the cells.
         no_data: For some attributes, a `[points]` mask of the rows that have no value.
 
     Returns:
-        The voxels' attributes, and `grid_size`.
+        The voxels' attributes, and the new globals: `grid_size` and the renumbered tuples.
     """
     dense = points.dense
     if "pos" not in dense:
         raise ValueError("GridSampling3D needs pos")
     rules: dict[str, str] = {}
-    dropped = list(tuples)
+    references: list[str] = []
     for key, values in dense.items():
         role = stated.get(key, "label" if holds_labels(key) else default_role(key, values))
         rules[key] = _rule(key, values, role, settings)
-        if rules[key] == "DROP":
-            dropped.append(key)
-    if len(dropped) > 0 and not _is_compiling():
-        warnings.warn(
-            f"GridSampling3D drops {', '.join(dropped)}, as the points that they name are merged",
-            stacklevel=5,
-        )
+        if role == "reference" and key not in settings.reductions:
+            references.append(key)
     pulse, codes = _of_one_pulse(dense, rules)
     plain: list[str] = []
     for key in dense:
@@ -300,7 +303,7 @@ def sample_grid(
             out.ragged[key] = voxels.instances(dense[key], dense.get("y"))
         elif rule == "DRAW":
             drawn.append(key)
-        elif rule not in ["FORGET", "DROP"]:
+        elif rule != "FORGET":
             valid = Voxels(voxels.inverse, voxels.cells, no_data.get(key))
             if rule == "COUNT":
                 bins = settings.bins[key]
@@ -319,4 +322,9 @@ def sample_grid(
     if settings.quantize_coords:
         batch = voxels.reduce(dense["batch"], "last") if "batch" in dense else None
         out.dense["coords"] = as_coords(voxels.cells, settings.allow_negative_coords, batch)
-    return out, grid_size
+    for key in references:
+        if key in out.dense:
+            out.dense[key] = _naming_voxels(key, out.dense[key], voxels.inverse)
+    shared = {key: _naming_voxels(key, numbers, voxels.inverse) for key, numbers in tuples.items()}
+    shared["grid_size"] = grid_size
+    return out, shared

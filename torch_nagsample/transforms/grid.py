@@ -34,8 +34,8 @@ class GridSampling3D(Transform):
     """Reduces a cloud to one point for each voxel.
 
     Batch items never share a voxel, nor do withheld LAS points share one with valid points. `sub`
-    and `obj` list all of a voxel's members. References to points, such as `face`, are dropped with
-    a warning, and edges are an error.
+    and `obj` list all of a voxel's members. References to points, such as `face`, then name those
+    points' voxels. Edges are an error.
 
     Args:
         size: The side of a voxel, or a side for each axis.
@@ -134,20 +134,19 @@ class GridSampling3D(Transform):
                 f"GridSampling3D cannot merge edges, but edge_index has {data.num_edges}; "
                 "remove them first"
             )
-        points, tuples = table_of(data, "node"), data._tuple_keys()
+        points, tuples = table_of(data, "node"), {key: data[key] for key in data._tuples()}
         absolute = absolute_positions(data) if self.absolute else None
-        voxels, grid_size = sample_grid(
+        voxels, shared = sample_grid(
             points, data._roles, tuples, self._settings(), absolute, no_data_masks(data)
         )
         out = data._with_nodes(values_of(voxels))
-        for key in tuples:
-            out._remove(key)
+        for key, value in shared.items():
+            out._put(key, value, "global")
         for key in self.hist_key if self.mode == "mean" else ():
             if key in voxels.dense and key not in self.reduce and out.role(key) != "count":
                 out._roles[key] = "count"
         if out._num_nodes is not None:
             out.num_nodes = len(out.pos)
-        out.set("grid_size", grid_size, "global")
         if isinstance(out, Batch):
             out._share_among_items("grid_size")
             out = regroup(out, group_by(out.batch, out.num_graphs)[0], None, out._object_shifts)
