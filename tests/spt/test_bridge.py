@@ -171,7 +171,9 @@ def test_frnn_has_a_stand_in(backend, src):
 def test_their_cast_takes_booleans_and_their_sizes_build_on_stored_ones(backend, src):
     nag = scene()
     nag[0].flag, nag[0].node_size = nag[0].uid > 5, torch.full((400,), 2)
+    nag[0].gps_time = nag[0].stamp = nag[0].uid.double() + 3e8
     out = as_list(src, src.transforms.NAGCast(), src.transforms.NodeSize(low=0))(theirs(src, nag))
+    assert out._list[0].gps_time.dtype == out._list[0].stamp.dtype == torch.float32
     assert out._list[0].flag.dtype == torch.long and out._list[-1].node_size.sum() == 800
 
 
