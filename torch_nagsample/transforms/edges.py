@@ -24,6 +24,29 @@ def refuse_other_edge_keys(keys: Sequence[str]) -> None:
         )
 
 
+def _edge_list(sources: list[Tensor], targets: list[Tensor]) -> Tensor:
+    """A `[2, edges]` list from the parts of its two rows, in one copy."""
+    ends = torch.cat(sources + targets)
+    return ends.view(2, len(ends) // 2)
+
+
+def _set_edges_with_loops(
+    pending: Pending, position: int, sources: list[Tensor], targets: list[Tensor]
+) -> None:
+    """Gives a level these edges and then a loop for each node, whose attributes are 0."""
+    level = pending.selection.levels[position]
+    if position in pending.edge_makers:
+        pending.make_edges(position, padding=level.size)
+    else:
+        padded = {
+            key: concatenated([rows, rows.new_zeros(level.size, *rows.shape[1:])])
+            for key, rows in level.edges.gather_dense().items()
+        }
+        level.edges = Table(padded, {}, None)
+    loops = torch.arange(level.size, device=level.device)
+    level.edge_index = _edge_list([*sources, loops], [*targets, loops])
+
+
 def _in_column_order(name: str, keys: Any, order: Sequence[str]) -> list[str]:
     wanted = order if keys is None else _check.keys(name, keys)
     for key in wanted:
@@ -133,15 +156,14 @@ class OnTheFlyHorizontalEdgeFeatures(_EdgeFeatures):
                     edges, offsets, (nodes, nodes), self.keys, kind, idx, padding, trusted
                 )
 
-        source, target = edges.unbind()
-        has_loops = self._loops and self._loops._applies(pending, position)
-        loops = [torch.arange(level.size, device=level.device)] if has_loops else []
-        ends = torch.cat([source, target, *loops, target, source, *loops])
-        level.edge_index, level.edges = ends.view(2, ends.shape[0] // 2), empty_table()
+        level.edges = empty_table()
         if self.keys:
             pending.edge_makers[position] = make
-        if loops:
-            pending.make_edges(position, padding=level.size)
+        source, target = edges.unbind()
+        if self._loops and self._loops._applies(pending, position):
+            _set_edges_with_loops(pending, position, [source, target], [target, source])
+        else:
+            level.edge_index = _edge_list([source, target], [target, source])
 
 
 class OnTheFlyVerticalEdgeFeatures(_EdgeFeatures):
@@ -215,16 +237,5 @@ class NAGAddSelfLoops(IndexSampler):
                 continue
             with naming(f"level {pending.selection.start + position}"):
                 refuse_other_edge_keys([*level.edges.dense, *level.edges.ragged])
-            if position in pending.edge_makers:
-                pending.make_edges(position, padding=level.size)
-            else:
-                padded = {
-                    key: concatenated([rows, rows.new_zeros(level.size, *rows.shape[1:])])
-                    for key, rows in level.edges.gather_dense().items()
-                }
-                level.edges = Table(padded, {}, None)
             source, target = level.edge_index.long().unbind()
-            loops = torch.arange(level.size, device=level.device)
-            level.edge_index = torch.cat([source, loops, target, loops]).view(
-                2, len(source) + len(loops)
-            )
+            _set_edges_with_loops(pending, position, [source], [target])
