@@ -1,4 +1,4 @@
-"""Making a list of edges undirected and distinct."""
+"""Making a list of edges undirected and distinct, and lifting it to the level above."""
 
 import torch
 from torch import Tensor
@@ -28,3 +28,10 @@ def trim_edges(edge_index: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The sorted, distinct edges `i < j`, and for each the position of one that it stands for."""
     edges, _, last = rank_edges(edge_index, count)
     return edges, last
+
+
+def lift_edges(edge_index: Tensor, parents: Tensor) -> tuple[Tensor, Tensor]:
+    """The edges that join different parents, as pairs of those, and the position of each."""
+    sources, targets = (gather_rows([parents], ends)[0] for ends in edge_index)
+    kept = (sources != targets).nonzero()[:, 0]
+    return torch.stack(gather_rows([sources, targets], kept)), kept

@@ -15,6 +15,7 @@ from .._selection._roles import is_histogram
 from ..ops.group import aggregate, consecutive_cluster, group_by, histogram
 from ..ops.select import gather_rows
 from ..ops.voxel import voxelize
+from ._edge_lists import lift_edges
 from ._items import with_items_of
 from ._survey import (
     HEADER,
@@ -36,13 +37,6 @@ def _rank_rows(columns: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         minor, distinct = consecutive_cluster(column)
         ranks, last = consecutive_cluster(ranks * len(distinct) + minor)
     return ranks, last
-
-
-def _lift_edges(edge_index: Tensor, parents: Tensor) -> Tensor:
-    """One edge for each ordered pair of different parents that an edge joins."""
-    ends = gather_rows([parents], edge_index.reshape(-1))[0].view(2, -1)
-    ends = ends[:, ends[0] != ends[1]]
-    return ends[:, _rank_rows(ends.unbind())[1]]
 
 
 def summed_labels(y: Tensor, parents: Tensor, count: int, is_void: Tensor | None = None) -> Tensor:
@@ -113,7 +107,8 @@ def from_partitions(data: Data, partitions: Sequence[Any]) -> list[Data]:
         ancestors = gather_rows([parents], ancestors)[0]
         _add_level(levels, parents, len(last), ancestors)
         if below.edge_index is not None:
-            levels[-1].edge_index = _lift_edges(below.edge_index, parents)
+            edges = lift_edges(below.edge_index, parents)[0]
+            levels[-1].edge_index = edges[:, _rank_rows(edges.unbind())[1]]
     return levels
 
 

@@ -50,18 +50,23 @@ def mean_of_item(values: Tensor, items: Tensor | None) -> Tensor:
     return aggregate(values, items, "mean").index_select(0, items.long())
 
 
+def rows_by_group(groups: Tensor, count: int | None = None) -> tuple[Tensor, ...]:
+    """The ascending rows of each group."""
+    pointers, order = group_by(groups, count)
+    return order.split(pointers.diff().tolist())
+
+
 def item_by_item(items: Tensor | None, compute: Callable[[Rows], Tensor]) -> Tensor:
     """Calls `compute` with the rows of each batch item, and puts its results in those rows."""
     if items is None or len(items) == 0:
         return compute(slice(None))
     ranks, members = consecutive_cluster(items)
-    pointers, order = group_by(ranks, len(members))
-    parts = []
-    for item, rows in zip(items[members].tolist(), order.split(pointers.diff().tolist())):
+    groups, parts = rows_by_group(ranks, len(members)), []
+    for item, rows in zip(items[members].tolist(), groups):
         with naming(f"batch item {item}"):
             parts.append(compute(rows))
     joined = torch.cat(parts)
-    return torch.empty_like(joined).index_copy_(0, order, joined)
+    return torch.empty_like(joined).index_copy_(0, torch.cat(groups), joined)
 
 
 def numbers_in_item(items: Tensor) -> Tensor:

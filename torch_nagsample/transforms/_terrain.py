@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 
 from ..ops.geometry import terrain
-from ..ops.group import aggregate, group_by
+from ..ops.group import aggregate
 from ..ops.voxel import voxelize
+from ._clouds import rows_by_group
 
 BLOCK = 1024
 # More than the diagonal of a 100 m building, so that a block sees all walls of its roofs.
@@ -43,9 +44,8 @@ def _check_range(pos: Tensor) -> None:
 
 def _least_in_groups(values: Tensor, groups: Tensor, count: int) -> Tensor:
     """The rows that hold their group's least value, ties included."""
-    return (values == aggregate(values, groups, "min", count).index_select(0, groups)).nonzero()[
-        :, 0
-    ]
+    least = aggregate(values, groups, "min", count)
+    return (values == least.index_select(0, groups)).nonzero()[:, 0]
 
 
 def lowest_in_cells(pos: Tensor) -> Tensor:
@@ -88,8 +88,7 @@ def _rows_by_block(pos: Tensor) -> Iterator[tuple[Block, Tensor | slice]]:
     if len(blocks) == 1:
         yield tuple(blocks[0].tolist()), slice(None)
         return
-    pointers, order = group_by(owners, len(blocks))
-    yield from zip(map(tuple, blocks.tolist()), order.split(pointers.diff().tolist()))
+    yield from zip(map(tuple, blocks.tolist()), rows_by_group(owners, len(blocks)))
 
 
 def _interpolate(model: Terrain, pos: Tensor) -> Tensor:

@@ -6,15 +6,16 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from ..data._edge_lists import lift_edges
 from ..data._hierarchy import level_above
 from ..data.data import Data
 from ..data.nag import NAG, wrap_levels
-from ..ops.group import aggregate, group_by
+from ..ops.group import aggregate
 from ..ops.partition import partition
 from ..ops.select import gather_rows
 from . import _check
 from ._check import COUNT, Setting
-from ._clouds import mean_of_item, needed, numbers_in_item, positions
+from ._clouds import mean_of_item, needed, numbers_in_item, positions, rows_by_group
 from ._levels import per_level
 from .adjacency import ConnectIsolated, with_edges
 from .base import Transform
@@ -46,13 +47,10 @@ def _partition_items(
     batch = level.batch.long()
     if not torch.equal(*batch[edges]):
         raise ValueError("edge_index joins nodes of different batch items")
-    node_pointers, node_order = group_by(batch)
-    edge_pointers, edge_order = group_by(batch[edges[0]], len(node_pointers) - 1)
+    node_rows = rows_by_group(batch)
+    edge_rows = rows_by_group(batch[edges[0]], len(node_rows))
     local_edges, parents, count = numbers_in_item(batch)[edges], torch.empty_like(batch), 0
-    for nodes, own in zip(
-        node_order.split(node_pointers.diff().tolist()),
-        edge_order.split(edge_pointers.diff().tolist()),
-    ):
+    for nodes, own in zip(node_rows, edge_rows):
         if len(nodes):
             graph = x[nodes], local_edges[:, own]
             found = partition(*graph, regularization, weights[own], sizes[nodes], cutoff)
@@ -138,11 +136,8 @@ class SuperpointPartition(Transform):
             values["semantic_pred"] = aggregate(below.semantic_pred, parents, "sum")
         above = level_above(below, parents, len(totals), values | {"node_size": totals})
 
-        sources, targets = (gather_rows([parents], ends)[0] for ends in below.edge_index)
-        sources, targets, weights = gather_rows(
-            [sources, targets, weights], (sources != targets).nonzero()[:, 0]
-        )
-        above = with_edges(above, torch.stack([sources, targets]), weights).to_trimmed("sum")
+        edges, kept = lift_edges(below.edge_index, parents)
+        above = with_edges(above, edges, gather_rows([weights], kept)[0]).to_trimmed("sum")
         return ConnectIsolated(self.k_adjacency)._process(above)
 
     def _process(self, data: Data) -> NAG:

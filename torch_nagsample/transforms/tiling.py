@@ -10,11 +10,11 @@ from .._selection._level import Level
 from .._selection._selection import Selection
 from ..data._pyg import is_pyg, through
 from ..data.data import Data
-from ..ops.group import aggregate, group_by
+from ..ops.group import aggregate
 from ..ops.voxel import voxelize
 from . import _check
 from ._check import COUNT, Setting
-from ._clouds import item_by_item, mean_of_all
+from ._clouds import item_by_item, mean_of_all, rows_by_group
 from .base import IndexSampler, Pending
 
 
@@ -61,8 +61,7 @@ class _Tiling(IndexSampler):
         if not isinstance(data, Data):
             raise TypeError(f"split takes a Data, not {type(data).__name__}")
         tiles = self._tiles_of(Pending(data).selection.level(0), None)
-        pointers, order = group_by(tiles, self._numbering()[1])
-        return [data.select(nodes) for nodes in order.split(pointers.diff().tolist())]
+        return [data.select(nodes) for nodes in rows_by_group(tiles, self._numbering()[1])]
 
 
 def _tile_counts(name: str, value: Any) -> tuple[int, ...]:
