@@ -9,15 +9,11 @@ from ._index import check_indices
 from ._selection import Selection
 
 
-def checked_order(order: object) -> str:
-    if order not in (None, "id", "position"):
-        raise ValueError(f"order must be 'id' or 'position', not {order!r}")
-    return "position" if order == "position" else "id"
-
-
-def ids_in_use(selection: Selection, low: int, order: str | None) -> Tensor | None:
+def ids_in_use(selection: Selection, low: int, order: str) -> Tensor | None:
     """The ids of the raw points, or None unless `low` addresses those and they go by id."""
-    if checked_order(order) == "position" or low >= 0:
+    if order not in ("id", "position"):
+        raise ValueError(f"order must be 'id' or 'position', not {order!r}")
+    if order == "position" or low >= 0:
         return None
     ids = selection.sub()[1].long()
     check_indices(ids, 2**62, "sub.points")
