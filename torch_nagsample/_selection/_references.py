@@ -47,11 +47,8 @@ class Renumbering:
     def find(self, old: Tensor, items: Tensor) -> Tensor:
         wanted = (old.long() * self.count + items).contiguous()
         at = torch.searchsorted(self.keys[:-1], wanted)
-        return (
-            widened(old)
-            .new_full([], -1)
-            .where(self.keys.take(at) != wanted, self.names.take(at).to(widened(old).dtype))
-        )
+        names = self.names.take(at).to(widened(old).dtype)
+        return names.masked_fill(self.keys.take(at) != wanted, -1)
 
     def rows(self, old: Tensor) -> Tensor:
         return self.find(old, self.items.view([-1] + [1] * (old.dim() - 1)))

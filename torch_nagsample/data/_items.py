@@ -80,12 +80,12 @@ class Grouped(Store):
         super().validate()
         if "ptr" not in self or self.batch is None or len(self.ptr) != self.num_graphs + 1:
             raise ValueError(f"a batch of {self.num_graphs} items needs batch, and a ptr for each")
-        _check_grouping(self)
+        check_grouping(self)
         if self.has_edges and not torch.equal(*self.batch.long()[self.edge_index.long()]):
             raise ValueError("edge_index joins nodes of different batch items")
 
 
-def _check_grouping(data: Store) -> None:
+def check_grouping(data: Store) -> None:
     if not torch.equal(data.batch.long(), _ragged.owners(data.ptr, data.num_nodes)):
         raise ValueError("batch does not match ptr; nodes must be grouped by item")
 
@@ -163,7 +163,7 @@ def as_batch_if_marked(
     """
     if data.batch is None or "ptr" not in data:
         return data
-    _check_grouping(data)
+    check_grouping(data)
     ptr, shifts = data.ptr.long(), {}
     for key, value in data.items():
         if isinstance(value, InstanceData):
@@ -176,14 +176,3 @@ def as_batch_if_marked(
     )
     per_item = frozenset(data._keys_of("global")) - not_per_item
     return make_batch(data, ptr, [_Item()] * (len(ptr) - 1), per_item, shifts, data.batch.long())
-
-
-def with_records(
-    data: Store,
-    items: Sequence[_Item],
-    per_item: frozenset[str],
-    object_shifts: Mapping[str, Tensor],
-) -> Any:
-    """A saved batch, from its attributes and what it knew of its items."""
-    _check_grouping(data)
-    return make_batch(data, data.ptr, items, per_item, object_shifts, data.batch)

@@ -54,10 +54,6 @@ def _open_level(data: Store, is_lowest: bool, is_highest: bool) -> Level:
     return level
 
 
-def _is_long(values: dict[str, Any], key: str) -> bool:
-    return getattr(values.get(key), "dtype", None) == torch.long
-
-
 class LazyLevels:
     """A selection in progress, and the levels that it started from, which it never changes."""
 
@@ -90,11 +86,8 @@ class LazyLevels:
             data._put(key, value, kind, level.roles.get(key))
         if source._num_nodes is not None or data.num_nodes != level.size:
             data.num_nodes = level.size
-        if (
-            level.ptr is old.get("ptr")
-            and self.selection.origins is None
-            and _is_long(old, "batch")
-        ):
+        has_same_items = level.ptr is old.get("ptr") and self.selection.origins is None
+        if has_same_items and getattr(source.batch, "dtype", None) == torch.long:
             data._put("batch", old["batch"], "node")
         elif level.is_batch():
             return regroup(data, level.ptr, self.selection.origins, level.object_shifts)

@@ -84,7 +84,7 @@ def upgrade_batch_references(batch: Any) -> None:
         numbers = batch[key].long()
         ends = batch.batch.long().take(numbers.clamp(0, batch.num_nodes - 1))
         own = batch.batch.view(-1, *[1] * (numbers.dim() - 1))
-        # Those that were computed on the batch itbatch name its nodes already.
+        # Those that were computed on the batch itself name its nodes already.
         if not bool(((ends == own) | (numbers < 0)).all()):
             batch._values[key] = shifted(numbers, begins)
     joined: dict[int, dict[str, Any]] = {}

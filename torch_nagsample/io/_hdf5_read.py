@@ -21,7 +21,7 @@ from .._selection._index import check_indices, holds_integers
 from .._selection._roles import ROLES, is_color, public_role
 from ..data._bridging import from_pyg_layout, pyg_roles
 from ..data._concatenation import cut_links
-from ..data._items import _Item, with_records
+from ..data._items import _Item, check_grouping, make_batch
 from ..data._movable import same
 from ..data._store import Kind, kind_by_name
 from ..data._survey import GROUND_MODEL, HEADER
@@ -200,7 +200,8 @@ def _as_batch(group: Any, version: int, data: Data, record: dict[str, Any] | Non
         key: torch.tensor(values, dtype=torch.long, device="cpu").reshape(count)
         for key, values in record["object_shifts"].items()
     }
-    batch = with_records(data, items, frozenset(record["per_item"]), shifts)
+    check_grouping(data)
+    batch = make_batch(data, data.ptr, items, frozenset(record["per_item"]), shifts, data.batch)
     if version == 1:
         upgrade_batch_references(batch)
     return batch

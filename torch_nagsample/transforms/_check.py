@@ -69,11 +69,18 @@ def is_list(value: Any) -> bool:
     return isinstance(value, Sequence) and not isinstance(value, (str, bytes))
 
 
-def keys(name: str, value: Any, required: bool = False) -> list[str]:
-    """A list of attribute names, from one name or a list of them."""
-    if value is None and not required:
-        return []
+def keys(name: str, value: Any, default: Sequence[str] | None = ()) -> list[str]:
+    """A list of attribute names, from one name or a list of them. None stands for `default`."""
+    value = default if value is None else value
     return [key(name, entry) for entry in (value if is_list(value) else [value])]
+
+
+def several(name: str, value: Any, count: int, check: Callable[..., T], *limits: Any) -> list[T]:
+    """`count` values, from a list of that many or from one for all."""
+    values = value if is_list(value) else [value] * count
+    if len(values) != count:
+        raise ValueError(f"{name} must be one number or {count} of them, not {value}")
+    return [check(name, entry, *limits) for entry in values]
 
 
 def quota(n_max: int, n_min: int) -> None:

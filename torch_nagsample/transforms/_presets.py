@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from types import SimpleNamespace
 from typing import Any
 
+from .._selection._roles import is_histogram
 from ..data._attributes import without
 from ..data._survey import LABEL_CODES, headers_of, in_metres
 from ..data.data import Batch, Data
@@ -96,7 +97,7 @@ def _settings(preset: str, overrides: dict[str, Any]) -> SimpleNamespace:
 
 def voxel_step(cloud: Data, size: float, num_classes: int | None, absolute: bool) -> Transform:
     """The step that makes voxels. Labels become histograms, with a last bin for other labels."""
-    if cloud.y is None or (cloud.y.dim() == 2 and cloud.y.shape[1] > 1):
+    if cloud.y is None or is_histogram(cloud.y):
         return GridSampling3D(size, absolute=absolute)
     if cloud.y.is_floating_point():
         return GridSampling3D(size, reduce={"y": "mean"}, absolute=absolute)

@@ -71,9 +71,8 @@ class KNN(Transform):
             squares = torch.nn.functional.pad(squares, (1, 0))
         if self.oversample:
             counts = (index >= 0).sum(1, keepdim=True)
-            drawn = random_bits(index.numel(), None, pos.device).view_as(index) % counts.clamp(
-                min=1
-            )
+            bits = random_bits(index.numel(), None, pos.device).view_as(index)
+            drawn = bits % counts.clamp(min=1)
             columns = torch.arange(self.k, device=pos.device).where(index >= 0, drawn)
             index, squares = index.gather(1, columns), squares.gather(1, columns)
         out._put("neighbor_index", index, "node", "reference")
@@ -109,10 +108,8 @@ class AdjacencyGraph(Transform):
         if index.dim() != 2 or index.shape[1] < self.k:
             raise ValueError(f"k is {self.k}, but neighbor_index has the shape {list(index.shape)}")
         edges = torch.empty(2, len(index), self.k, dtype=torch.long, device=index.device)
-        edges[0], edges[1] = (
-            torch.arange(len(index), device=index.device)[:, None],
-            index[:, : self.k],
-        )
+        edges[0] = torch.arange(len(index), device=index.device)[:, None]
+        edges[1] = index[:, : self.k]
         edges = edges.flatten(1)
         is_full = edges.numel() == 0 or edges[1].min() >= 0
         kept = slice(None) if is_full else (edges[1] >= 0).nonzero()[:, 0]

@@ -48,7 +48,7 @@ def _set_edges_with_loops(
 
 
 def _in_column_order(name: str, keys: Any, order: Sequence[str]) -> list[str]:
-    wanted = order if keys is None else _check.keys(name, keys)
+    wanted = _check.keys(name, keys, order)
     for key in wanted:
         _check.choice("a key", key, order)
     return [key for key in order if key in wanted]
@@ -72,11 +72,8 @@ class _EdgeFeatures(IndexSampler):
         inputs = {}
         for source, key in self._needs().items():
             name = source
-            if (
-                source == "normal"
-                and self.use_mean_normal
-                and (i_level or level.has("mean_normal"))
-            ):
+            takes_means = self.use_mean_normal and (i_level > 0 or level.has("mean_normal"))
+            if source == "normal" and takes_means:
                 name = "mean_normal"
             if source != "edge_attr":
                 if (values := level.get(name)) is None:

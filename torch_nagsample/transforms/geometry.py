@@ -123,13 +123,6 @@ def _finite(name: str, value: Any) -> float:
     return abs(_check.number(name, value, -1e30, 1e30))
 
 
-def _by_axis(name: str, value: Any) -> list[float]:
-    values = value if _check.is_list(value) else [value] * 3
-    if len(values) != 3:
-        raise ValueError(f"{name} must be one number or three, not {value}")
-    return [_finite(name, entry) for entry in values]
-
-
 def _rotation(axis: Sequence[float], angle: float) -> Sequence[float]:
     """Rodrigues' rotation matrix, for row vectors.
 
@@ -197,7 +190,7 @@ class RandomAnisotropicScale(RandomMove):
     tensor([1.])
     """
 
-    delta = Setting(_by_axis)
+    delta = Setting(_check.several, 3, _finite)
     legacy = LEGACY
 
     def __init__(self, delta: float | Sequence[float] = 0.2, *, legacy: bool = False) -> None:

@@ -17,12 +17,9 @@ from .base import NODES, Effects, OnEachLevel, Transform
 Keys = str | Sequence[str] | None
 
 
-def _is_nested(keys: Any) -> bool:
-    return _check.is_list(keys) and any(map(_check.is_list, keys))
-
-
 def _keys_by_level(name: str, keys: Any) -> Any:
-    return [_check.keys(name, own) for own in keys] if _is_nested(keys) else _check.keys(name, keys)
+    is_nested = _check.is_list(keys) and any(map(_check.is_list, keys))
+    return [_check.keys(name, own) for own in keys] if is_nested else _check.keys(name, keys)
 
 
 class _KeysOnEachLevel(OnEachLevel):

@@ -16,7 +16,7 @@ from ._check import FLAG, LEGACY, NUMBER, PROBABILITY, Setting
 from ._clouds import items_of, mean_of_item
 from .base import LevelWise, OnEachLevel, Transform
 
-_REQUIRED_KEYS = Setting(_check.keys, True)
+_REQUIRED_KEYS = Setting(_check.keys, None)
 
 
 class _Dropout(Transform):

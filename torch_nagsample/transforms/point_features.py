@@ -67,7 +67,7 @@ class PointFeatures(Transform):
     tensor(True)
     """
 
-    keys = Setting(lambda name, keys: _check.keys(name, POINT_KEYS if keys is None else keys))
+    keys = Setting(_check.keys, POINT_KEYS)
     k_min = k_step = k_min_search = INTEGER
     overwrite = add_self_as_neighbor = FLAG
 

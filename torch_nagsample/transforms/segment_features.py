@@ -3,7 +3,6 @@
 import copy
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -27,10 +26,6 @@ _EXTENTS = ("length", "surface", "volume")
 _LOGS = (*(f"log_{key}" for key in _EXTENTS), "log_size")
 _SUMMARISED = (*POINT_KEYS, "elevation", "intensity", "pos_room")
 _USUAL = tuple(key for key in (*SHAPE_KEYS, *_LOGS) if key not in _EXTENTS)
-
-
-def _keys_or(name: str, keys: Any, default: Sequence[str]) -> list[str]:
-    return _check.keys(name, default if keys is None else keys)
 
 
 def _floats(points: Data, key: str) -> Tensor:
@@ -104,8 +99,8 @@ class SegmentFeatures(Transform):
 
     n_max = COUNT
     n_min = INTEGER
-    keys = Setting(_keys_or, _USUAL)
-    mean_keys = std_keys = Setting(_keys_or, _SUMMARISED)
+    keys = Setting(_check.keys, _USUAL)
+    mean_keys = std_keys = Setting(_check.keys, _SUMMARISED)
     strict = double_verticality = FLAG
     _IN_TYPE = NAG
 

@@ -1,7 +1,6 @@
 """Transforms that cut a cloud into tiles. Each item of a batch is tiled on its own."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -64,13 +63,6 @@ class _Tiling(IndexSampler):
         return [data.select(nodes) for nodes in rows_by_group(tiles, self._numbering()[1])]
 
 
-def _tile_counts(name: str, value: Any) -> tuple[int, ...]:
-    counts = value if _check.is_list(value) else [value] * 2
-    if len(counts) != 2:
-        raise ValueError(f"{name} must be one count or a pair, not {value}")
-    return tuple(_check.integer(name, count, 1) for count in counts)
-
-
 class SampleXYTiling(_Tiling):
     """Keeps one tile of an even grid over the cloud's bounds in x and y.
 
@@ -89,7 +81,7 @@ class SampleXYTiling(_Tiling):
     """
 
     x = y = COUNT
-    tiling = Setting(_tile_counts)
+    tiling = Setting(lambda name, counts: tuple(_check.several(name, counts, 2, _check.integer, 1)))
 
     def __init__(self, x: int = 0, y: int = 0, tiling: int | tuple[int, int] = 2) -> None:
         self.x, self.y, self.tiling = x, y, tiling
