@@ -30,8 +30,9 @@ def trim_edges(edge_index: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return edges, last
 
 
-def lift_edges(edge_index: Tensor, parents: Tensor) -> tuple[Tensor, Tensor]:
-    """The edges that join different parents, as pairs of those, and the position of each."""
+def lift_edges(edge_index: Tensor, parents: Tensor, *attributes: Tensor) -> list[Tensor]:
+    """The edges that join different parents, as pairs of those, and their rows of `attributes`."""
     sources, targets = (gather_rows([parents], ends)[0] for ends in edge_index)
     kept = (sources != targets).nonzero()[:, 0]
-    return torch.stack(gather_rows([sources, targets], kept)), kept
+    sources, targets, *rows = gather_rows([sources, targets, *attributes], kept)
+    return [torch.stack([sources, targets]), *rows]

@@ -129,7 +129,7 @@ class Voxels:
         units, is_void = unit_rows(mean, last), self.is_void
         if is_void is None:
             return units
-        has_only_void = self.reduce(is_void.long(), "last") == 1
+        has_only_void = aggregate(is_void.long(), self.inverse, "min", units.size(0)) == 1
         return torch.where(has_only_void.unsqueeze(1), last, units)
 
     def by_rule(self, key: str, values: Tensor, rule: str) -> Tensor:

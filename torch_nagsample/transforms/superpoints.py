@@ -12,7 +12,6 @@ from ..data.data import Data
 from ..data.nag import NAG, wrap_levels
 from ..ops.group import aggregate
 from ..ops.partition import partition
-from ..ops.select import gather_rows
 from . import _check
 from ._check import COUNT, Setting
 from ._clouds import mean_of_item, needed, numbers_in_item, positions, rows_by_group
@@ -136,8 +135,7 @@ class SuperpointPartition(Transform):
             values["semantic_pred"] = aggregate(below.semantic_pred, parents, "sum")
         above = level_above(below, parents, len(totals), values | {"node_size": totals})
 
-        edges, kept = lift_edges(below.edge_index, parents)
-        above = with_edges(above, edges, gather_rows([weights], kept)[0]).to_trimmed("sum")
+        above = with_edges(above, *lift_edges(below.edge_index, parents, weights)).to_trimmed("sum")
         return ConnectIsolated(self.k_adjacency)._process(above)
 
     def _process(self, data: Data) -> NAG:
