@@ -264,6 +264,8 @@ class Data(Store):
 class Batch(Grouped, Data):
     """Several clouds or graphs as one `Data`. `collate` and `from_data_list` make one.
 
+    Unlike a `Data`, it cannot be built from `attributes`.
+
     Attributes:
         batch: Each node's item, int64 `[N]`.
         ptr: Where each item's nodes begin, and where the last ends, int64 `[items + 1]`.
