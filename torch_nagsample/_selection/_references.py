@@ -47,11 +47,8 @@ class Renumbering:
     def find(self, old: Tensor, items: Tensor) -> Tensor:
         wanted = (old.long() * self.count + items).contiguous()
         at = torch.searchsorted(self.keys[:-1], wanted)
-        return (
-            widened(old)
-            .new_full([], -1)
-            .where(self.keys.take(at) != wanted, self.names.take(at).to(widened(old).dtype))
-        )
+        names = self.names.take(at).to(widened(old).dtype)
+        return names.masked_fill(self.keys.take(at) != wanted, -1)
 
     def rows(self, old: Tensor) -> Tensor:
         return self.find(old, self.items.view([-1] + [1] * (old.dim() - 1)))
@@ -74,7 +71,7 @@ class Renumbering:
         return new.index_select(-1, intact), columns[intact]
 
 
-def _check_range(key: str, numbers: Tensor, nodes: int) -> None:
+def check_range(key: str, numbers: Tensor, nodes: int) -> None:
     if numbers.numel() > 0 and int(numbers.long().max()) >= nodes:
         raise IndexError(
             f"'{key}' is a reference to nodes and holds {int(numbers.long().max())}, but there are "
@@ -91,10 +88,10 @@ def _renumber(level: Level, values: dict[str, Tensor]) -> None:
     renumbering = Renumbering(level, kept)
     for key in level.references:
         if key in first.dense:
-            _check_range(key, values[key], first.source_rows)
+            check_range(key, values[key], first.source_rows)
             values[key] = renumbering.rows(values[key])
     for key, described in level.tuples.items():
-        _check_range(key, values[key], first.source_rows)
+        check_range(key, values[key], first.source_rows)
         tuples, columns = renumbering.tuples(values[key])
         values[key] = tuples
         for name in described:

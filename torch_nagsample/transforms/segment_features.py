@@ -3,13 +3,12 @@
 import copy
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..data._attributes import present_keys, tensor_of
-from ..data._survey import no_data_masks, valid_groups
+from ..data._survey import no_data_masks
 from ..data._types import cast_colors
 from ..data.data import Data
 from ..data.nag import NAG, wrap_levels
@@ -27,10 +26,6 @@ _EXTENTS = ("length", "surface", "volume")
 _LOGS = (*(f"log_{key}" for key in _EXTENTS), "log_size")
 _SUMMARISED = (*POINT_KEYS, "elevation", "intensity", "pos_room")
 _USUAL = tuple(key for key in (*SHAPE_KEYS, *_LOGS) if key not in _EXTENTS)
-
-
-def _keys_or(name: str, keys: Any, default: Sequence[str]) -> list[str]:
-    return _check.keys(name, default if keys is None else keys)
 
 
 def _floats(points: Data, key: str) -> Tensor:
@@ -66,7 +61,10 @@ def _summary(
     """The "mean" or the "std" of each segment, leaving out the rows that hold no-data."""
     count = len(sizes)
     if is_void is not None:
-        parents = valid_groups(parents, count, is_void)
+        # They go to a spare segment. One with no other rows keeps its last, and so gets no-data.
+        rows = torch.arange(len(parents), device=parents.device)
+        last = aggregate(rows.where(is_void, len(parents)), parents, "max", count)
+        parents = parents.masked_fill(is_void & (last[parents] != rows), count)
         sizes = aggregate(torch.ones_like(parents), parents, "sum", count + 1)
     if name == "std":
         return _deviation(values, parents, sizes)[:count]
@@ -101,8 +99,8 @@ class SegmentFeatures(Transform):
 
     n_max = COUNT
     n_min = INTEGER
-    keys = Setting(_keys_or, _USUAL)
-    mean_keys = std_keys = Setting(_keys_or, _SUMMARISED)
+    keys = Setting(_check.keys, _USUAL)
+    mean_keys = std_keys = Setting(_check.keys, _SUMMARISED)
     strict = double_verticality = FLAG
     _IN_TYPE = NAG
 

@@ -1,7 +1,6 @@
 """Transforms that cut a cloud into tiles. Each item of a batch is tiled on its own."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,11 +9,11 @@ from .._selection._level import Level
 from .._selection._selection import Selection
 from ..data._pyg import is_pyg, through
 from ..data.data import Data
-from ..ops.group import aggregate, group_by
+from ..ops.group import aggregate
 from ..ops.voxel import voxelize
 from . import _check
 from ._check import COUNT, Setting
-from ._clouds import item_by_item, mean_of_all
+from ._clouds import item_by_item, mean_of_all, rows_by_group
 from .base import IndexSampler, Pending
 
 
@@ -61,15 +60,7 @@ class _Tiling(IndexSampler):
         if not isinstance(data, Data):
             raise TypeError(f"split takes a Data, not {type(data).__name__}")
         tiles = self._tiles_of(Pending(data).selection.level(0), None)
-        pointers, order = group_by(tiles, self._numbering()[1])
-        return [data.select(nodes) for nodes in order.split(pointers.diff().tolist())]
-
-
-def _tile_counts(name: str, value: Any) -> tuple[int, ...]:
-    counts = value if _check.is_list(value) else [value] * 2
-    if len(counts) != 2:
-        raise ValueError(f"{name} must be one count or a pair, not {value}")
-    return tuple(_check.integer(name, count, 1) for count in counts)
+        return [data.select(nodes) for nodes in rows_by_group(tiles, self._numbering()[1])]
 
 
 class SampleXYTiling(_Tiling):
@@ -90,7 +81,7 @@ class SampleXYTiling(_Tiling):
     """
 
     x = y = COUNT
-    tiling = Setting(_tile_counts)
+    tiling = Setting(lambda name, counts: tuple(_check.several(name, counts, 2, _check.integer, 1)))
 
     def __init__(self, x: int = 0, y: int = 0, tiling: int | tuple[int, int] = 2) -> None:
         self.x, self.y, self.tiling = x, y, tiling
