@@ -55,3 +55,17 @@ def test_guessed_roles_survive_being_stored_again(release, tmp_path):
         assert_same(again.to_nag_list(), batch.to_nag_list())
         roles = [again[0].role(key) for key in ("species", "tree_id", "class_hist", "twin_index")]
         assert_equal(roles, ["measure", "category", "count", twin])
+
+
+@pytest.mark.parametrize("release", ["0_2", "0_3"])
+def test_a_pickled_module_keeps_its_guessed_roles(release, tmp_path):
+    grid, chain = (
+        torch.load(unpacked(release, tmp_path) / f"{name}_module.pt", weights_only=False)
+        for name in ("grid", "chain")
+    )
+    points = {"pos": torch.zeros(3, 3), "species": torch.tensor([1, 1, 7])}
+    assert_equal([grid(points)["species"], ns.nn.GridSampling3D(2)(points)["species"]], [[3], [1]])
+    cloud = ns.Data(pos=torch.eye(3), twin_index=torch.tensor([2, 0, 1]))
+    levels = [level.to_tensors() for level in ns.NAG.from_partitions(cloud, [[0, 0, 1]])]
+    # The second crop is the whole cloud again, so its references are shifted.
+    assert_equal(chain(levels)[0]["twin_index"], [2, 0, 1, 5, 3, 4])

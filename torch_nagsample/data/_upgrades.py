@@ -56,14 +56,13 @@ def guessed_role(key: str, tensor: Tensor) -> str:
     return "category" if is_category and not name.endswith(("grid", "centroid")) else "measure"
 
 
-def stored_role(data: Any, key: str, format_: int) -> str:
-    """The role of an attribute that was stored without one."""
-    tensor = data[key]
+def stored_role(key: str, tensor: Tensor, nodes: int, format_: int) -> str:
+    """The role of an attribute that was stored without one, in a cloud of so many nodes."""
     role = guessed_role(key, tensor)
     if role != "reference" or key in ("edge_index", "neighbor_index"):
         return role
     # Version 0.1 took no `*_index` for a reference, and later ones only one whose values fit.
-    numbers, nodes = tensor.long(), data.num_nodes
+    numbers = tensor.long()
     if nodes and bool(((numbers < -1) | (numbers >= nodes)).any()):
         return "category"
     return default_role(key, tensor) if format_ == 1 else role
@@ -72,8 +71,9 @@ def stored_role(data: Any, key: str, format_: int) -> str:
 def state_guessed_roles(data: Any, keys: Iterable[str], format_: int) -> None:
     """States the role that each of `keys` was stored with, where today's default is another."""
     for key in keys:
-        is_open = key not in data._roles and isinstance(data[key], Tensor)
-        if is_open and (role := stored_role(data, key, format_)) != data._role(key):
+        if key in data._roles or not isinstance(data[key], Tensor):
+            continue
+        if (role := stored_role(key, data[key], data.num_nodes, format_)) != data._role(key):
             data._roles[key] = role
 
 

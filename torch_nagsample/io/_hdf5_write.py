@@ -95,7 +95,9 @@ def _put_attribute(group: Any, data: Data, key: str, options: Options) -> dict[s
     note: dict[str, Any] = {"key": key, "kind": data.kind(key)}
     if key in data._roles:
         note["role"] = data._roles[key]
-    elif isinstance(value, Tensor) and stored_role(data, key, notes.VERSION) != data._role(key):
+    elif isinstance(value, Tensor) and data._role(key) != stored_role(
+        key, value, data.num_nodes, notes.VERSION
+    ):
         # Without a role, the format would give it another.
         note |= {"role": data._role(key), "is_default": True}
     if isinstance(value, _CSR):

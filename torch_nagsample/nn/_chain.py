@@ -20,7 +20,7 @@ def _given(name: str, transform: Any, idle: Any) -> Any:
     return transform or idle
 
 
-class TrainingChain(torch.nn.Module):
+class TrainingChain(_flat.ModuleWithRoles):
     """Superpoint Transformer's four sampling steps as one module, on a dict of tensors for each
     level.
 
@@ -55,8 +55,7 @@ class TrainingChain(torch.nn.Module):
         *,
         roles: Mapping[str, str] | None = None,
     ) -> None:
-        super().__init__()
-        self.roles = _flat.checked_roles(roles)
+        super().__init__(roles)
         a = _given("thin", thin, SampleSubNodes(high=0, low=0))
         b = _given("crop", crop, SampleRadiusSubgraphs(k=0))
         if a.mask is not None:
@@ -78,9 +77,6 @@ class TrainingChain(torch.nn.Module):
         self.cap = _given("cap", cap, NAGRestrictSize())._settings()
         self._settings = json.dumps([self.thin, self.crop, self.drop, self.cap])
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({"roles": _flat.checked_roles(None)} | state)  # Pickles before 0.4.
-
     def forward(
         self, levels: list[dict[str, Tensor]], start_i_level: int = 0
     ) -> list[dict[str, Tensor]]:
@@ -94,12 +90,13 @@ class TrainingChain(torch.nn.Module):
             The tensors of each sampled level. Links are int64, and `neighbor_index` and
             `neighbor_distance` are dropped. A disjoint crop adds `batch` and `ptr`.
         """
-        kinds = [_flat.find_kinds(level, self.roles) for level in levels]
+        roles = self._roles_in(levels)
+        kinds = [_flat.find_kinds(level, roles) for level in levels]
         if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only a plain test)
             if torch.compiler.is_compiling():
                 return run_as_one_operator(
-                    levels, kinds, self.roles, start_i_level, self.crop, self._settings
+                    levels, kinds, roles, start_i_level, self.crop, self._settings
                 )
         return run_chain(
-            levels, kinds, self.roles, start_i_level, self.thin, self.crop, self.drop, self.cap
+            levels, kinds, roles, start_i_level, self.thin, self.crop, self.drop, self.cap
         )

@@ -1,6 +1,7 @@
 """Levels as the flat dicts of `Data.to_tensors()`. Scriptable."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,9 +16,10 @@ from .._selection._roles import (
     match_tuples,
     named_kind,
 )
+from ..data._upgrades import stored_role
 
 
-def checked_roles(roles: Mapping[str, str] | None) -> dict[str, str]:
+def _checked_roles(roles: Mapping[str, str] | None) -> dict[str, str]:
     """A module's `roles` argument. TorchScript cannot tell the type of an empty dict, so it gets
     an entry for the empty name, which no attribute has."""
     if not isinstance(roles or {}, Mapping):
@@ -26,6 +28,34 @@ def checked_roles(roles: Mapping[str, str] | None) -> dict[str, str]:
         if role not in ROLES:
             raise ValueError(f"roles[{key!r}] must be one of {ROLES}, not {role!r}")
     return {"": "measure", **(roles or {})}
+
+
+class ModuleWithRoles(torch.nn.Module):
+    """A module that is told the roles of its tensors."""
+
+    def __init__(self, roles: Mapping[str, str] | None) -> None:
+        super().__init__()
+        self.roles, self._guesses_roles = _checked_roles(roles), False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"roles": _checked_roles(None), "_guesses_roles": True} | state)
+
+    def _roles_in(self, levels: list[dict[str, Tensor]]) -> dict[str, str]:
+        """A module that was pickled before 0.4 goes on guessing them as its release did."""
+        if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only a plain test)
+            if self._guesses_roles:
+                return _guessed_roles(levels) | self.roles
+        return self.roles
+
+
+def _guessed_roles(levels: list[dict[str, Tensor]]) -> dict[str, str]:
+    roles = {}
+    for level in levels:
+        nodes = count_rows(table_of(level, find_kinds(level, {}), "node"))
+        for name, tensor in level.items():
+            if (role := stored_role(name, tensor, nodes, 2)) != default_role(name, tensor):
+                roles[name] = role
+    return roles
 
 
 def _owners(names: list[str]) -> dict[str, str]:

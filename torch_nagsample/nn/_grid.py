@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from ..data._survey import shifted_by_offset
@@ -13,7 +12,7 @@ from ..transforms._voxels import GridSettings, sample_grid
 from . import _flat
 
 
-class GridSampling3D(torch.nn.Module):
+class GridSampling3D(_flat.ModuleWithRoles):
     """`transforms.GridSampling3D` as a module, which takes and gives a dict of tensors.
 
     Args:
@@ -30,8 +29,7 @@ class GridSampling3D(torch.nn.Module):
     absolute = False  # For pickles that lack it.
 
     def __init__(self, *args: Any, roles: Mapping[str, str] | None = None, **kwargs: Any) -> None:
-        super().__init__()
-        self.roles = _flat.checked_roles(roles)
+        super().__init__(roles)
         transform = grid.GridSampling3D(*args, **kwargs)
         settings, self.absolute = transform._settings(), transform.absolute
         self.size, self.rounding, self.mode = settings.size, settings.rounding, settings.mode
@@ -41,9 +39,6 @@ class GridSampling3D(torch.nn.Module):
         # TorchScript cannot tell the type of an empty dict, and no attribute has the empty name.
         self.bins = {"": 1, **settings.bins}
         self.reductions = {"": "mean", **settings.reductions}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({"roles": _flat.checked_roles(None)} | state)  # Pickles before 0.4.
 
     def forward(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         """Reduces a cloud to one point for each voxel.
@@ -66,15 +61,16 @@ class GridSampling3D(torch.nn.Module):
             self.quantize_coords,
             self.allow_negative_coords,
         )
-        kinds = _flat.find_kinds(tensors, self.roles)
+        roles = self._roles_in([tensors])
+        kinds = _flat.find_kinds(tensors, roles)
         points = _flat.table_of(tensors, kinds, "node")
-        tuples = {key: tensors[key] for key in _flat.find_tuples(tensors, kinds, self.roles)}
+        tuples = {key: tensors[key] for key in _flat.find_tuples(tensors, kinds, roles)}
         absolute: Tensor | None = None
         if self.absolute and "pos" in tensors:
             offset = tensors.get("pos_offset")
             absolute = shifted_by_offset(tensors["pos"].detach(), offset, tensors.get("batch"))
         no_data: dict[str, Tensor] = {}
-        voxels, shared = sample_grid(points, self.roles, tuples, settings, absolute, no_data)
+        voxels, shared = sample_grid(points, roles, tuples, settings, absolute, no_data)
         out = _flat.tensors_of(voxels)
         for name, tensor in tensors.items():
             if kinds[name] != "node":

@@ -25,7 +25,8 @@ def partition(
     segments.
 
     Sums are in fixed point, with 61 - log2(nodes) bits below the largest feature, so scale features
-    alike and remove wild values.
+    alike. With a `regularization` above 0, a value so large that it would round the others away is
+    an error.
 
     Args:
         x: `[nodes, features]`, floats or integers.
