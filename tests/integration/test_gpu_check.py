@@ -250,3 +250,31 @@ def test_the_command_without_a_gpu(tmp_path):
     text = (tmp_path / "report").read_text()
     assert done.returncode and "Correctness: not shown" in done.stdout
     assert f"no GPU is seen by torch ({torch.__version__}" in text
+
+
+_AFTER_A_FAULT = """
+import torch
+
+def test_that_faults():
+    def synchronize():
+        raise RuntimeError("an illegal memory access")
+
+    torch.cuda.is_initialized, torch.cuda.synchronize = lambda: True, synchronize
+    synchronize()
+
+def test_that_follows():
+    assert not torch.cuda.is_initialized()
+"""
+
+
+@pytest.mark.parametrize(
+    ("workers", "words"), [(["-n", "1"], "1 failed, 1 passed"), ([], "has broken this process")]
+)
+def test_no_test_runs_in_a_process_whose_device_has_faulted(tmp_path, workers, words):
+    (tmp_path / "test_some.py").write_text(_AFTER_A_FAULT)
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "conftest", *workers]
+    environment = os.environ | {"PYTHONPATH": f"{ROOT}:{ROOT / 'tests'}"}
+    environment.pop("PYTEST_XDIST_WORKER", None)
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert words in done.stdout and "2 failed" not in done.stdout
+    assert "an illegal memory access" in done.stdout + done.stderr
