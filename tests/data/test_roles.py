@@ -28,7 +28,7 @@ DEFAULTS = {
     "reference": {
         "neighbor_index": INTEGERS[:, None],
         "face": INTEGERS[:, None],
-        "neg_edge_index": INTEGERS,
+        "neg_edge_index": t([[0], [1]]),
     },
 }
 
@@ -296,3 +296,41 @@ def test_raw_points_come_in_the_order_of_their_file():
     assert (nag[0].pos[voxels] - cloud.pos).norm(dim=1).max() < 0.5
     with pytest.raises(ValueError, match="order='position'"):
         ns.collate([nag, nag]).get_super_index(1, low=-1)
+
+
+@pytest.mark.parametrize("key", ["red_edge_index", "edge_label_index"])
+@pytest.mark.parametrize("values", [t([0.2, 0.2, 0.2]), t([2, 2, 2]), t([[2, 2]] * 3)])
+def test_only_two_rows_of_integers_are_an_edge_list(key, values):
+    cloud = ns.Data(pos=torch.eye(3), **{key: values})
+    assert cloud.kind(key) == "node" and cloud.role(key) != "reference"
+    assert_equal(cloud.select([2, 0])[key], values[:2])
+    assert_equal(T.GridSampling3D(9)(cloud)[key], values[:1])
+    assert_equal(ns.nn.GridSampling3D(9)(cloud.to_tensors())[key], values[:1])
+    assert ns.Data(pos=torch.eye(2), **{key: t([[0], [1]])}).kind(key) == "global"
+
+
+@pytest.mark.parametrize(
+    ("y", "role", "expected"),
+    [
+        (t([[1, 2], [0, 4]]), "count", [[1, 6]]),
+        (t([[1.0, 2], [0, 4]]), "measure", [[0.5, 3]]),
+        (t([1.0, 2]), "measure", [1.5]),
+    ],
+)
+def test_y_is_reduced_as_its_role_says(y, role, expected):
+    cloud = ns.Data(pos=torch.eye(2), y=y)
+    assert cloud.role("y") == role
+    assert_equal(T.GridSampling3D(9)(cloud).y, expected)
+    assert_equal(torch.jit.script(ns.nn.GridSampling3D(9))(cloud.to_tensors())["y"], expected)
+    assert_equal(ns.NAG.from_grid(cloud, [9])[1].y, expected)
+
+
+def test_spt_takes_the_largest_bin():
+    steps = T.Compose.from_config([{"transform": "GridSampling3D", "params": {"size": 9}}])
+    assert_equal(steps(ns.Data(pos=torch.eye(2), y=t([[1, 2], [0, 4]]))).y, [1])
+
+
+def test_float_histograms_of_an_earlier_release_are_still_summed():
+    old = ns.Data()
+    old.__setstate__(vars(ns.Data(pos=torch.eye(2), y=torch.ones(2, 2))) | {"_pickle_format": 2})
+    assert_equal(ns.NAG.from_grid(old, [9, 18])[2].y, [[2.0, 2.0]])

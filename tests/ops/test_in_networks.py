@@ -72,6 +72,18 @@ def neighbours_guide():
     return page["network"], (page["pos"], page["batch"])
 
 
+def test_the_neighbours_guide_scripts(tmp_path, monkeypatch):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/neighbors.md").read_text(), re.DOTALL)
+    (tmp_path / "neighbours_page.py").write_text("\n".join(blocks))  # TorchScript reads the source.
+    monkeypatch.syspath_prepend(tmp_path)
+    page = importlib.import_module("neighbours_page")
+    results = []
+    for network in (torch.jit.script(page.network), page.network):
+        torch.manual_seed(1)
+        results.append(network(page.pos, page.batch))
+    assert_close(*results)
+
+
 def graphs_guide():
     pytest.importorskip("torch_geometric")
     page = run_page("graphs.md")

@@ -182,8 +182,8 @@ def test_a_wrong_argument_fails_in_the_constructor(make, words):
 
 
 def test_half_types_lose_nothing_in_silence(backend):
-    with pytest.raises(ValueError, match="'pos' holds 70000"):
-        T.Cast(torch.half)(ns.Data(pos=t([[7e4]])))
+    with pytest.raises(ValueError, match="'pos' holds -70000"):
+        T.Cast(torch.half)(ns.Data(pos=t([[-7e4], [0], [7e4]])))
     assert_equal(T.AddKeysTo(["a", "b"])(ns.Data(a=t([1]).half(), b=ints([70001]))).x, [[1, 70001]])
 
 

@@ -169,3 +169,87 @@ def test_no_cast_loses_a_time(backend, tmp_path):
         T.Cast()(cloud)
     cloud.set("stamp", times, role="record")
     assert_equal(T.Cast()(cloud).stamp[:3], times[:3])
+
+
+def test_an_item_without_an_offset_has_a_zero_offset(tmp_path):
+    local = ns.Data(pos=torch.rand(50, 3).double() * 9)
+    far = ns.Data(pos=local.pos + t([484_000, 6_632_000, 0]))
+    batch = ns.collate([T.Cast()(far), T.Cast()(local)])
+    assert_close(
+        batch.pos + batch.pos_offset[batch.batch],
+        torch.cat([far.pos, local.pos]),
+        atol=1e-5,
+        rtol=0,
+    )
+    assert T.GroundElevation()(batch).elevation.isfinite().all()
+    assert T.GridSampling3D(1, absolute=True)(batch).num_graphs == 2
+    ns.write_cloud(tmp_path / "both.ply", batch)
+
+
+@pytest.mark.parametrize("given", [torch.float32, torch.float64])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_cast_to_half_precision_subtracts_an_origin(given, dtype):
+    pos = (t([[0, 0, 0], [8, 16, 2], [40, 3, 5]]) + t([484_000, 6_632_000, 100])).to(given)
+    cloud = T.Cast(dtype)(ns.Data(pos=pos))
+    assert cloud.pos.dtype == dtype
+    assert_equal(cloud.pos + cloud.pos_offset, pos.double())
+
+
+@pytest.mark.parametrize(
+    ("step", "name", "setting"),
+    [
+        (T.GridSampling3D(1), "bins", "hist_size"),
+        (T.GroundElevation(), "kwargs", "slope"),
+        (T.NAGColorDrop(), "transform", "p"),
+        (T.RandomAxisFlip(), "prob", "p"),
+        (T.Compose([]), "steps", "transforms"),
+    ],
+)
+def test_an_unknown_setting_is_refused_except_on_a_subclass(step, name, setting):
+    with pytest.raises(AttributeError, match=f"no setting '{name}'.*'{setting}'"):
+        setattr(step, name, 1)
+    own = object.__new__(type("Own", (type(step),), {}))
+    setattr(own, name, 1)
+    assert getattr(own, name) == 1
+
+
+@pytest.mark.parametrize("step", [T.SampleSubNodes(), T.SegmentFeatures(strict=False)])
+def test_an_assigned_quota_is_checked(step):
+    with pytest.raises(ValueError, match="n_min must be"):
+        step.n_min = -7
+    step.n_min = 99
+    with pytest.raises(ValueError, match="n_min"):
+        step(ns.NAG.from_grid(ns.example_scene(100), [8]))
+
+
+def turned(cloud):
+    cloud.set("w", torch.zeros(cloud.num_nodes), role="direction")
+    return T.RandomTiltAndRotate()(cloud)
+
+
+def unpooled_twice(cloud):
+    nag = ns.NAG.from_grid(T.GridSampling3D(1)(T.SaveNodeIndex("sub")(cloud)), [8])
+    return ns.collate([nag, nag]).unpool(torch.zeros(2 * nag[1].num_nodes), 1, -1)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda d: ns.Data(pos=d.pos, w=np.arange(100)), "'w' must be a tensor, not ndarray"),
+        (lambda d: d.set("w", np.arange(100)), "'w' must be a tensor, not ndarray"),
+        (lambda d: ns.knn_interpolate(d.pos, d.pos, d.pos, k=0), "k must be at least 1"),
+        (lambda d: ns.NAG.from_grid(d, 2), "sizes must be a list"),
+        (ns.collate, "a list, not one Data"),
+        (lambda d: ns.collate(ns.NAG([d])), "a list, not one NAG"),
+        (lambda d: ns.nn.TrainingChain()(ns.NAG([d])), "not Data; Data.to_tensors"),
+        (lambda d: ns.nn.GridSampling3D(1)(d), "not Data; Data.to_tensors"),
+        (lambda d: ns.NAG.from_cloud(d, knn=9, voxel=-1), "^voxel=-1: "),
+        (lambda d: ns.NAG.from_cloud(d, graph_legacy="no"), "^graph_legacy='no': "),
+        (turned, r"direction w must have the shape \[n, 3\]"),
+        (lambda d: ns.voxelize(d.pos, None), "size must be .* a number"),
+        (unpooled_twice, "call get_super_index with order='position'"),
+    ],
+)
+def test_an_error_names_its_cause(call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call(ns.example_scene(100))

@@ -21,7 +21,7 @@ def one_voxel(transform=None, **attributes):
         ("normal", [[0, 0, 1.0], [0, 0, 0.5]], [0, 0, 1]),
         ("y", [-1, 2, 2], 2),
         ("y", [[1], [2], [2]], [2]),
-        ("y", [[3, 0], [0, 2], [0, 2]], 1),
+        ("y", [[3, 0], [0, 2], [0, 2]], [3, 4]),
         ("super_index", [0, 2**50, 2**50], 2**50),
         ("node_id", [4, 9, 5], 5),
         ("hedge", [1.0, 2.0], 1.5),
@@ -125,7 +125,7 @@ def test_inplace(backend):
     ("attributes", "kind", "words"),
     [
         ({"edge_index": [[0], [1]]}, ValueError, "edges"),
-        ({"y": [0.5, 1.0]}, TypeError, "'y' holds floats"),
+        ({"is_val": [0.5, 1.0]}, TypeError, "'is_val' holds floats"),
         ({"label": [0, 3]}, ValueError, r"labels\[1\] is 3"),
         ({"label": [[0, 3], [1, 1]]}, ValueError, "'label' has 2 bins"),
     ],

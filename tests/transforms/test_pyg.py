@@ -83,3 +83,21 @@ def test_what_pyg_takes_for_node_numbers_is_a_reference(backend):
 def test_an_index_of_something_else_is_refused(backend):
     with pytest.raises(IndexError, match="'ring_index' .* holds 63, but there are 2 nodes"):
         Left()(pyg.Data(pos=t([[0.9], [0.1]]), ring_index=t([5, 63])))
+
+
+def test_saved_numbers_are_kept_or_refused():
+    whole = pyg.Data(pos=t([[0.9], [0.1], [0.2]]))
+    assert_equal(T.Compose([T.SaveNodeIndex("orig_id"), Left()])(whole).orig_id, [1, 2])
+    for step in (T.SaveNodeIndex("orig_index"), T.Compose([T.SaveNodeIndex("orig_index"), Left()])):
+        with pytest.raises(ValueError, match=r"cannot hold 'orig_index'.*'orig_id'"):
+            step(whole)
+
+
+def test_an_index_that_names_no_nodes_is_to_be_renamed():
+    with pytest.raises(IndexError, match="on a PyG graph give it a name without 'index'"):
+        T.Shuffle()(pyg.Data(pos=torch.eye(3), class_index=t([5, 0, 1])))
+
+
+def test_from_pyg_refuses_our_own_data():
+    with pytest.raises(TypeError, match="of torch_geometric, not torch_nagsample"):
+        ns.Data.from_pyg(ns.Data(pos=torch.eye(3)))

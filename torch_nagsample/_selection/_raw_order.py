@@ -28,7 +28,7 @@ def ascending(ids: Tensor) -> tuple[Tensor, Tensor]:
         raise ValueError(
             f"sub.points holds {int(repeated)} more than once, as the items of a batch may, so "
             "there is no one entry for that id; take the items one by one, "
-            "or pass order='position'"
+            "or call get_super_index with order='position'"
         )
     return ids[order], order
 

@@ -75,7 +75,8 @@ def check_range(key: str, numbers: Tensor, nodes: int) -> None:
     if numbers.numel() > 0 and int(numbers.long().max()) >= nodes:
         raise IndexError(
             f"'{key}' is a reference to nodes and holds {int(numbers.long().max())}, but there are "
-            f"{nodes} nodes; if it names something else, state the role 'category' for it"
+            f"{nodes} nodes; if it names something else, state the role 'category' for it, or on a "
+            "PyG graph give it a name without 'index'"
         )
 
 

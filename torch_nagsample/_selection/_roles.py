@@ -26,6 +26,8 @@ def default_role(key: str, tensor: Tensor) -> str:
         return "direction"
     if is_color(key):
         return "color"
+    if key == "y" and tensor.is_floating_point():
+        return "measure"
     if key == "node_size" or (key == "y" and is_histogram(tensor)):
         return "count"
     if holds_labels(key):
@@ -36,11 +38,13 @@ def default_role(key: str, tensor: Tensor) -> str:
     if is_float or key.lower() in ["intensity", "coords", "rgb_raw"]:
         return "measure"
     has_node_shape = tensor.dim() == 2 if key == "face" else tensor.dim() > 0
+    if _is_other_edge_list(key):
+        has_node_shape = tensor.dim() == 2 and tensor.size(0) == 2
     return "reference" if names_nodes(key) and has_node_shape else "category"
 
 
 def names_nodes(key: str) -> bool:
-    """Whether integers under this name are numbers of the level's own nodes."""
+    """Whether integers under this name, in the right shape, name the level's own nodes."""
     return key in ["edge_index", "face", "neighbor_index"] or _is_other_edge_list(key)
 
 
@@ -77,7 +81,7 @@ def is_histogram(labels: Tensor) -> bool:
 
 
 def holds_labels(key: str) -> bool:
-    """Whether a voxel gets one label of this attribute, even where it comes as histograms."""
+    """Whether this is one of the attributes that Superpoint Transformer's voxels vote on."""
     return key in ["y", "super_index", "is_val"]
 
 
@@ -132,14 +136,14 @@ def named_kind(key: str) -> str:
     # edge_of_flight_line is a field of every LAS point.
     if key.startswith("v_edge_") or key == "edge_of_flight_line":
         return "node"
-    if key == "ptr" or is_frame(key) or _is_other_edge_list(key):
+    if key == "ptr" or is_frame(key):
         return "global"
-    return "edge" if key.startswith("edge_") else ""
+    return "edge" if key.startswith("edge_") and not _is_other_edge_list(key) else ""
 
 
 def lists_tuples(key: str, tensor: Tensor) -> bool:
     """Whether the columns are tuples of nodes, even where there is a row for each node."""
-    return key == "face" and default_role(key, tensor) == "reference"
+    return (key == "face" or _is_other_edge_list(key)) and default_role(key, tensor) == "reference"
 
 
 def _is_named_after(key: str, tuples: str) -> bool:

@@ -191,6 +191,19 @@ def _check_one_ground(clouds: Sequence[Store]) -> None:
         )
 
 
+def _with_offsets(clouds: list[AnyStore]) -> list[AnyStore]:
+    """Gives all clouds offsets that can be stacked. One without an offset has a zero offset."""
+    offsets = [cloud._values.get("pos_offset") for cloud in clouds]
+    if len({getattr(offset, "dtype", type(offset)) for offset in offsets}) == 1:
+        return clouds
+    model = torch.as_tensor(next(offset for offset in offsets if offset is not None))
+    clouds = [copy.copy(cloud) for cloud in clouds]
+    for cloud, offset in zip(clouds, offsets):
+        own = torch.zeros_like(model) if offset is None else offset
+        cloud._put("pos_offset", torch.as_tensor(own, dtype=torch.float64), "global")
+    return clouds
+
+
 def made_alike(items: Sequence[AnyStore]) -> list[AnyStore]:
     """Clouds from files, with one unit, colour depth and type for each field where that is exact.
 
@@ -200,7 +213,7 @@ def made_alike(items: Sequence[AnyStore]) -> list[AnyStore]:
     _check_one_ground(clouds)
     if not any(HEADER in cloud or "pos_offset" in cloud for cloud in clouds):
         return clouds
-    return _in_one_type(with_times_apart(_in_16_bits(_in_one_unit(clouds))))
+    return _in_one_type(with_times_apart(_in_16_bits(_in_one_unit(_with_offsets(clouds)))))
 
 
 def _encoding(note: Mapping[str, Any]) -> list[Any]:

@@ -39,11 +39,9 @@ def _rank_rows(columns: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     return ranks, last
 
 
-def summed_labels(y: Tensor, parents: Tensor, count: int, is_void: Tensor | None = None) -> Tensor:
+def summed_labels(y: Tensor, parents: Tensor, count: int) -> Tensor:
     if is_histogram(y):
         return aggregate(y, parents, "sum", count)
-    if y.is_floating_point():
-        return aggregate_valid(y, parents, "mean", count, is_void)
     # The labels have no histogram yet, so there is a bin up to the largest; negative ones are void.
     bins = max(int(y.long().max()) + 1 if y.numel() else 0, 2)
     if bins > max(2**16, len(y)):
@@ -58,8 +56,12 @@ def level_above(below: Data, parents: Tensor, count: int, values: Mapping[str, T
     above = Data(sub=Cluster(*group_by(parents, count)))
     for key, value in values.items():
         above._put(key, value, "node", below._roles.get(key))
-    if below.y is not None:
-        above.y = summed_labels(below.y, parents, count, no_data_masks(below).get("y"))
+    if below.y is not None and below.y.is_floating_point():
+        how = "sum" if below.role("y") == "count" else "mean"
+        y = aggregate_valid(below.y, parents, how, count, no_data_masks(below).get("y"))
+        above._put("y", y, "node", below._roles.get("y"))
+    elif below.y is not None:
+        above.y = summed_labels(below.y, parents, count)
     for key, instances in below.items():
         if isinstance(instances, InstanceData):
             above.set(key, instances.merge(parents, count), "node")
@@ -141,7 +143,10 @@ def from_grid(data: Data, sizes: Sequence[float], absolute: bool) -> list[Data]:
     levels = [_lowest_level(data)]
     if data.pos is None:
         raise ValueError("data has no pos")
-    sizes = [float(size) for size in sizes]
+    try:
+        sizes = [float(size) for size in sizes]
+    except TypeError:
+        raise TypeError(f"sizes must be a list with a size for each level, not {sizes!r}") from None
     if any(not small < large for small, large in itertools.pairwise([0.0, *sizes])):
         raise ValueError(f"sizes must be positive and growing, but are {sizes}")
     centres, ancestors = absolute_positions(data) if absolute else data.pos, None

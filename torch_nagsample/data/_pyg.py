@@ -60,6 +60,9 @@ def _from_values(graph: Any, values: dict[str, Any], roles: dict[str, str]) -> D
 
 
 def from_pyg(graph: Any) -> Data:
+    if not is_pyg(graph):
+        kind = f"{type(graph).__module__}.{type(graph).__name__}"
+        raise TypeError(f"data must be a Data or Batch of torch_geometric, not {kind}")
     return _from_values(graph, graph.to_dict(), {})
 
 
@@ -110,6 +113,13 @@ def _like(graph: Any, data: Data, is_split: bool, restore: dict[str, Callable[..
     """`data` in the class of `graph`, which it was made from."""
     out = _empty_batch(graph) if is_split else copy.copy(graph)
     values = dict(data.items())
+    for key in pyg_roles(values).keys() & data._roles.keys() - restore.keys():
+        if data.kind(key) == "node" and data.role(key) != "reference":
+            raise ValueError(
+                f"a PyG graph cannot hold {key!r} as a {data.role(key)}: integers with 'index' in "
+                "their name are renumbered and shifted there; choose a name such as "
+                f"{key.replace('index', 'id')!r}"
+            )
     if isinstance(data, Batch) and getattr(out, "_slice_dict", None) is not None:
         values |= _collated(data, graph, out)
     for key in out.to_dict().keys() - values.keys():

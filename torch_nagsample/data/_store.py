@@ -7,6 +7,7 @@ import reprlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -39,18 +40,25 @@ def rows_of(value: Any) -> int | None:
     return len(value) if isinstance(value, _CSR) else None
 
 
+def _has_rows(value: Any, count: int) -> bool:
+    """An array counts too, so that it is refused and not kept whole as a global."""
+    if isinstance(value, np.ndarray):
+        return count > 0 and value.shape[:1] == (count,)
+    return rows_of(value) == count
+
+
 @functools.lru_cache(4096)
-def _role_of_type(key: str, dtype: torch.dtype, dimensions: int, is_wide: bool) -> str:
-    return _roles.default_role(
-        key, torch.empty([1 + is_wide] * dimensions, dtype=dtype, device="meta")
-    )
+def _role_of_type(key: str, dtype: torch.dtype, shape: tuple[int, ...]) -> str:
+    return _roles.default_role(key, torch.empty(shape, dtype=dtype, device="meta"))
 
 
 def default_role(key: str, value: Any) -> str:
     if not isinstance(value, Tensor):
         return "category" if isinstance(value, _CSR) else "record"
+    # A role depends only on whether a matrix has two rows, and several columns.
     shape = value.shape
-    return _role_of_type(key, value.dtype, len(shape), len(shape) == 2 and shape[1] > 1)
+    alike = (1 + (shape[0] == 2), 1 + (shape[1] > 1)) if len(shape) == 2 else (1,) * len(shape)
+    return _role_of_type(key, value.dtype, alike)
 
 
 _may_refer = functools.lru_cache(4096)(_roles.names_nodes)
@@ -95,7 +103,7 @@ class Store(Movable):
         known = {key: kinds.get(key) or _kind_without_lengths(key, values[key]) for key in values}
         nodes = self._count([key for key in values if known[key] in (None, "node")], values)
         for key, value in values.items():
-            self._put(key, value, known[key] or ("node" if rows_of(value) == nodes else "global"))
+            self._put(key, value, known[key] or ("node" if _has_rows(value, nodes) else "global"))
         self._move_to_tuples([key for key in values if key not in kinds])
 
     def _move_to_tuples(self, keys: list[str]) -> None:
@@ -147,7 +155,10 @@ class Store(Movable):
         if named := _kind_without_lengths(key, value):
             return named
         is_first = self._num_nodes is None and "node" not in self._kinds.values()
-        return "node" if rows is not None and (is_first or rows == self.num_nodes) else "global"
+        if rows is None and (not isinstance(value, np.ndarray) or isinstance(old, np.ndarray)):
+            return "global"
+        is_node = (is_first and rows is not None) or _has_rows(value, self.num_nodes)
+        return "node" if is_node else "global"
 
     def set(self, key: str, value: Any, kind: Kind | None = None, role: str | None = None) -> None:
         """Sets an attribute, and may state its kind and its role.
@@ -158,8 +169,10 @@ class Store(Movable):
                 value for a global. None removes the attribute.
             kind: "node", "edge" or "global". By default it follows from the name, or else from the
                 count of rows.
-            role: One of the roles that `role` lists. By default it follows from the name and type.
-                A stated role stays when the attribute is replaced.
+            role: What a voxel gets: the mean of a "measure", "position", "direction" or "color",
+                the commonest "category", one point's "record", or the sum of a "count". A
+                "reference" names nodes and is renumbered. `Data.role` says more. By default it
+                follows from the name and type. A stated role stays when the attribute is replaced.
 
         >>> scan = ns.Data(pos=torch.zeros(3, 3))
         >>> scan.set("hits", torch.tensor([7, 7, 1]), role="measure")
@@ -216,6 +229,15 @@ class Store(Movable):
 
         A stated role wins. A few names have a role of their own, such as `pos`, `normal` and `rgb`.
         Any other float is a measure, and any other integer or boolean is a category.
+
+        - "measure": a voxel gets the mean.
+        - "position": the mean. It moves with the scene, and `Cast` gives it the type of `pos`.
+        - "direction": the mean at unit length. It turns with the scene.
+        - "color": the mean. `Cast` converts it between bytes and floats from 0 to 1.
+        - "category": the commonest value.
+        - "record": one point's value, from the same point for all records. float64 is never cast.
+        - "count": the sum.
+        - "reference": numbers of nodes, which selections and voxels renumber and batches shift.
 
         Args:
             key: The attribute's name.

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from .._selection._index import holds_integers
 from .._selection._references import shifted
-from .._selection._roles import default_role, letters, pulse_codes
+from .._selection._roles import default_role, is_histogram, letters, pulse_codes
 
 PICKLE_FORMAT = 3
 
@@ -36,6 +36,8 @@ def guessed_role(key: str, tensor: Tensor) -> str:
     role, name = default_role(key, tensor), re.sub("[- .]", "_", key.lower())
     if tensor.dtype != torch.bool and letters(key).startswith("wavepacket"):
         return "record"
+    if key == "y" and tensor.is_floating_point():
+        return "count" if is_histogram(tensor) else "category"
     if role != "category" or not holds_integers(tensor) or key in ("y", "is_val", "sub", "ptr"):
         return role
     is_edge_list = "edge_index" in key or key.endswith("edge_label_index")

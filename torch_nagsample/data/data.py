@@ -192,6 +192,9 @@ class Data(Store):
     def to_pyg(self) -> Any:
         """Converts to a PyG graph, without copying the tensors.
 
+        Stated roles are lost, as PyG has no place for them. There, integers with "index" in their
+        name are numbers of nodes, and no others are, apart from `face`.
+
         Returns:
             A `torch_geometric.data.Data` with the same attributes.
 

@@ -424,8 +424,9 @@ class NAG(Movable):
             data: The points, with `pos` `[N, 3]`, and with `rgb` and `y` if there are any.
             preset: "indoor" or "aerial".
             progress: Wraps the list of steps to show progress, as `tqdm` does.
-            **overrides: The preset's settings to change, under their names in Superpoint
-                Transformer's configurations.
+            **overrides: The preset's settings to change, such as `voxel`, `knn`, `num_classes`,
+                `ground_model`, `pcp_regularization`, `pcp_cutoff`, `graph_gap`, `graph_k_max` and
+                `graph_legacy`. The manual's page "Superpoints" lists them all under "Tuning".
 
         Returns:
             A NAG whose level 0 holds voxels, and whose other levels hold superpoints.
@@ -650,6 +651,8 @@ def collate(items: Sequence[Any]) -> Any:
     >>> next(iter(DataLoader(clouds, batch_size=2, collate_fn=ns.collate))).batch
     tensor([0, 0, 1])
     """
+    if isinstance(items, (Data, NAG)):
+        raise TypeError(f"items must be a list, not one {type(items).__name__}")
     first = items[0] if len(items) else None
     if isinstance(first, NAG):
         return NAGBatch.from_nag_list(items)

@@ -16,7 +16,8 @@ from ._chain_steps import Crop, Thin, run_chain
 
 def _given(name: str, transform: Any, idle: Any) -> Any:
     if transform is not None and type(transform) is not type(idle):
-        raise TypeError(f"{name} must be a {type(idle).__name__} or None, not {transform!r}")
+        why = "; a subclass's own code would not run" if isinstance(transform, type(idle)) else ""
+        raise TypeError(f"{name} must be a {type(idle).__name__} or None, not {transform!r}{why}")
     return transform or idle
 
 
@@ -25,6 +26,9 @@ class TrainingChain(_flat.ModuleWithRoles):
     level.
 
     It gives what `Compose` of the same transforms does. Any step may be left out.
+
+    It copies the steps' settings when it is built, so later changes to them have no effect. It
+    refuses subclasses of the four transforms, as it would not run their code.
 
     Args:
         thin: Thins the points of each segment.

@@ -42,7 +42,13 @@ class ModuleWithRoles(torch.nn.Module):
 
     def _roles_in(self, levels: list[dict[str, Tensor]]) -> dict[str, str]:
         """A module that was pickled before 0.4 goes on guessing them as its release did."""
-        if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only a plain test)
+        if not torch.jit.is_scripting():
+            for level in levels:
+                if not isinstance(level, Mapping):
+                    raise TypeError(
+                        f"a level must be a dict of tensors, not {type(level).__name__}; "
+                        "Data.to_tensors() gives one"
+                    )
             if self._guesses_roles:
                 return _guessed_roles(levels) | self.roles
         return self.roles
@@ -74,7 +80,8 @@ def find_kinds(tensors: dict[str, Tensor], roles: dict[str, str]) -> dict[str, s
     owners = _owners(list(tensors.keys()))
     rows: dict[str, int] = {}
     for name, key in owners.items():
-        if named_kind(key) in ["node", ""] and tensors[name].dim() > 0:
+        may_count = tensors[name].dim() > 0 and not lists_tuples(name, tensors[name])
+        if named_kind(key) in ["node", ""] and may_count:
             if name == key:
                 rows[key] = tensors[name].size(0)
             elif name == key + "_pointers":

@@ -15,6 +15,8 @@ from . import _flat
 class GridSampling3D(_flat.ModuleWithRoles):
     """`transforms.GridSampling3D` as a module, which takes and gives a dict of tensors.
 
+    It copies its settings when it is built. To change one, build another module.
+
     Args:
         *args: The transform's positional arguments, of which the first is the size of a voxel.
         **kwargs: The transform's keyword arguments.
@@ -26,14 +28,14 @@ class GridSampling3D(_flat.ModuleWithRoles):
     tensor([[1., 1., 1.]])
     """
 
-    absolute = False  # For pickles that lack it.
+    absolute, legacy = False, True  # For pickles that lack them.
 
     def __init__(self, *args: Any, roles: Mapping[str, str] | None = None, **kwargs: Any) -> None:
         super().__init__(roles)
         transform = grid.GridSampling3D(*args, **kwargs)
         settings, self.absolute = transform._settings(), transform.absolute
         self.size, self.rounding, self.mode = settings.size, settings.rounding, settings.mode
-        self.out_of_range = settings.out_of_range
+        self.out_of_range, self.legacy = settings.out_of_range, settings.legacy
         self.quantize_coords = settings.quantize_coords
         self.allow_negative_coords = settings.allow_negative_coords
         # TorchScript cannot tell the type of an empty dict, and no attribute has the empty name.
@@ -60,6 +62,7 @@ class GridSampling3D(_flat.ModuleWithRoles):
             self.reductions,
             self.quantize_coords,
             self.allow_negative_coords,
+            self.legacy,
         )
         roles = self._roles_in([tensors])
         kinds = _flat.find_kinds(tensors, roles)

@@ -44,6 +44,7 @@ def _check(name: str, value: Any, options: tuple[Any, ...]) -> None:
     if (is_converted and value is not None) or any(_fits(value, kind) for kind in options):
         return
     wanted = inspect.formatannotation(options[0]).replace("collections.abc.", "")
+    wanted += ", a number or a list" if is_converted else ""
     found = f"{type(value).__name__} {reprlib.repr(value)}" if value is not None else "None"
     raise TypeError(f"{name} must be of type {wanted}, not {found}")
 

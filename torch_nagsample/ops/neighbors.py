@@ -354,6 +354,8 @@ def knn_interpolate(
         assert_when_run(x.size(0) == pos_x.size(0))
     elif x.dim() == 0 or pos_x.dim() == 0 or x.size(0) != pos_x.size(0):
         raise ValueError(f"x has the shape {list(x.shape)}, but pos_x has {list(pos_x.shape)}")
+    if k < 1:
+        raise ValueError(f"k must be at least 1, not {k}")
     index, squares = nearest_neighbors(pos_x.detach(), k, pos_y.detach(), None, batch_x, batch_y)
     count, found = index.size(0), index.flatten()
     # A missing neighbour, which is -1, reads a spare row of zeros and adds to a spare target. So no

@@ -26,7 +26,7 @@ def _move(kind: type) -> Callable[..., Any]:
 
 def _voxels(grid_size: float, bins: dict[str, int], **settings: Any) -> Any:
     settings |= {"hist_key": list(bins), "hist_size": list(bins.values()), "inplace": False}
-    return ours.GridSampling3D(grid_size, **settings)
+    return as_in_spt(ours.GridSampling3D, grid_size, **settings)
 
 
 def _neighbors(save_as_csr: bool = False, **settings: Any) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from types import SimpleNamespace
 from typing import Any
 
+from .._errors import BAD_INPUT, named
 from .._selection._roles import is_histogram
 from ..data._attributes import without
 from ..data._survey import LABEL_CODES, headers_of, in_metres
@@ -149,13 +150,37 @@ def _steps(cloud: Data, s: SimpleNamespace) -> list[Transform]:
 Progress = Callable[[list[Transform]], Iterable[Transform]] | None
 
 
+def _all_steps(cloud: Data, preset: str, overrides: dict[str, Any]) -> list[Transform]:
+    s = _settings(preset, overrides)
+    steps: list[Transform] = [] if "sub" in cloud else [SaveNodeIndex("sub")]
+    return [*steps, voxel_step(cloud, s.voxel, s.num_classes, s.absolute), *_steps(cloud, s)]
+
+
+def _complaint(cloud: Data, preset: str, overrides: dict[str, Any]) -> str:
+    try:
+        _all_steps(cloud, preset, overrides)
+    except BAD_INPUT as error:
+        return str(error)
+    return ""
+
+
 def from_cloud(cloud: Data, preset: str, progress: Progress, overrides: dict[str, Any]) -> NAG:
     if not isinstance(cloud, Data):
         raise TypeError(f"data must be a Data, not {type(cloud).__name__}")
     _check_points(cloud)
     s = _settings(preset, overrides)
-    steps: list[Transform] = [] if "sub" in cloud else [SaveNodeIndex("sub")]
-    steps += [voxel_step(cloud, s.voxel, s.num_classes, s.absolute), *_steps(cloud, s)]
+    try:
+        steps = _all_steps(cloud, preset, overrides)
+    except BAD_INPUT as error:
+        # A step names its own argument, so find the override that causes this error on its own.
+        for name, value in overrides.items():
+            if (
+                _complaint(cloud, preset, {name: value})
+                == str(error)
+                != _complaint(cloud, preset, {})
+            ):
+                raise named(f"{name}={value!r}", error) from None
+        raise
     nag = _run(steps, _each_in_metres(cloud), progress)
     counts = nag[0].y
     if counts is None or counts.shape[1:].numel() <= cloud.y.shape[1:].numel():

@@ -149,6 +149,7 @@ class GridSettings(NamedTuple):
     reductions: dict[str, str]
     quantize_coords: bool
     allow_negative_coords: bool
+    legacy: bool
 
 
 def _rule(key: str, values: Tensor, role: str, settings: GridSettings) -> str:
@@ -258,7 +259,9 @@ def sample_grid(
     rules: dict[str, str] = {}
     references: list[str] = []
     for key, values in dense.items():
-        role = stated.get(key, "label" if holds_labels(key) else default_role(key, values))
+        role = default_role(key, values)
+        is_one_label = settings.legacy or (role == "category" and not is_histogram(values))
+        role = stated.get(key, "label" if holds_labels(key) and is_one_label else role)
         rules[key] = _rule(key, values, role, settings)
         if role == "reference" and key not in settings.reductions:
             references.append(key)

@@ -18,6 +18,7 @@ from ._check import Setting
 from ._levels import per_level
 
 _PACKAGE = __name__.partition(".")[0] + "."
+_TRANSFORMS = _PACKAGE + "transforms."
 NODES, EDGES = frozenset(["node"]), frozenset(["edge"])
 EVERYTHING = frozenset(["node", "edge", "global", "rows", "random"])
 
@@ -74,6 +75,12 @@ class Transform:
 
     def __setattr__(self, name: str, value: Any) -> None:
         setting = self._DECLARED_SETTINGS.get(name)
+        # Subclasses from elsewhere may have attributes of their own.
+        if not setting and name[:1] != "_" and type(self).__module__.startswith(_TRANSFORMS):
+            raise AttributeError(
+                f"{type(self).__name__} has no setting {name!r}; "
+                f"its settings are {sorted(self._DECLARED_SETTINGS)}"
+            )
         super().__setattr__(name, setting.check(name, value) if setting else value)
 
     def _process(self, data: Any) -> Any:

@@ -65,17 +65,18 @@ class NAGToData(Transform):
         return copy.copy(nag[-1])
 
 
-def _origin_for_float32(pos: Tensor) -> Tensor:
-    """The median on each axis that float32 is too coarse for, and 0 on the others.
+def _origin_for(pos: Tensor, dtype: torch.dtype) -> Tensor:
+    """The median on each axis that lies too far from 0 for `dtype`, and 0 on the others.
 
-    Too coarse is an error of half a millimetre, or far more than a cloud around 0 would have.
+    Too far is where float32 errs by half a millimetre, or where the error is far more than a cloud
+    around 0 would have.
     """
     if len(pos) == 0:
-        return pos.new_zeros(pos.shape[1:])
-    errors, usual = rounding_errors(pos, torch.float32)
-    is_coarse = errors > min(5e-4, usual)
+        return pos.new_zeros(pos.shape[1:], dtype=torch.float64)
+    errors, usual = rounding_errors(pos, dtype)
+    is_coarse = errors > min(5e-4 * torch.finfo(dtype).eps / torch.finfo(torch.float32).eps, usual)
     if not is_coarse.any():
-        return torch.zeros_like(errors)
+        return torch.zeros_like(errors, dtype=torch.float64)
     median = pos.detach().nan_to_num(0, 0, 0).median(0).values
     return median.float().nan_to_num(0, 0, 0).double().where(is_coarse, 0)
 
@@ -96,7 +97,7 @@ def _with_origin(nag: NAG, origin: Tensor) -> NAG:
 class Cast(Transform):
     """Casts the floats and the integers of a `Data`, also inside `sub` and `obj`.
 
-    Map coordinates need float64. When they are cast to float32, an origin is subtracted from them
+    Map coordinates need float64. When they are narrowed, an origin is subtracted from them
     and added to `pos_offset`, so that `pos + pos_offset` stays. Booleans, pointers, `pos_offset`
     and float64 records, such as `gps_time`, keep their types. A value that does not fit is an
     error, except for a field's no-data value, which becomes NaN.
@@ -159,13 +160,13 @@ class Cast(Transform):
         return value if value.dtype == dtype else fit_integers(key, value, dtype)
 
     def _near_the_origin(self, nag: NAG) -> NAG:
-        """Gives each batch item an origin of its own, if float32 could not hold its positions."""
-        pos = nag[nag.start_i_level].pos
-        is_double = isinstance(pos, Tensor) and pos.dtype == torch.float64 and pos.dim() == 2
-        if not is_double or (self.pos_dtype or self.fp_dtype) != torch.float32:
+        """Gives each batch item an origin of its own, where the new type needs one."""
+        pos, dtype = nag[nag.start_i_level].pos, self.pos_dtype or self.fp_dtype
+        is_cloud = isinstance(pos, Tensor) and pos.is_floating_point() and pos.dim() == 2
+        if not is_cloud or pos.itemsize <= dtype.itemsize:
             return nag
         items = nag.to_nag_list() if isinstance(nag, NAGBatch) else [nag]
-        origins = [_origin_for_float32(item[nag.start_i_level].pos) for item in items]
+        origins = [_origin_for(item[nag.start_i_level].pos, dtype) for item in items]
         if not any(origin.any() for origin in origins):
             return nag
         moved = list(map(_with_origin, items, origins))

@@ -12,6 +12,7 @@ from torch import Tensor
 from .._errors import naming
 from ..data.data import Data
 from ..data.nag import NAG
+from ._check import Setting
 from .base import Effects, Pending, Transform, effects_of
 
 # The package's transforms by name, which its __init__ fills in.
@@ -80,6 +81,16 @@ def _run_on_one_selection(run: list[Any], data: Any, checked_edges: list[Tensor]
     return _finish(data)
 
 
+def _callables(name: str, steps: Any) -> list[Any]:
+    if not isinstance(steps, Iterable):
+        raise TypeError(f"{name} must be a list of callables, not {steps!r}")
+    steps = list(steps)
+    for i, step in enumerate(steps):
+        if not callable(step) or isinstance(step, type):
+            raise TypeError(f"{name}[{i}] must be a transform, not {step!r}")
+    return steps
+
+
 class Compose(Transform):
     """Runs transforms in turn, and fuses those that can share their work.
 
@@ -100,13 +111,10 @@ class Compose(Transform):
     4
     """
 
+    transforms = Setting(_callables)
+
     def __init__(self, transforms: Iterable[Callable[[Any], Any]]) -> None:
-        if not isinstance(transforms, Iterable):
-            raise TypeError(f"transforms must be a list of callables, not {transforms!r}")
-        self.transforms = list(transforms)
-        for i, transform in enumerate(self.transforms):
-            if not callable(transform) or isinstance(transform, type):
-                raise TypeError(f"transforms[{i}] must be a transform, not {transform!r}")
+        self.transforms = transforms
 
     def _flattened(self) -> Iterator[Any]:
         for transform in self.transforms:

@@ -89,10 +89,20 @@ class RandomMove(Transform):
         return _Moves([self])._merged_with(following)
 
 
+def _check_vectors(key: str, values: Any, role: str) -> None:
+    if not values.is_floating_point():
+        raise TypeError(f"the {role} {key} must hold floats, not {values.dtype}")
+    if values.shape[1:] != (3,):
+        raise ValueError(f"the {role} {key} must have the shape [n, 3], not {list(values.shape)}")
+
+
 def _moved(nag: NAG, moves: list[Move]) -> NAG:
     levels = [copy.copy(level) for level in nag]
     if moves:
         found = _keys_by_role(nag, levels)
+        for role, own in found.items():
+            for level, key in own:
+                _check_vectors(key, level._values[key], role)
         edges = [(level, "edge_attr") for level in levels if "edge_attr" in level]
         places = found["position"], found["direction"], edges
         arrays: list[Any] = [[level._values[key] for level, key in kind] for kind in places]
@@ -106,15 +116,15 @@ class _Moves(Transform):
     """Consecutive moves, which take one pass over a NAG's attributes."""
 
     def __init__(self, steps: list[RandomMove]) -> None:
-        self.steps = steps
+        self._steps = steps
 
     def _merged_with(self, following: Transform) -> Transform | None:
-        return _Moves([*self.steps, following]) if isinstance(following, RandomMove) else None
+        return _Moves([*self._steps, following]) if isinstance(following, RandomMove) else None
 
     def __call__(self, data: Any) -> Any:
         if not isinstance(data, NAG):
-            return functools.reduce(lambda moved, step: step(moved), self.steps, data)
-        drawn = [(step, move) for step in self.steps if (move := step._draw(data.device))]
+            return functools.reduce(lambda moved, step: step(moved), self._steps, data)
+        drawn = [(step, move) for step in self._steps if (move := step._draw(data.device))]
         with naming(type(drawn[0][0]).__name__ if drawn else ""):
             return _moved(data, [move for _, move in drawn])
 

@@ -14,7 +14,7 @@ from ..data.nag import NAG
 from ..ops.group import aggregate, group_by
 from ..ops.voxel import voxelize
 from . import _check
-from ._check import FLAG, KEYS, NUMBER, Setting
+from ._check import FLAG, KEYS, LEGACY, NUMBER, Setting
 from ._voxels import GridSettings, as_coords, sample_grid
 from .base import IndexSampler, Transform
 
@@ -55,6 +55,8 @@ class GridSampling3D(Transform):
             counts in the "last" bin.
         absolute: Whether the voxels lie on `pos + pos_offset`, and so are the same for all files
             of a survey.
+        legacy: Whether a `y` with several columns becomes the number of its largest summed column,
+            as in Superpoint Transformer. Otherwise integers are summed and floats averaged.
 
     Returns:
         A call gives a `Data` with a row for each voxel, and with `grid_size`.
@@ -74,6 +76,7 @@ class GridSampling3D(Transform):
     reduce = Setting(_reductions)
     hist_out_of_range = Setting(_check.choice, ("error", "ignore", "last"))
     absolute = Setting(_check.flag, in_old_pickles=False)
+    legacy = LEGACY
 
     def __init__(
         self,
@@ -91,12 +94,13 @@ class GridSampling3D(Transform):
         reduce: Mapping[str, str] | None = None,
         hist_out_of_range: str = "error",
         absolute: bool = False,
+        legacy: bool = False,
     ) -> None:
         self.size, self.quantize_coords, self.mode = size, quantize_coords, mode
         self.hist_key, self.hist_size = hist_key, hist_size
         self.inplace, self.verbose, self.rounding = inplace, verbose, rounding
         self.allow_negative_coords, self.reduce = allow_negative_coords, reduce
-        self.hist_out_of_range, self.absolute = hist_out_of_range, absolute
+        self.hist_out_of_range, self.absolute, self.legacy = hist_out_of_range, absolute, legacy
         self._bins()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -125,6 +129,7 @@ class GridSampling3D(Transform):
             self.reduce,
             self.quantize_coords,
             self.allow_negative_coords,
+            self.legacy,
         )
 
     def _process(self, data: Data) -> Data:

@@ -103,8 +103,9 @@ class GroundElevation(Transform):
             Superpoint Transformer's plane, and "knn" its mean of the nearest ground points.
         scale: The heights are divided by this. 0 or less turns the step off.
         **kwargs: The model's options. "terrain" has `slope`, `wall_height` and `max_width` (at
-            most 160), as in `terrain`. "ransac" has `random_state` and `residual_threshold`, and
-            "knn" has `k` and `r_max`.
+            most 160), as in `terrain`. "ransac" has `random_state` and `residual_threshold`. "knn"
+            averages the `k` (3) ground points that are nearest in x and y. It leaves out those
+            farther than `r_max` (1), unless all are.
 
     Returns:
         A call gives the `Data` with `elevation`, as `[points, 1]` of float32. "terrain" and

@@ -59,9 +59,9 @@ class SampleSubNodes(IndexSampler):
     [16, 2]
     """
 
-    high = n_min = INTEGER
+    high = INTEGER
     low = Setting(_check.integer, -1)
-    n_max = COUNT
+    n_max = n_min = COUNT
     mask = Setting(lambda name, mask: as_selector(mask, name)).or_none()
     order = Setting(_check.choice, ("id", "position"))
     _IN_TYPE = NAG

@@ -17,7 +17,7 @@ from ..ops.group import aggregate, consecutive_cluster, first_holders, group_by
 from ..ops.sample import draw_seed, sparse_sample
 from ..ops.select import gather_rows
 from . import _check
-from ._check import COUNT, FLAG, INTEGER, Setting
+from ._check import COUNT, FLAG, Setting
 from ._clouds import Rows, dots, item_by_item, lengths, positions
 from .base import Transform
 from .point_features import POINT_KEYS, SHAPE_KEYS
@@ -97,8 +97,7 @@ class SegmentFeatures(Transform):
     3
     """
 
-    n_max = COUNT
-    n_min = INTEGER
+    n_max = n_min = COUNT
     keys = Setting(_check.keys, _USUAL)
     mean_keys = std_keys = Setting(_check.keys, _SUMMARISED)
     strict = double_verticality = FLAG

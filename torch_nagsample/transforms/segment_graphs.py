@@ -129,7 +129,8 @@ class RadiusHorizontalGraph(Transform):
     """Links the segments that come near each other, on levels 1 and up, and describes each link.
 
     A segment is tested against all segments that it touches, and against those whose centres are
-    nearest. The first seven arguments may be lists with an entry for each level from 1.
+    nearest. Two segments touch if a point of one is among the 10 nearest neighbours of a point of
+    the other. The first seven arguments may be lists with an entry for each level from 1.
 
     Args:
         k_min: A segment that gets no edge is linked to this many nearest others.
