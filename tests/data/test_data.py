@@ -19,8 +19,8 @@ def test_attributes():
     assert "x" in data and data.keys() == ["x"] and data.num_points == 2
     with pytest.raises(AttributeError, match="normal"):
         _ = data.normal
-    with pytest.raises(TypeError, match="'pos' must be a tensor, not ndarray"):
-        data.pos = np.zeros((2, 3))
+    with pytest.raises(TypeError, match="'pos' must be a tensor .*, not list"):
+        data.pos = [[0, 0, 0]] * 2
     with pytest.raises(AttributeError, match="'select'"):
         data.select = torch.ones(2)
     assert repr(data) == "Data(num_nodes=2, x=[2])"
@@ -191,3 +191,11 @@ def test_adding_keys_in_place_is_all_or_nothing():
     assert [level.keys() for level in levels] == [["a", "x"], ["b", "x"]]
     assert not nag.detach()[1].x.requires_grad
     assert (nag.has_atoms, nag.absolute_num_levels) == (False, 3)
+
+
+def test_an_array_with_a_row_for_each_node_becomes_a_tensor():
+    data = ns.Data(pos=np.zeros((9, 3)), w=np.arange(9), short=np.arange(2))
+    data.v = np.arange(9, dtype=">f4")[::-1]
+    part = data.select([0, 1])
+    assert part.w.tolist() == [0, 1] and part.v.tolist() == [8, 7]
+    assert part.short is data.short

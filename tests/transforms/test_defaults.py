@@ -235,8 +235,7 @@ def unpooled_twice(cloud):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda d: ns.Data(pos=d.pos, w=np.arange(100)), "'w' must be a tensor, not ndarray"),
-        (lambda d: d.set("w", np.arange(100)), "'w' must be a tensor, not ndarray"),
+        (lambda d: d.set("w", np.full(100, "oak")), "'w' must be a tensor or an array of numbers"),
         (lambda d: ns.knn_interpolate(d.pos, d.pos, d.pos, k=0), "k must be at least 1"),
         (lambda d: ns.NAG.from_grid(d, 2), "sizes must be a list"),
         (ns.collate, "a list, not one Data"),

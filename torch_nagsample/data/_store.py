@@ -40,11 +40,9 @@ def rows_of(value: Any) -> int | None:
     return len(value) if isinstance(value, _CSR) else None
 
 
-def _has_rows(value: Any, count: int) -> bool:
-    """An array counts too, so that it is refused and not kept whole as a global."""
-    if isinstance(value, np.ndarray):
-        return count > 0 and value.shape[:1] == (count,)
-    return rows_of(value) == count
+def _length(value: Any) -> int | None:
+    """The rows of a value that is being set. An array has them too, as it may become a tensor."""
+    return len(value) if isinstance(value, np.ndarray) and value.ndim else rows_of(value)
 
 
 @functools.lru_cache(4096)
@@ -103,7 +101,7 @@ class Store(Movable):
         known = {key: kinds.get(key) or _kind_without_lengths(key, values[key]) for key in values}
         nodes = self._count([key for key in values if known[key] in (None, "node")], values)
         for key, value in values.items():
-            self._put(key, value, known[key] or ("node" if _has_rows(value, nodes) else "global"))
+            self._put(key, value, known[key] or ("node" if _length(value) == nodes else "global"))
         self._move_to_tuples([key for key in values if key not in kinds])
 
     def _move_to_tuples(self, keys: list[str]) -> None:
@@ -141,24 +139,21 @@ class Store(Movable):
         if self._num_nodes is not None:
             return self._num_nodes
         for key in _roles.counting_order(keys):
-            if (rows := rows_of(values[key])) is not None:
+            if (rows := _length(values[key])) is not None:
                 return rows
         return 0
 
     def _infer_kind(self, key: str, value: Any) -> Kind:
-        rows, old = rows_of(value), self._values.get(key)
+        rows, old = _length(value), self._values.get(key)
         # Replacing an attribute keeps its kind, as the others may not have been replaced yet.
-        if rows is not None and rows_of(old) is not None:
+        if rows is not None and _length(old) is not None:
             same_shape = getattr(old, "shape", None) == getattr(value, "shape", None)
             if self._kinds[key] != "global" or same_shape:
                 return self._kinds[key]
         if named := _kind_without_lengths(key, value):
             return named
         is_first = self._num_nodes is None and "node" not in self._kinds.values()
-        if rows is None and (not isinstance(value, np.ndarray) or isinstance(old, np.ndarray)):
-            return "global"
-        is_node = (is_first and rows is not None) or _has_rows(value, self.num_nodes)
-        return "node" if is_node else "global"
+        return "node" if rows is not None and (is_first or rows == self.num_nodes) else "global"
 
     def set(self, key: str, value: Any, kind: Kind | None = None, role: str | None = None) -> None:
         """Sets an attribute, and may state its kind and its role.
@@ -209,10 +204,12 @@ class Store(Movable):
     def _put(self, key: str, value: Any, kind: Kind, role: str | None = None) -> None:
         """Sets an attribute whose kind is known, without the inference of `set`."""
         if kind != "global" and not isinstance(value, (Tensor, _CSR)):
-            raise TypeError(
-                f"the {kind} attribute {key!r} must be a tensor, not {type(value).__name__}; "
-                "set(key, value, kind='global') stores anything"
-            )
+            if not isinstance(value, np.ndarray) or value.dtype.kind not in "biufc":
+                raise TypeError(
+                    f"the {kind} attribute {key!r} must be a tensor or an array of numbers, not "
+                    f"{type(value).__name__}; set(key, value, kind='global') stores anything"
+                )
+            value = torch.from_numpy(value.astype(value.dtype.newbyteorder("="), order="C"))
         self._values[key], self._kinds[key] = value, kind
         if role:
             self._roles[key] = role
