@@ -41,6 +41,8 @@ NS_INLINE int ns_bit_width(uint64_t word) {
 #endif
 }
 
+NS_INLINE int ns_lowest_bit(uint32_t bits) { return ns_bit_width(bits & (0 - bits)) - 1; }
+
 /* Sets a flag that other threads may be setting too. On a GPU, a volatile store is a relaxed
  * atomic. */
 NS_INLINE void ns_raise_flag(uint8_t *flag) {

@@ -108,8 +108,6 @@ NS_INLINE uint32_t ns_kept_around(const ns_cells *cells, int64_t x, int64_t y) {
     return bits;
 }
 
-NS_INLINE int ns_lowest_bit(uint32_t bits) { return ns_bit_width(bits & (0 - bits)) - 1; }
-
 /* A height and where it is, from some origin. */
 typedef struct {
     double x, y, z;

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from ..ops.group import consecutive_below, list_groups
+from ..ops.memory import zeros_like_of_shape
 from ..ops.sample import sample_counts, sample_segments
-from ..ops.select import gather_segments, nag_select
+from ..ops.select import gather_segments, gather_tables, nag_select
 from . import _ragged
 from ._level import Level
 
@@ -54,7 +55,9 @@ class Thinning:
         )
         drawn, pointers = self._draw(super_index[0], ids)
         pointers, positions = gather_segments(pointers, drawn.size(0), copies)
-        return node_idx[0].index_select(0, drawn).index_select(0, positions), pointers
+        # Our gather writes into the pool, where PyTorch's would fault in fresh pages.
+        points_drawn = gather_tables([node_idx[0]], drawn, True)
+        return gather_tables(points_drawn, positions, True)[0], pointers
 
     def carry_out(self, levels: list[Level]) -> None:
         points, segments = levels[0], levels[1]
@@ -68,7 +71,7 @@ class Thinning:
         points.keep_edges(idx[:0], idx.new_empty((2, 0)))
         points.super_index = _ragged.owners(pointers, points.size, trusted=True)
         segments.sub_pointers = pointers
-        segments.sub_points = torch.arange(points.size, device=points.device)
+        segments.sub_points = torch.arange(points.size, out=zeros_like_of_shape(idx, [points.size]))
         if segments.is_batch():
             points.ptr = pointers.index_select(0, segments.ptr)
         # As after any selection of points, the levels above have int64 links and sorted members.

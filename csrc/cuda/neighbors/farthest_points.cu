@@ -34,8 +34,6 @@ template <typename Key> struct FarthestState {
     int64_t items;
 };
 
-NS_DEVICE int lowest_bit(uint32_t bits) { return ns_bit_width(bits & -bits) - 1; }
-
 template <typename From> struct ItemSampler {
     using Key = typename From::Key;
     using Farthest = Match<Key>;
@@ -114,7 +112,7 @@ template <typename From> struct ItemSampler {
             warp.each([&](int lane) {
                 if (lane == 0) waiting[level] = children & (children - 1);
             });
-            node = node * NS_FAN + lowest_bit(children);
+            node = node * NS_FAN + ns_lowest_bit(children);
             level--;
         }
     }
@@ -148,7 +146,7 @@ template <typename From> struct ItemSampler {
                     return start + lane < columns && top.is_reached[row][start + lane];
                 });
                 for (; reached; reached &= reached - 1) {
-                    int column = start + lowest_bit(reached);
+                    int column = start + ns_lowest_bit(reached);
                     Farthest farthest =
                         update(warp, top.waiting[row], level, first + column * kBlockWarps + row);
                     warp.each([&](int lane) {

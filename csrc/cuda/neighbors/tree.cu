@@ -101,12 +101,10 @@ void find_crowding(Device &device, Matrix pos, int64_t axes, Sorted sorted, Span
 }
 
 void check_coordinates(Report &report, Matrix pos, const char *name) {
-    Device &device = report.device;
-    Fault fault = report.fault([&device, pos, name](int64_t i) {
-        return ns_fail_point(device.context, name, i / pos.columns, read_float(device, pos, i));
+    Fault fault = coordinate_fault(report, pos, name);
+    report.device.for_each(pos.rows * pos.columns, [=] NS_DEVICE(int64_t i) {
+        fault.unless(ns_is_finite(pos.as_float(i)), i);
     });
-    device.for_each(pos.rows * pos.columns,
-                    [=] NS_DEVICE(int64_t i) { fault.unless(ns_is_finite(pos.as_float(i)), i); });
 }
 
 // By item, and within it along the curve. Equal points are in the order of their ids. It gives no

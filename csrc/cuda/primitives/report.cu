@@ -71,10 +71,10 @@ Extent extent_of_indices(Report &report, Ints values, const char *name, int64_t 
     });
 }
 
-Fault coordinate_fault(Report &report, Matrix pos) {
+Fault coordinate_fault(Report &report, Matrix pos, const char *name) {
     Device &device = report.device;
-    return report.fault([&device, pos](int64_t i) {
-        return ns_fail_coordinate(device.context, i / pos.columns, read_float(device, pos, i));
+    return report.fault([&device, pos, name](int64_t i) {
+        return ns_fail_point(device.context, name, i / pos.columns, read_float(device, pos, i));
     });
 }
 

@@ -94,6 +94,6 @@ Extent extent_of(Report &report, Ints values);
 Extent extent_of_indices(Report &report, Ints values, const char *name, int64_t limit);
 
 // A fault at the first coordinate that is not finite.
-Fault coordinate_fault(Report &report, Matrix pos);
+Fault coordinate_fault(Report &report, Matrix pos, const char *name = "pos");
 
 } // namespace NS_NAMESPACE
