@@ -65,7 +65,8 @@ def atomic(op: Instruction) -> str:
     # CUB's histogram makes millions of additions to shared memory between two barriers.
     may_wait = not (op.has("add") and op.has("shared"))
     return (
-        f"before_atomic({int(may_wait)}); {pointer(op, place)} {c_type(op.type)} {', '.join(values)}; "
+        f"before_atomic({int(may_wait)}); {pointer(op, place)} "
+        f"{c_type(op.type)} {', '.join(values)}; "
         f"*at = {to_bits(update, op.type)}; {op.write('old') if place else ''}"
     )
 
