@@ -141,7 +141,8 @@ NS_INLINE uint32_t ns_scramble(int64_t id) {
 
 NS_INLINE int64_t ns_unscramble(uint32_t word) {
     word *= 0xa5cb9243U;
-    return (word ^ word >> 15 ^ word >> 30) * 0x0e8b2f51U;
+    word = (word ^ word >> 15 ^ word >> 30) * 0x0e8b2f51U;
+    return word;
 }
 
 /* What joining two segments adds to the energy. It is the same from both sides and differs among
