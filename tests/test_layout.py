@@ -14,7 +14,7 @@ LAYERS = [
     ["cli"],
     ["__init__"],
     ["spt", "pyg", "survey"],
-    ["io", "transforms", "nn", "graph"],
+    ["compat", "io", "transforms", "nn", "graph"],
     ["data"],
     ["_selection"],
     ["ops"],
