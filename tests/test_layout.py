@@ -14,6 +14,7 @@ LAYERS = [
     ["cli"],
     ["__init__"],
     ["spt", "pyg", "survey"],
+    ["_bridge"],
     ["compat", "io", "transforms", "nn", "graph"],
     ["data"],
     ["_selection"],

@@ -15,6 +15,7 @@ from checks import assert_equal, assert_same
 
 import torch_nagsample as ns
 from torch_nagsample import transforms as T
+from torch_nagsample._bridge.digests import digest
 from torch_nagsample.spt import _lists, _preprocessing, _steps, _versions, accelerate
 
 pytest.importorskip("torch_geometric")
@@ -33,8 +34,8 @@ def src(monkeypatch):
     known = [kind for name, kind in vars(module.transforms).items() if name in names]
     known.remove(module.transforms.RandomAxisFlip)
     known += [module.utils.load_csr_to_dense, module.data.Batch.from_data_list]
-    digests = {kind.__qualname__: (_versions.digest(kind),) for kind in known}
-    monkeypatch.setattr(_versions, "_DIGESTS", digests)
+    digests = {kind.__qualname__: digest(kind) for kind in known}
+    monkeypatch.setattr(_versions, "_DIGESTS", {"3.0.0": digests})
     yield module
     _lists._bridge.cache_clear()
     made.pop("DataBatch", None)
@@ -97,7 +98,7 @@ def test_their_steps_keep_their_quirks(backend, src):
 
 def test_each_replaced_definition_has_digests():
     replaced = {*_steps._MAKERS, *_preprocessing._makers(3, True)}
-    assert _versions._DIGESTS.keys() == replaced | {"load_csr_to_dense", "Batch.from_data_list"}
+    assert _versions._DIGESTS["3.0.0"].keys() >= replaced
 
 
 def test_what_is_unknown_or_edited_is_left_to_them_and_said_once(backend, src, capsys):

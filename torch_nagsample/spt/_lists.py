@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import transforms as ours
+from .._bridge.report import report, share_of_steps
 from . import _frnn, _memory
 from ._containers import Containers
 from ._preprocessing import preprocess, translate_preprocessing
@@ -66,13 +67,8 @@ class _Bridge:
         self.has_reported, lines = True, []
         for name, steps in lists.items():
             left = [step for step, ours_ in self.translated(steps) if ours_ is LEFT_TO_SPT]
-            count, names = (
-                len(steps.transforms),
-                dict.fromkeys(type(step).__name__ for step in left),
-            )
-            kept = f"; SPT keeps {', '.join(names)}" if left else ""
-            lines.append(f"  {name}: {count - len(left)} of {count} steps{kept}")
-        print("torch_nagsample takes over", *lines, sep="\n", file=sys.stderr)
+            lines.append(share_of_steps(name, len(steps.transforms), left, "SPT"))
+        report(lines)
 
 
 def _plain_list() -> Any:

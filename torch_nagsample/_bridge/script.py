@@ -4,7 +4,7 @@ multiprocessing and Lightning start child processes from the main module, so the
 too.
 """
 
-from ._launching import become_script
+from .launching import become_script
 
 if __name__ in ("__main__", "__mp_main__"):
     become_script(globals())
