@@ -26,6 +26,9 @@ STAND_IN = Path(__file__).parent / "stand_in"
 def src(monkeypatch):
     """Imported afresh, and taken for a released version but for its RandomAxisFlip."""
     monkeypatch.syspath_prepend(STAND_IN)
+    # `accelerate` replaces these for good.
+    monkeypatch.setattr(torch.Tensor, "cuda", torch.Tensor.cuda)
+    monkeypatch.setattr(torch.cuda, "synchronize", torch.cuda.synchronize)
     # PyG keeps the classes of its batches by name, whatever their base.
     made = vars(importlib.import_module("torch_geometric.data.batch"))
     made.pop("DataBatch", None)
@@ -37,7 +40,7 @@ def src(monkeypatch):
     digests = {kind.__qualname__: digest(kind) for kind in known}
     monkeypatch.setattr(_versions, "_DIGESTS", {"3.0.0": digests})
     yield module
-    _lists._bridge.cache_clear()
+    _lists._take_over.cache_clear()
     made.pop("DataBatch", None)
     for name in [name for name in sys.modules if name.partition(".")[0] == "src"]:
         del sys.modules[name]
@@ -245,4 +248,4 @@ def test_the_launcher():
 @pytest.mark.thorough
 def test_the_launcher_reaches_spawned_processes():
     output = python("-m", "torch_nagsample.spt", "spawning.py", text=True)
-    assert output == "torch_nagsample.spt._frnn\n"
+    assert output == "torch_nagsample.spt._stand_ins.frnn\n"

@@ -11,5 +11,10 @@ def share_of_steps(name: str, count: int, left: Sequence[object], program: str) 
     return f"{name}: {count - len(left)} of {count} steps{kept}"
 
 
+def say(text: str) -> None:
+    """Prints a sentence whose subject is this package."""
+    print("torch_nagsample", text, file=sys.stderr)
+
+
 def report(lines: Iterable[str]) -> None:
-    print("torch_nagsample takes over", *lines, sep="\n  ", file=sys.stderr)
+    say("\n  ".join(["takes over", *lines]))

@@ -8,7 +8,12 @@ from ._launching import set_up
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m torch_nagsample.spt", description=__doc__)
-    parser.add_argument("--partition", action="store_true", help="replace cut-pursuit too")
+    parser.add_argument(
+        "--partition",
+        action=argparse.BooleanOptionalAction,
+        help="whether our superpoints replace cut-pursuit's; by default, a checkpoint keeps those "
+        "that it was trained on, and a new model gets cut-pursuit's if that is installed",
+    )
     launch(parser, set_up)
 
 

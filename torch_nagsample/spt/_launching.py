@@ -4,15 +4,15 @@ import contextlib
 from collections.abc import Iterator
 
 from .._bridge.imports import around_import
-from . import _frnn
+from ._importing import importing_spt
 from ._lists import accelerate
 
 
-def set_up(partition: bool) -> None:
+def set_up(partition: bool | None) -> None:
     @contextlib.contextmanager
-    def importing_spt() -> Iterator[None]:
-        _frnn.stand_in()
-        yield
+    def importing_and_accelerating() -> Iterator[None]:
+        with importing_spt():
+            yield
         accelerate(partition)
 
-    around_import("src", importing_spt)
+    around_import("src", importing_and_accelerating)

@@ -2,20 +2,23 @@
 classes, their attributes and the hash of the processed folder do not change."""
 
 import functools
-import importlib.util
+import importlib
 import itertools
-import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 from .. import transforms as ours
 from .._bridge.report import report, share_of_steps
-from . import _frnn, _memory
+from . import _checkpoints, _memory, _stand_ins
 from ._containers import Containers
+from ._importing import import_spt
+from ._patching import replace_everywhere
 from ._preprocessing import preprocess, translate_preprocessing
+from ._solver import CUT_PURSUIT, HOW_TO_INSTALL, OURS, Solver
 from ._steps import LEFT_TO_SPT, translate
 from ._versions import is_as_released, major_version
+from ._without_gpu import stay_on_the_cpu
 
 _SELECTING = ours.SampleSubNodes, ours.SampleSegments, ours.NAGSelectByKey, ours.BaseSampleSubgraphs
 
@@ -29,7 +32,19 @@ def _ends_in_split(steps: list[Any]) -> bool:
 class _Bridge:
     def __init__(self, src: Any, version: int) -> None:
         self.version, self.containers = version, Containers(src.data)
-        self.has_reported = self.partitions = False
+        self.solver = Solver(has_cut_pursuit=not _stand_ins.replaces_cut_pursuit())
+        self.has_reported = False
+
+    def fast(self, name: str, steps: Any) -> Any:
+        """Our list for SPT's list `name`."""
+        if name != "pre_transform":
+            return _fast_list("batches")(steps.transforms)
+        self.solver.is_in_use = True
+        job = "partition" if self.solver.name == OURS else "preprocessing"
+        return _fast_list(job)(steps.transforms)
+
+    def remake_lists(self, datamodule: Any) -> None:
+        datamodule.pre_transform = self.fast("pre_transform", datamodule.pre_transform)
 
     def _run_ours(self, steps: list[tuple[Any, Any]], nag: Any) -> Any:
         work = [ours_ for _, ours_ in steps if ours_ is not None]
@@ -68,6 +83,9 @@ class _Bridge:
         for name, steps in lists.items():
             left = [step for step, ours_ in self.translated(steps) if ours_ is LEFT_TO_SPT]
             lines.append(share_of_steps(name, len(steps.transforms), left, "SPT"))
+        if self.solver.of(lists.get("pre_transform")) == OURS:
+            why = "" if self.solver.has_cut_pursuit else ", as cut-pursuit cannot be imported"
+            lines.append(f"superpoints: ours{why}; they get a processed folder of their own")
         report(lines)
 
 
@@ -109,22 +127,27 @@ def _revived(job: str) -> Any:
     return _fast_list(job)([])
 
 
-def _replace_everywhere(original: Any, replacement: Any) -> None:
-    """Replaces a function in SPT's modules and the main script, which import it by name."""
-    own_name: str = original.__name__
-    for name, module in list(sys.modules.items()):
-        is_users = name == "__main__" or name.partition(".")[0] == "src"
-        if is_users and getattr(module, "__dict__", {}).get(own_name) is original:
-            setattr(module, own_name, replacement)
+def _refuse_lost_lists(src: Any, settings: Any, made: dict[str, Any]) -> None:
+    """SPT only logs a list that it cannot build, and would go on without it."""
+    for key in settings:
+        name = key.replace("transforms", "transform")
+        if "transform" in key and name not in made and getattr(settings, key, None) is not None:
+            try:
+                src.transforms.instantiate_transforms(getattr(settings, key))
+            except Exception as error:
+                cause = f"{type(error).__name__}: {error}"
+                raise RuntimeError(f"SPT cannot build its list {name}. {cause}") from error
 
 
-def _making_fast_lists(original: Callable[..., Any], bridge: _Bridge) -> Callable[..., Any]:
+def _making_fast_lists(src: Any, bridge: _Bridge) -> Callable[..., Any]:
+    original = src.transforms.instantiate_datamodule_transforms
+
     @functools.wraps(original)
-    def instantiate(*arguments: Any, **options: Any) -> Any:
-        made = original(*arguments, **options)
-        jobs = {"pre_transform": "partition" if bridge.partitions else "preprocessing"}
+    def instantiate(transform_options: Any, *others: Any, **options: Any) -> Any:
+        made = original(transform_options, *others, **options)
+        _refuse_lost_lists(src, transform_options, made)
         fast = {
-            name: _fast_list(jobs.get(name, "batches"))(steps.transforms)
+            name: bridge.fast(name, steps)
             for name, steps in made.items()
             if type(steps) is _plain_list()
         }
@@ -134,36 +157,50 @@ def _making_fast_lists(original: Callable[..., Any], bridge: _Bridge) -> Callabl
     return instantiate
 
 
+def _turn_down(src: Any) -> None:
+    unknown = (
+        "torch_nagsample knows Superpoint Transformer 2.1, 2.2 and 3.0, but not the one in "
+        f"{getattr(src, '__file__', 'src')} (version {getattr(src, '__version__', 'unknown')})"
+    )
+    # Nothing would keep our segments out of the folder for cut-pursuit's.
+    if _stand_ins.replaces_cut_pursuit():
+        raise RuntimeError(f"{unknown}, which needs cut-pursuit. To build it: {HOW_TO_INSTALL}")
+    warnings.warn(f"{unknown}, which runs unchanged", stacklevel=5)
+
+
 @functools.cache
-def _bridge() -> _Bridge | None:
-    _frnn.stand_in()
-    src = importlib.import_module("src")
+def _take_over(src: Any) -> _Bridge | None:
+    _stand_ins.supply_frnn()
     if (version := major_version(src)) is None:
-        stated = getattr(src, "__version__", "unknown")
-        warnings.warn(
-            "torch_nagsample knows Superpoint Transformer 2.1, 2.2 and 3.0, but not the one in "
-            f"{getattr(src, '__file__', 'src')} (version {stated}), "
-            "which runs unchanged",
-            stacklevel=3,
-        )
+        _turn_down(src)
         return None
     bridge, make_lists = _Bridge(src, version), src.transforms.instantiate_datamodule_transforms
-    _replace_everywhere(make_lists, _making_fast_lists(make_lists, bridge))
+    replace_everywhere(make_lists, _making_fast_lists(src, bridge))
     if is_as_released(read := src.utils.load_csr_to_dense):
-        _replace_everywhere(read, _memory.reading_histograms(read, widens=version == 2))
+        replace_everywhere(read, _memory.reading_histograms(read, widens=version == 2))
     if is_as_released(batch := src.data.Batch.from_data_list.__func__):
         src.data.Batch.from_data_list = _memory.batching(batch)
+    stay_on_the_cpu()
+    bridge.solver.keep_folders_apart()
+    _checkpoints.take_over(bridge.solver, bridge.remake_lists)
     return bridge
 
 
-def accelerate(partition: bool = False) -> bool:
+def _bridge() -> _Bridge | None:
+    return _take_over(import_spt())
+
+
+def accelerate(partition: bool | None = None) -> bool:
     """Makes Superpoint Transformer preprocess, load, batch and transform data with this library.
 
-    Call it before the datamodule is built. Where FRNN is missing, call it before `import src`.
+    Call it before `import src`. It then also stands in for the compiled packages that are missing,
+    and adapts SPT to newer libraries. From then on, checkpoints that you name are loaded in full,
+    so use only those that you trust.
 
     Args:
         partition: Whether our superpoints replace cut-pursuit's. They get a processed folder of
-            their own.
+            their own. By default, a checkpoint keeps those that it was trained on, and a new model
+            gets cut-pursuit's if that is installed.
 
     Returns:
         True, or False with a warning for an unknown version, which then runs unchanged.
@@ -171,8 +208,6 @@ def accelerate(partition: bool = False) -> bool:
     >>> from torch_nagsample.spt import accelerate
     >>> accelerate(partition=True)  # doctest: +SKIP
     """
-    if "src" not in sys.modules and importlib.util.find_spec("src") is None:
-        raise RuntimeError("accelerate() needs Superpoint Transformer, but cannot `import src`")
-    if bridge := _bridge():
-        bridge.partitions |= partition
+    if (bridge := _bridge()) and partition is not None:
+        bridge.solver.ask_for(OURS if partition else CUT_PURSUIT)
     return bridge is not None

@@ -2,17 +2,16 @@
 
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
 from .. import transforms as ours
 from ..data._attributes import without
-from ..data.nag import NAG
+from ..data.nag import NAG, wrap_levels
 from ..transforms.compose import as_in_spt
 from ._containers import Containers
-from ._frnn import staying_on_the_cpu
 from ._steps import LEFT_TO_SPT, translate
 from ._versions import is_as_released
 
@@ -62,6 +61,30 @@ def translate_preprocessing(step: Any, version: int, partition: bool) -> Any:
         return LEFT_TO_SPT
 
 
+def is_partition(step: Any) -> bool:
+    return any(kind.__name__ == "CutPursuitPartition" for kind in type(step).__mro__)
+
+
+def _padded(nag: Any, count: int) -> Any:
+    """Adds levels of one node to a tile that was merged into one before it had `count` levels.
+
+    SPT reads each file's top level by its number, and batches level by level.
+    """
+    if not isinstance(nag, NAG):  # An edited step may give anything.
+        return nag
+    levels = list(nag)
+    while len(levels) < count and levels[-1].num_nodes == 1:
+        levels.append(ours.SuperpointPartition()._coarsen(levels[-1], 0, 0, 0))
+    return wrap_levels(levels, 0)
+
+
+def _with_padding(pairs: list[tuple[Any, Any]]) -> Iterator[tuple[Any, Any]]:
+    for step, translation in pairs:
+        yield step, translation
+        if is_partition(step) and isinstance(step.regularization, list):
+            yield None, functools.partial(_padded, count=len(step.regularization) + 1)
+
+
 def _run_ours(containers: Containers, work: list[Any], source: Any) -> Any:
     is_nag = hasattr(source, "_list")
     result = containers.ours(source) if is_nag else containers.our_level(source, False)
@@ -78,12 +101,12 @@ def _run_ours(containers: Containers, work: list[Any], source: Any) -> Any:
 
 def preprocess(containers: Containers, pairs: list[tuple[Any, Any]], data: Any) -> Any:
     """Runs the list. `pairs` holds each of SPT's steps with its translation."""
-    for is_left, grouped in itertools.groupby(pairs, lambda pair: pair[1] is LEFT_TO_SPT):
-        run = list(grouped)
+    runs = itertools.groupby(_with_padding(pairs), lambda pair: pair[1] is LEFT_TO_SPT)
+    for is_left, run in runs:
+        needed = [pair for pair in run if pair[1] is not None]
         if not is_left and containers.can_preprocess(data):
-            data = _run_ours(containers, [step for _, step in run if step is not None], data)
+            data = _run_ours(containers, [translation for _, translation in needed], data)
             continue
-        with staying_on_the_cpu():
-            for step, translation in run:
-                data = data if translation is None else step(data)
+        for step, _ in needed:
+            data = data if step is None else step(data)
     return data
