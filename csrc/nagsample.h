@@ -290,6 +290,61 @@ typedef struct {
  * picking. */
 typedef ns_status ns_farthest_points_fn(ns_context *, ns_cloud, ns_picks, ns_result *idx);
 
+/* ---- Attention ---- */
+
+/* A graph's edges, stably sorted by source. A position is a place in that order.
+ * pointers: [nodes + 1], the positions of the edges from each node. targets: [edges], the target at
+ * each position. order: [edges], the edge at each position. target_pointers: [nodes + 1], and
+ * incoming: [edges], list the positions of the edges to each node, ascending. */
+typedef struct {
+    ns_ints pointers, targets, order, target_pointers, incoming;
+} ns_sorted_edges;
+
+enum { NS_QUERY, NS_KEY, NS_VALUE, NS_ROLES };
+
+/* The heads are padded to a multiple of this many lanes. */
+enum { NS_BUNDLE = 8 };
+
+/* The queries, keys or values, and the linear layer that encodes edge features for them.
+ * rows: [nodes, heads * channels], `stride` elements apart. weight: optional, [heads * channels,
+ * features]. bias: optional, [heads * channels], and only with a weight. */
+typedef struct {
+    const void *rows, *weight, *bias;
+    int64_t stride, channels;
+} ns_role;
+
+/* All floats are of `type`, F32 or F64. Queries and keys have as many channels.
+ * scales: [nodes], or NULL for `scale`. edge_attr: [edges, features], not sorted. */
+typedef struct {
+    ns_type type;
+    int64_t heads, features;
+    ns_role roles[NS_ROLES];
+    ns_sorted_edges edges;
+    const void *scales, *edge_attr;
+    double scale;
+} ns_attention;
+
+/* Averages the values at the targets of each node's edges, by the softmax of the edges' scores.
+ * common/attention.h has the formulas. Trusted edges that are not sorted give NaN on a GPU.
+ * out: [nodes, heads * channels]. softmax: [nodes, 2 * lanes], for the backward pass. */
+typedef ns_status ns_graph_attention_fn(ns_context *, ns_attention, ns_result *out,
+                                        ns_result *softmax);
+
+/* The results of ns_graph_attention_fn, and the gradient of `out`. */
+typedef struct {
+    const void *out, *softmax, *gradient;
+} ns_attended;
+
+/* Each is shaped like its input, without gaps. Those of absent inputs are NULL, and edge_attr may
+ * always be. */
+typedef struct {
+    ns_result *rows[NS_ROLES], *weight[NS_ROLES], *bias[NS_ROLES], *edge_attr;
+} ns_attention_gradients;
+
+/* The backward pass of ns_graph_attention_fn. */
+typedef ns_status ns_graph_attention_backward_fn(ns_context *, ns_attention, ns_attended,
+                                                 ns_attention_gradients out);
+
 /* ---- Graphs ---- */
 
 typedef struct {
@@ -603,6 +658,8 @@ typedef ns_status ns_segment_owners_fn(ns_context *, ns_ints pointers, int64_t v
     X(to_csc)                                                                                      \
     X(neighbor_sample)                                                                             \
     X(edges_to_keep)                                                                               \
+    X(graph_attention)                                                                             \
+    X(graph_attention_backward)                                                                    \
     X(nag_select)                                                                                  \
     X(gather_rows)                                                                                 \
     X(gather_segments)                                                                             \

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from inputs import t
 from ops import (
+    test_attention,
     test_geometry,
     test_graph,
     test_group,
@@ -24,6 +25,7 @@ FAMILIES = [
     test_sample,
     test_select,
     test_graph,
+    test_attention,
     test_neighbors,
     test_partition,
     test_geometry,

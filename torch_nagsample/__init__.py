@@ -24,6 +24,7 @@ from .graph.mxnet import csr_neighbor_non_uniform_sample, csr_neighbor_uniform_s
 from .graph.paddle import graph_khop_sampler
 from .io.cloud import read_cloud, write_cloud, write_labels
 from .io.scene import example_scene
+from .ops.attention import SortedEdges, graph_attention, sort_edges
 from .ops.geometry import terrain
 from .ops.graph import NeighborSample, edges_to_keep, k_hop_subgraph, neighbor_sample, to_csc
 from .ops.group import aggregate, consecutive_cluster, group_by, histogram, instance_overlaps
@@ -58,6 +59,7 @@ __all__ = [
     "NAGBatch",
     "NeighborSample",
     "SampledSubgraph",
+    "SortedEdges",
     "aggregate",
     "collate",
     "consecutive_cluster",
@@ -68,6 +70,7 @@ __all__ = [
     "exclude_edges",
     "fps",
     "gather_rows",
+    "graph_attention",
     "graph_khop_sampler",
     "grid_cluster",
     "group_by",
@@ -89,6 +92,7 @@ __all__ = [
     "radius_nodes",
     "random_subset",
     "read_cloud",
+    "sort_edges",
     "sparse_sample",
     "survey",
     "terrain",

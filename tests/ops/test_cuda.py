@@ -133,6 +133,7 @@ def test_the_cross_check_compares_a_call_with_mixed_devices():
 CAPTURABLE = {"_unit_rows", "_sample_counts", "_node_weights", "_stretch_colors", "_join_columns"}
 CAPTURABLE |= {"_log_or_power", "_count_on_planes"}
 CAPTURABLE_WITH_A_SEED = {"random_subset", "_random_bits", "_add_noise"}
+CAPTURABLE_IF_TRUSTED = {"_graph_attention", "_graph_attention_backward"}
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -159,7 +160,7 @@ def test_what_may_refuse_capture_is_tagged():
     unsafe = torch.Tag.cudagraph_unsafe
     assert {
         name for name in registered() if unsafe not in operator(name).default.tags
-    } == CAPTURABLE | set(POOLED)
+    } == CAPTURABLE | CAPTURABLE_IF_TRUSTED | set(POOLED)
 
 
 @pytest.mark.gpu

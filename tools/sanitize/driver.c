@@ -100,8 +100,8 @@ static bool goes_on(ns_status status, const char *kernel, int line) {
     while (goes_on(ns_cpu_backend()->kernel(&context, __VA_ARGS__), #kernel, __LINE__))
 
 static int64_t groups[N], few[N], wide[N], nodes[N], all[N], parents[N], clumps[N];
-static int64_t pointers[GROUPS + 1];
-static float pos[3 * N], land[3 * N];
+static int64_t pointers[GROUPS + 1], group_pointers[GROUPS + 1], by_group[N];
+static float pos[3 * N], land[3 * N], ceilings[N];
 static double far[3 * N];
 static uint8_t flags[N];
 
@@ -124,6 +124,38 @@ static void make_inputs(void) {
         memcpy(land + 3 * i, (float[]){x, y, x / 4 + lift}, 3 * sizeof(float));
     }
     for (int64_t g = 0; g <= GROUPS; g++) pointers[g] = g * (N / GROUPS);
+    for (int64_t g = 0, count = 0; g < GROUPS; group_pointers[++g] = count) {
+        for (int64_t i = 0; i < N; i++) {
+            if (groups[i] == g) by_group[count++] = i;
+        }
+    }
+    /* Above every score of call_attention. */
+    for (int64_t i = 0; i < N; i++) ceilings[i] = 50 + pos[i];
+}
+
+/* Edges from each parent to `groups`, with five heads and then with two, which are split. */
+static void call_attention(void) {
+    static const int64_t widths[][4] = {{5, 4, 4, 3}, {2, 3, 5, 2}};
+    ns_sorted_edges edges = {{pointers, GROUPS + 1, ""},
+                             {groups, N, ""},
+                             {all, N, ""},
+                             {group_pointers, GROUPS + 1, ""},
+                             {by_group, N, ""}};
+    for (int variant = 0; variant < 2; variant++) {
+        int64_t heads = widths[variant][0], features = widths[variant][3];
+        ns_attention given = {NS_F32, heads, features, {{0}}, edges, pos, pos, 1};
+        ns_result rows[NS_ROLES], *weight = &(ns_result){(size_t)features * sizeof(float)};
+        ns_attention_gradients gradients = {.edge_attr = weight};
+        for (int role = 0; role < NS_ROLES; role++) {
+            int64_t channels = widths[variant][role == NS_VALUE ? 2 : 1];
+            given.roles[role] = (ns_role){pos + role, pos, pos, heads * channels, channels};
+            rows[role].row_bytes = (size_t)(heads * channels) * sizeof(float);
+            gradients.rows[role] = rows + role;
+            gradients.weight[role] = gradients.bias[role] = weight;
+        }
+        CHECK(graph_attention, given, rows + NS_VALUE, &(ns_result){sizeof(float) * 2 * NS_BUNDLE});
+        CHECK(graph_attention_backward, given, (ns_attended){pos, ceilings, pos}, gradients);
+    }
 }
 
 static void *call_kernels(void *pooled) {
@@ -225,6 +257,7 @@ static void *call_kernels(void *pooled) {
         CHECK(neighbor_sample, graph, seeds, fanout, (ns_neighbors){one, one, one, one, one, one});
     }
     CHECK(edges_to_keep, edges, (ns_edges){seeds, seeds}, one);
+    call_attention();
     ns_level levels[] = {
         {N, {parents, N, ""}, none, none, edges, {one, one, one, one, one, two}},
         {GROUPS, none, bounds, {all, N, ""}, {index, index}, {one, one, one, one, one, two}},

@@ -26,6 +26,12 @@ def _options(annotation: Any) -> tuple[Any, ...]:
 
 
 def _fits(value: Any, kind: Any) -> bool:
+    if get_origin(kind) is tuple:
+        items = get_args(kind)
+        is_as_long = isinstance(value, (list, tuple)) and len(value) == len(items)
+        return is_as_long and all(map(_fits, value, items))
+    if isinstance(kind, UnionType):
+        return any(_fits(value, option) for option in get_args(kind))
     if get_origin(kind):
         (item,) = get_args(kind)
         if item is not Tensor and hasattr(value, "tolist"):
