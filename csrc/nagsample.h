@@ -561,12 +561,20 @@ typedef ns_status ns_terrain_fn(ns_context *, ns_matrix pos, ns_terrain_rules, n
 
 /* ---- Partition ---- */
 
+/* The last `classes` columns of x are probabilities, under a Kullback-Leibler loss with this
+ * weight. `smoothing` is the share of the uniform distribution that is mixed into them. */
+typedef struct {
+    int64_t classes;
+    double weight, smoothing;
+} ns_kl_loss;
+
 /* x is F32 or F64, with at most NS_MOST_POINTS rows. The weights are optional, with one column. */
 typedef struct {
     ns_matrix x;
     ns_edges edges;
     ns_matrix edge_weight, node_weight;
     double regularization, min_size;
+    ns_kl_loss kl;
 } ns_partition_inputs;
 
 /* Cuts a graph into connected segments of similar nodes. segments: [rows], each node's segment.

@@ -4,6 +4,7 @@
 #ifndef NS_COMMON_PARTITION_H
 #define NS_COMMON_PARTITION_H
 
+#include "common/elementary.h"
 #include "common/errors.h"
 #include "common/number.h"
 #include "common/sample.h"
@@ -17,9 +18,12 @@ enum {
     NS_MOST_ROUNDS = 80,
 };
 
-/* Features and node weights are scaled by powers of two to under 1. */
+/* Features and node weights are scaled by powers of two to under 1. Probabilities stay as they
+ * are. */
 typedef struct {
     int64_t columns;
+    int64_t features, classes; /* The columns under the squared loss, and then the probabilities. */
+    double kl_cost, smoothing;
     double feature_scale, weight_scale, edge_scale;
     double fixed;    /* What a scaled 1 is in fixed point. */
     double least;    /* The least size, in fixed point. */
@@ -45,6 +49,11 @@ static inline ns_status ns_make_energy(ns_context *context, ns_partition_inputs 
                                        ns_weight_range edges, ns_energy *energy) {
     energy->columns = in.x.columns;
     energy->feature_scale = ns_scale_under_one(largest_feature);
+    energy->features = in.x.columns - in.kl.classes;
+    energy->classes = in.kl.classes;
+    energy->kl_cost = fmin(ldexp(in.kl.weight, 2 * ilogb(energy->feature_scale)), 1e250);
+    /* Some smoothing keeps every logarithm finite. Cut-pursuit takes this much in float32. */
+    energy->smoothing = fmax(in.kl.smoothing, 0x1p-23);
     energy->weight_scale = ns_scale_under_one(nodes.largest);
     int edge_bits = 61 - ns_bit_width((uint64_t)in.edges.source.count);
     energy->edge_scale = ldexp(ns_scale_under_one(edges.largest), edge_bits);
@@ -71,6 +80,18 @@ static inline ns_status ns_make_energy(ns_context *context, ns_partition_inputs 
                        edges.least, edges.largest);
     }
     return NS_OK;
+}
+
+/* Rounding may have left a probability a little above 1. */
+NS_INLINE bool ns_is_probability(double value) { return value >= 0 && value <= 1.01; }
+
+/* On the host. `cell` is a flat position in x. */
+static inline ns_status ns_fail_probability(ns_context *context, int64_t cell, int64_t columns,
+                                            double value) {
+    return NS_FAIL(context, NS_BAD_VALUE,
+                   "x[%" PRId64 "][%" PRId64
+                   "] is %g, but the columns from kl_start on must be probabilities",
+                   cell / columns, cell % columns, value);
 }
 
 NS_INLINE double ns_weight_at(ns_matrix weights, int64_t i) {
@@ -100,21 +121,46 @@ NS_INLINE double ns_origin_of(ns_matrix x, int64_t column) {
 NS_INLINE void ns_sums_of_node(const ns_energy *energy, ns_matrix x, const double *origin,
                                ns_matrix weights, int64_t node, int64_t *sums) {
     sums[0] = (int64_t)(ns_weight_at(weights, node) * energy->weight_scale * energy->fixed + 0.5);
-    for (int64_t c = 0; c < x.columns; c++) {
+    for (int64_t c = 0; c < energy->features; c++) {
         double value = ns_load_float(x.data, x.type, node * x.columns + c) * energy->feature_scale;
         sums[1 + c] = (int64_t)((value - origin[c] * energy->feature_scale) * (double)sums[0]);
     }
+    for (int64_t c = energy->features; c < x.columns; c++) {
+        double value = ns_load_float(x.data, x.type, node * x.columns + c);
+        sums[1 + c] = (int64_t)(value * (double)sums[0]);
+    }
 }
 
-/* The weight and then the mean, padded with zeros to whole groups of four. */
-NS_INLINE int64_t ns_summary_width(int64_t columns) { return (columns + 4) / 4 * 4; }
+/* A segment's summary has its weight and then its mean features, padded with zeros to whole groups
+ * of four. Its smoothed mean probabilities follow, if there are any, and then their entropy. That
+ * takes two floats, as the costs are small differences of entropies. */
+NS_INLINE int64_t ns_first_class(const ns_energy *energy) { return (energy->features + 4) / 4 * 4; }
 
-NS_INLINE void ns_summarise(int64_t columns, const int64_t *sums, float *summary) {
+NS_INLINE int64_t ns_summary_width(const ns_energy *energy) {
+    return ns_first_class(energy) + (energy->classes ? energy->classes + 2 : 0);
+}
+
+NS_INLINE double ns_entropy_of(const ns_energy *energy, const float *summary) {
+    const float *parts = summary + ns_first_class(energy) + energy->classes;
+    return (double)parts[0] + parts[1];
+}
+
+NS_INLINE void ns_summarise(const ns_energy *energy, const int64_t *sums, float *summary) {
     double share = sums[0] ? 1 / (double)sums[0] : 0;
     summary[0] = (float)sums[0];
-    for (int64_t c = 1; c < ns_summary_width(columns); c++) {
-        summary[c] = c <= columns ? (float)((double)sums[c] * share) : 0;
+    for (int64_t c = 1; c < ns_first_class(energy); c++) {
+        summary[c] = c <= energy->features ? (float)((double)sums[c] * share) : 0;
     }
+    if (!energy->classes) return;
+    float *p = summary + ns_first_class(energy);
+    double uniform = energy->smoothing / (double)energy->classes, entropy = 0;
+    for (int64_t c = 0; c < energy->classes; c++) {
+        double mean = (double)sums[1 + energy->features + c] * share;
+        p[c] = (float)((1 - energy->smoothing) * mean + uniform);
+        entropy -= p[c] * ns_log(p[c]);
+    }
+    p[energy->classes] = (float)entropy;
+    p[energy->classes + 1] = (float)(entropy - (float)entropy);
 }
 
 /* In four partial sums, so that it vectorises. */
@@ -126,6 +172,31 @@ NS_INLINE float ns_squared_gap(int64_t columns, const float *a, const float *b) 
         for (int i = 0; i < 4; i++) sums[i] += (a[c + i] - b[c + i]) * (a[c + i] - b[c + i]);
     }
     return (sums[0] + sums[2]) + (sums[1] + sums[3]);
+}
+
+/* What joining two segments adds to the Kullback-Leibler loss: the entropy of their mixture, less
+ * their own, each by its weight. */
+NS_INLINE double ns_kl_of_merge(const ns_energy *energy, const float *a, const float *b) {
+    double both = (double)a[0] + b[0], entropy = 0;
+    if (both == 0) return 0;
+    double share_a = a[0] / both, share_b = b[0] / both;
+    for (int64_t c = ns_first_class(energy), stop = c + energy->classes; c < stop; c++) {
+        double mixed = share_a * a[c] + share_b * b[c];
+        entropy -= mixed * ns_log(mixed);
+    }
+    double own = a[0] * ns_entropy_of(energy, a) + b[0] * ns_entropy_of(energy, b);
+    double loss = both * entropy - own;
+    return loss > 0 ? energy->kl_cost * loss : 0;
+}
+
+/* A node's Kullback-Leibler loss in a segment. The differences add up to 0 where both sum to 1, and
+ * keep it right where rounding has left them a little off. */
+NS_INLINE double ns_kl_of_node(const ns_energy *energy, const float *node, const float *segment) {
+    double loss = -ns_entropy_of(energy, node);
+    for (int64_t c = ns_first_class(energy), stop = c + energy->classes; c < stop; c++) {
+        loss += ((double)segment[c] - node[c]) - node[c] * ns_log(segment[c]);
+    }
+    return loss > 0 ? energy->kl_cost * (node[0] * loss) : 0;
 }
 
 /* The leading half of a cost, above a number that settles ties. */
@@ -149,17 +220,19 @@ NS_INLINE int64_t ns_unscramble(uint32_t word) {
  * one segment's neighbours, so the only cycles among the picks are mutual pairs. */
 NS_INLINE uint64_t ns_merge_key(const ns_energy *energy, const float *summaries, int64_t a,
                                 int64_t b, int64_t weight) {
-    int64_t width = ns_summary_width(energy->columns);
+    int64_t width = ns_summary_width(energy);
     const float *one = summaries + a * width, *other = summaries + b * width;
     double both = (double)one[0] + other[0], reduced = (double)one[0] * other[0] / (both + 1);
-    double cost = reduced * ns_squared_gap(energy->columns, one, other);
+    double cost = reduced * ns_squared_gap(energy->features, one, other);
+    if (energy->classes) cost += ns_kl_of_merge(energy, one, other);
     return ns_choice_key(cost - energy->cut_cost * (double)weight, ns_scramble(a) ^ ns_scramble(b));
 }
 
 /* What a node costs in a segment to which its edges weigh `weight`. On a tie it stays. */
 NS_INLINE uint64_t ns_move_key(const ns_energy *energy, const float *node, const float *segment,
                                int64_t number, bool is_own, int64_t weight) {
-    double cost = (double)node[0] * ns_squared_gap(energy->columns, node, segment);
+    double cost = (double)node[0] * ns_squared_gap(energy->features, node, segment);
+    if (energy->classes) cost += ns_kl_of_node(energy, node, segment);
     return ns_choice_key(cost - energy->cut_cost * (double)weight,
                          is_own ? 0 : (uint32_t)number + 1);
 }

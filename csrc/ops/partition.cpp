@@ -17,9 +17,20 @@ ns_matrix optional_weights(Call &call, const OptionalTensor &weights, const char
     return values;
 }
 
+ns_kl_loss read_kl_loss(int64_t columns, int64_t start, double weight, double smoothing) {
+    TORCH_CHECK_VALUE(start >= 0 && start <= columns, "kl_start is ", start, ", but x has ",
+                      columns, " columns");
+    TORCH_CHECK_VALUE(weight >= 0 && std::isfinite(weight),
+                      "kl_weight must be finite and not negative, but is ", weight);
+    TORCH_CHECK_VALUE(smoothing >= 0 && smoothing <= 1, "kl_smoothing must be in [0, 1], but is ",
+                      smoothing);
+    return {columns - start, weight, smoothing};
+}
+
 Tensor partition(const Tensor &x, const Tensor &edge_index, double regularization,
                  const OptionalTensor &edge_weight, const OptionalTensor &node_weight,
-                 double min_size) {
+                 double min_size, std::optional<int64_t> kl_start, double kl_weight,
+                 double kl_smoothing) {
     Call call("x", device_of(x, "x"));
     ns_partition_inputs in{};
     in.x = call.matrix(as_coordinates(x, "x"), "x");
@@ -34,6 +45,7 @@ Tensor partition(const Tensor &x, const Tensor &edge_index, double regularizatio
     TORCH_CHECK_VALUE(min_size >= 0, "min_size must not be negative, but is ", min_size);
     in.regularization = regularization;
     in.min_size = min_size;
+    in.kl = read_kl_loss(in.x.columns, kl_start.value_or(in.x.columns), kl_weight, kl_smoothing);
     ns_result *segments = call.result();
     call.run(&ns_backend::partition, in, segments);
     return call.take(segments);
@@ -44,7 +56,8 @@ Tensor partition(const Tensor &x, const Tensor &edge_index, double regularizatio
 TORCH_LIBRARY_FRAGMENT(nagsample, library) {
     define(library,
            "partition(Tensor x, Tensor edge_index, float regularization, Tensor? edge_weight=None, "
-           "Tensor? node_weight=None, float min_size=1.) -> Tensor",
+           "Tensor? node_weight=None, float min_size=1., int? kl_start=None, "
+           "float kl_weight=1., float kl_smoothing=0.) -> Tensor",
            &partition);
 }
 

@@ -27,6 +27,7 @@ MODES = {
         for how in ("sum", "mean", "max", "vote")
     },
     "aggregate few groups": ("aggregate", lambda x, index: (x, index % 3)),
+    "partition probabilities": ("partition", lambda *usual: (*usual, 1, 0.5, 0.01)),
     "consecutive_cluster sparse ids": ("consecutive_cluster", lambda ids: (ids << 40,)),
     "sparse_sample no mask": ("sparse_sample", lambda index, *_: (index % 9, 32, 1, None, 7)),
     "radius_nodes no limit": ("radius_nodes", lambda *usual: usual[:3]),

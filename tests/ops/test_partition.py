@@ -9,12 +9,19 @@ from inputs import ints, t
 import torch_nagsample as ns
 
 
-def energy(x, edges, regularization, edge_weight, node_weight, labels):
+def losses(x, mean, kl_start=None, kl_weight=1, kl_smoothing=0):
+    start, smoothing = x.shape[1] if kl_start is None else kl_start, max(kl_smoothing, 2**-23)
+    uniform = smoothing / max(x.shape[1] - start, 1)
+    p, q = ((1 - smoothing) * values[..., start:] + uniform for values in (x, mean))
+    return np.square(x - mean)[:, :start].sum(1) + kl_weight * (p * np.log(p / q)).sum(1)
+
+
+def energy(x, edges, regularization, edge_weight, node_weight, labels, **kl):
     total = regularization * edge_weight[labels[edges[0]] != labels[edges[1]]].sum()
     for label in np.unique(labels):
         own, weights = x[labels == label], node_weight[labels == label]
         if weights.sum():
-            total += weights @ np.square(own - weights @ own / weights.sum()).sum(1)
+            total += weights @ losses(own, weights @ own / weights.sum(), **kl)
     return total
 
 
@@ -26,13 +33,13 @@ def components(count, edges):
     return np.unique(lowest, return_inverse=True)[1]
 
 
-def greedy(x, edges, regularization, edge_weight, node_weight):
+def greedy(x, edges, regularization, edge_weight, node_weight, **kl):
     """The plain twin: joins the best two neighbours for as long as that lowers the energy."""
     problem, labels = (x, edges, regularization, edge_weight, node_weight), np.arange(len(x))
     while True:
         pairs = {tuple(sorted(pair)) for pair in labels[edges].T.tolist()}
         options = [labels, *(np.where(labels == b, a, labels) for a, b in pairs)]
-        best = min(options, key=lambda option: energy(*problem, option))
+        best = min(options, key=lambda option: energy(*problem, option, **kl))
         if best is labels:
             return labels
         labels = best
@@ -71,6 +78,46 @@ def test_the_energy_is_near_that_of_greedy_merging(backend, rng):
     problem = x, edges, 0.2, rng.random(edges.shape[1]) + 0.5, rng.integers(1, 4, 36)
     labels = ns.partition(*(t(part) if np.ndim(part) else part for part in problem)).cpu().numpy()
     assert energy(*problem, labels) <= 1.05 * energy(*problem, greedy(*problem))
+
+
+@pytest.mark.parametrize(("start", "smoothing"), [(0, 0.1), (2, 0)])
+def test_the_kullback_leibler_energy_is_near_that_of_greedy_merging(backend, rng, start, smoothing):
+    edges, side = lattice(6), np.arange(36) % 6 > 2
+    chances = np.exp(rng.normal(size=(36, 3)) + 3 * np.eye(3)[side * 1])
+    x = np.hstack([rng.normal(size=(36, start)) * 0.2 + 50, chances / chances.sum(1)[:, None]])
+    problem = x, edges, 0.2, rng.random(edges.shape[1]) + 0.5, rng.integers(1, 4, 36)
+    kl = {"kl_start": start, "kl_weight": 1.5, "kl_smoothing": smoothing}
+    labels = ns.partition(*(t(part) if np.ndim(part) else part for part in problem), **kl)
+    found = energy(*problem, labels.cpu().numpy(), **kl)
+    assert found <= 1.05 * energy(*problem, greedy(*problem, **kl), **kl)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("smoothing", [0, 0.3])
+def test_two_distributions_join_just_when_that_pays(backend, rng, dtype, smoothing):
+    """The second pair is so alike and so heavy that float32 entropies would not tell."""
+    kl, edges = {"kl_start": 1, "kl_weight": 7, "kl_smoothing": smoothing}, np.array([[0], [1]])
+    apart = [[300, 1, 0, 0], [301, *rng.dirichlet([1, 1, 1])]]
+    alike = [[3, 0.5, 0.25, 0.25], [3, 0.5, 0.25 + 2**-12, 0.25 - 2**-12]]
+    for x, weights in [
+        (np.array(apart), np.array([1, 3])),
+        (np.array(alike), np.array([1e7, 3e7])),
+    ]:
+        cost = energy(x, edges, 0, np.ones(1), weights, np.zeros(2), **kl)
+        for price, expected in [(0.99 * cost, [0, 1]), (1.01 * cost, [0, 0])]:
+            labels = ns.partition(t(x.astype(dtype)), t(edges), price, None, t(weights), **kl)
+            assert_equal(labels, expected)
+
+
+def test_noisy_patches_of_labels_are_found(backend, rng):
+    """Rare classes tell the patches apart, which the squared loss all but ignores. Some nodes weigh
+    nothing."""
+    row, column = np.divmod(np.arange(900), 30)
+    truth, weights = row // 10 * 2 + column // 15, t((row != 5) * 50)
+    x = np.eye(7)[truth] * rng.uniform(0.015, 0.025, (900, 1))
+    x[:, 6] = 1 - x.sum(1)
+    assert_equal(ns.partition(t(x), t(lattice(30)), 0.3, None, weights, kl_start=0), t(truth))
+    assert ns.partition(t(x), t(lattice(30)), 0.5, None, weights).max() < 5
 
 
 def test_noisy_patches_are_found(backend, rng):
@@ -117,6 +164,11 @@ ERRORS = {
     r"node_weight has the shape \[1\], but there are 2 nodes": {"node_weight": [1.0]},
     r"edge_index\[1\]\[0\] is 2": {"edge_index": [[0], [2]]},
     "regularization must not be negative": {"regularization": -1},
+    r"x\[1\]\[2\] is -0.5, but .* probabilities": {"x": [[-1, 0, 1], [9, 1, -0.5]], "kl_start": 1},
+    r"x\[0\]\[0\] is 2, but .* probabilities": {"x": [[2.0], [3.0]], "kl_start": 0},
+    "kl_start is 2, but x has 1 columns": {"kl_start": 2},
+    "kl_weight must be finite and not negative, but is inf": {"kl_weight": np.inf},
+    r"kl_smoothing must be in \[0, 1\], but is 2": {"kl_smoothing": 2},
 }
 
 

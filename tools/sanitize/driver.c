@@ -231,8 +231,13 @@ static void *call_kernels(void *pooled) {
           (ns_subedge_rules){0.5, 0.3, 4, true, true, true, false}, row);
     CHECK(terrain, (ns_matrix){land, NS_F32, N, 3}, (ns_terrain_rules){0.15, 2.5, 150},
           (ns_raster){one, one, &(int64_t){0}});
-    CHECK(partition,
-          (ns_partition_inputs){means, {half, {groups, GROUPS / 2, ""}}, {0}, {0}, 0.1, 3}, one);
+    ns_partition_inputs cut = {means, {half, {groups, GROUPS / 2, ""}}, {0}, {0}, 0.1, 3, {0}};
+    CHECK(partition, cut, one);
+    float chances[3 * GROUPS];
+    for (int i = 0; i < 3 * GROUPS; i++) chances[i] = (float)(groups[i] % 11) / 10;
+    cut.x.data = chances;
+    cut.kl = (ns_kl_loss){2, 0.5, 0.01};
+    CHECK(partition, cut, one);
     ns_subgraph subgraph = {one, two, one, one};
     CHECK(k_hop_subgraph, seeds, edges, NS_INFER, (ns_walk){2, NS_BOTH_WAYS, false, true},
           subgraph);

@@ -29,9 +29,9 @@ typedef struct {
     bool is_wanted[NS_MAX_PARTS];
 } step_job;
 
-static ns_status make_table(ns_context *context, int64_t columns, segment_table *table) {
-    NS_SCRATCH(context, table->sums, table->count * (columns + 1));
-    NS_SCRATCH(context, table->summaries, table->count * ns_summary_width(columns));
+static ns_status make_table(ns_context *context, const ns_energy *energy, segment_table *table) {
+    NS_SCRATCH(context, table->sums, table->count * (energy->columns + 1));
+    NS_SCRATCH(context, table->summaries, table->count * ns_summary_width(energy));
     return NS_OK;
 }
 
@@ -41,29 +41,29 @@ static void release_table(ns_context *context, segment_table table) {
 }
 
 NS_TASK(describe_nodes, solver) {
-    int64_t columns = job->energy.columns;
+    const ns_energy *energy = &job->energy;
     for (int64_t node = begin; node < end; node++) {
-        int64_t *sums = job->nodes.sums + node * (columns + 1);
-        ns_sums_of_node(&job->energy, job->in.x, job->origin, job->in.node_weight, node, sums);
-        ns_summarise(columns, sums, job->nodes.summaries + node * ns_summary_width(columns));
+        int64_t *sums = job->nodes.sums + node * (energy->columns + 1);
+        ns_sums_of_node(energy, job->in.x, job->origin, job->in.node_weight, node, sums);
+        ns_summarise(energy, sums, job->nodes.summaries + node * ns_summary_width(energy));
         job->labels[node] = (int32_t)node;
     }
 }
 
 /* Of the `count` groups that `labels` puts the parts in. */
-static ns_status sum_up(ns_context *context, int64_t columns, segment_table parts,
+static ns_status sum_up(ns_context *context, const ns_energy *energy, segment_table parts,
                         const int32_t *labels, int64_t count, segment_table *out) {
-    int64_t width = columns + 1;
+    int64_t width = energy->columns + 1;
     *out = (segment_table){.count = count};
-    NS_TRY(make_table(context, columns, out));
+    NS_TRY(make_table(context, energy, out));
     memset(out->sums, 0, (size_t)(count * width) * sizeof *out->sums);
     for (int64_t part = 0; part < parts.count; part++) {
         int64_t *restrict sums = out->sums + labels[part] * width;
         for (int64_t c = 0; c < width; c++) sums[c] += parts.sums[part * width + c];
     }
     for (int64_t group = 0; group < count; group++) {
-        ns_summarise(columns, out->sums + group * width,
-                     out->summaries + group * ns_summary_width(columns));
+        ns_summarise(energy, out->sums + group * width,
+                     out->summaries + group * ns_summary_width(energy));
     }
     return NS_OK;
 }
@@ -81,16 +81,20 @@ static int64_t renumber(int32_t *labels, int64_t count, int32_t *names) {
 
 /* ---- Merging ---- */
 
-/* The usual counts of columns as constants, so that a distance is a few vector instructions. */
+/* The usual counts of columns as constants, so that a distance is a few vector instructions, and
+ * no loop without probabilities carries their code. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): `known` is declared, not evaluated. */
 #define WITH_COLUMNS(known, given, statement)                                                      \
     do {                                                                                           \
         ns_energy known = given;                                                                   \
-        if (known.columns / 4 == 1) {                                                              \
-            known.columns = 7;                                                                     \
+        if (!known.classes && known.features / 4 == 1) {                                           \
+            known.features = 7;                                                                    \
             statement;                                                                             \
-        } else if (known.columns / 4 == 2) {                                                       \
-            known.columns = 11;                                                                    \
+        } else if (!known.classes && known.features / 4 == 2) {                                    \
+            known.features = 11;                                                                   \
+            statement;                                                                             \
+        } else if (!known.classes) {                                                               \
+            known.classes = 0;                                                                     \
             statement;                                                                             \
         } else {                                                                                   \
             statement;                                                                             \
@@ -141,7 +145,7 @@ static ns_status coarsen(ns_context *context, step_job *job, const int32_t *labe
     ns_weighted_graph graph = job->graph;
     segment_table segments = job->segments;
     NS_TRY(ns_contract(context, graph, labels, count, &job->graph));
-    NS_TRY(sum_up(context, job->state->energy.columns, segments, labels, count, &job->segments));
+    NS_TRY(sum_up(context, &job->state->energy, segments, labels, count, &job->segments));
     if (graph.begins != job->state->graph.begins) {
         ns_release_graph(context, graph);
         release_table(context, segments);
@@ -193,7 +197,7 @@ NS_INLINE void move_in_range(const ns_energy *energy, const step_job *job, int64
                              int64_t end, int part) {
     ns_weighted_graph graph = job->graph;
     const int32_t *labels = job->state->labels;
-    int64_t width = ns_summary_width(energy->columns);
+    int64_t width = ns_summary_width(energy);
     for (int64_t node = begin; node < end; node++) {
         int64_t first = graph.begins[node], stop = first + graph.degrees[node];
         int32_t own = job->targets[node] = labels[node];
@@ -269,7 +273,7 @@ static ns_status refine(ns_context *context, solver *state) {
     NS_SCRATCH(context, job.tallies.weights, threads * job.room);
     NS_TRY(ns_make_places(context, threads, state->count, &job.tallies.places));
     for (int sweep = 0; sweep < NS_SWEEPS; sweep++) {
-        NS_TRY(sum_up(context, state->energy.columns, state->nodes, state->labels, state->count,
+        NS_TRY(sum_up(context, &state->energy, state->nodes, state->labels, state->count,
                       &job.segments));
         ns_share(context, threads, nodes, ns_ceil_div(nodes, (int64_t)8 * threads), move_nodes,
                  &job);
@@ -297,6 +301,16 @@ static ns_status find_range(ns_context *context, ns_matrix weights, const char *
     return NS_OK;
 }
 
+static ns_status check_probabilities(ns_context *context, ns_matrix x, int64_t classes) {
+    for (int64_t row = 0; classes && row < x.rows; row++) {
+        for (int64_t end = (row + 1) * x.columns, i = end - classes; i < end; i++) {
+            double value = ns_load_float(x.data, x.type, i);
+            if (!ns_is_probability(value)) return ns_fail_probability(context, i, x.columns, value);
+        }
+    }
+    return NS_OK;
+}
+
 static ns_status check_inputs(ns_context *context, ns_partition_inputs in, ns_energy *energy) {
     double feature = 0;
     ns_weight_range node_weight, edge_weight;
@@ -305,6 +319,7 @@ static ns_status check_inputs(ns_context *context, ns_partition_inputs in, ns_en
         if (!ns_is_finite(value)) return ns_fail_point(context, "x", i / in.x.columns, value);
         feature = fabs(value) > feature ? fabs(value) : feature;
     }
+    NS_TRY(check_probabilities(context, in.x, in.kl.classes));
     NS_TRY(find_range(context, in.node_weight, "node_weight", &node_weight));
     NS_TRY(find_range(context, in.edge_weight, "edge_weight", &edge_weight));
     NS_TRY(ns_check_indices(context, in.edges.source, in.x.rows, NULL));
@@ -316,7 +331,7 @@ ns_status ns_cpu_partition(ns_context *context, ns_partition_inputs in, ns_resul
     solver state = {.in = in, .nodes = {.count = in.x.rows}, .count = in.x.rows};
     NS_TRY(check_inputs(context, in, &state.energy));
     NS_TRY(ns_graph_of_edges(context, in, &state.energy, &state.graph));
-    NS_TRY(make_table(context, in.x.columns, &state.nodes));
+    NS_TRY(make_table(context, &state.energy, &state.nodes));
     NS_SCRATCH(context, state.labels, in.x.rows);
     NS_SCRATCH(context, state.origin, in.x.columns);
     for (int64_t c = 0; in.x.rows && c < in.x.columns; c++) state.origin[c] = ns_origin_of(in.x, c);

@@ -15,22 +15,23 @@ using Labels = Span<int32_t>;
 constexpr int64_t kLinksWorthAWait = 1 << 17;
 
 struct SumTable {
-    int64_t count, columns;
+    int64_t count;
+    ns_energy energy;
     Span<int64_t> sums;
     Span<float> summaries;
 
     NS_DEVICE int64_t *sums_of(int64_t i) const {
-        return sums.sub(i * (columns + 1), columns + 1).data;
+        return sums.sub(i * (energy.columns + 1), energy.columns + 1).data;
     }
     NS_DEVICE float *summary_of(int64_t i) const {
-        return summaries.sub(i * ns_summary_width(columns), ns_summary_width(columns)).data;
+        return summaries.sub(i * ns_summary_width(&energy), ns_summary_width(&energy)).data;
     }
-    NS_DEVICE void summarise(int64_t i) const { ns_summarise(columns, sums_of(i), summary_of(i)); }
+    NS_DEVICE void summarise(int64_t i) const { ns_summarise(&energy, sums_of(i), summary_of(i)); }
 };
 
-SumTable make_table(Device &device, int64_t count, int64_t columns) {
-    return {count, columns, device.zeros<int64_t>(count * (columns + 1)),
-            device.scratch<float>(count * ns_summary_width(columns))};
+SumTable make_table(Device &device, int64_t count, ns_energy energy) {
+    return {count, energy, device.zeros<int64_t>(count * (energy.columns + 1)),
+            device.scratch<float>(count * ns_summary_width(&energy))};
 }
 
 void release(Device &device, SumTable table) {
@@ -41,8 +42,8 @@ void release(Device &device, SumTable table) {
 // Adds up the parts' sums by label_of(part). The summaries are left to the caller's next loop.
 template <typename LabelOf>
 SumTable sum_up(Device &device, SumTable parts, int64_t count, LabelOf label_of) {
-    SumTable table = make_table(device, count, parts.columns);
-    int64_t width = parts.columns + 1;
+    SumTable table = make_table(device, count, parts.energy);
+    int64_t width = parts.energy.columns + 1;
     device.accumulate<Join::kSum>(parts.sums.size, table.sums.as<uint64_t>(),
                                   [=] NS_DEVICE(const Totals<Join::kSum> &totals, int64_t i) {
                                       totals.join(label_of(i / width) * width + i % width,
@@ -286,6 +287,17 @@ Extent check_values(Report &report, Matrix values, const char *name, bool are_we
     });
 }
 
+void check_probabilities(Report &report, Matrix x, int64_t classes) {
+    Device &device = report.device;
+    Fault fault = report.fault([=, &device](int64_t i) {
+        return ns_fail_probability(device.context, i, x.columns, read_float(device, x, i));
+    });
+    device.for_each(x.rows * classes, [=] NS_DEVICE(int64_t i) {
+        int64_t cell = (i / classes + 1) * x.columns - classes + i % classes;
+        fault.unless(ns_is_probability(x.as_float(cell)), cell);
+    });
+}
+
 NS_DEVICE ns_matrix plain(Matrix matrix) {
     return {matrix.bytes.data, matrix.type, matrix.rows, matrix.columns};
 }
@@ -298,6 +310,7 @@ void partition(Device &device, ns_partition_inputs in, ns_result *result) {
     Ints sources = device.input(in.edges.source), targets = device.input(in.edges.target);
     Report report(device, 32);
     Extent features = check_values(report, x, "x", false);
+    if (in.kl.classes) check_probabilities(report, x, in.kl.classes);
     Extent node_weights = check_values(report, node_weight, "node_weight", true);
     Extent edge_weights = check_values(report, edge_weight, "edge_weight", true);
     extent_of_indices(report, sources, in.edges.source.name, x.rows);
@@ -317,7 +330,7 @@ void partition(Device &device, ns_partition_inputs in, ns_result *result) {
     device.for_each(x.rows ? x.columns : 0,
                     [=] NS_DEVICE(int64_t c) { origin[c] = ns_origin_of(plain(x), c); });
     Links links = device.scratch<Link>(sources.size);
-    SumTable nodes = make_table(device, x.rows, x.columns);
+    SumTable nodes = make_table(device, x.rows, energy);
     Labels labels = device.scratch<int32_t>(x.rows);
     device.for_each(ns_max(x.rows, links.size), [=] NS_DEVICE(int64_t i) {
         if (i < links.size) {
