@@ -245,6 +245,11 @@ def test_the_first_member_that_holds_an_extreme_gets_its_gradient(backend, how):
     assert_equal(src.grad, [[1, 0], [5, 6], [0, 2], [0, 0]])
 
 
+def test_the_holder_of_an_extreme_is_found_among_integers_that_float64_rounds_alike(backend):
+    src, index = ints([2**60, 2**60 + 1]), ints([0, 0])
+    assert_equal(ns.ops.group.first_holders(src, index, ns.aggregate(src, index, "max")), [1])
+
+
 @pytest.mark.parametrize("strays", ["ignore", "last"])
 def test_histogram(backend, rng, strays):
     n = length(rng)

@@ -9,6 +9,12 @@ typedef struct {
     int64_t *rows;
 } holders_job;
 
+NS_INLINE bool holds(const void *src, int64_t i, const void *extremes, int64_t at, ns_type type) {
+    if (!ns_is_float(type))
+        return ns_load_integer(src, type, i) == ns_load_integer(extremes, type, at);
+    return ns_holds_extreme(ns_load_float(src, type, i), ns_load_float(extremes, type, at));
+}
+
 NS_INLINE void find_in_span(const holders_job *job, ns_type type, int64_t begin, int64_t end) {
     ns_matrix src = job->src;
     const void *extremes = job->extremes.data;
@@ -18,8 +24,7 @@ NS_INLINE void find_in_span(const holders_job *job, ns_type type, int64_t begin,
         int64_t group = job->index[row];
         if (group < begin || group >= end) continue;
         for (int64_t c = 0, at = group * src.columns; c < src.columns; c++, at++) {
-            double value = ns_load_float(src.data, type, row * src.columns + c);
-            rows[at] = ns_holds_extreme(value, ns_load_float(extremes, type, at)) ? row : rows[at];
+            rows[at] = holds(src.data, row * src.columns + c, extremes, at, type) ? row : rows[at];
         }
     }
 }

@@ -20,8 +20,10 @@ void first_holders(Device &device, ns_matrix given_src, ns_ints given_index,
         int64_t row = i / src.columns, group = index[row];
         if (!ns_within(group, extremes.rows)) return;
         int64_t at = group * src.columns + i % src.columns;
-        if (ns_holds_extreme(src.as_float(i), extremes.as_float(at)))
-            atomic(rows[at]).fetch_min(row, kRelaxed);
+        bool holds = ns_is_float(src.type)
+                         ? ns_holds_extreme(src.as_float(i), extremes.as_float(at))
+                         : src.as_integer(i) == extremes.as_integer(at);
+        if (holds) atomic(rows[at]).fetch_min(row, kRelaxed);
     });
     report.settle();
 }
