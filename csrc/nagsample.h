@@ -173,6 +173,79 @@ typedef ns_status ns_instance_overlaps_fn(ns_context *, ns_ints index, ns_ints o
  * src. */
 typedef ns_status ns_unit_rows_fn(ns_context *, ns_matrix src, ns_matrix fallback, ns_result *out);
 
+/* ---- Layers of a network that work on segments ---- */
+
+/* Rows listed by item, as ns_group_by_fn lists them. A row's position is its place in `order`.
+ * Without `order` the rows are in order, and without `pointers` they are one item. */
+typedef struct {
+    const int64_t *pointers, *order;
+    int64_t count, rows;
+    const char *name;
+} ns_items;
+
+/* Moves each item's centre to 0, and divides by its diameter plus 0.01. pos: floats. weights:
+ * optional, with one column. out: like pos. diameters: [items] of that type. */
+typedef ns_status ns_unit_sphere_fn(ns_context *, ns_matrix pos, ns_items, ns_matrix weights,
+                                    ns_result *out, ns_result *diameters);
+
+/* The arrays of the three ns_items of an ns_mlp that pools. */
+typedef struct {
+    ns_result *pointers, *order, *group_pointers, *group_order, *member_pointers;
+} ns_pool_layout;
+
+/* Lists each item's rows by group. One more item, without rows, holds the empty groups. groups may
+ * be NS_INFER. A group with rows in two items is an error. */
+typedef ns_status ns_lay_out_pool_fn(ns_context *, ns_items, ns_ints pool_index, int64_t groups,
+                                     ns_pool_layout out);
+
+/* A linear map of [width, the width before], a graph norm and a leaky ReLU. Only a lone layer that
+ * does not pool may lack `linear`. The other parameters are [width]. */
+typedef struct {
+    int64_t width;
+    const void *linear, *weight, *bias, *mean_scale;
+} ns_layer;
+
+/* x is F32 or F64, and all other floats have its type. The maximum of each group follows if
+ * `members` has pointers, and the slope is then not negative. `groups` lists the groups by item,
+ * and `members` has the positions of the rows of each, in that order. */
+typedef struct {
+    ns_matrix x;
+    ns_items items, groups, members;
+    const ns_layer *layers;
+    int depth;
+    double eps, slope;
+} ns_mlp;
+
+enum { NS_NORM_FIELDS = 5 };
+
+/* What the backward pass needs of a layer. values: [rows, width] by position, the result of the
+ * linear map. If the layer pools, they are [groups, width], and `holders` has the position that
+ * each came from, as I32. norms: [items, NS_NORM_FIELDS, width]. */
+typedef struct {
+    ns_result *values, *holders, *norms;
+} ns_layer_results;
+
+typedef struct {
+    const void *values;
+    const int32_t *holders;
+    const void *norms;
+} ns_saved_layer;
+
+/* Runs the layers. saved: one for each. out: [rows or groups, the last width]. */
+typedef ns_status ns_graph_mlp_fn(ns_context *, ns_mlp, const ns_layer_results *saved,
+                                  ns_result *out);
+
+typedef struct {
+    ns_result *linear, *weight, *bias, *mean_scale;
+} ns_layer_gradients;
+
+/* Computes the gradients of each layer's parameters and, unless x_gradient is NULL, that of x.
+ * out_gradient is shaped like the result. */
+typedef ns_status ns_graph_mlp_backward_fn(ns_context *, ns_mlp, const ns_saved_layer *saved,
+                                           const void *out_gradient,
+                                           const ns_layer_gradients *gradients,
+                                           ns_result *x_gradient);
+
 /* ---- Sampling ---- */
 
 /* The most and the fewest elements to draw from a segment. common/sample.h has the formula. */
@@ -640,6 +713,10 @@ typedef ns_status ns_segment_owners_fn(ns_context *, ns_ints pointers, int64_t v
     X(histogram)                                                                                   \
     X(instance_overlaps)                                                                           \
     X(unit_rows)                                                                                   \
+    X(unit_sphere)                                                                                 \
+    X(lay_out_pool)                                                                                \
+    X(graph_mlp)                                                                                   \
+    X(graph_mlp_backward)                                                                          \
     X(sparse_sample)                                                                               \
     X(sample_counts)                                                                               \
     X(random_subset)                                                                               \

@@ -14,6 +14,7 @@ from ops import (
     test_neighbors,
     test_partition,
     test_sample,
+    test_segment,
     test_select,
     test_voxel,
 )
@@ -29,6 +30,7 @@ FAMILIES = [
     test_neighbors,
     test_partition,
     test_geometry,
+    test_segment,
 ]
 
 

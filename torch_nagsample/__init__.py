@@ -41,6 +41,7 @@ from .ops.neighbors import (
 )
 from .ops.partition import partition
 from .ops.sample import random_subset, sparse_sample, weighted_sample
+from .ops.segment import graph_mlp, graph_norm, unit_sphere
 from .ops.select import gather_rows, nag_select
 from .ops.voxel import grid_cluster, voxel_grid, voxelize
 
@@ -72,6 +73,8 @@ __all__ = [
     "gather_rows",
     "graph_attention",
     "graph_khop_sampler",
+    "graph_mlp",
+    "graph_norm",
     "grid_cluster",
     "group_by",
     "histogram",
@@ -98,6 +101,7 @@ __all__ = [
     "terrain",
     "to_csc",
     "transforms",
+    "unit_sphere",
     "voxel_grid",
     "voxelize",
     "weighted_sample",

@@ -35,8 +35,6 @@ constexpr const char *kRoleNames[] = {"q", "k", "v"};
 constexpr const char *kEncoderNames[] = {"q_rpe's weight", "q_rpe's bias",   "k_rpe's weight",
                                          "k_rpe's bias",   "v_rpe's weight", "v_rpe's bias"};
 
-Capture capture_if(bool trusted) { return trusted ? Capture::kAllowed : Capture::kRefused; }
-
 at::ScalarType scalar_type_of(const ns_attention &given) {
     return given.type == NS_F64 ? at::kDouble : at::kFloat;
 }

@@ -60,6 +60,9 @@ class StandardArithmetic {
 // A CUDA graph can hold an operator only if it never waits for the device or copies from the host.
 enum class Capture { kRefused, kAllowed };
 
+// For an operator that waits only to check its indices.
+inline Capture capture_if(bool trusted) { return trusted ? Capture::kAllowed : Capture::kRefused; }
+
 class Call : private ns_context {
   public:
     // All tensors must be on `home`, the device of the argument named `lead`.

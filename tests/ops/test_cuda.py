@@ -134,6 +134,7 @@ CAPTURABLE = {"_unit_rows", "_sample_counts", "_node_weights", "_stretch_colors"
 CAPTURABLE |= {"_log_or_power", "_count_on_planes"}
 CAPTURABLE_WITH_A_SEED = {"random_subset", "_random_bits", "_add_noise"}
 CAPTURABLE_IF_TRUSTED = {"_graph_attention", "_graph_attention_backward"}
+CAPTURABLE_IF_TRUSTED |= {"_graph_mlp", "_graph_mlp_backward", "_unit_sphere"}
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -49,7 +49,7 @@ def test_any_integer_type_gives_the_same_int64(backend, name):
 @pytest.mark.parametrize("name", NAMES)
 def test_strided_inputs(backend, name):
     def spread(x):
-        return torch.stack([x.flip(-1), x], dim=-1)[..., 1] if x.dim() < 2 else x.T.contiguous().T
+        return torch.stack([x.flip(-1), x], dim=-1)[..., 1] if x.dim() < 2 else x.mT.contiguous().mT
 
     arguments = calls()[name]
     assert_equal(
@@ -67,6 +67,7 @@ def spoil(rng, value):
         spoilt = value.clone(memory_format=torch.contiguous_format)
         floats = [np.nan, np.inf, -np.inf, -1, 0, 1e38, 1e-44]
         wholes = [-1, 0, 99, 100, 101, 2**40, 2**63 - 1, -(2**63)]
+        wholes = [x % 2**31 for x in wholes] if value.dtype == torch.int32 else wholes
         options = floats if value.is_floating_point() else wholes
         spoilt.view(-1)[rng.integers(value.numel())] = options[rng.integers(len(options))]
         return spoilt

@@ -158,6 +158,39 @@ static void call_attention(void) {
     }
 }
 
+/* Two layers on 1,500 rows: without a pool, with groups of 20 rows, and with groups of one. */
+static void call_layers(void) {
+    enum { ROWS = N / 4, WIDTH = 6, BYTES = WIDTH * sizeof(float) };
+    ns_result *one = &(ns_result){8}, *row = &(ns_result){BYTES};
+    ns_layer_results made = {row, row, &(ns_result){(size_t)NS_NORM_FIELDS * BYTES}};
+    ns_layer_gradients gradients = {row, one, one, one};
+    ns_layer layer = {WIDTH, pos, pos + 40, pos + 50, pos + 60};
+    ns_items items = {(const int64_t[]){0, 700, ROWS}, all, 2, ROWS, ""};
+    ns_mlp mlp = {{pos, NS_F32, ROWS, 3},     items, {0},  {0},
+                  (ns_layer[]){layer, layer}, 2,     1e-5, 0.1};
+    int32_t holders[ROWS * WIDTH];
+    ns_saved_layer saved = {land, holders, pos};
+    ns_items groups_of[] = {{0}, {(const int64_t[]){0, 35, 75}, all, 2, 75, ""}, items};
+    ns_items members_of[] = {{0}, {pointers, NULL, 75, ROWS, ""}, {all, NULL, ROWS, ROWS, ""}};
+    for (int pool = 0; pool < 3; pool++) {
+        int size = pool == 1 ? 20 : 1;
+        mlp.groups = groups_of[pool];
+        mlp.members = members_of[pool];
+        for (int i = 0; i < ROWS * WIDTH; i++) holders[i] = i / WIDTH * size + i % size;
+        CHECK(graph_mlp, mlp, (ns_layer_results[]){made, made}, row);
+        CHECK(graph_mlp_backward, mlp, (ns_saved_layer[]){saved, saved}, pos,
+              (ns_layer_gradients[]){gradients, gradients}, row);
+    }
+    mlp = (ns_mlp){
+        {far, NS_F64, ROWS, 3}, items, {0}, {0}, &(ns_layer){3, NULL, far, far, far}, 1, 0, 1};
+    CHECK(graph_mlp, mlp, &made, row);
+    CHECK(graph_mlp_backward, mlp, &(ns_saved_layer){.norms = far}, far, &gradients, row);
+    CHECK(lay_out_pool, items, (ns_ints){parents, ROWS, ""}, NS_INFER,
+          (ns_pool_layout){one, one, one, one, one});
+    CHECK(unit_sphere, (ns_matrix){pos, NS_F32, ROWS, 3}, items, (ns_matrix){few, NS_I64, ROWS, 1},
+          row, one);
+}
+
 static void *call_kernels(void *pooled) {
     is_pooled = pooled != NULL;
     failing = is_pooled ? MOST_BLOCKS : 1;
@@ -200,6 +233,7 @@ static void *call_kernels(void *pooled) {
           (ns_overlaps){one, one, one, one});
     CHECK(sparse_sample, labels, none, (ns_quota){99, 1}, (ns_mask){.flags = flags}, 0, one, one);
     CHECK(unit_rows, xyz, xyz, three);
+    call_layers();
     CHECK(sparse_sample, index, none, (ns_quota){9, 1}, (ns_mask){.members = half}, 0, one, one);
     CHECK(sparse_sample, index, none, (ns_quota){9, 1}, (ns_mask){0}, 0, one, one);
     CHECK(sample_counts, index, (ns_quota){9, 1}, one);

@@ -1,0 +1,7 @@
+#include "cpu/segment/graph_mlp.h"
+
+typedef double ns_real;
+
+#include "cpu/segment/backward.h"
+
+const ns_mlp_passes ns_mlp_of_doubles = {forward, backward};
