@@ -222,7 +222,8 @@ TensorPair graph_attention_with_gradient(const Tensor &q, const Tensor &k, const
                       "scale requires a gradient, but gets none; multiply q by it instead");
     // The backward pass needs the result as it was before its rounding to a half type.
     if (Tensor wide = widened(v); !wide.is_same(v)) {
-        auto [out, softmax] = op.call(q, k, wide, edges, scales, scale, edge_attr, encoders, trusted);
+        auto [out, softmax] =
+            op.call(q, k, wide, edges, scales, scale, edge_attr, encoders, trusted);
         return {out.to(v.scalar_type()), softmax};
     }
     auto [out, softmax] =

@@ -133,9 +133,9 @@ static void make_inputs(void) {
     for (int64_t i = 0; i < N; i++) ceilings[i] = 50 + pos[i];
 }
 
-/* Edges from each parent to `groups`, with five heads and then with two, which are split. */
+/* Edges from each parent to `groups`, with eight heads and then with two, which are split. */
 static void call_attention(void) {
-    static const int64_t widths[][4] = {{5, 4, 4, 3}, {2, 3, 5, 2}};
+    static const int64_t widths[][4] = {{8, 4, 3, 3}, {2, 3, 5, 2}};
     ns_sorted_edges edges = {{pointers, GROUPS + 1, ""},
                              {groups, N, ""},
                              {all, N, ""},

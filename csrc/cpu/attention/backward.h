@@ -28,8 +28,7 @@ typedef struct {
     bundle *by_column;  /* [columns, terms], the weights transposed. */
     bundle *of_answers; /* Like graph.answers. */
     double *of_weights; /* Like graph.weights. */
-    /* The round: its chunks, its edges, the addends of those and each chunk's sums for the weights.
-     */
+    /* The round: its chunks and edges, the edges' addends, and the chunks' sums for the weights. */
     int64_t first_chunk, chunk_count, first_edge, edge_count;
     bundle *addends, *partials;
 } backward_job;
@@ -97,102 +96,88 @@ NS_INLINE void start_gains(const backward_chunk *own) {
     }
 }
 
-/* Some edges of one node, within one tile. */
-typedef struct {
-    int64_t node, start, end;
-    bundle *encoded; /* Of the first of them. */
-} run;
-
-/* Finds the scores less their greatest, and completes the gains. Each edge's key takes the place of
- * its encoded query, and its query that of its encoded key. */
-NS_INLINE void score_run(const backward_job *job, const backward_chunk *own, run run, int64_t depth,
-                         int64_t value_depth) {
-    const graph *graph = &job->graph;
+/* Finds a tile's scores less their greatest, and completes its gains. */
+NS_INLINE void score_tile(const backward_job *job, const backward_chunk *own, int64_t first,
+                          int64_t end, widths w) {
     const chunk *chunk = &own->chunk;
-    int64_t bundles = graph->bundles, size = graph->key_size, step = size + graph->value_size;
-    int64_t split = graph->layout.split;
-    const int64_t *targets = chunk->targets;
-    const bundle *softmax = job->attended.softmax;
-    for (int64_t b = 0; b < bundles; b++) {
-        const bundle *query = chunk->queries + run.node * size + b * depth;
-        const bundle *gradient = chunk->values + run.node * graph->value_size + b * value_depth;
-        const bundle *keys = graph->answers + b * depth;
-        const bundle *values = graph->answers + size + b * value_depth;
-        bundle greatest = softmax[(chunk->first_node + run.node) * 2 * bundles + b];
-        bundle mean = own->means[run.node * bundles + b];
-        bundle *encoded = run.encoded + b * depth, *scores = chunk->shares + b;
-        bundle *gains = own->gains + b;
-        for (int64_t e = run.start; e < run.end; e++, encoded += 2 * size) {
-            const bundle *key = keys + targets[e] * step, *value = values + targets[e] * step;
-            bundle score = {0}, gain = gains[e * bundles];
-            for (int64_t d = 0; d < depth; d++) {
-                bundle q = query[d] + encoded[d], k = key[d] + encoded[size + d];
-                encoded[d] = k;
-                encoded[size + d] = q;
-                score += q * k;
+    int64_t size = w.bundles * w.depth, value_size = w.bundles * w.value_depth;
+    int64_t step = size + value_size;
+    const int64_t *sources = chunk->sources, *targets = chunk->targets;
+    const bundle *softmax =
+        (const bundle *)job->attended.softmax + chunk->first_node * 2 * w.bundles;
+    const bundle *queries = chunk->queries, *gradients = chunk->values, *means = own->means;
+    const bundle *answers = job->graph.answers, *encoded = chunk->encoded;
+    bundle *scores = chunk->shares + first * w.bundles, *gains = own->gains + first * w.bundles;
+    for (int64_t e = first; e < end; e++, encoded += 2 * size + GAP) {
+        int64_t node = sources[e];
+        const bundle *query = queries + node * size, *gradient = gradients + node * value_size;
+        const bundle *key = answers + targets[e] * step, *value = key + size;
+        for (int64_t b = 0; b < w.bundles; b++) {
+            bundle score = {0}, gain = *gains;
+            for (int64_t d = 0, i = b * w.depth; d < w.depth; d++, i++) {
+                score += (query[i] + encoded[i]) * (key[i] + encoded[size + i]);
             }
-            for (int64_t d = 0; d < value_depth; d++) gain += gradient[d] * value[d];
-            gain -= mean;
-            sum_in_heads(&score, split);
-            sum_in_heads(&gain, split);
-            scores[e * bundles] = score - greatest;
-            gains[e * bundles] = gain;
+            for (int64_t d = 0, i = b * w.value_depth; d < w.value_depth; d++, i++) {
+                gain += gradient[i] * value[i];
+            }
+            gain -= means[node * w.bundles + b];
+            sum_in_heads(&score, w.split);
+            sum_in_heads(&gain, w.split);
+            *scores++ = score - softmax[node * 2 * w.bundles + b];
+            *gains++ = gain;
         }
     }
 }
 
-/* Completes the shares, and leaves the gradients of each edge's query and key in `encoded`. */
-NS_INLINE void differentiate_run(const backward_job *job, const backward_chunk *own, run run,
-                                 int64_t depth, int64_t value_depth) {
-    const graph *graph = &job->graph;
+/* Completes a tile's shares, and leaves the gradients of each edge's query and key in `encoded`.
+ * Those of the targets are added to their sums if `adds`, and are else written down. */
+NS_INLINE void differentiate_tile(const backward_job *job, const backward_chunk *own, int64_t first,
+                                  int64_t end, bool adds, widths w) {
     const chunk *chunk = &own->chunk;
-    int64_t bundles = graph->bundles, size = graph->key_size, step = size + graph->value_size;
-    int64_t in_round = chunk->first_edge - job->first_edge;
-    const int64_t *targets = chunk->targets;
-    const bundle *softmax = job->attended.softmax;
-    bool adds = graph->threads == 1;
-    bundle *rows = adds ? job->of_answers : job->addends;
-    for (int64_t b = 0; b < bundles; b++) {
-        const bundle *gradient = chunk->values + run.node * graph->value_size + b * value_depth;
-        bundle inverse = softmax[((chunk->first_node + run.node) * 2 + 1) * bundles + b];
-        bundle *of_query = own->of_queries + run.node * size + b * depth;
-        bundle *encoded = run.encoded + b * depth, *shares = chunk->shares + b;
-        const bundle *gains = own->gains + b;
-        for (int64_t e = run.start; e < run.end; e++, encoded += 2 * size) {
-            bundle share = shares[e * bundles] *= inverse, of_score = share * gains[e * bundles];
-            bundle *row = rows + (adds ? targets[e] : in_round + e) * step;
-            bundle *of_key = row + b * depth, *of_value = row + size + b * value_depth;
-            for (int64_t d = 0; d < depth; d++) {
-                of_query[d] += encoded[d] *= of_score;
-                bundle addend = encoded[size + d] *= of_score;
-                if (adds) addend += of_key[d];
-                of_key[d] = addend;
+    int64_t size = w.bundles * w.depth, value_size = w.bundles * w.value_depth;
+    int64_t step = size + value_size;
+    const int64_t *sources = chunk->sources, *targets = chunk->targets;
+    const bundle *softmax =
+        (const bundle *)job->attended.softmax + chunk->first_node * 2 * w.bundles;
+    const bundle *queries = chunk->queries, *gradients = chunk->values;
+    const bundle *answers = job->graph.answers, *gains = own->gains + first * w.bundles;
+    bundle *rows =
+        adds ? job->of_answers : job->addends + (chunk->first_edge - job->first_edge) * step;
+    bundle *encoded = chunk->encoded, *shares = chunk->shares + first * w.bundles;
+    bundle *of_queries = own->of_queries;
+    for (int64_t e = first; e < end; e++, encoded += 2 * size + GAP) {
+        int64_t node = sources[e];
+        const bundle *query = queries + node * size, *gradient = gradients + node * value_size;
+        const bundle *key = answers + targets[e] * step;
+        bundle *of_query = of_queries + node * size;
+        bundle *of_key = rows + (adds ? targets[e] : e) * step, *of_value = of_key + size;
+        for (int64_t b = 0; b < w.bundles; b++) {
+            bundle share = *shares++ *= softmax[(node * 2 + 1) * w.bundles + b];
+            bundle of_score = share * *gains++;
+            for (int64_t d = 0, i = b * w.depth; d < w.depth; d++, i++) {
+                bundle to_query = (key[i] + encoded[size + i]) * of_score;
+                bundle to_key = (query[i] + encoded[i]) * of_score;
+                of_query[i] += to_query;
+                encoded[i] = to_query;
+                encoded[size + i] = to_key;
+                if (adds) to_key += of_key[i];
+                of_key[i] = to_key;
             }
-            for (int64_t d = 0; d < value_depth; d++) {
-                bundle addend = share * gradient[d];
-                if (adds) addend += of_value[d];
-                of_value[d] = addend;
+            for (int64_t d = 0, i = b * w.value_depth; d < w.value_depth; d++, i++) {
+                bundle to_value = share * gradient[i];
+                if (adds) to_value += of_value[i];
+                of_value[i] = to_value;
             }
         }
     }
 }
 
-/* `node` is at or before the tile's first. Returns its last. */
-NS_INLINE int64_t differentiate_tile(const backward_job *job, const backward_chunk *own,
-                                     int64_t node, int64_t first, int64_t end, int64_t depth,
-                                     int64_t value_depth) {
-    const chunk *chunk = &own->chunk;
-    run runs[TILE];
-    int count = 0;
-    for (int64_t start = first; start < end; start = runs[count++].end) {
-        while (start_of(chunk, node + 1) <= start) node++;
-        runs[count] = (run){node, start, ns_min(start_of(chunk, node + 1), end),
-                            chunk->encoded + (start - first) * 2 * job->graph.key_size};
-    }
-    for (int i = 0; i < count; i++) score_run(job, own, runs[i], depth, value_depth);
-    exponentiate(chunk->shares + first * job->graph.bundles, (end - first) * job->graph.bundles);
-    for (int i = 0; i < count; i++) differentiate_run(job, own, runs[i], depth, value_depth);
-    return node;
+NS_INLINE void through_softmax(const backward_job *job, const backward_chunk *own, int64_t first,
+                               int64_t end, widths w) {
+    score_tile(job, own, first, end, w);
+    exponentiate(own->chunk.shares + first * w.bundles, (end - first) * w.bundles);
+    job->graph.threads == 1 ? differentiate_tile(job, own, first, end, true, w)
+                            : differentiate_tile(job, own, first, end, false, w);
 }
 
 /* The pass through the scores and the encoders of queries and keys. */
@@ -200,16 +185,12 @@ NS_INLINE void through_scores(const backward_job *job, const backward_chunk *own
     const chunk *chunk = &own->chunk;
     const graph *graph = &job->graph;
     const ns_attention_layout *layout = &graph->layout;
-    int64_t depth = layout->roles[NS_KEY].depth, value_depth = layout->roles[NS_VALUE].depth;
-    int64_t step = 2 * layout->roles[NS_KEY].width, term_step = graph->term_size * NS_BUNDLE;
+    int64_t step = encoded_step(graph), term_step = graph->term_size * NS_BUNDLE;
     const real *of_encoded = (const real *)chunk->encoded + layout->first_encoded;
-    for (int64_t first = 0, node = 0; first < chunk->edges; first += TILE) {
+    for (int64_t first = 0; first < chunk->edges; first += TILE) {
         int64_t count = ns_min(TILE, chunk->edges - first), end = first + count;
         encode_tile(chunk, first, count);
-        /* Constants unroll the inner loops. */
-        node = depth == 4 && value_depth == 4
-                   ? differentiate_tile(job, own, node, first, end, 4, 4)
-                   : differentiate_tile(job, own, node, first, end, depth, value_depth);
+        WITH_WIDTHS(graph, through_softmax, job, own, first, end);
         ns_tile_product(chunk->avx2, REAL_TYPE,
                         (ns_product){layout->terms, layout->encoded, count,
                                      transposed(terms_from(chunk, first)), of_encoded, step,
@@ -388,8 +369,9 @@ static ns_status run_rounds(ns_context *context, backward_job *job) {
     room measured = {0}, room = {0};
     backward_chunk_in(&measured, graph, context->avx2);
     NS_SCRATCH(context, room.data, threads * measured.used);
-    for (int i = 0; i < threads; i++)
+    for (int i = 0; i < threads; i++) {
         job->chunks[i] = backward_chunk_in(&room, graph, context->avx2);
+    }
     NS_SCRATCH(context, job->partials, most_chunks * cells / NS_BUNDLE);
     NS_SCRATCH(context, job->addends, ns_min(most_addends, layout->edges) * size);
     NS_SCRATCH(context, job->of_answers, layout->nodes * size);

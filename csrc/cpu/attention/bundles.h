@@ -8,6 +8,8 @@
 
 #define REAL_TYPE (sizeof(real) == sizeof(float) ? NS_F32 : NS_F64)
 #define UNROLLED _Pragma("GCC unroll 8")
+/* GCC vectorises a short loop better than its unrolled statements. */
+#define KEPT_AS_LOOP _Pragma("GCC unroll 1")
 
 typedef real bundle
     __attribute__((vector_size(NS_BUNDLE * sizeof(real)), aligned(sizeof(real)), may_alias));

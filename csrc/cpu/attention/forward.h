@@ -11,26 +11,24 @@ typedef struct {
     bundle *softmax;
 } forward_job;
 
-NS_INLINE void score_edges(const chunk *chunk, int64_t depth) {
+NS_INLINE void score_edges(const chunk *chunk, widths w) {
     const graph *graph = chunk->graph;
-    int64_t bundles = graph->bundles, size = graph->key_size, split = graph->layout.split;
-    int64_t step = size + graph->value_size, node = 0;
-    const bundle *answers = graph->answers;
+    int64_t size = w.bundles * w.depth, step = size + w.bundles * w.value_depth;
+    const int64_t *sources = chunk->sources, *targets = chunk->targets;
+    const bundle *queries = chunk->queries, *answers = graph->answers;
     bundle *scores = chunk->shares;
     for (int64_t first = 0; first < chunk->edges; first += TILE) {
         int64_t end = ns_min(first + TILE, chunk->edges);
         encode_tile(chunk, first, end - first);
         const bundle *encoded = chunk->encoded;
-        for (int64_t e = first; e < end; e++, encoded += 2 * size) {
-            while (start_of(chunk, node + 1) <= e) node++;
-            const bundle *query = chunk->queries + node * size;
-            const bundle *key = answers + chunk->targets[e] * step;
-            for (int64_t b = 0; b < bundles; b++) {
+        for (int64_t e = first; e < end; e++, encoded += 2 * size + GAP) {
+            const bundle *query = queries + sources[e] * size, *key = answers + targets[e] * step;
+            for (int64_t b = 0; b < w.bundles; b++) {
                 bundle score = {0};
-                for (int64_t d = 0, i = b * depth; d < depth; d++, i++) {
+                for (int64_t d = 0, i = b * w.depth; d < w.depth; d++, i++) {
                     score += (query[i] + encoded[i]) * (key[i] + encoded[size + i]);
                 }
-                sum_in_heads(&score, split);
+                sum_in_heads(&score, w.split);
                 *scores++ = score;
             }
         }
@@ -101,13 +99,12 @@ NS_INLINE void store_result(const chunk *chunk, int64_t node, const bundle *inve
 NS_TASK(attend, forward_job) {
     const graph *graph = &job->graph;
     const ns_attention_layout *layout = &graph->layout;
-    int64_t bundles = graph->bundles, depth = layout->roles[NS_KEY].depth;
+    int64_t bundles = graph->bundles;
     chunk own = job->chunks[part];
     for (int64_t number = begin; number < end; number++) {
         open_chunk(&own, number);
         bundle *softmax = job->softmax + own.first_node * 2 * bundles;
-        /* A constant unrolls the inner loop. */
-        depth == 4 ? score_edges(&own, 4) : score_edges(&own, depth);
+        WITH_WIDTHS(graph, score_edges, &own);
         for (int64_t i = 0; i < own.nodes; i++) lower_scores(&own, i, softmax + 2 * i * bundles);
         exponentiate(own.shares, own.edges * bundles);
         for (int64_t i = 0; i < own.nodes; i++) {

@@ -16,8 +16,8 @@ NS_TASK(check_nodes, check_job) {
     bool is_sound = true;
     for (int64_t i = begin; i < end; i++) {
         is_sound &= ns_pointer_is_sound(edges->pointers.data, nodes, count, i);
-        if (job->seen)
-            is_sound &= ns_pointer_is_sound(edges->target_pointers.data, nodes, count, i);
+        if (!job->seen) continue;
+        is_sound &= ns_pointer_is_sound(edges->target_pointers.data, nodes, count, i);
     }
     if (!is_sound) ns_raise_flag(&job->is_unsound);
 }

@@ -7,9 +7,13 @@
 #include "cpu/attention/passes.h"
 #include "cpu/primitives/tile_product.h"
 
-/* TILE edges are encoded at once. An edge takes as long as WORK_PER_EDGE elements of a light task.
- */
-enum { TILE = 48, WORK_PER_EDGE = 32, EDGES_AHEAD = 16 };
+enum {
+    TILE = 96,          /* The edges that are encoded at once. */
+    GAP = 2,            /* Bundles after each of them, so that a column falls in all cache sets. */
+    WORK_PER_EDGE = 32, /* In elements of a light task. */
+    EDGES_AHEAD = 24,
+    FOUR_BUNDLES = 4 * NS_BUNDLE,
+};
 
 typedef struct {
     ns_attention given;
@@ -36,18 +40,46 @@ NS_INLINE real scale_of(const graph *graph, int64_t node) {
     return scales ? scales[node] : (real)graph->given.scale;
 }
 
-/* Rearranges one of the caller's rows, times a factor. */
-NS_INLINE void to_lanes(const graph *graph, int role, const real *row, real factor, bundle *out) {
-    const int64_t *columns = graph->columns_of[role];
-    int64_t length = length_of(graph, role), width = graph->layout.roles[role].width;
-    if (length < width) clear(out, width);
-    for (int64_t i = 0; i < length; i++) ((real *)out)[columns[i]] = row[i] * factor;
+/* Whether a role's rows are whole bundles of heads with four channels, which shuffles rearrange. */
+NS_INLINE bool is_in_fours(const graph *graph, int role) {
+    return graph->layout.heads % NS_BUNDLE == 0 && graph->layout.roles[role].channels == 4;
 }
 
-NS_INLINE void from_lanes(const graph *graph, int role, const bundle *row, real *out) {
+/* Rearranges one of the caller's rows, times a factor. */
+NS_INLINE void to_lanes(const graph *graph, int role, const real *restrict row, real factor,
+                        bundle *lanes) {
     const int64_t *columns = graph->columns_of[role];
+    int64_t length = length_of(graph, role), width = graph->layout.roles[role].width;
+    real *restrict out = (real *)lanes;
+    if (is_in_fours(graph, role)) {
+        for (int64_t i = 0; i < length; i += FOUR_BUNDLES) {
+            KEPT_AS_LOOP for (int64_t lane = 0; lane < NS_BUNDLE; lane++) {
+                for (int64_t d = 0; d < 4; d++) {
+                    out[i + d * NS_BUNDLE + lane] = row[i + lane * 4 + d] * factor;
+                }
+            }
+        }
+        return;
+    }
+    if (length < width) clear(out, width);
+    for (int64_t i = 0; i < length; i++) out[columns[i]] = row[i] * factor;
+}
+
+NS_INLINE void from_lanes(const graph *graph, int role, const bundle *lanes, real *restrict out) {
+    const int64_t *columns = graph->columns_of[role];
+    const real *restrict row = (const real *)lanes;
     int64_t length = length_of(graph, role);
-    for (int64_t i = 0; i < length; i++) out[i] = ((const real *)row)[columns[i]];
+    if (is_in_fours(graph, role)) {
+        for (int64_t i = 0; i < length; i += FOUR_BUNDLES) {
+            KEPT_AS_LOOP for (int64_t lane = 0; lane < NS_BUNDLE; lane++) {
+                for (int64_t d = 0; d < 4; d++) {
+                    out[i + lane * 4 + d] = with_one_nan(row[i + d * NS_BUNDLE + lane]);
+                }
+            }
+        }
+        return;
+    }
+    for (int64_t i = 0; i < length; i++) out[i] = row[columns[i]];
     for (int64_t i = 0; i < length; i++) out[i] = with_one_nan(out[i]);
 }
 
@@ -80,8 +112,9 @@ static ns_status prepare(ns_context *context, const ns_attention *given, graph *
     graph->term_size = ns_ceil_div(layout.terms, NS_BUNDLE);
     const int64_t *pointers = given->edges.pointers.data;
     int64_t degree = 1;
-    for (int64_t i = 0; i < layout.nodes; i++)
+    for (int64_t i = 0; i < layout.nodes; i++) {
         degree = ns_max(degree, pointers[i + 1] - pointers[i]);
+    }
     graph->most_nodes = ns_min(NS_CHUNK, layout.nodes);
     graph->most_edges = ns_min(NS_CHUNK + degree, layout.edges);
     /* Each thread has room for the node with the most edges, and no more can work beside it. */
@@ -110,16 +143,16 @@ typedef struct {
     bool avx2;
     int64_t first_node, nodes, first_edge, edges;
     const int64_t *pointers, *targets;
-    bundle *terms;   /* [edges, terms] */
-    bundle *shares;  /* [edges, lanes], the scores and then their softmax. */
-    bundle *encoded; /* [TILE, query and key] */
-    bundle *queries; /* [nodes, query] */
-    bundle *values;  /* [nodes + 1, value], the result or its gradient. */
-    bundle *mixes;   /* [nodes, value_terms, lanes] */
+    int64_t *sources; /* [edges] */
+    bundle *terms;    /* [edges, terms] */
+    bundle *shares;   /* [edges, lanes], the scores and then their softmax. */
+    bundle *encoded;  /* [TILE, query and key and GAP] */
+    bundle *queries;  /* [nodes, query] */
+    bundle *values;   /* [nodes + 1, value], the result or its gradient. */
+    bundle *mixes;    /* [nodes, value_terms, lanes] */
 } chunk;
 
-/* The memory of all threads is one allocation. The first use of a room, without data, measures it.
- */
+/* The memory of all threads is one allocation. A room without data only measures it. */
 typedef struct {
     bundle *data;
     int64_t used;
@@ -133,9 +166,11 @@ static bundle *take(room *room, int64_t rows, int64_t size) {
 
 static chunk chunk_in(room *room, const graph *graph, bool avx2) {
     chunk own = {.graph = graph, .avx2 = avx2};
+    own.sources =
+        (int64_t *)take(room, ns_ceil_div(graph->most_edges, sizeof(bundle) / sizeof(int64_t)), 1);
     own.terms = take(room, graph->most_edges, graph->term_size);
     own.shares = take(room, graph->most_edges, graph->bundles);
-    own.encoded = take(room, TILE, 2 * graph->key_size);
+    own.encoded = take(room, TILE, 2 * graph->key_size + GAP);
     own.queries = take(room, graph->most_nodes, graph->key_size);
     own.values = take(room, graph->most_nodes + 1, graph->value_size);
     own.mixes = take(room, graph->most_nodes, graph->layout.value_terms * graph->bundles);
@@ -181,8 +216,25 @@ NS_INLINE void open_chunk(chunk *chunk, int64_t number) {
         int64_t node = chunk->first_node + i;
         to_lanes(graph, NS_QUERY, given_row(graph, NS_QUERY, node), scale_of(graph, node),
                  chunk->queries + i * graph->key_size);
+        int64_t end = start_of(chunk, i + 1);
+        for (int64_t e = start_of(chunk, i); e < end; e++) chunk->sources[e] = i;
     }
 }
+
+/* The sizes of the inner loops. Where they are constants, those are unrolled. */
+typedef struct {
+    int64_t bundles, depth, value_depth, split;
+} widths;
+
+/* Runs step(..., widths), with constants for Superpoint Transformer's usual widths. */
+#define WITH_WIDTHS(graph, step, ...)                                                              \
+    do {                                                                                           \
+        widths w = {(graph)->bundles, (graph)->layout.roles[NS_KEY].depth,                         \
+                    (graph)->layout.roles[NS_VALUE].depth, (graph)->layout.split};                 \
+        w.bundles == 2 && w.depth == 4 && w.value_depth == 4                                       \
+            ? step(__VA_ARGS__, (widths){2, 4, 4, 1})                                              \
+            : step(__VA_ARGS__, w);                                                                \
+    } while (0)
 
 NS_INLINE ns_factor terms_from(const chunk *chunk, int64_t edge) {
     int64_t size = chunk->graph->term_size;
@@ -193,11 +245,15 @@ NS_INLINE ns_factor transposed(ns_factor factor) {
     return (ns_factor){factor.data, factor.column_step, factor.row_step};
 }
 
+NS_INLINE int64_t encoded_step(const graph *graph) {
+    return (2 * graph->key_size + GAP) * NS_BUNDLE;
+}
+
 /* Encodes the queries and keys of `count` edges. A missing encoder gives 0. */
 NS_INLINE void encode_tile(const chunk *chunk, int64_t first, int64_t count) {
     const ns_attention_layout *layout = &chunk->graph->layout;
-    int64_t step = 2 * layout->roles[NS_KEY].width;
-    if (layout->encoded < step) clear(chunk->encoded, count * step);
+    int64_t step = encoded_step(chunk->graph);
+    if (layout->encoded < 2 * layout->roles[NS_KEY].width) clear(chunk->encoded, count * step);
     ns_tile_product(chunk->avx2, REAL_TYPE,
                     (ns_product){count, layout->encoded, layout->terms, terms_from(chunk, first),
                                  (const real *)chunk->graph->weights + layout->first_encoded,

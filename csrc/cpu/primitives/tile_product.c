@@ -76,13 +76,14 @@ NS_AVX2 NS_INLINE void block_avx2(const ns_product *p, int64_t i, int64_t j, int
     }
 }
 
-/* Two blocks of 4 rows are faster than one of 6 and one of 2. */
+/* A block of one or two rows waits for its own sums, so 7 rows are cut as 4 + 3, and 8 as 4 + 4. */
 NS_AVX2 NS_INLINE void strip_avx2(const ns_product *p, int64_t j, const __m256i *mask) {
     int64_t i = 0;
-    for (; i + 6 <= p->rows && i + 8 != p->rows; i += 6) block_avx2(p, i, j, 6, mask);
+    for (; i + 6 == p->rows || i + 9 <= p->rows; i += 6) block_avx2(p, i, j, 6, mask);
     for (; i + 4 <= p->rows; i += 4) block_avx2(p, i, j, 4, mask);
-    for (; i + 2 <= p->rows; i += 2) block_avx2(p, i, j, 2, mask);
-    if (i < p->rows) block_avx2(p, i, j, 1, mask);
+    if (i + 3 == p->rows) block_avx2(p, i, j, 3, mask);
+    if (i + 2 == p->rows) block_avx2(p, i, j, 2, mask);
+    if (i + 1 == p->rows) block_avx2(p, i, j, 1, mask);
 }
 
 NS_AVX2 static void multiply_floats_avx2(ns_product product) {

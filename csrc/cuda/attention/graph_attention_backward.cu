@@ -185,8 +185,8 @@ void sum_for_features(Device &device, const Graph<Real> &graph, const Backward<R
                     NS_UNROLL
                     for (int c = 0; c < Product::kColumns; c++) {
                         int64_t t = first + Product::column(rank, c);
-                        if (t < features)
-                            store<Real>(out, edge * features + t, is_sound ? own[c] : NAN);
+                        if (t >= features) continue;
+                        store<Real>(out, edge * features + t, is_sound ? own[c] : NAN);
                     }
                 }
             });
