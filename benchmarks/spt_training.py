@@ -1,131 +1,89 @@
-"""python -m benchmarks.spt_training ROOM: Superpoint Transformer's whole job, in three ways.
+"""python -m benchmarks.spt_training SPT SEEN UNSEEN: whole runs of SPT's train.py.
 
-Its checkout must be on PYTHONPATH, and it must run in this environment. ROOM is a saved hierarchy
-with colours and S3DIS's classes. Each run preprocesses its points, trains the S3DIS experiment on
-three quarters of them, and validates on the rest.
+SPT is the checkout of Superpoint Transformer. SEEN and UNSEEN are folders of classified aerial
+scans, to train and to validate on. Each run starts a new process, preprocesses the files, trains
+the DALES experiment and validates once. For a fair baseline, run it where SPT's compiled packages
+are installed.
 """
 
 import argparse
-import contextlib
-import functools
+import csv
+import os
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
-import torch
-from src.data import Data
-from src.datamodules.base import BaseDataModule
-from src.datasets import S3DIS
-from src.train import train
-
-import torch_nagsample as ns
-from torch_nagsample.spt import accelerate
 
 from .report import markdown
-from .spt import DEVICE, settings_of
 
-# Each adds to the one before, as `accelerate` cannot be undone.
 PROGRAMS = {
-    "Stock": lambda: None,
-    "Accelerated": accelerate,
-    "With `--partition`": functools.partial(accelerate, partition=True),
+    "stock": ["benchmarks.spt_stock"],
+    "accelerated": ["torch_nagsample.spt", "--no-partition"],
+    "partition": ["torch_nagsample.spt", "--partition"],
 }
-# The experiment's own crops and learning rate are for whole floors.
-FOR_ONE_ROOM = ["datamodule.sample_graph_r=2", "model.optimizer.lr=0.01"]
+# The experiment's own tiles and crops are for files of 500 m.
+SETTINGS = [
+    "experiment=semantic/dales",
+    "trainer=cpu",
+    "logger=csv",
+    "test=False",
+    "datamodule._target_=benchmarks.spt_dataset.SurveyModule",
+    "datamodule.num_classes=3",
+    "datamodule.xy_tiling=1",
+    "datamodule.sample_graph_r=18",
+    "datamodule.sample_graph_k=8",
+    "datamodule.dataloader.num_workers=0",
+    "datamodule.dataloader.persistent_workers=False",
+]
 
 
-class Room(S3DIS):
-    """The experiment validates on the test cloud, which is the quarter with the least x."""
-
-    def __init__(self, *args: Any, room: str, **kwargs: Any) -> None:
-        self.room = room
-        super().__init__(*args, **kwargs)
-
-    @property
-    def all_base_cloud_ids(self) -> dict[str, list[str]]:
-        return {"train": ["seen"], "val": [], "test": ["unseen"]}
-
-    def download(self) -> None:
-        """The room is read where it lies."""
-
-    def read_single_raw_cloud(self, path: str) -> Data:
-        points = ns.NAG.load(self.room, rgb_to_float=True)[0]
-        # The other end of SPT's demo room has its only wall, which training must see.
-        is_unseen = points.pos[:, 0] < points.pos[:, 0].quantile(0.25)
-        rows = is_unseen if Path(path).name == "unseen" else ~is_unseen
-        return Data(pos=points.pos[rows], rgb=points.rgb[rows], y=points.y[rows].argmax(1))
+def cpu_seconds() -> float:
+    """Those of all child processes that have ended."""
+    times = os.times()
+    return times.children_user + times.children_system
 
 
-class RoomModule(BaseDataModule):
-    _DATASET_CLASS = Room
-
-
-def run(room: Path, seed: int, epochs: int) -> dict[str, float]:
-    folder = Path(sys.modules["src"].__file__).parents[1]
-    overrides = [
-        "experiment=semantic/s3dis",
-        *FOR_ONE_ROOM,
-        f"seed={seed}",
-        f"trainer.max_epochs={epochs}",
-        f"trainer.check_val_every_n_epoch={epochs}",
-        f"model.track_val_every_n_epoch={epochs}",
-        f"trainer.accelerator={DEVICE}",
-        f"model.scheduler.num_warmup={epochs // 5}",
-        "datamodule._target_=benchmarks.spt_training.RoomModule",
-        "+datamodule.room=null",
-        "datamodule.dataloader.num_workers=0",
-        "datamodule.dataloader.persistent_workers=False",
-        f"datamodule.dataloader.pin_memory={DEVICE == 'cuda'}",
-        "+trainer.enable_progress_bar=False",
-        "logger=csv",
-        "~logger.wandb",
-        "callbacks=none",
-        "~extras",
-        "test=False",
-    ]
-    settings = settings_of(folder, overrides)
-    with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(sys.stderr):
-        settings.datamodule.room = str(room.resolve())
-        settings.paths.root_dir = settings.paths.output_dir = scratch
-        start = time.perf_counter()
-        train(settings)
-        seconds = time.perf_counter() - start
-        log = pd.read_csv(next(Path(scratch).rglob("metrics.csv")))
-    return {
-        "Training loss": log["train/loss"].dropna().tail(epochs // 4).mean(),
-        "Validation loss": log["val/loss"].dropna().iloc[-1],
-        "Validation mIoU": log["val/miou"].dropna().iloc[-1],
-        "Whole run, s": seconds,
-    }
+def run(program: str, seed: int, folder: Path, options: argparse.Namespace) -> dict[str, float]:
+    folder.mkdir()
+    command = [sys.executable, "-m", *PROGRAMS[program], options.spt / "src/train.py"]
+    command += [*SETTINGS, f"seed={seed}", f"trainer.max_epochs={options.epochs}"]
+    command += [f"trainer.check_val_every_n_epoch={options.epochs}"]
+    command += [f"+datamodule.seen='{options.seen.resolve()}'"]
+    command += [f"+datamodule.unseen='{options.unseen.resolve()}'"]
+    command += [f"paths.root_dir='{folder}'", f"hydra.run.dir='{folder}/run'"]
+    # SPT 3 orders its features through a set, so a seed repeats only with a fixed hash.
+    fixed = {"PYTHONHASHSEED": "0", "OMP_NUM_THREADS": str(options.threads)}
+    start, cpu_start = time.perf_counter(), cpu_seconds()
+    subprocess.run(command, env=os.environ | fixed, stdout=sys.stderr, check=True)
+    times = {"Whole run, s": time.perf_counter() - start, "CPU time, s": cpu_seconds() - cpu_start}
+    with next(folder.rglob("metrics.csv")).open() as file:
+        score = next(row["val/miou"] for row in csv.DictReader(file) if row["val/miou"])
+    return {"Mean IoU": float(score), **times}
 
 
 def summary(values: list[float]) -> str:
-    mean = statistics.mean(values)
-    decimals = 3 if mean < 10 else 1
-    return f"{mean:.{decimals}f} ± {statistics.stdev(values):.{decimals}f}"
+    spread = f" ± {statistics.stdev(values):.1f}" if len(values) > 1 else ""
+    return f"{statistics.mean(values):.1f}{spread}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("room", type=Path)
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--epochs", type=int, default=100, help="of one batch each")
+    for folder in "spt", "seen", "unseen":
+        parser.add_argument(folder, type=Path)
+    parser.add_argument("--programs", nargs="+", choices=PROGRAMS, default=list(PROGRAMS))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
+    parser.add_argument("--epochs", type=int, default=300, help="of one step for each four files")
     parser.add_argument("--threads", type=int, default=1)
-    options = parser.parse_args()
-    if options.seeds < 2 or options.epochs < 5:
-        parser.error("it takes at least 2 seeds and 5 epochs")
-    torch.set_num_threads(options.threads)
-    rows = []
-    for name, switch_on in PROGRAMS.items():
-        switch_on()
-        run(options.room, 1, 5)  # Numba compiles on first use.
-        runs = [run(options.room, seed + 1, options.epochs) for seed in range(options.seeds)]
+    parser.add_argument("--runs", type=Path, default="build", help="gets a new folder for the runs")
+    options, rows = parser.parse_args(), []
+    options.runs.mkdir(exist_ok=True)
+    folder = Path(tempfile.mkdtemp(prefix="spt_", dir=options.runs)).resolve()
+    for program in options.programs:
+        runs = [run(program, seed, folder / f"{program}_{seed}", options) for seed in options.seeds]
         cells = {key: summary([one[key] for one in runs]) for key in runs[0]}
-        rows.append({"Program": name, **cells})
+        rows.append({"Program": program, **cells})
     print(markdown(rows))
 
 

@@ -54,3 +54,13 @@ def test_cuda_architectures():
     found = private.cuda_architectures()
     assert bool(found) == bool(torch.version.cuda)
     assert all(name.startswith(("sm_", "compute_")) for name in found)
+
+
+@pytest.mark.parametrize("kind", ["forward", "forward_pre", "full_backward", "full_backward_pre"])
+def test_has_hooks(kind):
+    module = torch.nn.ReLU()
+    on_every_module = getattr(torch.nn.modules.module, f"register_module_{kind}_hook")
+    for register in getattr(module, f"register_{kind}_hook"), on_every_module:
+        with register(print):
+            assert private.has_hooks(module)
+        assert not private.has_hooks(module)

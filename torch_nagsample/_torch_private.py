@@ -39,3 +39,10 @@ def map_shared_file(descriptor: int, size: int) -> torch.UntypedStorage:
 def cuda_architectures() -> list[str]:
     """Those that torch was built for. `torch.cuda.get_arch_list()` is empty without a GPU."""
     return (torch._C._cuda_getArchFlags() or "").split() if torch.version.cuda else []
+
+
+def has_hooks(module: torch.nn.Module) -> bool:
+    """Whether calling the module runs a hook, of its own or of all modules."""
+    kinds = "forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks"
+    shared = vars(torch.nn.modules.module)
+    return any(vars(module)[f"_{kind}"] or shared[f"_global_{kind}"] for kind in kinds)

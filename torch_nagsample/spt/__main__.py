@@ -14,6 +14,12 @@ def main() -> None:
         help="whether our superpoints replace cut-pursuit's; by default, a checkpoint keeps those "
         "that it was trained on, and a new model gets cut-pursuit's if that is installed",
     )
+    parser.add_argument(
+        "--stock-model",
+        dest="model",
+        action="store_false",
+        help="leaves the model's layers as they are, in place of our fused operators",
+    )
     launch(parser, set_up)
 
 

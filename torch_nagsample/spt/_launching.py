@@ -8,11 +8,11 @@ from ._importing import importing_spt
 from ._lists import accelerate
 
 
-def set_up(partition: bool | None) -> None:
+def set_up(partition: bool | None, model: bool) -> None:
     @contextlib.contextmanager
     def importing_and_accelerating() -> Iterator[None]:
         with importing_spt():
             yield
-        accelerate(partition)
+        accelerate(partition, model)
 
     around_import("src", importing_and_accelerating)

@@ -13,6 +13,7 @@ from .._bridge.report import report, share_of_steps
 from . import _checkpoints, _memory, _stand_ins
 from ._containers import Containers
 from ._importing import import_spt
+from ._model import Model
 from ._patching import replace_everywhere
 from ._preprocessing import preprocess, translate_preprocessing
 from ._solver import CUT_PURSUIT, HOW_TO_INSTALL, OURS, Solver
@@ -33,7 +34,7 @@ class _Bridge:
     def __init__(self, src: Any, version: int) -> None:
         self.version, self.containers = version, Containers(src.data)
         self.solver = Solver(has_cut_pursuit=not _stand_ins.replaces_cut_pursuit())
-        self.has_reported = False
+        self.model, self.has_reported = Model(), False
 
     def fast(self, name: str, steps: Any) -> Any:
         """Our list for SPT's list `name`."""
@@ -190,8 +191,8 @@ def _bridge() -> _Bridge | None:
     return _take_over(import_spt())
 
 
-def accelerate(partition: bool | None = None) -> bool:
-    """Makes Superpoint Transformer preprocess, load, batch and transform data with this library.
+def accelerate(partition: bool | None = None, model: bool | None = None) -> bool:
+    """Makes Superpoint Transformer prepare its data and run its model with this library.
 
     Call it before `import src`. It then also stands in for the compiled packages that are missing,
     and adapts SPT to newer libraries. From then on, checkpoints that you name are loaded in full,
@@ -201,6 +202,8 @@ def accelerate(partition: bool | None = None) -> bool:
         partition: Whether our superpoints replace cut-pursuit's. They get a processed folder of
             their own. By default, a checkpoint keeps those that it was trained on, and a new model
             gets cut-pursuit's if that is installed.
+        model: Whether the model's layers run on the fused operators. They do until a call passes
+            False. Checkpoints are the same either way.
 
     Returns:
         True, or False with a warning for an unknown version, which then runs unchanged.
@@ -210,4 +213,6 @@ def accelerate(partition: bool | None = None) -> bool:
     """
     if (bridge := _bridge()) and partition is not None:
         bridge.solver.ask_for(OURS if partition else CUT_PURSUIT)
+    if bridge and model is not None:
+        bridge.model.is_on = model
     return bridge is not None
