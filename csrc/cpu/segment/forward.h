@@ -25,11 +25,13 @@ typedef struct {
     int64_t shared_groups[NS_MAX_PARTS];
 } layer_job;
 
-NS_INLINE void sum_moments(int64_t column, int64_t count, view values, ns_piece piece,
+NS_INLINE void sum_moments(int64_t column, int64_t count, view values, int64_t rows, ns_piece piece,
                            ns_real *sums) {
     ns_real pivot[BLOCK], first[BLOCK] = {0}, second[BLOCK] = {0};
     for (int64_t c = 0; c < count; c++) pivot[c] = row_of(values, piece.begin)[column + c];
     for (int64_t at = piece.begin; at < piece.end; at++) {
+        keep_rows_apart();
+        if (column == 0) fetch_ahead(values, at, rows);
         const ns_real *row = row_of(values, at) + column;
         for (int64_t c = 0; c < count; c++) {
             ns_real gap = row[c] - pivot[c];
@@ -69,10 +71,13 @@ NS_INLINE void pool_piece(int64_t column, int64_t count, view values, ns_piece p
         holder[c] = best.holders[column + c];
     }
     for (int64_t at = piece.begin; at < piece.end; at++) {
+        keep_rows_apart();
         const ns_real *row = row_of(values, at) + column;
         for (int64_t c = 0; c < count; c++) {
             ns_real score = row[c] * direction[c];
-            holder[c] = score > top[c] ? (int32_t)at : holder[c];
+            /* Positions ascend, so a maximum picks the new holder, and without a branch. */
+            int32_t winner = (int32_t)at & -(int32_t)(score > top[c]);
+            holder[c] = winner > holder[c] ? winner : holder[c];
             top[c] = score > top[c] ? score : top[c];
         }
     }
@@ -121,7 +126,7 @@ NS_TASK(compute_windows, layer_job) {
         if (!job->sums) continue;
         NS_FOR_PIECES(piece, input.items, first, stop) {
             ns_real *sums = sums_of(job->sums, piece, width);
-            IN_BLOCKS(width, sum_moments, values, piece, sums);
+            IN_BLOCKS(width, sum_moments, values, input.items.rows, piece, sums);
             if (job->columns) settle_piece(values, piece, sums);
         }
         if (job->pooled.values) pool_window(job, values, stop, begin * NS_WINDOW, part);

@@ -22,6 +22,11 @@ NS_INLINE void sum_gradients(int64_t column, int64_t count, const inflow *flow, 
     const ns_real *norm = norm_of(&flow->output, piece.item) + column;
     ns_real first[BLOCK] = {0}, second[BLOCK] = {0}, slope = flow->output.slope;
     for (int64_t at = piece.begin; at < piece.end; at++) {
+        keep_rows_apart();
+        if (column == 0) {
+            fetch_ahead(flow->gradient, at, flow->output.items.rows);
+            fetch_ahead(flow->output.values, at, flow->output.items.rows);
+        }
         const ns_real *values = row_of(flow->output.values, at) + column;
         const ns_real *gradients = row_of(flow->gradient, at) + column;
         for (int64_t c = 0; c < count; c++) {
@@ -122,6 +127,9 @@ NS_INLINE void pass_norm(const inflow *flow, int64_t begin, int64_t end, bool is
         const ns_real *norm = norm_of(&flow->output, piece.item);
         const ns_real *feedback = flow->feedback + piece.item * NS_FEEDBACK_FIELDS * out.width;
         for (int64_t at = piece.begin; at < piece.end; at++) {
+            fetch_ahead(flow->gradient, at, flow->output.items.rows);
+            fetch_ahead(flow->output.values, at, flow->output.items.rows);
+            fetch_ahead(out, at, flow->output.items.rows);
             pass_row(row_of(flow->gradient, at), row_of(flow->output.values, at), norm, feedback,
                      out.width, flow->output.slope, is_result, row_of(out, at));
         }

@@ -11,6 +11,9 @@
 /* Sums over rows are made for this many columns at once, which fit the registers. */
 enum { BLOCK = 32 };
 
+/* How many rows ahead to fetch. */
+enum { LEAD = 12 };
+
 /* Calls function(first column, columns, ...) for each block, with a constant count if it is full.
  */
 #define IN_BLOCKS(width, function, ...)                                                            \
@@ -40,13 +43,17 @@ NS_INLINE ns_real *row_of(view matrix, int64_t position) {
     return matrix.data + row * matrix.width;
 }
 
-/* Starts to fetch a window of rows that are out of order, so that their misses overlap. */
-NS_INLINE void fetch_rows(view matrix, int64_t begin, int64_t end) {
-    for (int64_t position = begin; matrix.order && position < end; position++) {
-        const char *row = (const char *)row_of(matrix, position);
-        int64_t bytes = matrix.width * (int64_t)sizeof(ns_real);
-        for (int64_t i = 0; i < bytes; i += NS_CACHE_LINE) __builtin_prefetch(row + i);
-    }
+/* For a loop that sums over rows. Without this, GCC joins two rows in one turn, and then finds no
+ * vectors in the loop over their columns. */
+NS_INLINE void keep_rows_apart(void) { __asm__ volatile(""); }
+
+/* Starts to fetch a later row, if the matrix's `rows` rows are out of order. */
+NS_INLINE void fetch_ahead(view matrix, int64_t position, int64_t rows) {
+    if (!matrix.order || position + LEAD >= rows) return;
+    const char *row = (const char *)row_of(matrix, position + LEAD);
+    int64_t bytes = matrix.width * (int64_t)sizeof(ns_real);
+    for (int64_t i = 0; i < bytes; i += NS_CACHE_LINE) __builtin_prefetch(row + i);
+    __builtin_prefetch(row + bytes - 1);
 }
 
 /* A layer's input: x, or the values of the layer before with the norms that activate them. */
@@ -77,6 +84,8 @@ NS_INLINE void activate(const source *input, int64_t begin, int64_t end, bool is
     NS_FOR_PIECES(piece, input->items, begin, end) {
         const ns_real *norm = norm_of(input, piece.item);
         for (int64_t at = piece.begin; at < piece.end; at++) {
+            fetch_ahead(input->values, at, input->items.rows);
+            fetch_ahead(out, at, input->items.rows);
             activate_row(row_of(input->values, at), norm, out.width, input->slope, is_result,
                          row_of(out, at));
         }
@@ -92,8 +101,8 @@ NS_INLINE const ns_real *load_window(const source *input, int64_t begin, int64_t
         return room;
     }
     if (!values.order) return row_of(values, begin);
-    fetch_rows(values, end, ns_min(end + NS_WINDOW, input->items.rows));
     for (int64_t at = begin; at < end; at++) {
+        fetch_ahead(values, at, input->items.rows);
         memcpy(row_of(tile, at), row_of(values, at), (size_t)values.width * sizeof *room);
     }
     return room;
