@@ -134,11 +134,13 @@ struct Aggregate : torch::autograd::Function<Aggregate> {
             return {grad.narrow_symint(0, 0, index.sym_size(0)), {}, {}, {}, {}};
         }
         if (reduce == "mean") {
-            // A sum of booleans cannot overflow, so a GPU has nothing more to check.
+            // A sum of bytes cannot overflow, so a GPU has nothing more to check.
             Tensor sizes =
-                reduce_groups.call(at::ones_like(index, at::kBool), index, "sum", groups);
-            Tensor divisors = along_rows(sizes.clamp_min(1), grad);
-            grad = grad.to(at::kDouble).div(divisors).to(grad.scalar_type());
+                reduce_groups.call(at::ones_like(index, at::kByte), index, "sum", groups);
+            // While float32 holds every size, a division in float64 would give the same bits.
+            bool is_short = index.sym_size(0).maybe_as_int().value_or(INT64_MAX) <= 1 << 24;
+            Tensor divisors = sizes.clamp_min(1).to(is_short ? at::kFloat : at::kDouble);
+            grad = grad.div(along_rows(divisors, grad)).to(grad.scalar_type());
         }
         grad = gather.call({grad}, index)[0];
         if (reduce == "first" || reduce == "last") {

@@ -114,8 +114,11 @@ def expected_rows(src, index, how):
 
 
 @pytest.mark.parametrize("how", ["sum", "mean", "min", "max", "first", "last"])
-def test_aggregate_floats_to_the_bit(backend, rng, how):
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_aggregate_floats_to_the_bit(backend, rng, how, is_wide):
     n, trailing = length(rng), [(), (3,), (2, 2)][rng.integers(3)]
+    if is_wide:
+        n, trailing = min(n, 600), (int(rng.choice([8, 19])),)
     index = inputs.index(rng, n)
     for dtype in FLOAT_TYPES:
         src = t(rng.normal(size=(n, *trailing)) * 10 ** rng.uniform(-3, 2, (n, *trailing))).to(
@@ -151,6 +154,37 @@ def test_huge_groups_sum_in_runs_of_runs(backend, columns):
         assert_equal(ns.aggregate(src, index, how), expected_rows(src, index, how))
     labels = (src * 40).long()
     assert_equal(ns.aggregate(labels, index, "vote"), expected_rows(labels, index, "vote"))
+
+
+def test_wide_rows_sum_in_the_same_runs_as_their_columns(backend):
+    rng = np.random.default_rng(0)
+    sizes = [5, 256, 257, 0, 65536 + 257, 512]
+    index = t(rng.permutation(np.repeat(np.arange(len(sizes)), sizes)))
+    src = t(rng.normal(size=(len(index), 1)))
+    expected = ns.aggregate(src, index).expand(-1, 8)
+    assert_equal(ns.aggregate(src.expand(-1, 8), index), expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("how", ["sum", "mean", "min", "max"])
+def test_every_half_value_in_wide_rows(backend, dtype, how):
+    """The mean of two neighbouring values is a tie, and that of two which are 16 apart is exact."""
+    values = torch.arange(-(2**15), 2**15).short().view(dtype)
+    src = torch.stack(
+        [values, torch.where(torch.rand(2**16) < 0.8, values.roll(1), values.roll(16))]
+    )
+    twin = {"sum": torch.sum, "mean": torch.mean, "min": torch.amin, "max": torch.amax}[how]
+    result = ns.aggregate(src.view(-1, 32), torch.arange(2048).repeat(2), how).flatten()
+    expected = twin(src.double(), 0).to(dtype)
+    torch.testing.assert_close(result, expected, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize(("dtype", "large"), [(torch.float16, 2048), (torch.bfloat16, 256)])
+@pytest.mark.parametrize("columns", [1, 9])
+def test_a_half_sum_is_rounded_once(backend, dtype, large, columns):
+    """Float32 would drop the last member, and leave a tie that rounds down."""
+    src = t([[large], [1], [2**-24]], dtype=dtype).expand(-1, columns)
+    assert_equal(ns.aggregate(src, ints([0, 0, 0]), "sum"), [[large + 2] * columns])
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
@@ -243,6 +277,19 @@ def test_the_first_member_that_holds_an_extreme_gets_its_gradient(backend, how):
     src = t([[2.0, 1], [7, 0], [2, nan], [2, nan]], requires_grad=True)
     ns.aggregate(src, ints([0, 2, 0, 0]), how).backward(t([[1.0, 2], [3, 4], [5, 6]]))
     assert_equal(src.grad, [[1, 0], [5, 6], [0, 2], [0, 0]])
+
+
+@pytest.mark.parametrize("columns", [1, 19])
+def test_first_holders(backend, rng, columns):
+    index = inputs.index(rng, 70)
+    values = rng.choice([-1, -0.0, 0, 2**-20, 3, math.inf], (70, columns))
+    expected = [
+        [min(own, key=column.__getitem__, default=70) for column in values.T]
+        for own in twins.members(index.tolist())
+    ]
+    for src in (t(values).to(dtype) for dtype in FLOAT_TYPES):
+        minima = ns.aggregate(src, index, "min")
+        assert_equal(ns.ops.group.first_holders(src, index, minima), expected)
 
 
 def test_the_holder_of_an_extreme_is_found_among_integers_that_float64_rounds_alike(backend):

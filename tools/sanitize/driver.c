@@ -217,6 +217,12 @@ static void *call_kernels(void *pooled) {
     CHECK(aggregate, xyz, labels, NS_INFER, NS_MEAN, three);
     CHECK(aggregate, xyz, edges.source, NS_INFER, NS_MAX, three);
     CHECK(first_holders, xyz, index, xyz, three);
+    /* Any bits are half values. The five groups are large enough for carries. */
+    ns_matrix halves = {far, NS_F16, N, 12};
+    CHECK(aggregate, halves, index, NS_INFER, NS_SUM, three);
+    CHECK(aggregate, halves, labels, NS_INFER, NS_MEAN, three);
+    CHECK(aggregate, halves, labels, NS_INFER, NS_MAX, three);
+    CHECK(aggregate, (ns_matrix){far, NS_BF16, N, 1}, labels, NS_INFER, NS_MEAN, one);
     CHECK(histogram, labels, index, NS_INFER, 3, NS_STRAY_LAST, three);
     CHECK(instance_overlaps, index, labels, labels, labels, NS_INFER,
           (ns_overlaps){one, one, one, one});

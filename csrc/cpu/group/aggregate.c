@@ -1,6 +1,7 @@
 /* Reducing the rows of each group to one. */
 #include "cpu/group/aggregate_extreme.h"
 #include "cpu/group/aggregate_sum.h"
+#include "cpu/group/aggregate_wide_sum.h"
 #include "cpu/group/group_sort.h"
 #include "cpu/kernels.h"
 #include "cpu/primitives/gather.h"
@@ -30,9 +31,10 @@ ns_status ns_cpu_aggregate(ns_context *context, ns_matrix src, ns_ints index, in
     NS_TRY(ns_plan_scatter(context, index, groups, &job.plan));
     NS_RESULT(context, job.out, out, job.plan.groups);
     if (src.columns == 0) return NS_OK;
+    bool is_wide = ns_is_float(src.type) && src.columns >= NS_WIDE_ROW;
     switch (reduction) {
     case NS_SUM:
-    case NS_MEAN: return ns_sum_groups(context, &job);
+    case NS_MEAN: return is_wide ? ns_sum_wide_rows(context, &job) : ns_sum_groups(context, &job);
     case NS_MIN:
     case NS_MAX: return ns_find_extremes(context, &job);
     case NS_VOTE: return ns_vote(context, &job.plan, src, job.out);

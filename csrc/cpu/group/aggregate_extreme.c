@@ -30,50 +30,80 @@ NS_TASK(extreme_span, ns_aggregation) {
     find_extremes(job, begin, end, part, job->src.type, job->src.columns);
 }
 
-/* ns_extreme_key and ns_store_extreme for float32, in half the bits. No member's key is 0. */
-NS_INLINE uint32_t float32_key(uint32_t bits, uint32_t flip) {
-    uint32_t key = bits ^ ((uint32_t)((int32_t)bits >> 31) | 0x80000000) ^ flip;
-    return key | -(uint32_t)((int32_t)(bits & 0x7fffffff) > 0x7f800000);
+/* Floats of 16 and 32 bits have keys as short as themselves. Both are worked on in the leading bits
+ * of a word. */
+NS_INLINE uint32_t load_word(const void *data, ns_type type, int64_t i) {
+    return type == NS_F32 ? ((const uint32_t *)data)[i]
+                          : (uint32_t)((const uint16_t *)data)[i] << 16;
 }
 
-NS_INLINE uint32_t float32_of_key(uint32_t key, uint32_t flip) {
-    uint32_t bits = key ^ flip;
-    bits ^= (uint32_t)((int32_t)~bits >> 31) | 0x80000000;
-    return key == UINT32_MAX ? 0x7fc00000 : key == 0 ? 0 : bits;
+NS_INLINE void store_word(void *data, ns_type type, int64_t i, uint32_t word) {
+    ns_store_integer(data, type, i, type == NS_F32 ? word : word >> 16);
+}
+
+NS_INLINE uint32_t infinity_of(ns_type type) { return type == NS_F16 ? 0x7c000000 : 0x7f800000; }
+
+/* As ns_extreme_key. No member's key is 0. */
+NS_INLINE uint32_t short_key(uint32_t bits, ns_type type, uint32_t flip) {
+    uint32_t key = bits ^ ((uint32_t)((int32_t)bits >> 31) | 0x80000000) ^ flip;
+    return key | -(uint32_t)((int32_t)(bits & 0x7fffffff) > (int32_t)infinity_of(type));
+}
+
+/* As ns_store_extreme, for the keys in [begin, end) of `out`. */
+NS_INLINE void decode_keys(void *out, ns_type type, uint32_t flip, int64_t begin, int64_t end) {
+    const uint32_t nan_key = type == NS_F32 ? UINT32_MAX : 0xffff0000;
+    const uint32_t nan = infinity_of(type) | infinity_of(type) >> 1;
+    for (int64_t i = begin; i < end; i++) {
+        uint32_t key = load_word(out, type, i), bits = key ^ flip;
+        bits ^= (uint32_t)((int32_t)~bits >> 31) | 0x80000000;
+        store_word(out, type, i, key == nan_key ? nan : key == 0 ? 0 : bits);
+    }
 }
 
 NS_INLINE uint32_t larger(uint32_t a, uint32_t b) { return a > b ? a : b; }
 
+NS_INLINE void keep_larger(void *keys, ns_type type, int64_t i, uint32_t key) {
+    store_word(keys, type, i, larger(load_word(keys, type, i), key));
+}
+
 /* For up to three columns. The batch's keys are made first, which vectorises. */
-NS_INLINE void compare_narrow_rows(const ns_members *members, const uint32_t *src, uint32_t flip,
-                                   int64_t columns, uint32_t *keys, uint32_t *out) {
+NS_INLINE void compare_narrow_rows(const ns_members *members, const char *src, ns_type type,
+                                   uint32_t flip, int64_t columns, uint32_t *keys, char *out) {
+    int64_t bytes = columns * ns_type_bytes(type);
     for (int64_t j = 0; j < members->count; j++) {
-        ns_read_ahead(src + members->rows[j] * columns, 1);
-        memcpy(keys + j * columns, src + members->rows[j] * columns, (size_t)columns * sizeof *src);
+        const char *row = src + members->rows[j] * bytes;
+        ns_read_ahead(row, 1);
+        if (type == NS_F32) {
+            memcpy(keys + j * columns, row, (size_t)bytes);
+        } else {
+            for (int64_t c = 0; c < columns; c++) keys[j * columns + c] = load_word(row, type, c);
+        }
     }
-    for (int64_t i = 0; i < members->count * columns; i++) keys[i] = float32_key(keys[i], flip);
+    for (int64_t i = 0; i < members->count * columns; i++) keys[i] = short_key(keys[i], type, flip);
     if (members->share_a_group) {
         for (int64_t c = 0; c < columns; c++) {
-            uint32_t *best = out + members->groups[0] * columns + c, most = *best;
+            uint32_t most = 0;
             for (int64_t j = 0; j < members->count; j++) most = larger(most, keys[j * columns + c]);
-            *best = most;
+            keep_larger(out + members->groups[0] * bytes, type, c, most);
         }
         return;
     }
     NS_FOR_GROUPS(j, group, *members) {
-        __builtin_prefetch(out + NS_GROUP_AHEAD(j) * columns, 1);
-        uint32_t *best = out + group * columns;
-        for (int64_t c = 0; c < columns; c++) best[c] = larger(best[c], keys[j * columns + c]);
+        __builtin_prefetch(out + NS_GROUP_AHEAD(j) * bytes, 1);
+        for (int64_t c = 0; c < columns; c++)
+            keep_larger(out + group * bytes, type, c, keys[j * columns + c]);
     }
 }
 
-NS_INLINE void compare_wide_rows(const ns_members *members, const uint32_t *restrict src,
-                                 uint32_t flip, int64_t columns, uint32_t *restrict out) {
+NS_INLINE void compare_wide_rows(const ns_members *members, const char *restrict src, ns_type type,
+                                 uint32_t flip, int64_t columns, char *restrict out) {
+    int64_t bytes = columns * ns_type_bytes(type);
     NS_FOR_GROUPS(j, group, *members) {
-        __builtin_prefetch(out + NS_GROUP_AHEAD(j) * columns, 1);
-        const uint32_t *row = src + NS_ROW(j) * columns;
-        uint32_t *best = out + group * columns;
-        for (int64_t c = 0; c < columns; c++) best[c] = larger(best[c], float32_key(row[c], flip));
+        __builtin_prefetch(out + NS_GROUP_AHEAD(j) * bytes, 1);
+        const char *row = src + NS_ROW(j) * bytes;
+        char *best = out + group * bytes;
+        for (int64_t c = 0; c < columns; c++)
+            keep_larger(best, type, c, short_key(load_word(row, type, c), type, flip));
     }
 }
 
@@ -82,42 +112,59 @@ NS_INLINE uint32_t flip_of(const ns_aggregation *job) {
 }
 
 /* The keys are kept in the result itself, or in a slice's table. */
-NS_TASK(float32_extreme_span, ns_aggregation) {
-    const uint32_t *src = job->src.data, flip = flip_of(job);
-    uint32_t *out = ns_table_of(&job->plan, part, job->out), keys[3 * NS_SCATTER_BLOCK] = {0};
-    int64_t columns = job->src.columns;
-    memset(out + begin * columns, 0, (size_t)((end - begin) * columns) * sizeof *out);
+NS_INLINE void find_by_short_keys(ns_aggregation *job, int64_t begin, int64_t end, int part,
+                                  ns_type type) {
+    const char *src = job->src.data;
+    char *out = ns_table_of(&job->plan, part, job->out);
+    uint32_t flip = flip_of(job), keys[3 * NS_SCATTER_BLOCK] = {0};
+    int64_t columns = job->src.columns, bytes = columns * ns_type_bytes(type);
+    memset(out + begin * bytes, 0, (size_t)((end - begin) * bytes));
     NS_FOR_BATCHES(members, &job->plan, begin, end, part) {
         if (columns == 1) {
-            compare_narrow_rows(&members, src, flip, 1, keys, out);
+            compare_narrow_rows(&members, src, type, flip, 1, keys, out);
         } else if (columns == 3) {
-            compare_narrow_rows(&members, src, flip, 3, keys, out);
+            compare_narrow_rows(&members, src, type, flip, 3, keys, out);
         } else {
-            compare_wide_rows(&members, src, flip, columns, out);
+            compare_wide_rows(&members, src, type, flip, columns, out);
         }
     }
-    if (job->plan.slices.count) return;
-    for (int64_t i = begin * columns; i < end * columns; i++) out[i] = float32_of_key(out[i], flip);
+    if (!job->plan.slices.count) decode_keys(out, type, flip, begin * columns, end * columns);
 }
 
-static inline void keep_larger(void *merged, void *table, int64_t i) {
-    ((uint32_t *)merged)[i] = larger(((uint32_t *)merged)[i], ((uint32_t *)table)[i]);
+NS_TASK(short_key_span, ns_aggregation) {
+    if (job->src.type == NS_F32)
+        find_by_short_keys(job, begin, end, part, NS_F32);
+    else if (job->src.type == NS_F16)
+        find_by_short_keys(job, begin, end, part, NS_F16);
+    else
+        find_by_short_keys(job, begin, end, part, NS_BF16);
 }
 
-NS_TASK(merge_float32_extremes, ns_aggregation) {
-    uint32_t *out = job->out, flip = flip_of(job);
-    ns_merge_tables(&job->plan, out, begin, end, sizeof *out, keep_larger);
-    for (int64_t i = begin; i < end; i++) out[i] = float32_of_key(out[i], flip);
+static inline void merge_32_bits(void *merged, void *table, int64_t i) {
+    keep_larger(merged, NS_F32, i, load_word(table, NS_F32, i));
+}
+
+static inline void merge_16_bits(void *merged, void *table, int64_t i) {
+    keep_larger(merged, NS_F16, i, load_word(table, NS_F16, i));
+}
+
+NS_TASK(merge_short_keys, ns_aggregation) {
+    if (job->src.type == NS_F32) {
+        ns_merge_tables(&job->plan, job->out, begin, end, sizeof(uint32_t), merge_32_bits);
+    } else {
+        ns_merge_tables(&job->plan, job->out, begin, end, sizeof(uint16_t), merge_16_bits);
+    }
+    decode_keys(job->out, job->src.type, flip_of(job), begin, end);
 }
 
 ns_status ns_find_extremes(ns_context *context, ns_aggregation *job) {
-    int64_t columns = job->src.columns;
-    if (job->src.type != NS_F32) return ns_accumulate(context, job, 1 + columns, extreme_span);
-    int64_t row_bytes = columns * (int64_t)sizeof(float);
+    ns_type type = job->src.type;
+    int64_t columns = job->src.columns, row_bytes = columns * ns_type_bytes(type);
+    if (!ns_is_float(type) || type == NS_F64)
+        return ns_accumulate(context, job, 1 + columns, extreme_span);
     NS_TRY(ns_presort_rows(context, job, row_bytes));
     NS_TRY(ns_slice_input(context, &job->plan, row_bytes));
-    ns_run_scatter(context, &job->plan, float32_extreme_span, job);
-    if (job->plan.slices.count)
-        ns_for(context, job->plan.groups * columns, merge_float32_extremes, job);
+    ns_run_scatter(context, &job->plan, short_key_span, job);
+    if (job->plan.slices.count) ns_for(context, job->plan.groups * columns, merge_short_keys, job);
     return NS_OK;
 }

@@ -2,12 +2,15 @@
 
 #include <stdatomic.h>
 
+#include "cpu/primitives/vector_floats.h"
+
 /* A float sum keeps its count in a float too, so that one vector addition serves a 3-D point.
  *
  * Members are added in runs of NS_SUM_RUN, and a full run is carried into a further accumulator.
  * The count word holds the length of the present run, plus LINK times that accumulator's number. */
 enum { LINK = 2 * NS_SUM_RUN };
 
+typedef double pair __attribute__((vector_size(16), aligned(8), may_alias));
 typedef double quad __attribute__((vector_size(32), aligned(8), may_alias));
 
 NS_INLINE int64_t run_length(const ns_total *sums) { return (int64_t)sums->value & (LINK - 1); }
@@ -65,12 +68,12 @@ NS_INLINE void add_row(ns_total *sums, const void *src, ns_type type, int64_t co
     int64_t first = row * columns;
     if (columns == 3) {
         *(quad *)sums +=
-            (quad){1, ns_load_float(src, type, first), ns_load_float(src, type, first + 1),
-                   ns_load_float(src, type, first + 2)};
+            (quad){1, ns_read_float(src, type, first), ns_read_float(src, type, first + 1),
+                   ns_read_float(src, type, first + 2)};
     } else {
         sums->value++;
         for (int64_t c = 0; c < columns; c++)
-            sums[1 + c].value += ns_load_float(src, type, first + c);
+            sums[1 + c].value += ns_read_float(src, type, first + c);
     }
 }
 
@@ -87,6 +90,52 @@ NS_INLINE void add_to_one_group(ns_aggregation *job, ns_total *sums, const ns_me
     }
 }
 
+NS_INLINE void add_value(ns_aggregation *job, ns_total *sums, double value) {
+    pair both = *(pair *)sums + (pair){1, value};
+    *(pair *)sums = both;
+    if (__builtin_expect((int64_t)both[0] & NS_SUM_RUN, 0)) carry(job, sums);
+}
+
+/* For one column. The batch is converted first, which vectorises. Four groups are then loaded
+ * before any store, as in ns_scatter. */
+NS_INLINE void add_column(ns_aggregation *job, ns_total *span, const ns_members *members,
+                          ns_type type) {
+    const int64_t *groups = members->groups, *rows = members->rows;
+    const int64_t count = members->count, begin = members->begin, bytes = ns_type_bytes(type);
+    const char *src = job->src.data;
+    double values[NS_SCATTER_BLOCK];
+    if (rows[count - 1] - rows[0] == count - 1) {
+        src += rows[0] * bytes;
+        ns_read_ahead(src, count * bytes);
+        for (int64_t j = 0; j < count; j++) values[j] = ns_read_float(src, type, j);
+    } else {
+        for (int64_t j = 0; j < count; j++) values[j] = ns_read_float(src, type, rows[j]);
+    }
+    int64_t j = 0;
+    for (; j + 4 <= count; j += 4) {
+        ns_total *sums[4];
+        for (int k = 0; k < 4; k++) {
+            __builtin_prefetch(span + (groups[j + k + NS_SCATTER_AHEAD] - begin) * 2, 1);
+            sums[k] = span + (groups[j + k] - begin) * 2;
+        }
+        for (int k = 0; k < 4; k++) add_value(job, sums[k], values[j + k]);
+    }
+    for (; j < count; j++) add_value(job, span + (groups[j] - begin) * 2, values[j]);
+}
+
+/* The accumulators of `groups` groups have no carries left. */
+NS_INLINE void store_sums(void *out, const ns_total *span, int64_t groups, ns_type type,
+                          int64_t columns, ns_reduction reduction) {
+    for (int64_t group = 0; group < groups; group++, span += 1 + columns) {
+        if (type == NS_F32 && columns == 3 &&
+            store_three_floats((float *)out + 3 * group, span, reduction))
+            continue;
+        double divisor = reduction == NS_MEAN && span->value > 1 ? span->value : 1;
+        for (int64_t c = 0; c < columns; c++)
+            ns_write_float(out, type, group * columns + c, span[1 + c].value / divisor);
+    }
+}
+
 NS_INLINE void sum_floats(ns_aggregation *job, int64_t begin, int64_t end, int part, ns_type type,
                           int64_t columns) {
     const int64_t width = 1 + columns;
@@ -98,6 +147,10 @@ NS_INLINE void sum_floats(ns_aggregation *job, int64_t begin, int64_t end, int p
                              columns);
             continue;
         }
+        if (columns == 1) {
+            add_column(job, span, &members, type);
+            continue;
+        }
         NS_FOR_GROUPS(j, group, members) {
             __builtin_prefetch(span + (NS_GROUP_AHEAD(j) - begin) * width, 1);
             ns_total *sums = span + (group - begin) * width;
@@ -106,17 +159,16 @@ NS_INLINE void sum_floats(ns_aggregation *job, int64_t begin, int64_t end, int p
             if ((int64_t)sums->value & NS_SUM_RUN) carry(job, sums);
         }
     }
-    void *out = job->out;
-    ns_reduction reduction = job->reduction;
-    for (int64_t group = begin; group < end; group++, span += width) {
-        if (span->value >= LINK) collect_carries(job, span);
-        if (type == NS_F32 && columns == 3 &&
-            store_three_floats((float *)out + 3 * group, span, reduction))
-            continue;
-        for (int64_t c = 0; c < columns; c++) {
-            ns_store_float_total(out, type, group * columns + c, reduction, span[1 + c].value,
-                                 (int64_t)span->value);
+    if (atomic_load_explicit(&job->carries_used, memory_order_relaxed)) {
+        for (ns_total *sums = span; sums < span + (end - begin) * width; sums += width) {
+            if (sums->value >= LINK) collect_carries(job, sums);
         }
+    }
+    char *out = (char *)job->out + begin * columns * ns_type_bytes(type);
+    if (job->reduction == NS_MEAN) {
+        store_sums(out, span, end - begin, type, columns, NS_MEAN);
+    } else {
+        store_sums(out, span, end - begin, type, columns, NS_SUM);
     }
 }
 
@@ -167,22 +219,13 @@ NS_INLINE void sum_integers(ns_aggregation *job, int64_t begin, int64_t end, int
 
 /* Passing the usual types and widths as constants lets the compiler specialise the loops. */
 NS_TASK(sum_float_span, ns_aggregation) {
-    ns_type type = job->src.type;
     int64_t columns = job->src.columns;
-    if (type == NS_F32 && columns == 1)
-        sum_floats(job, begin, end, part, NS_F32, 1);
-    else if (type == NS_F32 && columns == 3)
-        sum_floats(job, begin, end, part, NS_F32, 3);
-    else if (type == NS_F32)
-        sum_floats(job, begin, end, part, NS_F32, columns);
-    else if (type == NS_F64 && columns == 1)
-        sum_floats(job, begin, end, part, NS_F64, 1);
-    else if (type == NS_F64 && columns == 3)
-        sum_floats(job, begin, end, part, NS_F64, 3);
-    else if (type == NS_F64)
-        sum_floats(job, begin, end, part, NS_F64, columns);
+    if (columns == 1)
+        NS_WITH_FLOAT_TYPE(type, job->src.type, sum_floats(job, begin, end, part, type, 1));
+    else if (columns == 3)
+        NS_WITH_FLOAT_TYPE(type, job->src.type, sum_floats(job, begin, end, part, type, 3));
     else
-        sum_floats(job, begin, end, part, type, columns);
+        NS_WITH_FLOAT_TYPE(type, job->src.type, sum_floats(job, begin, end, part, type, columns));
 }
 
 NS_TASK(sum_integer_span, ns_aggregation) {

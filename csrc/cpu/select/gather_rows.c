@@ -12,23 +12,31 @@ typedef struct {
     char **outs;
 } rows_job;
 
+/* Writes where each run of consecutive rows starts, and then `count`. */
+NS_INLINE void find_runs(const int64_t *idx, int count, int *starts) {
+    int runs = 1;
+    starts[0] = 0;
+    for (int i = 1; i < count; i++) {
+        starts[runs] = i;
+        runs += idx[i] != idx[i - 1] + 1;
+    }
+    starts[runs] = count;
+}
+
 /* Crops keep long runs of consecutive rows. They are found once a block, for all the tables. */
 NS_TASK(gather_blocks, rows_job) {
     for (int64_t first = begin; first < end; first += BLOCK) {
         const int64_t *idx = job->idx + first;
-        int count = (int)ns_min(BLOCK, end - first), starts[BLOCK + 1], runs = 1;
-        starts[0] = 0;
-        for (int i = 1; i < count; i++) {
-            starts[runs] = i;
-            runs += idx[i] != idx[i - 1] + 1;
-        }
-        starts[runs] = count;
+        int count = (int)ns_min(BLOCK, end - first), starts[BLOCK + 1];
+        int64_t runs = 1;
+        for (int i = 1; i < count; i++) runs += idx[i] != idx[i - 1] + 1;
+        bool has_long_runs = count >= 6 * runs;
+        if (has_long_runs) find_runs(idx, count, starts);
         for (int t = 0; t < job->table_count; t++) {
             const char *src = job->tables[t].data;
             int64_t bytes = job->tables[t].row_bytes, stride = job->tables[t].stride;
             char *out = job->outs[t] + first * bytes;
-            if (stride != bytes || count < 6 * runs ||
-                count * bytes / runs < BYTES_WORTH_A_MEMCPY) {
+            if (stride != bytes || !has_long_runs || count * bytes / runs < BYTES_WORTH_A_MEMCPY) {
                 ns_copy_rows(out, src, bytes, stride, idx, count);
                 continue;
             }
