@@ -30,7 +30,8 @@ def reduce(src: Tensor, index: Tensor, how: str) -> Tensor:
     spread = index[:, None].expand_as(src)
     if how == "max":
         return out.scatter_reduce_(0, spread, src, "amax", include_self=False)
-    return out.scatter_add_(0, spread, src).div_(index.bincount().clamp(min=1)[:, None])
+    out.scatter_add_(0, spread, src)
+    return out if how == "sum" else out.div_(index.bincount().clamp(min=1)[:, None])
 
 
 def group_by(index: Tensor, groups: int = 0) -> tuple[Tensor, Tensor]:

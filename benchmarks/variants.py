@@ -1,14 +1,19 @@
 """Operators whose kernels a case covers already, so that they need no CUDA budget of their own."""
 
 import functools
+import importlib
+import itertools
 from typing import Any
 
+import numpy as np
 import torch
 
 import torch_nagsample as ns
+from torch_nagsample.compat import torch_scatter
 
 from . import baseline, workloads
-from .cases import Cases, Contest, case, peers
+from .cases import Case, Cases, Contest, case, peers, voxel_ids
+from .preprocessing import town
 from .search import REACH, K, items_of, tree_of
 from .workloads import VOXEL
 
@@ -100,3 +105,73 @@ def knn_interpolate(n: int, shape: str, device: str) -> Contest:
     return Contest(
         lambda: ns.knn_interpolate(*given).sum(), None, by_pyg if has_pyg else {}, 185 * len(pos)
     )
+
+
+@variant()
+def partition_kl(n: int, shape: str, device: str) -> Contest:
+    """Positions and noisy probabilities of the classes. The contenders give their energies."""
+    data = town(n, device, 7).to_trimmed()
+    (sources, targets), weights = data.edge_index, data.edge_attr
+    truth = torch.nn.functional.one_hot(data.y.argmax(1), 8)
+    pos, chances = (
+        0.2 * (data.pos - data.pos.mean(0)),
+        (4 * truth + torch.randn(truth.shape).to(device)).softmax(1),
+    )
+    x = torch.cat([pos, chances], 1)
+
+    def energy(segments: torch.Tensor) -> torch.Tensor:
+        means = ns.aggregate(x, segments)[segments]
+        divergence = (chances * (chances / means[:, 3:]).log()).sum()
+        cut = weights[segments[sources] != segments[targets]].sum()
+        return (pos - means[:, :3]).square().sum() + divergence + cut
+
+    def by_peer(package: Any) -> torch.Tensor:
+        solve = importlib.import_module(f"{package.__name__}.cp_d0_dist").cp_d0_dist
+        pointers = baseline.pointers_of(sources.bincount(minlength=len(x)))
+        graph = (ends.numpy().astype(np.uint32) for ends in (pointers, targets))
+        options = {"cp_dif_tol": 1e-2, "K": 4, "split_damp_ratio": 0.7, "verbose": False}
+        options |= {"edge_weights": weights.numpy(), "max_num_threads": torch.get_num_threads()}
+        found = solve(3, x.numpy().T, *graph, **options)
+        return energy(torch.tensor(found[0].astype(np.int64)))
+
+    return Contest(
+        lambda: energy(ns.partition(x, data.edge_index, 1, weights, kl_start=3)),
+        None,
+        peers(device, pycut_pursuit=by_peer),
+        x.nbytes + 20 * len(weights),
+        0.3,
+    )
+
+
+def scattering(
+    how: str, dtype: torch.dtype, columns: int, n: int, shape: str, device: str
+) -> Contest:
+    """Forward and backward. Small integers have exact sums in every type."""
+    index = voxel_ids(n // min(columns, 8), shape, device)
+    src = torch.randint(8, (len(index), columns), device=device).to(dtype).requires_grad_()
+    slopes = torch.rand(int(index.max()) + 1, columns, device=device).to(dtype)
+
+    def train(result: torch.Tensor) -> torch.Tensor:
+        torch.autograd.grad(result, src, slopes)
+        return result.detach()
+
+    def by(library: Any) -> torch.Tensor:
+        return train(library.scatter(src, index, 0, reduce=how))
+
+    return Contest(
+        lambda: by(torch_scatter),
+        lambda: train(baseline.reduce(src, index, how)),
+        peers(device, torch_scatter=by),
+        2 * (src.nbytes + slopes.nbytes + index.nbytes),
+        0.01,
+    )
+
+
+def add_scattering(name: str, how: str, dtype: str, columns: int) -> None:
+    build = functools.partial(scattering, how, getattr(torch, dtype), columns)
+    VARIANTS[name] = Case(build, ("scan", "shuffled", "singletons"), None)
+
+
+for how, dtype in itertools.product(["sum", "mean", "max"], ["float32", "float16", "bfloat16"]):
+    add_scattering(f"scatter_{how}_{dtype}", how, dtype, 32)
+add_scattering("scatter_one_column", "mean", "float16", 1)

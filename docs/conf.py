@@ -1,7 +1,6 @@
 """The settings of Sphinx, for `make docs`."""
 
 import importlib
-import pkgutil
 import shutil
 import sys
 from pathlib import Path
@@ -65,9 +64,10 @@ def reference_page(package: Any) -> str:
 
 def reference_pages() -> dict[str, str]:
     """The page of each package that has an `__all__`."""
-    inner = pkgutil.iter_modules(torch_nagsample.__path__, "torch_nagsample.")
-    names = [found.name for found in inner if found.ispkg and "._" not in found.name]
-    packages = [torch_nagsample, *map(importlib.import_module, names)]
+    root = Path(torch_nagsample.__file__).parent
+    folders = (path.parent.relative_to(root.parent) for path in sorted(root.rglob("__init__.py")))
+    names = (".".join(folder.parts) for folder in folders)
+    packages = [importlib.import_module(name) for name in names if "._" not in name]
     return {p.__name__: reference_page(p) for p in packages if hasattr(p, "__all__")}
 
 

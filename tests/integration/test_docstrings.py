@@ -3,7 +3,6 @@
 import doctest
 import importlib
 import inspect
-import pkgutil
 import re
 import runpy
 
@@ -37,9 +36,8 @@ def test_examples(name, tmp_path, monkeypatch):
 
 def public_names():
     """What the package and its subpackages export."""
-    folders = [found.name for found in pkgutil.iter_modules(ns.__path__) if found.ispkg]
-    for package in ["", *(f".{name}" for name in folders if name[0] != "_")]:
-        module = importlib.import_module(f"torch_nagsample{package}")
+    names = (".".join(path.parent.relative_to(ROOT).parts) for path in PACKAGE.rglob("__init__.py"))
+    for module in [importlib.import_module(name) for name in sorted(names) if "._" not in name]:
         for name in getattr(module, "__all__", []):
             if callable(value := getattr(module, name)):
                 yield f"{module.__name__}.{name}", value

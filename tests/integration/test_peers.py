@@ -1,12 +1,17 @@
 """The real packages, where they are installed."""
 
+import inspect
+
 import inputs
+import numpy as np
 import pytest
 import torch
 from checks import assert_equal
 from inputs import t
+from torch.utils._pytree import tree_leaves
 
 import torch_nagsample as ns
+from torch_nagsample.compat import torch_scatter
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.long])
@@ -30,6 +35,30 @@ def test_torch_scatter(rng, how):
         torch.testing.assert_close(
             ns.aggregate(src, index, how), peer.scatter(src, index, 0, reduce=how)
         )
+
+
+@pytest.mark.parametrize("name", torch_scatter.__all__)
+@pytest.mark.parametrize("lines", [(), (4,)])
+def test_each_function_of_torch_scatter(rng, name, lines):
+    """Its arguments, results, positions and gradients. Every group has two members or more."""
+    peer = pytest.importorskip("torch_scatter")
+    ours, theirs = getattr(torch_scatter, name), getattr(peer, name)
+    assert defaults_of(ours) == defaults_of(theirs)
+    ends = np.sort(rng.integers(21, size=(*lines, 6))) + 2 * np.arange(6)
+    ends[..., 0], ends[..., -1] = 0, 30
+    index = t((np.arange(30)[:, None] >= ends[..., None, 1:]).sum(-1))
+    src = t(rng.normal(size=(*lines, 5 if "gather" in name else 30, 9)), requires_grad=True)
+    arguments = [t(ends) if "csr" in name else index]
+    if "scatter" in name:
+        arguments = [index[..., rng.permutation(30)], len(lines)]
+    results = [tree_leaves(function(src, *arguments)) for function in (ours, theirs)]
+    torch.testing.assert_close(*results)
+    weights = torch.rand_like(results[0][0])
+    torch.testing.assert_close(*(torch.autograd.grad(own[0], src, weights) for own in results))
+
+
+def defaults_of(function):
+    return [(x.name, x.default) for x in inspect.signature(function).parameters.values()]
 
 
 @pytest.mark.parametrize("flow", ["source_to_target", "target_to_source"])

@@ -32,13 +32,13 @@ def _compact(index: Tensor, shape: list[int], dim: int) -> Tensor:
             )
         if lined.size(axis) > 1 and lined.stride(axis) == 0:
             lined = lined.narrow(axis, 0, 1)
-    return lined.expand(_resized(list(lined.shape), dim, shape[dim]))
+    return lined.expand(resized(list(lined.shape), dim, shape[dim]))
 
 
-def _resized(shape: list[int], dim: int, size: int) -> list[int]:
-    resized = shape.copy()
-    resized[dim] = size
-    return resized
+def resized(shape: list[int], dim: int, size: int) -> list[int]:
+    changed = shape.copy()
+    changed[dim] = size
+    return changed
 
 
 def _leading(index: Tensor, dim: int) -> list[int]:
@@ -92,17 +92,25 @@ def _row_index(index: Tensor, axes: list[int], groups: int | None) -> tuple[Tens
 def _reduce_rows(
     src: Tensor, index: Tensor, groups: int | None, reduce: str, locate: bool
 ) -> list[Tensor]:
+    if src.is_complex() and reduce == "sum":
+        parts = aggregate(torch.view_as_real(src.resolve_conj()), index, reduce, groups)
+        return [torch.view_as_complex(parts)]
     values = aggregate(src, index, reduce, groups)
     if locate:
         return [values, first_holders(src.detach(), index, values.detach())]
-    return [values.to(src.dtype)]
+    return [values if src.is_floating_point() else values.to(src.dtype)]
 
 
 def reduce_groups(
     src: Tensor, index: Tensor, dim: int, groups: int | None, reduce: str, locate: bool = False
 ) -> list[Tensor]:
     """`aggregate` along `dim`. With `locate`, the positions of the extremes follow the values."""
-    if dim == 0 and index.dim() == 1 and src.dim() > 0 and index.size(0) == src.size(0):
+    if (
+        index.dim() == 1
+        and src.dim() > 0
+        and dim in (0, -src.dim())
+        and index.size(0) == src.size(0)
+    ):
         return _reduce_rows(src, index, groups, reduce, locate)
     index = _compact(index, list(src.shape), dim)
     axes = _leading(index, dim)
@@ -112,7 +120,7 @@ def reduce_groups(
     results = _reduce_rows(_to_rows(src, axes), rows, total, reduce, locate)
     if locate and lines > 1:
         results[1] = results[1] // lines
-    shape = _resized(list(src.shape), dim, results[0].size(0) if groups is None else groups)
+    shape = resized(list(src.shape), dim, results[0].size(0) if groups is None else groups)
     return [_from_rows(result, axes, shape) for result in results]
 
 
@@ -124,7 +132,7 @@ def count_members(src: Tensor, index: Tensor, dim: int, groups: int) -> Tensor:
 
 def spread(values: Tensor, index: Tensor, dim: int, members: int) -> Tensor:
     """Gives each of the `members` along `dim` the value of its group."""
-    shape = _resized(list(values.shape), dim, members)
+    shape = resized(list(values.shape), dim, members)
     index = _compact(index, shape, dim)
     axes = _leading(index, dim)
     rows = _row_index(index, axes, values.size(dim))[0]

@@ -30,6 +30,7 @@ def scatter(
         A tensor of the type and shape of `src`, but with an entry for each group along `dim`. An
         empty group gets 0, or 1 for `"mul"`.
 
+    >>> from torch_nagsample.compat.torch_scatter import scatter
     >>> scatter(torch.tensor([1, 2, 7]), torch.tensor([0, 0, 2]))
     tensor([3, 0, 7])
     """
@@ -55,7 +56,14 @@ def scatter_sum(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> Tensor:
-    """The sum of each group, added to `out` if that is given. `scatter` has the arguments."""
+    """The sum of each group, added to `out` if that is given.
+
+    `src`, `index`, `dim`, `out` and `dim_size` are as for `scatter`.
+
+    >>> from torch_nagsample.compat.torch_scatter import scatter_sum
+    >>> scatter_sum(torch.tensor([4, 2, 7]), torch.tensor([0, 0, 2]))
+    tensor([6, 0, 7])
+    """
     sums = reduce_groups(src, index, dim, groups_of(out, dim, dim_size), "sum")[0]
     return sums if out is None else checked(out, sums).add_(sums)
 
@@ -67,7 +75,14 @@ def scatter_mul(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> Tensor:
-    """The product of each group, times `out` if that is given. `scatter` has the arguments."""
+    """The product of each group, times `out` if that is given.
+
+    `src`, `index`, `dim`, `out` and `dim_size` are as for `scatter`.
+
+    >>> from torch_nagsample.compat.torch_scatter import scatter_mul
+    >>> scatter_mul(torch.tensor([4, 2, 7]), torch.tensor([0, 0, 2]))
+    tensor([8, 1, 7])
+    """
     firsts = reduce_groups(src.detach(), index, dim, groups_of(out, dim, dim_size), "first")[0]
     products = firsts.fill_(1).scatter_reduce(dim, broadcast(index.long(), src, dim), src, "prod")
     return products if out is None else checked(out, products).mul_(products)
@@ -80,9 +95,14 @@ def scatter_mean(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> Tensor:
-    """The mean of each group, rounded down for integers. `scatter` has the arguments.
+    """The mean of each group, rounded down for integers.
 
-    A value in `out` is added to its group's sum, but does not count as a member.
+    `src`, `index`, `dim`, `out` and `dim_size` are as for `scatter`. A value in `out` is added to
+    its group's sum, but does not count as a member.
+
+    >>> from torch_nagsample.compat.torch_scatter import scatter_mean
+    >>> scatter_mean(torch.tensor([4, 2, 7]), torch.tensor([0, 0, 2]))
+    tensor([3, 0, 7])
     """
     if out is None:
         return reduce_groups(src, index, dim, dim_size, "mean")[0]
@@ -112,11 +132,14 @@ def scatter_min(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The minimum of each group, and its position along `dim`. `scatter` has the arguments.
+    """The minimum of each group, and its position along `dim`.
+
+    `src`, `index`, `dim`, `out` and `dim_size` are as for `scatter`.
 
     A tie goes to the first member, as does the gradient. The position is `src.size(dim)` for an
     empty group, and where `out` keeps its value.
 
+    >>> from torch_nagsample.compat.torch_scatter import scatter_min
     >>> scatter_min(torch.tensor([4, 2, 2, 7]), torch.tensor([0, 0, 0, 2]))
     (tensor([2, 0, 7]), tensor([1, 4, 3]))
     """
@@ -130,5 +153,12 @@ def scatter_max(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The maximum of each group, and its position along `dim`, as for `scatter_min`."""
+    """The maximum of each group, and its position along `dim`.
+
+    `src`, `index`, `dim`, `out` and `dim_size` are as for `scatter_min`.
+
+    >>> from torch_nagsample.compat.torch_scatter import scatter_max
+    >>> scatter_max(torch.tensor([4, 2, 7]), torch.tensor([0, 0, 2]))
+    (tensor([4, 0, 7]), tensor([0, 3, 2]))
+    """
     return _scatter_extremes(src, index, dim, out, dim_size, "max")

@@ -15,6 +15,9 @@ def segment_coo(
 ) -> Tensor:
     """`scatter` along the last dimension of `index`, which need not be sorted.
 
+    `src`, `out`, `dim_size` and `reduce` are as for `scatter`.
+
+    >>> from torch_nagsample.compat.torch_scatter import segment_coo
     >>> segment_coo(torch.tensor([[1, 2], [3, 4], [5, 6]]), torch.tensor([0, 0, 1])).tolist()
     [[4, 6], [5, 6]]
     """
@@ -24,28 +27,48 @@ def segment_coo(
 def segment_sum_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> Tensor:
-    """`scatter_sum` along the last dimension of `index`."""
+    """`scatter_sum` of `src` along the last dimension of `index`, with its `out` and `dim_size`.
+
+    >>> from torch_nagsample.compat.torch_scatter import segment_sum_coo
+    >>> segment_sum_coo(torch.tensor([4, 2, 7]), torch.tensor([0, 0, 2]))
+    tensor([6, 0, 7])
+    """
     return scatter_sum(src, index, index.dim() - 1, out, dim_size)
 
 
 def segment_mean_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> Tensor:
-    """`scatter_mean` along the last dimension of `index`."""
+    """`scatter_mean` of `src` along the last dimension of `index`, with its `out` and `dim_size`.
+
+    >>> from torch_nagsample.compat.torch_scatter import segment_mean_coo
+    >>> segment_mean_coo(torch.tensor([4, 2, 7]), torch.tensor([0, 0, 2]))
+    tensor([3, 0, 7])
+    """
     return scatter_mean(src, index, index.dim() - 1, out, dim_size)
 
 
 def segment_min_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> tuple[Tensor, Tensor]:
-    """`scatter_min` along the last dimension of `index`."""
+    """`scatter_min` of `src` along the last dimension of `index`, with its `out` and `dim_size`.
+
+    >>> from torch_nagsample.compat.torch_scatter import segment_min_coo
+    >>> segment_min_coo(torch.tensor([4, 2, 7]), torch.tensor([0, 0, 2]))
+    (tensor([2, 0, 7]), tensor([1, 3, 2]))
+    """
     return scatter_min(src, index, index.dim() - 1, out, dim_size)
 
 
 def segment_max_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> tuple[Tensor, Tensor]:
-    """`scatter_max` along the last dimension of `index`."""
+    """`scatter_max` of `src` along the last dimension of `index`, with its `out` and `dim_size`.
+
+    >>> from torch_nagsample.compat.torch_scatter import segment_max_coo
+    >>> segment_max_coo(torch.tensor([4, 2, 7]), torch.tensor([0, 0, 2]))
+    (tensor([4, 0, 7]), tensor([0, 3, 2]))
+    """
     return scatter_max(src, index, index.dim() - 1, out, dim_size)
 
 
@@ -60,6 +83,7 @@ def gather_coo(src: Tensor, index: Tensor, out: Tensor | None = None) -> Tensor:
     Returns:
         A tensor like `src`, but with the length of `index` along that dimension.
 
+    >>> from torch_nagsample.compat.torch_scatter import gather_coo
     >>> gather_coo(torch.tensor([5, 7]), torch.tensor([0, 0, 1]))
     tensor([5, 5, 7])
     """

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ...ops.select import segment_owners
-from ._groups import aligned, checked, reduce_groups, spread, written
+from ._groups import aligned, checked, reduce_groups, resized, spread, written
 from ._scatter import scatter
 
 
@@ -18,6 +18,10 @@ def _dimension_of(indptr: Tensor, src: Tensor) -> int:
 
 def _count_segments(indptr: Tensor) -> int:
     return max(indptr.size(-1) - 1, 0)
+
+
+def _largest(indptr: Tensor) -> int:
+    return int(indptr.max()) if indptr.numel() > 0 else 0
 
 
 def _owners(indptr: Tensor, length: int) -> Tensor:
@@ -51,6 +55,7 @@ def segment_csr(
     Returns:
         A tensor like `src`, but with an entry for each segment. An empty segment gets 0.
 
+    >>> from torch_nagsample.compat.torch_scatter import segment_csr
     >>> segment_csr(torch.tensor([1, 2, 7]), torch.tensor([0, 2, 2, 3]))
     tensor([3, 0, 7])
     """
@@ -60,12 +65,26 @@ def segment_csr(
 
 
 def segment_sum_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
-    """The sum of each segment. `segment_csr` has the arguments."""
+    """The sum of each segment.
+
+    `src`, `indptr` and `out` are as for `segment_csr`.
+
+    >>> from torch_nagsample.compat.torch_scatter import segment_sum_csr
+    >>> segment_sum_csr(torch.tensor([4, 2, 7]), torch.tensor([0, 2, 2, 3]))
+    tensor([6, 0, 7])
+    """
     return segment_csr(src, indptr, out, "sum")
 
 
 def segment_mean_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
-    """The mean of each segment, rounded down for integers. `segment_csr` has the arguments."""
+    """The mean of each segment, rounded down for integers.
+
+    `src`, `indptr` and `out` are as for `segment_csr`.
+
+    >>> from torch_nagsample.compat.torch_scatter import segment_mean_csr
+    >>> segment_mean_csr(torch.tensor([4, 2, 7]), torch.tensor([0, 2, 2, 3]))
+    tensor([3, 0, 7])
+    """
     return segment_csr(src, indptr, out, "mean")
 
 
@@ -81,14 +100,28 @@ def _segment_extremes(
 def segment_min_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
-    """The minimum of each segment, and its position in `src` as from `scatter_min`."""
+    """The minimum of each segment, and its position in `src` as from `scatter_min`.
+
+    `src`, `indptr` and `out` are as for `segment_csr`.
+
+    >>> from torch_nagsample.compat.torch_scatter import segment_min_csr
+    >>> segment_min_csr(torch.tensor([4, 2, 7]), torch.tensor([0, 2, 2, 3]))
+    (tensor([2, 0, 7]), tensor([1, 3, 2]))
+    """
     return _segment_extremes(src, indptr, out, "min")
 
 
 def segment_max_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
-    """The maximum of each segment, and its position in `src` as from `scatter_max`."""
+    """The maximum of each segment, and its position in `src` as from `scatter_max`.
+
+    `src`, `indptr` and `out` are as for `segment_csr`.
+
+    >>> from torch_nagsample.compat.torch_scatter import segment_max_csr
+    >>> segment_max_csr(torch.tensor([4, 2, 7]), torch.tensor([0, 2, 2, 3]))
+    (tensor([4, 0, 7]), tensor([0, 3, 2]))
+    """
     return _segment_extremes(src, indptr, out, "max")
 
 
@@ -104,19 +137,17 @@ def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor
         A tensor like `src`, but as long as `out` or as the largest pointer. An element that is in
         no segment gets 0, or keeps its value in `out`.
 
+    >>> from torch_nagsample.compat.torch_scatter import gather_csr
     >>> gather_csr(torch.tensor([5, 7]), torch.tensor([0, 2, 3]))
     tensor([5, 5, 7])
     """
     dim, segments = _dimension_of(indptr, src), _count_segments(indptr)
     if src.size(dim) != segments:
         raise ValueError(f"indptr has {segments} segments, but src has {src.size(dim)}")
-    if out is None:
-        length = int(indptr.max()) if indptr.numel() > 0 else 0
-    else:
-        length = out.size(dim)
+    length = _largest(indptr) if out is None else out.size(dim)
     owners = _owners(indptr, length)
-    padded = torch.constant_pad_nd(src, [0, 0] * (src.dim() - 1 - dim) + [1, 1])
-    values = spread(padded, owners, dim, length)
+    zeros = src.new_zeros(resized(list(src.shape), dim, 1))
+    values = spread(torch.cat([zeros, src, zeros], dim), owners, dim, length)
     if out is None:
         return values
     is_inside = aligned((owners > 0) & (owners <= segments), src.dim(), dim)

@@ -16,11 +16,14 @@ def scatter_std(
     dim_size: int | None = None,
     unbiased: bool = True,
 ) -> Tensor:
-    """The standard deviation of each group. `scatter` has the first five arguments.
+    """The standard deviation of each group.
+
+    `src`, `index`, `dim`, `out` and `dim_size` are as for `scatter`.
 
     It is the root of the summed squared deviations over `max(n - 1, 1) + 1e-6`, with `n` in place
     of `n - 1` if not `unbiased`. A value in `out` is added to that sum.
 
+    >>> from torch_nagsample.compat.torch_scatter import scatter_std
     >>> scatter_std(torch.tensor([1.0, 3, 5, 7]), torch.tensor([0, 0, 0, 1]))
     tensor([2.0000, 0.0000])
     """
@@ -50,8 +53,11 @@ def _below_peaks(src: Tensor, index: Tensor, dim: int, groups: int | None) -> tu
 def scatter_softmax(
     src: Tensor, index: Tensor, dim: int = -1, dim_size: int | None = None
 ) -> Tensor:
-    """The softmax within each group, in the shape of `src`. `scatter` has the arguments.
+    """The softmax within each group, in the shape of `src`.
 
+    `index`, `dim` and `dim_size` are as for `scatter`.
+
+    >>> from torch_nagsample.compat.torch_scatter import scatter_softmax
     >>> scatter_softmax(torch.tensor([3.0, 3, 7]), torch.tensor([0, 0, 1]))
     tensor([0.5000, 0.5000, 1.0000])
     """
@@ -64,7 +70,14 @@ def scatter_softmax(
 def scatter_log_softmax(
     src: Tensor, index: Tensor, dim: int = -1, eps: float = 1e-12, dim_size: int | None = None
 ) -> Tensor:
-    """The logarithm of `scatter_softmax`. `eps` is added to each group's sum of exponentials."""
+    """The logarithm of `scatter_softmax`, which has `src`, `index`, `dim` and `dim_size`.
+
+    `eps` is added to each group's sum of exponentials.
+
+    >>> from torch_nagsample.compat.torch_scatter import scatter_log_softmax
+    >>> scatter_log_softmax(torch.tensor([3.0, 3]), torch.tensor([0, 0]))
+    tensor([-0.6931, -0.6931])
+    """
     shifted, peaks = _below_peaks(src, index, dim, dim_size)
     sums = reduce_groups(shifted.exp(), index, dim, peaks.size(dim), "sum")[0]
     return shifted - spread((sums + eps).log(), index, dim, src.size(dim))
@@ -78,11 +91,14 @@ def scatter_logsumexp(
     dim_size: int | None = None,
     eps: float = 1e-12,
 ) -> Tensor:
-    """The logarithm of each group's sum of exponentials. `scatter` has the first five arguments.
+    """The logarithm of each group's sum of exponentials.
+
+    `src`, `index`, `dim`, `out` and `dim_size` are as for `scatter`.
 
     `eps` is added to that sum. A group that is empty or all -inf gets 0, or keeps its value in
     `out`.
 
+    >>> from torch_nagsample.compat.torch_scatter import scatter_logsumexp
     >>> scatter_logsumexp(torch.tensor([0.0, 0, 7]), torch.tensor([0, 0, 1]))
     tensor([0.6931, 7.0000])
     """
