@@ -1,11 +1,13 @@
 """The layers of a network, forward and backward, on a tenth of the size."""
 
+import functools
+import itertools
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import linear
+from torch.nn.functional import leaky_relu, linear
 
 import torch_nagsample as ns
 
@@ -81,3 +83,111 @@ def graph_attention(n: int, shape: str, device: str) -> Contest:
         return ns.graph_attention(q, k, v, edge_index, scale, edge_attr, *encoders)
 
     return training_contest(n, device, ours, plain, by_pyg, [q, k, v, edge_attr, *weights, *biases])
+
+
+ITEMS, SLOPE = 4, 0.01
+
+
+def plain_norm(x: Tensor, batch: Tensor, weight: Tensor, bias: Tensor, scale: Tensor) -> Tensor:
+    zeros = x.new_zeros(ITEMS, x.shape[1])
+    counts = x.new_zeros(ITEMS).index_add(0, batch, x.new_ones(len(x)))[:, None]
+    centred = x - (scale * zeros.index_add(0, batch, x) / counts).index_select(0, batch)
+    gain = weight * (zeros.index_add(0, batch, centred * centred) / counts + 1e-5).rsqrt()
+    return leaky_relu(centred * gain.index_select(0, batch) + bias, SLOPE)
+
+
+@functools.cache
+def pyg_module(peer: Any, width: int) -> Any:
+    return peer.nn.GraphNorm(width)
+
+
+def pyg_norm(peer: Any, x: Tensor, batch: Tensor, *norm: Tensor) -> Tensor:
+    parameters = dict(zip(("weight", "bias", "mean_scale"), norm))
+    module = pyg_module(peer, x.shape[1])
+    return leaky_relu(torch.func.functional_call(module, parameters, (x, batch, ITEMS)), SLOPE)
+
+
+def shuffled_groups(rows: int, device: str) -> tuple[Tensor, int]:
+    """Each row's group, with about 32 rows in each, and the count of groups."""
+    groups = max(rows // 32, ITEMS)
+    return torch.randperm(rows, device=device) % groups, groups
+
+
+@case(budget=Budget(launches=20, waits=1, bytes_per_element=410, serial=13_500))
+def graph_norm(n: int, shape: str, device: str) -> Contest:
+    """On 64 columns, with a leaky ReLU, and with the sort of the shuffled rows."""
+    x = torch.randn(n // 10, 64, device=device)
+    batch = shuffled_groups(len(x), device)[0] % ITEMS
+    weight, bias, scale = torch.rand(3, 64, device=device) + 0.5
+    return training_contest(
+        n,
+        device,
+        lambda: ns.graph_norm(x, batch, weight, bias, scale, negative_slope=SLOPE),
+        lambda: plain_norm(x, batch, weight, bias, scale),
+        lambda peer: pyg_norm(peer, x, batch, weight, bias, scale),
+        [x, weight, bias, scale],
+    )
+
+
+@case(budget=Budget(launches=79, waits=2, bytes_per_element=3250, serial=173_000))
+def graph_mlp(n: int, shape: str, device: str) -> Contest:
+    """Superpoint Transformer's three layers on the points, and their pool."""
+    x = torch.randn(n // 10, 12, device=device)
+    index, groups = shuffled_groups(len(x), device)
+    batch, layers = index % ITEMS, []
+    for inputs, outputs in itertools.pairwise([12, 32, 64, 128]):
+        weight, bias, scale = torch.rand(3, outputs, device=device) + 0.5
+        layers.append((torch.randn(outputs, inputs, device=device), weight, bias, scale))
+
+    def rows(normalize: Callable[..., Tensor]) -> Tensor:
+        values = x
+        for matrix, *norm in layers:
+            values = normalize(linear(values, matrix), batch, *norm)
+        return values
+
+    def plain() -> Tensor:
+        values = rows(plain_norm)
+        zeros, cells = values.new_zeros(groups, 128), index[:, None].expand_as(values)
+        return zeros.scatter_reduce(0, cells, values, "amax", include_self=False)
+
+    def by_pyg(peer: Any) -> Tensor:
+        return peer.nn.global_max_pool(rows(functools.partial(pyg_norm, peer)), index, groups)
+
+    def ours() -> Tensor:
+        return ns.graph_mlp(x, batch, layers, SLOPE, index, groups)
+
+    return training_contest(n, device, ours, plain, by_pyg, list(itertools.chain(*layers)))
+
+
+@case(budget=Budget(launches=18, waits=1, bytes_per_element=46, serial=10_600))
+def unit_sphere(n: int, shape: str, device: str) -> Contest:
+    """It has no backward pass."""
+    pos = torch.rand(n // 10, 3, device=device)
+    index, groups = shuffled_groups(len(pos), device)
+
+    def fit(reduce: Callable[[str], Tensor]) -> Tensor:
+        diameters = (reduce("max") - reduce("min")).amax(1, keepdim=True)
+        centres = reduce("mean").index_select(0, index)
+        return (pos - centres) / (diameters + 0.01).index_select(0, index)
+
+    def reduce(how: str) -> Tensor:
+        zeros, cells = pos.new_zeros(groups, 3), index[:, None].expand_as(pos)
+        name = how if how == "mean" else f"a{how}"
+        return zeros.scatter_reduce(0, cells, pos, name, include_self=False)
+
+    def by_pyg(peer: Any) -> Tensor:
+        return fit(lambda how: peer.utils.scatter(pos, index, 0, groups, how))[:1000].norm()
+
+    def plain() -> Tensor:
+        return fit(reduce)
+
+    others = peers(device, torch_geometric=by_pyg)
+    if device == "cpu" and n >= LEAST_SIZE_TO_COMPILE:
+        compiled = torch.compile(plain, dynamic=False)
+        others["torch.compile"] = lambda: compiled()[:1000].norm()
+    return Contest(
+        lambda: ns.unit_sphere(pos, index, None, groups)[0][:1000].norm(),
+        lambda: plain()[:1000].norm(),
+        others,
+        2 * pos.nbytes + index.nbytes,
+    )

@@ -358,7 +358,7 @@ def test_errors_name_the_cause(backend, call, kind, words):
 
 @pytest.mark.unchecked
 @pytest.mark.parametrize(
-    "pair", [([0, 2], [0, 1, 2]), ([0, 9, -4, 3], [0, 1, 2]), ([0, 3], [0, 7, -1])]
+    "pair", [([0, 2], [0, 1, 2]), ([0, 9, -4, 3], [0, 1, 2]), ([0, 3], [7, 1, 2])]
 )
 def test_a_false_grouping_is_refused_on_the_cpu_and_stays_in_bounds_on_a_gpu(backend, rng, pair):
     arguments = [floats(rng, 3, 2), tuple(map(ints, pair)), random_layers(rng, 2, 4)]
