@@ -58,7 +58,7 @@ test-arm: build/arm/ready
 	cd build/arm/source && \
 		CC=$(ARM)-gcc CXX=$(ARM)-g++ NAGSAMPLE_CUDA=0 $(ARM_PYTHON) setup.py -q build_ext --inplace && \
 		$(ARM_PYTHON) -m pytest -q tests/ops tests/graph --backends cpu --trials 1 \
-			--ignore tests/graph/test_pyg_loaders.py -k "not (slow or large or beyond_2 or huge or real)"
+			--ignore-glob "tests/graph/test_pyg_*" -k "not (slow or large or beyond_2 or huge or real)"
 
 build/arm/ready:
 	micromamba create -q -y -p $(CURDIR)/build/arm --platform linux-aarch64 -c conda-forge python=3.13

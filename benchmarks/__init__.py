@@ -1,5 +1,5 @@
 """Times the library beside stock PyTorch, and beside whichever peers are installed."""
 
-from . import cases, layers, preprocessing, search, training
+from . import cases, graph_draws, layers, preprocessing, search, training
 
-__all__ = ["cases", "layers", "preprocessing", "search", "training"]
+__all__ = ["cases", "graph_draws", "layers", "preprocessing", "search", "training"]

@@ -477,6 +477,42 @@ typedef ns_status ns_neighbor_sample_fn(ns_context *, ns_graph, ns_ints seeds, n
  * idx: [kept], ascending. */
 typedef ns_status ns_edges_to_keep_fn(ns_context *, ns_edges, ns_edges excluded, ns_result *idx);
 
+/* Pairs up neighbouring nodes greedily, by the rules in common/matching.h. weights: optional, with
+ * one column. nodes may be NS_INFER. cluster: [nodes], the lower node of each one's pair. */
+typedef ns_status ns_match_nodes_fn(ns_context *, ns_edges, ns_matrix weights, int64_t nodes,
+                                    uint64_t seed, ns_result *cluster);
+
+/* A graph in CSR form. ids: optional, the id of each edge in place of its position. */
+typedef struct {
+    ns_ints rowptr, col, ids;
+} ns_out_edges;
+
+/* p and q are node2vec's, and positive. Unless q is 1, each node's part of col must ascend, which
+ * is not checked. */
+typedef struct {
+    int64_t length;
+    double p, q;
+    uint64_t seed;
+} ns_walk_rules;
+
+/* Makes a random walk from each start. Starts are below `limit`, which may be NS_INFER, and one
+ * beyond the graph has no edges. A walk stays at a node without edges, by the edge -1.
+ * nodes: [starts, length + 1]. edges: [starts, length], or NULL if they are not wanted. */
+typedef ns_status ns_random_walk_fn(ns_context *, ns_out_edges, ns_ints starts, int64_t limit,
+                                    ns_walk_rules, ns_result *nodes, ns_result *edges);
+
+/* How many of a node's edges to draw: this share of them, rounded up, but at most `most`. */
+typedef struct {
+    double share;
+    int64_t most;
+} ns_edge_quota;
+
+/* Draws a uniform subset of the edges of each start, anew for a repeated one. rowptr must stay
+ * within `edges`, and `edges` times the count of starts must fit int64.
+ * idx: [drawn], the edges' positions, start by start and ascending. */
+typedef ns_status ns_edge_subsets_fn(ns_context *, ns_ints rowptr, int64_t edges, ns_ints starts,
+                                     ns_edge_quota, uint64_t seed, ns_result *idx);
+
 /* ---- Geometry and features ---- */
 
 typedef enum { NS_ROTATE, NS_SCALE, NS_FLIP } ns_move_kind;
@@ -745,6 +781,9 @@ typedef ns_status ns_segment_owners_fn(ns_context *, ns_ints pointers, int64_t v
     X(edges_to_keep)                                                                               \
     X(graph_attention)                                                                             \
     X(graph_attention_backward)                                                                    \
+    X(match_nodes)                                                                                 \
+    X(random_walk)                                                                                 \
+    X(edge_subsets)                                                                                \
     X(nag_select)                                                                                  \
     X(gather_rows)                                                                                 \
     X(gather_segments)                                                                             \

@@ -26,7 +26,16 @@ from .io.cloud import read_cloud, write_cloud, write_labels
 from .io.scene import example_scene
 from .ops.attention import SortedEdges, graph_attention, sort_edges
 from .ops.geometry import terrain
-from .ops.graph import NeighborSample, edges_to_keep, k_hop_subgraph, neighbor_sample, to_csc
+from .ops.graph import (
+    NeighborSample,
+    edges_to_keep,
+    graclus_cluster,
+    k_hop_subgraph,
+    neighbor_sample,
+    neighbor_sampler,
+    random_walk,
+    to_csc,
+)
 from .ops.group import aggregate, consecutive_cluster, group_by, histogram, instance_overlaps
 from .ops.neighbors import (
     fps,
@@ -71,6 +80,7 @@ __all__ = [
     "exclude_edges",
     "fps",
     "gather_rows",
+    "graclus_cluster",
     "graph_attention",
     "graph_khop_sampler",
     "graph_mlp",
@@ -88,12 +98,14 @@ __all__ = [
     "nearest",
     "nearest_neighbors",
     "neighbor_sample",
+    "neighbor_sampler",
     "nn",
     "partition",
     "radius",
     "radius_graph",
     "radius_nodes",
     "random_subset",
+    "random_walk",
     "read_cloud",
     "sort_edges",
     "sparse_sample",

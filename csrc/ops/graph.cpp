@@ -100,6 +100,102 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> k_hop_subgraph(const Tensor &node_idx
             call.take(out.edge_mask)};
 }
 
+ns_edges edges_from_rows(Call &call, const Tensor &row, const Tensor &col) {
+    ns_edges edges{call.ints(row, "row"), call.ints(col, "col")};
+    check_length(edges.target, edges.source.count, "row");
+    return edges;
+}
+
+Tensor graclus_cluster(const Tensor &row, const Tensor &col, const OptionalTensor &weight,
+                       std::optional<int64_t> num_nodes, std::optional<int64_t> seed) {
+    Call call("row", device_of(row, "row"));
+    ns_edges edges = edges_from_rows(call, row, col);
+    ns_matrix weights = optional_column(call, weight, "weight", edges.source.count, " edges");
+    int64_t nodes = count_or_infer(num_nodes, "num_nodes");
+    ns_result *cluster = call.result();
+    call.run(&ns_backend::match_nodes, edges, weights, nodes, call.seed(seed), cluster);
+    return call.take(cluster);
+}
+
+ns_ints read_rowptr(Call &call, const Tensor &rowptr) {
+    ns_ints pointers = call.ints(rowptr, "rowptr");
+    TORCH_CHECK_VALUE(pointers.count > 0, "rowptr must not be empty");
+    return pointers;
+}
+
+ns_walk_rules walk_rules(const Call &call, int64_t walk_length, double p, double q,
+                         std::optional<int64_t> seed) {
+    TORCH_CHECK_VALUE(p > 0, "p must be positive, but is ", p);
+    TORCH_CHECK_VALUE(q > 0, "q must be positive, but is ", q);
+    return {checked_count(walk_length, "walk_length"), p, q, call.seed(seed)};
+}
+
+TensorPair run_walks(Call &call, ns_out_edges graph, const Tensor &start, int64_t limit,
+                     ns_walk_rules rules, bool lists_edges) {
+    ns_result *nodes = call.result({kRows, rules.length + 1});
+    ns_result *edges = call.result({kRows, rules.length});
+    call.run(&ns_backend::random_walk, graph, call.ints(start, "start"), limit, rules, nodes,
+             lists_edges ? edges : nullptr);
+    return {call.take(nodes), call.take(edges)};
+}
+
+// Edges that are sorted stably by their source. `order` has their old positions.
+struct BySource {
+    Tensor rowptr, col, order;
+};
+
+BySource sort_by_source(Call &call, ns_ints source, ns_ints target, int64_t nodes) {
+    ns_result *rowptr = call.result(), *col = call.result(), *order = call.result();
+    call.run(&ns_backend::to_csc, ns_edges{target, source}, nodes, rowptr, col, order);
+    return {call.take(rowptr), call.take(col), call.take(order)};
+}
+
+TensorPair random_walk(const Tensor &row, const Tensor &col, const Tensor &start,
+                       int64_t walk_length, double p, double q, bool /*coalesced*/,
+                       std::optional<int64_t> num_nodes, bool return_edge_indices,
+                       std::optional<int64_t> seed) {
+    Call call("row", device_of(row, "row"));
+    ns_edges edges = edges_from_rows(call, row, col);
+    int64_t nodes = count_or_infer(num_nodes, "num_nodes");
+    ns_walk_rules rules = walk_rules(call, walk_length, p, q, seed);
+    BySource sorted;
+    if (q == 1) {
+        sorted = sort_by_source(call, edges.source, edges.target, nodes);
+    } else {
+        // Sorting by target first leaves each node's targets ascending.
+        BySource reversed = sort_by_source(call, edges.target, edges.source, nodes);
+        Tensor targets = as_int64(col, "col").index_select(0, reversed.order);
+        sorted =
+            sort_by_source(call, call.ints(reversed.col, "row"), call.ints(targets, "col"), nodes);
+        if (return_edge_indices) sorted.order = reversed.order.index_select(0, sorted.order);
+    }
+    ns_out_edges graph{call.ints(sorted.rowptr, "rowptr"), call.ints(sorted.col, "col"),
+                       call.ints(sorted.order, "order")};
+    return run_walks(call, graph, start, nodes, rules, return_edge_indices);
+}
+
+Tensor random_walk_in_csr(const Tensor &rowptr, const Tensor &col, const Tensor &start,
+                          int64_t walk_length, double p, double q, std::optional<int64_t> seed) {
+    Call call("rowptr", device_of(rowptr, "rowptr"));
+    ns_out_edges graph{read_rowptr(call, rowptr), call.ints(col, "col"), {}};
+    ns_walk_rules rules = walk_rules(call, walk_length, p, q, seed);
+    return std::get<0>(run_walks(call, graph, start, graph.rowptr.count - 1, rules, false));
+}
+
+Tensor neighbor_sampler(const Tensor &start, const Tensor &rowptr, double size,
+                        std::optional<int64_t> seed) {
+    Call call("start", device_of(start, "start"));
+    ns_ints starts = call.ints(start, "start"), pointers = read_rowptr(call, rowptr);
+    TORCH_CHECK_VALUE(size > 0, "size must be positive, but is ", size);
+    // Nothing says how many edges there are, so the bound is one that keeps sums from overflowing.
+    int64_t edges = std::min(kLargestCount, INT64_MAX / 2 / (starts.count + 1));
+    ns_edge_quota quota{std::min(size, 1.0), edges};
+    if (size > 1 && size < static_cast<double>(edges)) quota.most = static_cast<int64_t>(size);
+    ns_result *idx = call.result();
+    call.run(&ns_backend::edge_subsets, pointers, edges, starts, quota, call.seed(seed), idx);
+    return call.take(idx);
+}
+
 } // namespace
 
 TORCH_LIBRARY_FRAGMENT(nagsample, library) {
@@ -120,6 +216,25 @@ TORCH_LIBRARY_FRAGMENT(nagsample, library) {
         library,
         "edges_to_keep(Tensor src, Tensor dst, Tensor excluded_src, Tensor excluded_dst) -> Tensor",
         &edges_to_keep);
+    define_random(library,
+                  "graclus_cluster(Tensor row, Tensor col, Tensor? weight=None, "
+                  "SymInt? num_nodes=None, int? seed=None) -> Tensor",
+                  &graclus_cluster);
+    define_random(
+        library,
+        "random_walk(Tensor row, Tensor col, Tensor start, SymInt walk_length, float p=1., "
+        "float q=1., bool coalesced=True, SymInt? num_nodes=None, "
+        "bool return_edge_indices=False, int? seed=None) -> (Tensor, Tensor)",
+        &random_walk);
+    define_random(
+        library,
+        "_random_walk_in_csr(Tensor rowptr, Tensor col, Tensor start, SymInt walk_length, "
+        "float p, float q, int? seed=None) -> Tensor",
+        &random_walk_in_csr);
+    define_random(
+        library,
+        "neighbor_sampler(Tensor start, Tensor rowptr, float size, int? seed=None) -> Tensor",
+        &neighbor_sampler);
 }
 
 } // namespace nagsample

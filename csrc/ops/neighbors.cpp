@@ -1,4 +1,7 @@
 // Neighbour search and farthest point sampling.
+#include <ATen/ops/arange.h>
+#include <ATen/ops/constant_pad_nd.h>
+
 #include <cmath>
 
 #include "ops/call.h"
@@ -81,6 +84,61 @@ TensorPair nearest_neighbors(const Tensor &points, int64_t k, const OptionalTens
     ns_result *squares = call.result({kRows, k}, is_double ? at::kDouble : at::kFloat);
     call.run(&ns_backend::nearest_neighbors, search, k, reach, idx, squares);
     return {call.take(idx), call.take(squares)};
+}
+
+// The gradient of nearest_neighbors' squared distances, for fixed neighbours. It is summed by
+// `aggregate`, in a fixed order.
+struct SquaredDistances : torch::autograd::Function<SquaredDistances> {
+    static Tensor forward(AutogradContext *context, const Tensor &points, const Tensor &queries,
+                          const Tensor &idx, const Computed &squares) {
+        context->save_for_backward({points, queries, idx});
+        return squares.tensor;
+    }
+
+    static variable_list backward(AutogradContext *context, const variable_list &grads) {
+        static const auto gather =
+            find_operator<Tensors(at::TensorList, const Tensor &)>("gather_rows");
+        static const auto reduce =
+            find_operator<Tensor(const Tensor &, const Tensor &, c10::string_view, OptionalCount)>(
+                "aggregate");
+        variable_list saved = context->get_saved_variables();
+        const Tensor &points = saved[0], &queries = saved[1], &idx = saved[2];
+        auto as_rows = [&](const Tensor &cloud) {
+            return (cloud.dim() == 1 ? cloud.unsqueeze(1) : cloud).to(grads[0].scalar_type());
+        };
+        // A missing neighbour, which is -1, reads a spare first row and has no gradient.
+        Tensor padded = at::constant_pad_nd(as_rows(points), {0, 0, 1, 0});
+        Tensor found = idx.flatten().add(1);
+        Tensor owners =
+            at::arange(idx.sym_size(0), idx.options()).unsqueeze(1).expand_as(idx).flatten();
+        Tensor offsets =
+            gather.call({padded}, found)[0].sub(gather.call({as_rows(queries)}, owners)[0]);
+        Tensor terms =
+            offsets.mul(grads[0].masked_fill(idx.lt(0), 0).flatten().unsqueeze(1).mul(2));
+        variable_list results(4);
+        if (context->needs_input_grad(0)) {
+            Tensor sums = reduce.call(terms, found, "sum", padded.sym_size(0));
+            results[0] = sums.slice(0, 1).reshape_as(points);
+        }
+        if (context->needs_input_grad(1)) {
+            results[1] =
+                reduce.call(terms, owners, "sum", idx.sym_size(0)).neg().reshape_as(queries);
+        }
+        return results;
+    }
+};
+
+TensorPair nearest_neighbors_with_gradient(const Tensor &points, c10::SymInt k,
+                                           const OptionalTensor &queries,
+                                           std::optional<double> r_max, const OptionalTensor &batch,
+                                           const OptionalTensor &query_batch) {
+    static const auto op =
+        find_operator<decltype(nearest_neighbors_with_gradient)>("nearest_neighbors");
+    auto [idx, squares] =
+        call_below_autograd(op, points, std::move(k), queries, r_max, batch, query_batch);
+    const Tensor &sought = queries ? *queries : points;
+    if (!needs_gradient(points) && !needs_gradient(sought)) return {idx, squares};
+    return {idx, attach_gradient<SquaredDistances>(points, sought, idx, Computed{squares})};
 }
 
 Tensor edges_of(Call &call, ns_search search, ns_reach reach, bool points_first) {
@@ -191,7 +249,7 @@ TORCH_LIBRARY_FRAGMENT(nagsample, library) {
            "nearest_neighbors(Tensor points, SymInt k, Tensor? queries=None, float? r_max=None, "
            "Tensor? batch=None, Tensor? query_batch=None) -> (Tensor, Tensor)",
            &nearest_neighbors);
-    refuse_gradient(library, "nearest_neighbors");
+    define_gradient(library, "nearest_neighbors", &nearest_neighbors_with_gradient);
     define(library,
            "knn(Tensor x, Tensor y, int k, Tensor? batch_x=None, Tensor? batch_y=None) -> Tensor",
            &knn);

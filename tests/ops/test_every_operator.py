@@ -35,6 +35,8 @@ MODES = {
     "nearest_neighbors many axes": ("nearest_neighbors", lambda x, *_: (x[:200].repeat(1, 4), 3)),
     "nearest_neighbors few queries": ("nearest_neighbors", lambda x, _, y, *__: (x, 40, y[:3])),
     "nearest_neighbors many": ("nearest_neighbors", lambda x, *_: (x[:300].double(), 70)),
+    "graclus_cluster no weights": ("graclus_cluster", lambda row, col, *_: (row, col)),
+    "neighbor_sampler share": ("neighbor_sampler", lambda start, ptr, *_: (start, ptr * 99, 0.01)),
     "neighbor_sample uniform": ("neighbor_sample", lambda *usual: (*usual[:4], None, *usual[5:])),
     "neighbor_sample replace": ("neighbor_sample", lambda *usual: (*usual[:7], True, 9, 7)),
 }

@@ -22,6 +22,20 @@ def calls(given):
         "to_csc": (given.edges,),
         "neighbor_sample": (*graph, seeds, [2, 3], given.weights, None, None, False, None, 7),
         "edges_to_keep": (*below(n // 4, 2, n), *below(n // 4, 2, n // 2)),
+        "graclus_cluster": (*below(n // 8, 2, n // 2), given.weights[::2], None, 7),
+        "random_walk": (
+            *below(n // 8, 2, n // 4),
+            below(n // 8, 9),
+            4,
+            0.5,
+            2.0,
+            True,
+            None,
+            True,
+            7,
+        ),
+        "_random_walk_in_csr": (*graph, seeds, 4, 2.0, 1.0, 7),
+        "neighbor_sampler": (below(n // 4, n // 4), given.pointers, 2, 7),
     }
 
 

@@ -19,6 +19,7 @@ LAYERS = {
     },
     "gather_rows": lambda x: ns.gather_rows([INDEX, x], INDEX)[1],
     "knn_interpolate": lambda x: ns.knn_interpolate(x, torch.eye(6), torch.eye(6)[:2] / 2),
+    "nearest_neighbors": lambda x: ns.nearest_neighbors(x, 2)[1],
 }
 
 
@@ -35,7 +36,14 @@ def test_torch_func_gives_autograds_first_and_second_derivatives(name):
     assert_close(torch.func.grad(lambda x: gradient(x).square().sum())(x.detach()), second)
 
 
-@pytest.mark.parametrize("name", ["mean", "gather_rows"])
+def test_the_gradient_of_distances_compiles():
+    """`opcheck` cannot differentiate an operator whose first result is of integers."""
+    layer, x = LAYERS["nearest_neighbors"], torch.rand(6, 2, requires_grad=True)
+    compiled = torch.compile(layer, fullgraph=True, dynamic=True, backend="aot_eager")
+    assert_close(*(torch.autograd.grad(f(x).sum(), x) for f in (compiled, layer)))
+
+
+@pytest.mark.parametrize("name", ["mean", "gather_rows", "nearest_neighbors"])
 def test_forward_mode_is_refused_and_not_taken_for_zero(name):
     with pytest.raises(RuntimeError, match="jvp is not implemented"):
         torch.func.jvp(LAYERS[name], (torch.rand(6, 2),), (torch.ones(6, 2),))
@@ -68,11 +76,13 @@ def run_page(name):
 
 
 def neighbours_guide():
+    pytest.importorskip("torch_geometric")
     page = run_page("neighbors.md")
     return page["network"], (page["pos"], page["batch"])
 
 
 def test_the_neighbours_guide_scripts(tmp_path, monkeypatch):
+    pytest.importorskip("torch_geometric")
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/neighbors.md").read_text(), re.DOTALL)
     (tmp_path / "neighbours_page.py").write_text("\n".join(blocks))  # TorchScript reads the source.
     monkeypatch.syspath_prepend(tmp_path)

@@ -307,10 +307,43 @@ def test_interpolating_from_no_points_gives_zeros(backend, is_batched):
     assert_equal(out, [[0] * 4] * 2)
 
 
-def test_distances_say_that_they_have_no_gradient():
-    squares = ns.nearest_neighbors(torch.rand(3, 2, requires_grad=True), 1)[1]
-    with pytest.raises(RuntimeError, match="nearest_neighbors is not implemented"):
-        squares.sum().backward()
+@pytest.mark.parametrize("has_queries", [False, True])
+@pytest.mark.parametrize("shape", [(), (3,)])
+def test_distances_have_the_gradient_of_their_formula(backend, has_queries, shape):
+    points = torch.rand(30, *shape, dtype=torch.float64, requires_grad=True)
+    queries = torch.rand(9, *shape, dtype=torch.float64, requires_grad=True)
+    clouds = (points, queries) if has_queries else (points,)
+    reach = 0.3 if shape else 0.05
+    index, squares = ns.nearest_neighbors(points, 4, queries if has_queries else None, reach)
+    assert (index < 0).any() and (index >= 0).any()
+    formula = (points[index] - clouds[-1][:, None]).square().reshape(*index.shape, -1).sum(2)
+    # The root of the padding is NaN, which must reach no point.
+    actual = torch.autograd.grad(squares.sqrt().nansum(), clouds)
+    torch.testing.assert_close(
+        actual, torch.autograd.grad(formula[index >= 0].sqrt().sum(), clouds)
+    )
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64])
+def test_the_gradient_of_distances_has_its_clouds_type(backend, dtype):
+    moving, fixed = t([[1.0, 2]], dtype=dtype, requires_grad=True), ints([[0, 0], [3, 3]])
+    for points, queries, expected in [
+        (moving, fixed, [[-2, 2]]),
+        (fixed, moving, [[2, 4]]),
+        (fixed[:0], moving, [[0, 0]]),
+        (moving, fixed[:0], [[0, 0]]),
+    ]:
+        (grad,) = torch.autograd.grad(ns.nearest_neighbors(points, 1, queries)[1].sum(), moving)
+        assert (grad.dtype, grad.tolist()) == (dtype, expected)
+
+
+def test_fps_takes_its_points_under_either_name():
+    pos = torch.rand(20, 3)
+    assert_equal(ns.fps(x=pos, ratio=0.2, seed=1), ns.fps(src=pos, ratio=0.2, seed=1))
+    with pytest.raises(TypeError, match="src or x, not both"):
+        ns.fps(pos, x=pos)
+    with pytest.raises(TypeError, match="src must be of type Tensor, not None"):
+        ns.fps(ratio=0.2)
 
 
 ERRORS = [

@@ -303,6 +303,11 @@ static void *call_kernels(void *pooled) {
     }
     CHECK(edges_to_keep, edges, (ns_edges){seeds, seeds}, one);
     call_attention();
+    CHECK(match_nodes, edges, weights, NS_INFER, 0, one);
+    ns_out_edges out_edges = {bounds, index, edges.source};
+    CHECK(random_walk, out_edges, index, GROUPS, (ns_walk_rules){2, 1, 1, 0}, three, two);
+    CHECK(random_walk, out_edges, index, NS_INFER, (ns_walk_rules){2, 0.01, 3, 0}, three, NULL);
+    CHECK(edge_subsets, bounds, N, half, (ns_edge_quota){0.5, N}, 0, one);
     ns_level levels[] = {
         {N, {parents, N, ""}, none, none, edges, {one, one, one, one, one, two}},
         {GROUPS, none, bounds, {all, N, ""}, {index, index}, {one, one, one, one, one, two}},

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ._arguments import as_nodes, as_seed, check_types
-from ._fake import fake, fake_random, indices, pointer_count, unknown_length
+from ._arguments import as_float, as_nodes, as_seed, check_types
+from ._fake import fake, fake_random, given_or_unknown, indices, pointer_count, unknown_length
 
 
 class NeighborSample(NamedTuple):
@@ -200,3 +200,163 @@ def _fake_k_hop_subgraph(
         indices(edge_index, node_idx.numel()),
         edge_index.new_empty(edge_index.shape[1], dtype=torch.bool),
     )
+
+
+@check_types
+def graclus_cluster(
+    row: Tensor,
+    col: Tensor,
+    weight: Tensor | None = None,
+    num_nodes: int | None = None,
+    seed: int | None = None,
+) -> Tensor:
+    """Pairs up neighbouring nodes greedily, as `torch_cluster.graclus_cluster` does.
+
+    Nodes take turns in a random order. One that is still free pairs up along its heaviest edge to
+    another free node, and picks at random among equal edges.
+
+    Args:
+        row, col: `[edges]` of integers, the sources and the targets, in any order.
+        weight: `[edges]`, by default all equal. An edge of negative weight pairs nothing.
+        num_nodes: The count of nodes. By default it is the largest in an edge, plus 1.
+        seed: An integer that fixes the draw. By default one is drawn from PyTorch's CPU generator.
+
+    Returns:
+        `[nodes]` of int64: the lower node of each one's pair, or the node itself if it has none.
+
+    >>> row, col = torch.tensor([[0, 1, 1, 2, 2, 3], [1, 0, 2, 1, 3, 2]])
+    >>> ns.graclus_cluster(row, col, weight=torch.tensor([5.0, 5, 1, 1, 5, 5]))
+    tensor([0, 0, 2, 2])
+    """
+    return torch.ops.nagsample.graclus_cluster(row, col, weight, num_nodes, as_seed(seed))
+
+
+@fake_random("graclus_cluster")
+def _fake_graclus_cluster(
+    row: Tensor, col: Tensor, weight: Tensor | None = None, num_nodes: int | None = None, *_: Any
+) -> Tensor:
+    return indices(row, given_or_unknown(num_nodes))
+
+
+@check_types
+def random_walk(
+    row: Tensor,
+    col: Tensor,
+    start: Tensor,
+    walk_length: int,
+    p: float | int = 1,
+    q: float | int = 1,
+    coalesced: bool = True,
+    num_nodes: int | None = None,
+    return_edge_indices: bool = False,
+    seed: int | None = None,
+) -> Tensor | tuple[Tensor, Tensor]:
+    """Makes node2vec's random walks, as `torch_cluster.random_walk` does.
+
+    The first step takes any edge with the same chance. After that, an edge back to the previous
+    node has the weight `1 / p`, one to a node that has an edge to the previous node has the weight
+    1, and any other has `1 / q`. A walk stays at a node that has no edges.
+
+    Args:
+        row, col: `[edges]` of integers, the sources and the targets.
+        start: `[walks]` of integers, the first node of each walk.
+        walk_length: How many steps each walk takes.
+        p, q: Positive numbers. With both at 1, every step is uniform.
+        coalesced: Either value takes edges in any order. It is there for torch_cluster's callers.
+        num_nodes: The count of nodes, to check the indices against.
+        return_edge_indices: Whether to return the edges as well.
+        seed: An integer that fixes the draw. By default one is drawn from PyTorch's CPU generator.
+
+    Returns:
+        The nodes, `[walks, walk_length + 1]` of int64, or with `return_edge_indices` the pair
+        `(nodes, edges)`. `edges` is `[walks, walk_length]`, and has each step's position in `row`
+        and `col`, or -1 where the walk stayed.
+
+    >>> row, col = torch.tensor([[1, 0], [2, 1]])
+    >>> ns.random_walk(row, col, torch.tensor([0]), walk_length=3, return_edge_indices=True)
+    (tensor([[0, 1, 2, 2]]), tensor([[ 1,  0, -1]]))
+    """
+    nodes, edges = torch.ops.nagsample.random_walk(
+        row,
+        col,
+        start,
+        walk_length,
+        as_float(p),
+        as_float(q),
+        coalesced,
+        num_nodes,
+        return_edge_indices,
+        as_seed(seed),
+    )
+    if return_edge_indices:
+        return nodes, edges
+    return nodes
+
+
+@fake_random("random_walk")
+def _fake_random_walk(
+    row: Tensor,
+    col: Tensor,
+    start: Tensor,
+    walk_length: int,
+    p: float = 1,
+    q: float = 1,
+    coalesced: bool = True,
+    num_nodes: int | None = None,
+    return_edge_indices: bool = False,
+    *_: Any,
+) -> tuple[Tensor, Tensor]:
+    walks = start.shape[0]
+    edges = indices(row, walks if return_edge_indices else 0, walk_length)
+    return indices(row, walks, walk_length + 1), edges
+
+
+def random_walk_in_csr(
+    rowptr: Tensor, col: Tensor, start: Tensor, walk_length: int, p: float, q: float
+) -> Tensor:
+    """`random_walk` on a graph in CSR form, which reads only the entries that the walks reach.
+
+    Unless `q` is 1, each node's part of `col` must ascend. That is not checked.
+
+    >>> rowptr, col = torch.tensor([0, 1, 2]), torch.tensor([1, 0])
+    >>> ns.ops.graph.random_walk_in_csr(rowptr, col, torch.tensor([1]), 2, 1.0, 1.0)
+    tensor([[1, 0, 1]])
+    """
+    return torch.ops.nagsample._random_walk_in_csr(rowptr, col, start, walk_length, p, q)
+
+
+@fake_random("_random_walk_in_csr")
+def _fake_random_walk_in_csr(
+    rowptr: Tensor, col: Tensor, start: Tensor, walk_length: int, *_: Any
+) -> Tensor:
+    return indices(rowptr, start.shape[0], walk_length + 1)
+
+
+@check_types
+def neighbor_sampler(
+    start: Tensor, rowptr: Tensor, size: float | int, seed: int | None = None
+) -> Tensor:
+    """Draws some edges of each node uniformly, as `torch_cluster.neighbor_sampler` does.
+
+    For several hops, weights or a subgraph, use `neighbor_sample`.
+
+    Args:
+        start: `[starts]` of integers, the nodes. A repeated node draws anew.
+        rowptr: `[nodes + 1]` of integers. Node `v` has the edges from `rowptr[v]` up to
+            `rowptr[v + 1]`.
+        size: Up to and including 1, the share of its edges that each node draws, rounded up. Above
+            1, the most edges that it draws, rounded down.
+        seed: An integer that fixes the draw. By default one is drawn from PyTorch's CPU generator.
+
+    Returns:
+        `[drawn]` of int64, the edges' positions, start by start and ascending for each.
+
+    >>> ns.neighbor_sampler(torch.tensor([1, 0]), torch.tensor([0, 2, 5]), size=3)
+    tensor([2, 3, 4, 0, 1])
+    """
+    return torch.ops.nagsample.neighbor_sampler(start, rowptr, as_float(size), as_seed(seed))
+
+
+@fake_random("neighbor_sampler")
+def _fake_neighbor_sampler(start: Tensor, *_: Any) -> Tensor:
+    return indices(start, unknown_length())

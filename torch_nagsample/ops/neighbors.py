@@ -34,6 +34,7 @@ def nearest_neighbors(
     Returns:
         `(index, squared_distance)`, both `[queries, k]`. The nearest is first, and on a tie the
         lower index. A query with fewer than `k` neighbours has its row padded with -1 in both.
+        The distances have a gradient for `points` and `queries`, to which the padding adds nothing.
 
     >>> ns.nearest_neighbors(torch.tensor([[0.0], [1.0], [3.0]]), k=1)[0].tolist()
     [[1], [0], [1]]
@@ -275,7 +276,7 @@ def _fake_radius_nodes(pos: Tensor, seeds: Tensor, *_: Any, **__: Any) -> tuple[
 
 @check_types
 def fps(
-    src: Tensor,
+    src: Tensor | None = None,
     batch: Tensor | None = None,
     ratio: Tensor | float | int | None = None,
     random_start: bool = True,
@@ -283,6 +284,7 @@ def fps(
     ptr: Tensor | list[int] | None = None,
     count: int | None = None,
     seed: int | None = None,
+    x: Tensor | None = None,
 ) -> Tensor:
     """Farthest point sampling, as in `torch_cluster.fps`.
 
@@ -299,6 +301,7 @@ def fps(
         ptr: `[items + 1]` of integers, where each item starts, in place of `batch`.
         count: How many points to pick from every item, in place of `ratio`. It is one integer.
         seed: An integer that fixes the draw. By default one is drawn from PyTorch's CPU generator.
+        x: The points under PyG's name for them, in place of `src`.
 
     Returns:
         `[picks]` of int64, by ascending item and then in the order of picking.
@@ -306,6 +309,12 @@ def fps(
     >>> ns.fps(torch.tensor([[0.0], [1.0], [3.0]]), count=2, random_start=False).tolist()
     [0, 2]
     """
+    if src is None:
+        if x is None:
+            raise TypeError("src must be of type Tensor, not None, unless x is given")
+        src = x
+    elif x is not None:
+        raise TypeError("give src or x, not both")
     if ptr is not None:
         borders = as_nodes(ptr, "ptr", src.device)
         batch = segment_owners(borders, src.size(0), False)

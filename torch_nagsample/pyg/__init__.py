@@ -3,7 +3,9 @@
 import importlib
 from typing import Any
 
-__all__ = ["NeighborLoader", "NeighborSampler"]
+from ._layers import accelerate
+
+__all__ = ["NeighborLoader", "NeighborSampler", "accelerate"]
 
 
 def __getattr__(name: str) -> Any:

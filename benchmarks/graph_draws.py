@@ -1,0 +1,85 @@
+"""Pairs, walks and subsets of edges, beside torch_cluster and pyg-lib."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import torch_nagsample as ns
+from torch_nagsample.ops.graph import random_walk_in_csr
+
+from . import workloads
+from .cases import Budget, Contest, case, peers
+
+STEPS = 20
+
+
+def undirected(n: int, device: str) -> tuple[Tensor, Tensor, Tensor]:
+    """`(row, col, rowptr)` of n edges that come in both directions, sorted as PyG sorts them."""
+    edges, nodes = workloads.graph(n, device)
+    row, col = torch.cat([edges[:, ::2], edges[:, ::2].flip(0)], 1)
+    order = (row * nodes + col).argsort()
+    return row[order], col[order], ns.group_by(row, nodes)[0]
+
+
+@case(budget=Budget(launches=215, waits=16, bytes_per_element=3200, serial=55_000))
+def graclus_cluster(n: int, shape: str, device: str) -> Contest:
+    row, col, rowptr = undirected(n, device)
+    arguments = row, col, ((row + 1) * (col + 1) % 1009).float(), len(rowptr) - 1
+    nodes = torch.arange(len(rowptr) - 1, device=device)
+
+    def clusters(package: Any) -> Tensor:
+        return (package.graclus_cluster(*arguments) == nodes).sum()
+
+    return Contest(
+        lambda: clusters(ns),
+        None,
+        peers(device, torch_cluster=clusters),
+        20 * n + nodes.nbytes,
+        0.1,
+    )
+
+
+@case(budget=Budget(launches=2, waits=1, bytes_per_element=140, serial=3400))
+def random_walk(n: int, shape: str, device: str) -> Contest:
+    """n uniform steps on a graph in CSR form, as PyG's Node2Vec asks for them."""
+    _, col, rowptr = undirected(n, device)
+    start = rowptr.diff().nonzero()[:, 0]
+    arguments = rowptr, col, start, STEPS, 1.0, 1.0
+
+    def stock() -> int:
+        path = [start]
+        for _ in range(STEPS):
+            first, degree = rowptr[path[-1]], rowptr[path[-1] + 1] - rowptr[path[-1]]
+            path.append(col[first + (torch.rand(len(start), device=device) * degree).long()])
+        return torch.stack(path, 1).numel()
+
+    others = peers(
+        device,
+        pyg_lib=lambda _: torch.ops.pyg.random_walk(*arguments).numel(),
+        torch_cluster=lambda _: torch.ops.torch_cluster.random_walk(*arguments)[0].numel(),
+    )
+    return Contest(lambda: random_walk_in_csr(*arguments).numel(), stock, others, 32 * n)
+
+
+@case(budget=Budget(launches=30, waits=3, bytes_per_element=820, serial=38_000))
+def biased_walk(n: int, shape: str, device: str) -> Contest:
+    """n steps with p = 0.5 and q = 2, from a list of edges."""
+    row, col, rowptr = undirected(n, device)
+    start = torch.arange(len(rowptr) - 1, device=device)
+
+    def walk(package: Any) -> int:
+        return package.random_walk(row, col, start, STEPS, 0.5, 2.0, num_nodes=len(start)).numel()
+
+    return Contest(lambda: walk(ns), None, peers(device, torch_cluster=walk), 48 * n)
+
+
+@case(budget=Budget(launches=10, waits=1, bytes_per_element=52, serial=5900))
+def neighbor_sampler(n: int, shape: str, device: str) -> Contest:
+    rowptr = undirected(n, device)[2]
+    start = torch.randperm(len(rowptr) - 1, device=device)
+
+    def draw(package: Any) -> int:
+        return len(package.neighbor_sampler(start, rowptr, 10))
+
+    return Contest(lambda: draw(ns), None, peers(device, torch_cluster=draw), 104 * len(start))
