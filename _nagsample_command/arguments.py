@@ -115,6 +115,32 @@ def _add_build(command: Any) -> None:
     _add_runner(command, "a core each with --tile, else 1")
 
 
+def _add_train(command: Any) -> None:
+    add = command.add_argument
+    add("nags", type=Path, help="a folder of NAGs, or one NAG, from build --preset")
+    add("model", type=Path, help="the file to write, such as model.pt")
+    add("--val", type=Path, metavar="FOLDER", help="held-out NAGs to score the model on")
+    add("--steps", type=positive_integer, help="(default: by the size of the data)")
+    add("--seed", type=int, default=0, help="(default: 0)")
+    add("--device", default="cpu", help="cpu or cuda (default: cpu)")
+    add("--from", dest="start_from", type=Path, metavar="MODEL", help="a model to fine-tune")
+    add("--plot", type=Path, metavar="PNG", help="where to draw the losses")
+
+
+def _add_predict(command: Any) -> None:
+    add = command.add_argument
+    add("model", type=Path, help="a file that train wrote")
+    add("source", type=Path, help="a LAS, LAZ or PLY file, or a folder of them")
+    add("destination", type=Path, help="the labelled copy, or a folder for a folder")
+    add(
+        "--field",
+        help="to change or add; any but the labels' own gets the classes' numbers "
+        "(default: the one that the model learned from)",
+    )
+    add("--confidence", action="store_true", help="add a field with each label's probability")
+    _add_runner(command, "a core each")
+
+
 def _add_label(command: Any) -> None:
     add = command.add_argument
     add("source", type=Path, help="the file or folder that the NAGs were built from")
@@ -165,7 +191,7 @@ def _add_show(command: Any) -> None:
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     """Exits after `--help`, `--version` or a mistake."""
     parser = _Parser(
-        prog="nagsample", description="From point clouds to NAGs, and from predictions back."
+        prog="nagsample", description="From point clouds to NAGs, to a model, to labelled clouds."
     )
     parser.add_argument(
         "--version",
@@ -186,7 +212,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
             )
         return command
 
-    demo = add("demo", "voxelise a cloud, build superpoints, sample batches and draw one")
+    demo = add("demo", "build superpoints, sample batches, train briefly and label a town")
     demo.add_argument(
         "input", type=Path, nargs="?", help="a cloud or NAG file (default: a generated town)"
     )
@@ -199,7 +225,9 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     _add_conversion(voxelize, "a LAS, LAZ, PLY or .h5 file, or a folder for a folder", True)
     _add_runner(voxelize)
     _add_build(build := add("build", "make NAGs of clouds, from superpoints or nested grids"))
-    _add_label(add("label", "copy clouds, with the labels that a model has saved in their NAGs"))
+    _add_train(add("train", "train a Superpoint Transformer on labelled NAGs"))
+    _add_predict(add("predict", "copy clouds, with the labels that a trained model gives them"))
+    _add_label(add("label", "copy clouds, with the labels that your own model saved in their NAGs"))
     sample = add("sample", "apply a YAML list of transforms to a cloud or NAG")
     sample.add_argument("input", type=Path)
     sample.add_argument(

@@ -114,3 +114,20 @@ def predict(folder, answer, level=1):
         nag = ns.NAG.load(path)
         nag[level].prediction = answer(path, nag[level])
         nag.save(path)
+
+
+def save_town(path, points=1500, seed=0, shift=0, crs=32632, unit=1, **changes):
+    """A house and two trees, with colours, intensities and returns."""
+    scene, rng = ns.example_scene(points, seed), np.random.default_rng(seed)
+    y, rgb = scene.y.numpy(), scene.rgb.numpy().astype(np.uint16) * 257
+    fields = dict(zip(["red", "green", "blue"], rgb.T), return_number=np.ones(points, int))
+    fields["classification"] = np.array([2, 11, 6, 6, 5])[y]
+    fields["intensity"] = (
+        np.array([900, 500, 700, 800, 300])[y] * rng.uniform(0.7, 1.3, points)
+    ) // 1
+    fields["number_of_returns"] = 1 + (y == 4) * rng.integers(3, size=points)
+    for name, value in changes.items():
+        fields[name] = np.broadcast_to(value, points)
+    xyz = (scene.pos.numpy().astype(float) + CORNER + [shift, 0, 0]) * unit
+    save_las(path, xyz, *[wkt(crs)] if crs else [], point_format=7, scale=0.001, **fields)
+    return fields["classification"]

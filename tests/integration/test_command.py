@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -33,7 +34,8 @@ def is_png(path):
 
 @pytest.mark.parametrize("file", mostly_thorough([[], ["town.laz"]], quick=[["town.laz"]]))
 def test_demo(run, tmp_path, file):
-    assert ("8,000" if file else "1,000,000") in run("demo", *file)
+    assert ("8,000" if file else "1,000,000") in (output := run("demo", *file))
+    assert file or float(re.search(r"([\d.]+)% of its points have the right", output)[1]) > 95
     assert is_png(tmp_path / "nagsample-demo.png")
     assert "batch 5" in run("demo", FIXTURES / "from_level_1_v3.h5") and is_png(
         tmp_path / "nagsample-demo-2.png"

@@ -14,12 +14,13 @@ from inputs import ROOT, child_environment, on_loopback_only
 
 import torch_nagsample as ns
 from torch_nagsample import cli
+from torch_nagsample.survey import _training
 
-SURVEY = ROOT / "docs/survey.md"
+SURVEY, OWN_MODEL = ROOT / "docs/survey.md", ROOT / "docs/own_model.md"
 PAGES = [
     path
     for path in [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
-    if "```python" in path.read_text() and path != SURVEY
+    if "```python" in path.read_text() and path not in (SURVEY, OWN_MODEL)
 ]
 
 
@@ -33,10 +34,14 @@ def test_the_manuals_code(page, tmp_path, monkeypatch):
     runpy.run_path("page.py")
 
 
-def follow_the_survey_guide(first_block=0):
-    """Its blocks of shell and of Python, in their order. Gives the share of unchanged labels."""
-    names, blocks = {}, re.findall(r"```(sh|python)\n(.*?)```", SURVEY.read_text(), re.DOTALL)
-    for language, block in blocks[first_block:]:
+def blocks_of(page):
+    return re.findall(r"```(sh|python)\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def follow(blocks, source):
+    """Runs blocks of shell and of Python. Gives the share of unchanged labels in `source`."""
+    names = {}
+    for language, block in blocks:
         if language == "python":
             exec(block, names)
         for line in block.splitlines() if language == "sh" else []:
@@ -44,23 +49,30 @@ def follow_the_survey_guide(first_block=0):
             assert command == "nagsample" and cli.main(arguments) == 0
     before, after = (
         torch.cat([ns.read_cloud(path, ["y"]).y for path in sorted(Path(folder).glob("*.laz"))])
-        for folder in ("survey", "labelled")
+        for folder in (source, "labelled")
     )
     return float((before == after).float().mean())
 
 
 def test_the_survey_guide(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert follow_the_survey_guide() > 0.9
+    monkeypatch.setattr(_training, "_default_steps", lambda *_: 20)
+    commands, towns, *rest = blocks_of(SURVEY)
+    assert follow([towns, commands, *rest], "new_survey") > 0.9
+
+
+def test_the_guide_to_an_own_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert follow(blocks_of(OWN_MODEL), "survey") > 0.9
 
 
 @pytest.mark.parametrize("files", ["ign_town/*.laz", "autzen*.laz"])
-def test_the_survey_guide_on_real_files(tmp_path, monkeypatch, real, files):
+def test_an_own_model_on_real_files(tmp_path, monkeypatch, real, files):
     monkeypatch.chdir(tmp_path)
     Path("survey").mkdir()
     for path in real.glob(files):
         shutil.copy(path, "survey")
-    assert follow_the_survey_guide(first_block=1) > 0.7
+    assert follow(blocks_of(OWN_MODEL)[1:], "survey") > 0.7
 
 
 def test_training_on_two_ranks():

@@ -3,14 +3,12 @@
 import json
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import plyfile
 import pytest
 import torch
-from inputs import ROOT, child_environment
 from surveys import EXTRAS, absolute, full_las
 
 import torch_nagsample as ns
@@ -69,9 +67,11 @@ def test_a_copc_file_is_read_and_copied(tmp_path):
     assert not seen(tmp_path / "b.laz", tmp_path)[1]["copc"]
 
 
-def test_the_survey_example_changes_the_classification_alone(real, tmp_path):
-    line = [sys.executable, ROOT / "examples/label_survey.py", real / IGN, tmp_path / "out.laz"]
-    subprocess.run([*line, "--steps", "40"], env=child_environment(), check=True)
+def test_predict_changes_the_classification_alone(real, tmp_path):
+    nag, model = tmp_path / "scan.h5", tmp_path / "model.pt"
+    ns.survey.build(real / IGN, nag, preset="aerial", remap={2: 0, 5: 1, 4: 1, 3: 1, 6: 2})
+    ns.survey.train(nag, model, steps=60)
+    ns.survey.predict(model, real / IGN, tmp_path / "out.laz")
     ours, theirs = seen(tmp_path / "out.laz", tmp_path), seen(real / IGN, tmp_path)
     assert differences(ours, theirs) == ["classification"]
     assert (ours[0]["classification"] == theirs[0]["classification"]).mean() > 0.95

@@ -17,6 +17,8 @@ _COMMANDS: dict[str, Callable[[Namespace], int | None]] = {
     "info": _info.run,
     "voxelize": _survey.run,
     "build": _survey.run,
+    "train": _survey.train,
+    "predict": _survey.run,
     "label": _survey.run,
     "sample": _sample.run,
     "show": _sample.show,

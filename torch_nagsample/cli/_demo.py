@@ -1,7 +1,8 @@
-"""`nagsample demo`: the library's main job, from a cloud to training batches."""
+"""`nagsample demo`: the library's main job, from a cloud to batches, a model and labels."""
 
 import itertools
 import math
+import tempfile
 import time
 from argparse import Namespace
 from collections.abc import Callable
@@ -10,18 +11,24 @@ from typing import Any
 
 import torch
 
+from .. import survey
 from .. import transforms as T
 from ..data._attributes import without
 from ..data._survey import in_metres
 from ..data.data import Data
 from ..data.nag import NAG
+from ..io.cloud import read_cloud, write_cloud
 from ..io.scene import example_scene
 from ..ops.voxel import voxelize
 from ..survey._report import sizes
+from ..survey._workplace import check_picture
 from ..transforms._presets import PRESETS
 from . import _files, _picture
 
 _BATCHES = 5
+_POINTS_TO_LEARN_FROM, _STEPS = 60_000, 60
+# The LAS codes of the generated town's ground, roads, walls, roofs and trees.
+_CODES = [2, 11, 6, 6, 5]
 # The scans that the preset was made for have a point to about this many of its voxels' widths.
 _SPACING_IN_VOXELS = 2
 
@@ -86,6 +93,29 @@ def _training_chain(nag: NAG) -> T.Compose:
     )
 
 
+def _step(name: str, work: Callable[[], Any]) -> None:
+    start = time.perf_counter()
+    work()
+    print(f"{name:28}{(time.perf_counter() - start) * 1e3:9.1f} ms", flush=True)
+
+
+def _learn_and_label(town: Data) -> Data:
+    """Trains on another, smaller town, and gives this one with the labels that the model finds."""
+    codes, other = torch.tensor(_CODES), example_scene(_POINTS_TO_LEARN_FROM, seed=1)
+    other.y = codes[other.y]
+    with tempfile.TemporaryDirectory() as folder:
+        names = "known.las", "known.h5", "model.pt", "new.las", "labelled.las"
+        known, nag, model, new, labelled = (Path(folder, name) for name in names)
+        write_cloud(known, other)
+        write_cloud(new, without(town, ["y"]))
+        _step("build another town", lambda: survey.build(known, nag, preset="aerial"))
+        _step(f"train on it for {_STEPS} steps", lambda: survey.train(nag, model, steps=_STEPS))
+        _step("predict the first town", lambda: survey.predict(model, new, labelled))
+        found = read_cloud(labelled, ["y"])
+    print(f"{(found.y == codes[town.y]).float().mean():.1%} of its points have the right label.")
+    return found
+
+
 def _unused_name() -> Path:
     names = (Path(f"nagsample-demo{f'-{i}' if i > 1 else ''}.png") for i in itertools.count(1))
     return next(name for name in names if not name.exists())
@@ -94,7 +124,7 @@ def _unused_name() -> Path:
 def run(options: Namespace) -> None:
     picture = options.picture or (Path("nagsample-demo.png") if options.force else _unused_name())
     if options.picture:
-        _picture.check_output(picture, options.force)
+        check_picture(picture, options.force)
     torch.manual_seed(0)
     if options.input is None:
         title, scene = "a generated town", _stage("generate a town", example_scene)
@@ -109,9 +139,14 @@ def run(options: Namespace) -> None:
         batch = _stage(f"sample batch {i + 1}", lambda: chain(nag))
     print("Sizes are nodes on each level. Every result passed validate().")
     try:
-        _picture.draw(
-            picture, title, nag, batch, "segment", min(nag.start_i_level + 2, nag.end_i_level)
-        )
-        print(f"The last batch is drawn in {picture}")
+        labelled = _learn_and_label(scene) if options.input is None else None
+    except ImportError as error:
+        labelled = None
+        print(f"No training: {error}")
+    try:
+        level = min(nag.start_i_level + 2, nag.end_i_level)
+        _picture.draw(picture, title, nag, batch, "segment", level, labelled=labelled)
+        drawn = "last batch is" if labelled is None else "last batch and the labels are"
+        print(f"The {drawn} drawn in {picture}")
     except ImportError as error:
         print(f"No picture: {error}")

@@ -19,7 +19,6 @@ from ..io._columns import to_array
 from ..io._files import writing
 from ..ops.sample import random_subset
 from ..survey._report import sizes
-from ..survey._workplace import claim_file
 
 _MOST_POINTS = 400_000
 _MOST_LEGEND_ENTRIES = 20
@@ -32,13 +31,6 @@ _CLASS_COLOURS = (
 )  # fmt: skip
 
 Window = list[float] | None  # The least x and y, and the greatest.
-
-
-def check_output(path: Path, force: bool) -> None:
-    if path.suffix.lower() != ".png":
-        raise ValueError(f"{path} must end in .png")
-    claim_file(path, force)
-    require("matplotlib", "plot")
 
 
 def _lowest(content: Data | NAG) -> Data:
@@ -168,6 +160,7 @@ def draw(
     by: str | None = None,
     level: int = 1,
     window: Window = None,
+    labelled: Data | None = None,
 ) -> None:
     points = _lowest(scene)
     pos = _in_the_file(points)
@@ -177,7 +170,7 @@ def draw(
         raise ValueError(f"the window holds no points, which lie from {low} to {high}")
     has_colours = points.rgb is not None and bool((points.rgb != 0).any())
     by = by or ("colour" if has_colours else "label" if points.y is not None else "height")
-    count = 1 if sample is None else 2
+    count = 1 + (sample is not None) + (labelled is not None)
     figure = require("matplotlib.figure", "plot").Figure(
         (_PANEL_INCHES * count, _panel_height(pos, window) + 0.6), dpi=120, layout="constrained"
     )
@@ -194,6 +187,9 @@ def draw(
         paint = _by_class(items.numpy(), "item")
         _scatter(panels[1], _in_the_file(kept), paint, window, density)
         panels[1].set_title(f"the sample: {sizes(sample)} nodes")
+    if labelled is not None:
+        _scatter(panels[-1], _in_the_file(labelled), _paint(labelled, "label", 0), window, density)
+        panels[-1].set_title("the predicted labels")
     for panel in panels:
         panel.set(aspect="equal", xlabel="x", ylabel="y")
         panel.ticklabel_format(useOffset=False, style="plain")

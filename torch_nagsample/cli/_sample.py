@@ -12,7 +12,7 @@ from .._optional import require
 from ..io._files import reading
 from ..survey._inputs import note_copy
 from ..survey._report import sizes
-from ..survey._workplace import check_suffix, claim_file
+from ..survey._workplace import check_picture, check_suffix, claim_file
 from ..transforms import Compose
 from . import _files, _picture
 
@@ -58,7 +58,7 @@ def run(options: Namespace) -> None:
 
 
 def show(options: Namespace) -> None:
-    _picture.check_output(options.output, options.force)
+    check_picture(options.output, options.force)
     transforms = options.transforms and read_transforms(options.transforms, options.key)
     content = _files.read(options.input)
     torch.manual_seed(options.seed % 2**64)

@@ -1,9 +1,15 @@
-"""`nagsample build`, `voxelize` and `label`, which call their functions in `survey`."""
+"""The commands that only call their functions in `survey`."""
 
 from argparse import Namespace
 
 from .. import survey
 from ._files import report_failures
+
+
+def train(options: Namespace) -> None:
+    arguments = {name: value for name, value in vars(options).items() if name != "command"}
+    if training := survey.train(**arguments):
+        print(training)
 
 
 def run(options: Namespace) -> int:
@@ -14,7 +20,7 @@ def run(options: Namespace) -> int:
     except survey.SurveyError as error:
         report = error.report
     is_one_file = not (options.source.is_dir() or arguments.get("tile"))
-    if is_one_file or function is survey.label:
+    if is_one_file or function in (survey.label, survey.predict):
         for path, text in report.written.items():
             print(f"{path}: {text}")
     if report.removed:

@@ -123,10 +123,14 @@ def write_cloud(path: str | PathLike[str], data: Data) -> None:
     _write(Path(path), data, None)
 
 
-def _copy_with_field(source: Path, destination: Path, field: str, new: NewValues) -> None:
+def _check_copy(source: Path, destination: Path) -> None:
     if _format_of(source) is not _format_of(destination):
         raise ValueError(f"{destination} cannot be a copy of {source}, as its format is another")
     _check_name(destination)
+
+
+def _copy_with_field(source: Path, destination: Path, field: str, new: NewValues) -> None:
+    _check_copy(source, destination)
     with _opened(source) as table:
         name = find_field(table, field) or field
     with naming(f"cannot label {source}"), writing(destination) as file:

@@ -1,9 +1,11 @@
-"""Transforms as `torch.nn.Module`s, for TorchScript, `torch.compile` and `torch.export`.
+"""Superpoint Transformer's network, and two transforms as `torch.nn.Module`s.
 
-They take dicts of tensors, as `Data.to_tensors()` gives them, and run the transforms' own code.
+The transforms are for TorchScript, `torch.compile` and `torch.export`. They take dicts of tensors,
+as `Data.to_tensors()` gives them, and run the transforms' own code.
 """
 
 from ._chain import TrainingChain
 from ._grid import GridSampling3D
+from ._transformer import SuperpointTransformer
 
-__all__ = ["GridSampling3D", "TrainingChain"]
+__all__ = ["GridSampling3D", "SuperpointTransformer", "TrainingChain"]

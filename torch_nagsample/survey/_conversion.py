@@ -105,8 +105,13 @@ class Conversion:
         return self.levels is not None or self.preset is not None
 
     @property
+    def settings(self) -> dict[str, Any]:
+        """The preset's settings, or none without a preset."""
+        return _presets.PRESETS[self.preset] if self.preset else {}
+
+    @property
     def ground(self) -> str | None:
-        return self.preset and _presets.PRESETS[self.preset]["ground_model"]
+        return self.settings.get("ground_model")
 
     @property
     def lacks_largest(self) -> bool:
@@ -227,4 +232,4 @@ class Conversion:
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(0)
             progress = _with_bar if shows_steps else None
-            return _presets.with_every_level(voxels, self.preset, progress, ground)
+            return _presets.with_every_level(voxels, self.preset, self.settings, progress, ground)

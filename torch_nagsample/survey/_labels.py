@@ -2,7 +2,7 @@
 
 import dataclasses
 import filecmp
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -99,12 +99,18 @@ class _Labels:
         return values
 
 
-def _scan(source: Path) -> tuple[Fingerprint, np.ndarray, Table]:
-    fingerprint, withheld = Fingerprint(), [np.zeros(0, bool)]
+def _scan(source: Path, noise: tuple[int, ...]) -> tuple[Fingerprint, np.ndarray, Any, Table]:
+    """The file's fingerprint, which points are withheld, and the ids of those classed as noise."""
+    fingerprint, withheld, noisy = Fingerprint(), [np.zeros(0, bool)], [np.zeros(0, int)]
     with _opened(source) as table:
-        chunks = fingerprint.of(table, Reading(table, [], also=["withheld"]).chunks())
-        withheld += [withheld_in(table, records) for records in chunks]
-    return fingerprint, np.concatenate(withheld), table.decoder()
+        field = find_field(table, "classification") if noise else None
+        reading = Reading(table, [], also=["withheld", field] if field else ["withheld"])
+        for records in fingerprint.of(table, reading.chunks()):
+            withheld.append(withheld_in(table, records))
+            if field:
+                rows = np.flatnonzero(np.isin(table.column(records, field), noise))
+                noisy.append(rows + fingerprint.next_id - len(records))
+    return fingerprint, np.concatenate(withheld), np.concatenate(noisy), table.decoder()
 
 
 def _has_another_class(remap: Pairs, old: np.ndarray, new: np.ndarray) -> np.ndarray:
@@ -113,18 +119,26 @@ def _has_another_class(remap: Pairs, old: np.ndarray, new: np.ndarray) -> np.nda
 
 
 @dataclasses.dataclass(frozen=True)
-class _Labelling:
+class Labelling:
     claims: Claims
     key: str
     level: int | None
     field: str | None
     remap: Pairs | None
     raw: bool
+    noise: tuple[int, ...] = ()  # Points with these classifications get no prediction.
 
     def copy(self, source: Path, name: str, unnamed: list[Path], target: Path) -> str:
         """Writes one labelled copy. `unnamed` are NAGs that do not say which file they were made
         of."""
-        fingerprint, is_withheld, table = _scan(source)
+        field, new, text = self.values(source, name, unnamed)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        _copy_with_field(source, target, field, new)
+        return text
+
+    def values(self, source: Path, name: str, unnamed: list[Path]) -> tuple[str, NewValues, str]:
+        """The field to write, its values, and a line on them."""
+        fingerprint, is_withheld, noisy, table = _scan(source, self.noise)
         claims = self.claims.of(fingerprint.text, name, checksum_of(source))
         claims = claims or list(map(Claim, unnamed))
         if not claims and not is_withheld.all():
@@ -147,17 +161,18 @@ class _Labelling:
             raise ValueError(
                 f"{missing:,} points of {source} are in no NAG's core; is a tile missing?"
             )
+        labels.is_set[noisy] = False
         in_last_bin = labels.leave_out(others or {None})
         count, labelled = len(labels.known), int(np.count_nonzero(labels.is_set))
-        target.parent.mkdir(parents=True, exist_ok=True)
         is_set = None if labelled == count else labels.is_set
         differs = partial(_has_another_class, remaps[-1]) if remaps[-1] else None
         new = NewValues(labels.with_no_data(), is_set, differs)
-        _copy_with_field(source, target, self.field or own_field, new)
-        rest = f"; {count - labelled:,} that are withheld or have no class are left as they were"
+        why = "withheld or noise" if self.noise else "withheld or have no class"
+        rest = f"; {count - labelled:,} that are {why} are left as they were"
         if in_last_bin:
             rest += f", of which {in_last_bin:,} got the bin for other labels (--raw writes it)"
-        return f"{labelled:,} points are labelled{rest * (labelled < count)}"
+        text = f"{labelled:,} points are labelled{rest * (labelled < count)}"
+        return self.field or own_field, new, text
 
 
 def _is_same_field(table: Table, first: str, second: str) -> bool:
@@ -175,8 +190,43 @@ def _is_made_already(job: Any, target: Path, scratch: Path) -> bool:
         scratch.unlink(missing_ok=True)
 
 
+def write_copies(
+    jobs: Mapping[Path, Callable[[Path], str]],
+    targets: Mapping[Path, Path],
+    folder: Path,
+    work: Path,
+    runner: Runner,
+    force: bool,
+) -> Report:
+    """Runs each source's job, which writes its copy to a path. Without `force`, nothing is written
+    if a copy exists and differs."""
+    there = [source for source in jobs if targets[source].exists() and not force]
+    checks = {
+        source: partial(
+            _is_made_already, jobs[source], targets[source], work / f"{i}{source.suffix}"
+        )
+        for i, source in enumerate(there)
+    }
+    is_done, errors = runner.run(checks, "file")
+    if differing := [targets[source] for source in is_done if not is_done[source]]:
+        rest = f"it and {len(differing) - 1} more" if differing[1:] else "it"
+        raise ValueError(
+            f"{differing[0]} exists, with other labels or points; name another folder, or pass "
+            f"--force to replace {rest}"
+        )
+    writes = {s: partial(job, targets[s]) for s, job in jobs.items() if s not in checks}
+    texts, later_errors = runner.run(writes, "file")
+    for source in [*is_done, *texts]:
+        note_copy(folder, source, targets[source])
+    return Report(
+        {targets[source]: text for source, text in texts.items()},
+        [targets[source] for source in is_done],
+        failed=errors | later_errors,
+    )
+
+
 def _label_folder(
-    labelling: _Labelling, folder: Path, output: Path, runner: Runner, force: bool
+    labelling: Labelling, folder: Path, output: Path, runner: Runner, force: bool
 ) -> Report:
     targets, failed = mirrored(folder, output, is_nag=False)
     jobs, claims = {}, labelling.claims
@@ -185,29 +235,9 @@ def _label_folder(
         own = [nag for nag in claims.unnamed if nag == claims.nags / name.with_suffix(".h5")]
         jobs[source] = partial(labelling.copy, source, str(name), own)
     with work_folder(output) as work, runner.writing_to(work):
-        there = [source for source, target in targets.items() if target.exists() and not force]
-        checks = {
-            source: partial(
-                _is_made_already, jobs[source], targets[source], work / f"{i}{source.suffix}"
-            )
-            for i, source in enumerate(there)
-        }
-        is_done, errors = runner.run(checks, "file")
-        if differing := [targets[source] for source in is_done if not is_done[source]]:
-            rest = f"it and {len(differing) - 1} more" if differing[1:] else "it"
-            raise ValueError(
-                f"{differing[0]} exists, with other labels or points; name another folder, or pass "
-                f"--force to replace {rest}"
-            )
-        writes = {s: partial(job, targets[s]) for s, job in jobs.items() if s not in checks}
-        texts, later_errors = runner.run(writes, "file")
-    for source in [*is_done, *texts]:
-        note_copy(folder, source, targets[source])
-    return Report(
-        {targets[source]: text for source, text in texts.items()},
-        [targets[source] for source in is_done],
-        failed=failed | errors | later_errors,
-    )
+        report = write_copies(jobs, targets, folder, work, runner, force)
+    report.failed = failed | report.failed
+    return report
 
 
 def label(
@@ -261,7 +291,7 @@ def label(
     if not source.is_dir():
         _check_name(destination)
         claim_file(destination, force)
-    labelling = _Labelling(Claims(Path(nags)), key, level, field, as_pairs(remap), raw)
+    labelling = Labelling(Claims(Path(nags)), key, level, field, as_pairs(remap), raw)
     if source.is_dir():
         return checked(_label_folder(labelling, source, destination, runner, force))
     job = partial(labelling.copy, source, source.name, labelling.claims.unnamed, destination)

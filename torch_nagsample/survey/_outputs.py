@@ -97,13 +97,14 @@ def _is_of_another_edition(old: Recipe, new: Recipe) -> bool:
     return bool(old.get("preset") and new.get("preset")) and old.get("edition") != new["edition"]
 
 
-def _difference(old: Recipe | None, new: Recipe) -> str:
+def difference(old: Recipe | None, new: Recipe, whose: str = "this run") -> str:
+    """Says how an output differs from the recipe `new`. `whose` names the owner of that."""
     if old is None:
         return "exists, and nagsample cannot tell how it was made"
     for name in _FLAGS:
         if old.get(name) != new.get(name):
             before, now = (_as_flag(name, recipe.get(name)) for recipe in (old, new))
-            return f"was made with {before}, but this run has {now}"
+            return f"was made with {before}, but {whose} has {now}"
     if _is_of_another_edition(old, new):
         return _OTHER_EDITION
     if old.get("largest") != new.get("largest"):
@@ -171,7 +172,7 @@ class Outputs:
                 changes.missing.append(path)
                 if path.exists() and path not in same:
                     old = self._earlier[path].recipe if path in self._earlier else None
-                    changes.conflicts[path] = _difference(old, recipe)
+                    changes.conflicts[path] = difference(old, recipe)
         identities, sources = set(wanted.values()), set(sources)
         for path, own in spare.items():
             if path in wanted or (there[path] in identities and not force):
@@ -179,7 +180,7 @@ class Outputs:
             is_superseded = bool(own.sources & sources)
             (changes.superseded if is_superseded else changes.others).append(path)
             if is_superseded:
-                changes.conflicts[path] = _difference(own.recipe, model)
+                changes.conflicts[path] = difference(own.recipe, model)
         # A model must not be trained on two kinds of features, whichever sites they are of.
         for path in changes.others:
             if _is_of_another_edition(spare[path].recipe, model):

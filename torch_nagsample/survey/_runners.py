@@ -43,6 +43,12 @@ def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
+def progress_bar(total: int, unit: str, **options: Any) -> Any:
+    # A log gets a line a minute.
+    pace = {} if sys.stderr.isatty() else {"delay": 60, "mininterval": 60, "maxinterval": 60}
+    return require("tqdm", "files").tqdm(total=total, unit=unit, leave=False, **pace, **options)
+
+
 def _is_plain(kind: type) -> bool:
     return kind in USER_ERRORS or kind.__module__.startswith(__package__)
 
@@ -147,7 +153,8 @@ class Runner:
     def writing_to(self, folder: Path) -> Iterator[None]:
         """Jobs that write below `folder` run inside this. At its end no worker is left."""
         with ExitStack() as stack:
-            if self._ray_address:
+            if self._ray_address and not self._ray:  # An inner call shares the outer one's Ray.
+                stack.callback(setattr, self, "_ray", None)
                 self._probe = stack.enter_context(partial_file(folder.resolve()))[0]
                 self._ray = self._start_ray(stack)
             yield
@@ -180,12 +187,7 @@ class Runner:
     ) -> tuple[dict[Name, Any], dict[Name, str]]:
         """The results and the errors, each in the order of the jobs. An error of a type in
         `ends_all` is raised at once."""
-        # A log gets a line a minute.
-        pace = {} if sys.stderr.isatty() else {"delay": 60, "mininterval": 60, "maxinterval": 60}
-        bar = require("tqdm", "files").tqdm(
-            total=len(jobs), unit=unit, disable=len(jobs) < 2, leave=False, **pace
-        )
-        done = {}
+        bar, done = progress_bar(len(jobs), unit, disable=len(jobs) < 2), {}
         with bar, closing(self._outcomes(jobs)) as outcomes:
             for name, outcome in outcomes:
                 end_if_signalled()

@@ -18,7 +18,6 @@ from ..data.data import Data
 from ..io._fields import Reading
 from ..io._provenance import PROVENANCE
 from ..transforms import SampleMetricTiling, Transform
-from ..transforms._presets import PRESETS
 from ..transforms._terrain import MARGIN
 from ._conversion import Conversion, tell_of_withheld
 from ._fields import Fields, common_frame, plan_reading
@@ -106,11 +105,16 @@ def _shares_by_tile(files: list[_File]) -> dict[Cell, list[_Share]]:
 
 class _Survey:
     def __init__(
-        self, conversion: Conversion, tiling: SampleMetricTiling, source: Path, output: Path
+        self,
+        conversion: Conversion,
+        tiling: SampleMetricTiling,
+        source: Path,
+        output: Path,
+        chosen: list[Path] | None,
     ) -> None:
         self.conversion, self.tiling, self.output = conversion, tiling, output
         self.folder = source if source.is_dir() else source.parent
-        self.sources = clouds_in(source, output) if source.is_dir() else [source]
+        self.sources = chosen or (clouds_in(source, output) if source.is_dir() else [source])
         stem = source.stem.encode(errors="replace")[:_LONGEST_STEM].decode(errors="ignore")
         self.stem = "tile" if source.is_dir() else stem
         self.failed: dict[Path, str] = {}
@@ -189,7 +193,7 @@ class _Survey:
     def ground(self, files: list[_File], runner: Runner, work: Path) -> Transform | None:
         """The step that gives elevations on the survey's one terrain, or None if each tile can find
         its own ground."""
-        if self.conversion.preset is None or self.conversion.ground != "terrain":
+        if self.conversion.ground != "terrain":
             return None
         blocks: dict[Block, list[LowPoints]] = defaultdict(list)
         for file in files:
@@ -197,7 +201,7 @@ class _Survey:
                 blocks[block] += lows
         jobs = {block: partial(save_terrain, work, block, lows) for block, lows in blocks.items()}
         runner.run(jobs, "block", ends_all=(Exception,))
-        return SavedGround(work, PRESETS[self.conversion.preset]["ground_scale"])
+        return SavedGround(work, self.conversion.settings["ground_scale"])
 
 
 def build_tiles(
@@ -207,8 +211,10 @@ def build_tiles(
     output: Path,
     runner: Runner,
     force: bool,
+    chosen: list[Path] | None = None,
 ) -> Report:
-    survey = _Survey(conversion, tiling, source, output)
+    """`chosen` are the files of `source` to read, by default all."""
+    survey = _Survey(conversion, tiling, source, output, chosen)
     with work_folder(output) as work, runner.writing_to(work):
         outputs = Outputs(output, work, source, are_nags=True)
         by_source = survey.spill(runner, work)

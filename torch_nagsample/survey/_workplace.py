@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from .._optional import require
 from ..io._files import discard_partial_files, hold, is_held, naming_output
 from ..io.cloud import _check_name, is_cloud_file
 from ._inputs import files_in
@@ -36,6 +37,13 @@ def claim_file(path: Path, force: bool) -> None:
     if not path.parent.is_dir():
         raise ValueError(f"there is no folder {path.parent}")
     discard_partial_files([path.resolve().parent])
+
+
+def check_picture(path: Path, force: bool) -> None:
+    if path.suffix.lower() != ".png":
+        raise ValueError(f"{path} must end in .png")
+    claim_file(path, force)
+    require("matplotlib", "plot")
 
 
 def _clear(output: Path) -> None:

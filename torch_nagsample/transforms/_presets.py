@@ -207,7 +207,11 @@ def _each_in_metres(cloud: Data) -> Data:
 
 
 def with_every_level(
-    voxels: Data, preset: str, progress: Progress, ground: Transform | None = None
+    voxels: Data,
+    preset: str,
+    overrides: dict[str, Any],
+    progress: Progress,
+    ground: Transform | None = None,
 ) -> NAG:
     """Runs a preset on voxels, and goes on above a level of one segment.
 
@@ -215,7 +219,7 @@ def with_every_level(
     replaces the preset's own step.
     """
     _check_points(voxels)
-    steps = _steps(voxels, _settings(preset, {}))
+    steps = _steps(voxels, _settings(preset, overrides))
     steps = [ground if ground and isinstance(own, GroundElevation) else own for own in steps]
     for step in steps:
         if isinstance(step, SuperpointPartition):
