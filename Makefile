@@ -28,14 +28,15 @@ test-slow: build
 
 # torch_cluster and torch_scatter are built only for older versions of torch, so this has its own.
 test-peers: build build/peers
-	build/peers/bin/python -c 'import torch_cluster, torch_scatter'
+	build/peers/bin/python -c 'import pyg_lib, torch_cluster, torch_scatter'
 	PDAL=$(CURDIR)/build/peers/bin/pdal $(PYTEST) tests/io/test_pdal.py
 	build/peers/bin/python -m pytest -q tests/integration/test_peers.py --trials $(TRIALS)
+	build/peers/bin/python -m pytest -q tests/integration/test_peer_loaders.py --trials $(TRIALS)
 
 build/peers:
 	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge "pytorch=2.7.1=cpu*" pytorch_cluster \
 		python=$$($(BIN)/python -c 'import sys; print("%d.%d" % sys.version_info[:2])') \
-		pytorch_scatter pytorch_geometric pytest libpdal-core
+		pytorch_scatter pyg-lib pytorch_geometric pytest libpdal-core
 
 test-portable: build
 	$(BIN)/python tools/portable.py

@@ -14,7 +14,7 @@ from torch import Tensor
 import torch_nagsample as ns
 from torch_nagsample import transforms as T
 
-from . import baseline, search, training
+from . import baseline, loaders, search, training
 from .cases import Contest, nag_bytes, peers
 from .preprocessing import cut_pursuit
 
@@ -137,5 +137,9 @@ JOBS = {
     "training_batch": Job(lambda n: training.whole_list(n, "scan", "cpu"), 1_000_000, "points"),
     "point_network_batch": Job(point_network_batch, 16 * CLOUD_POINTS, "points"),
     "graph_loader": Job(lambda n: search.loader_pyg(n, "scan", "cpu"), 10_000_000, "edges"),
+    "loader_in_worker": Job(loaders.in_worker, 10_000_000, "edges"),
+    "typed_loader": Job(loaders.typed, 10_000_000, "edges"),
+    "temporal_loader": Job(loaders.temporal, 10_000_000, "edges"),
+    "link_loader": Job(loaders.links, 10_000_000, "edges"),
     "laz_to_labelled_laz": Job(laz_to_labelled_laz, 2_000_000, "points"),
 }

@@ -446,32 +446,58 @@ typedef ns_status ns_k_hop_subgraph_fn(ns_context *, ns_ints seeds, ns_edges, in
 typedef ns_status ns_to_csc_fn(ns_context *, ns_edges, int64_t nodes, ns_result *colptr,
                                ns_result *row, ns_result *perm);
 
-/* A graph in CSC form. Each matrix has one column. colptr and row hold integers of any type, and
- * the rest are optional. */
+/* A graph in CSC form. Each matrix has one column. colptr and row hold integers of any type, and so
+ * do edge_time and edge_id. All but the first two are optional. */
 typedef struct {
     ns_matrix colptr, row, edge_weight, node_weight;
     const uint8_t *edge_mask;
+    ns_matrix edge_time; /* Ascending among the edges of each node. That is not checked. */
+    ns_matrix edge_id;   /* What results call each edge, in place of its position. */
+    int64_t sources;     /* The count of nodes that row can name. */
 } ns_graph;
 
 enum { NS_ALL_EDGES = -1 };
 
+/* nodes: [sum of the type's nodes_per_hop]. trees: the same, the seed that each node was reached
+ * from, counted through all types; it is made only for a disjoint sample. */
 typedef struct {
-    const int64_t *fanouts; /* In host memory. Each may be NS_ALL_EDGES. */
+    int64_t count;
+    ns_ints seeds;
+    ns_result *nodes, *trees;
+} ns_node_type;
+
+/* src, dst and edge_id: [sampled edges], the ends as positions in their types' `nodes`. */
+typedef struct {
+    ns_graph graph;
+    int source_type, target_type;
+    const int64_t *fanouts; /* One for each hop, in host memory. Each may be NS_ALL_EDGES. */
+    ns_result *src, *dst, *edge_id;
+} ns_edge_type;
+
+/* Both arrays are in host memory. */
+typedef struct {
+    const ns_node_type *node_types;
+    const ns_edge_type *edge_types;
+    int node_type_count, edge_type_count;
+} ns_typed_graph;
+
+typedef struct {
     int hops;
     bool replace;
-    int64_t max_nodes;
+    bool merges_seeds; /* A repeated seed counts once. Otherwise edges lead from its first row. */
+    bool disjoint;     /* Each seed grows a tree of its own, with its own copies of nodes. */
+    bool latest;       /* Where edges have times, a node draws only among its `fanout` latest. */
+    bool induced;      /* Gives all the eligible edges among the nodes, and not those drawn. */
+    ns_ints seed_time; /* For each tree, the latest edge_time that is eligible. */
+    int64_t max_nodes; /* Of each type. It needs merges_seeds. */
     uint64_t seed;
-} ns_fanout;
+} ns_sampling;
 
-/* nodes_per_hop: [hops + 1]. edges_per_hop: [hops]. nodes: [sum of nodes_per_hop]. src, dst and
- * edge_id: [sum of edges_per_hop]. */
-typedef struct {
-    ns_result *nodes, *src, *dst, *edge_id, *nodes_per_hop, *edges_per_hop;
-} ns_neighbors;
-
-/* Samples the incoming edges of the seeds, then those of the new nodes, and so on for each hop. */
-typedef ns_status ns_neighbor_sample_fn(ns_context *, ns_graph, ns_ints seeds, ns_fanout,
-                                        ns_neighbors out);
+/* Samples the incoming edges of the seeds, then those of the new nodes, and so on for each hop.
+ * An edge_time needs a seed_time, which needs `disjoint`.
+ * nodes_per_hop: [node types * (hops + 1)]. edges_per_hop: [edge types * hops], of those drawn. */
+typedef ns_status ns_neighbor_sample_fn(ns_context *, ns_typed_graph, ns_sampling,
+                                        ns_result *nodes_per_hop, ns_result *edges_per_hop);
 
 /* Finds the edges that are not among the excluded pairs. Nodes may be any int64 values.
  * idx: [kept], ascending. */

@@ -22,6 +22,7 @@ from .data.nag import NAG, NAGBatch, collate
 from .graph.graphbolt import SampledSubgraph, exclude_edges
 from .graph.mxnet import csr_neighbor_non_uniform_sample, csr_neighbor_uniform_sample
 from .graph.paddle import graph_khop_sampler
+from .graph.typed import TypedGraph, TypedSample
 from .io.cloud import read_cloud, write_cloud, write_labels
 from .io.scene import example_scene
 from .ops.attention import SortedEdges, graph_attention, sort_edges
@@ -70,6 +71,8 @@ __all__ = [
     "NeighborSample",
     "SampledSubgraph",
     "SortedEdges",
+    "TypedGraph",
+    "TypedSample",
     "aggregate",
     "collate",
     "consecutive_cluster",

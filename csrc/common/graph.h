@@ -36,7 +36,7 @@ NS_INLINE double ns_weight_of_edge(const ns_graph *graph, int64_t edge) {
     }
     if (!graph->node_weight.data) return weight;
     int64_t source = ns_entry(graph->row, edge);
-    if (!ns_within(source, ns_node_count(graph))) return NS_BAD_SOURCE;
+    if (!ns_within(source, graph->sources)) return NS_BAD_SOURCE;
     double factor = ns_load_float(graph->node_weight.data, graph->node_weight.type, source);
     if (!ns_is_weight(factor)) return NS_BAD_NODE_WEIGHT;
     return weight * factor > DBL_MAX ? DBL_MAX : weight * factor;

@@ -84,8 +84,14 @@ class Blocks {
                   : is_overcommit_strict() ? 0
                                            : 1024)
                  << 20;
-        auto unlock = [] { shared().mutex_.unlock(); };
-        pthread_atfork([] { shared().mutex_.lock(); }, unlock, unlock);
+        pthread_atfork([] { shared().mutex_.lock(); }, [] { shared().mutex_.unlock(); },
+                       [] { shared().start_child(); });
+    }
+
+    // Inherited blocks would be copied page by page as they are written. New ones cost far less.
+    void start_child() {
+        trim(0);
+        mutex_.unlock();
     }
 
     static char *map(size_t size) {

@@ -18,7 +18,8 @@ std::tuple<Tensor, Tensor, Tensor> to_csc(const Tensor &edge_index,
     return {call.take(colptr), call.take(row), call.take(perm)};
 }
 
-// Reads colptr or row in its own integer type, as converting it would take a pass over the graph.
+// Reads a graph's column in its own integer type, as converting it would take a pass over the
+// graph.
 ns_matrix index_column(Call &call, const Tensor &tensor, const char *name) {
     check_dimensions(tensor, name, 1);
     bool in_place = holds_integers(tensor) && tensor.scalar_type() != at::kUInt64;
@@ -34,38 +35,134 @@ ns_matrix optional_column(Call &call, const OptionalTensor &tensor, const char *
     return call.matrix(*tensor, name);
 }
 
-std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor, Tensor>
-neighbor_sample(const Tensor &colptr, const Tensor &row, const Tensor &seeds,
-                at::IntArrayRef fanouts, const OptionalTensor &edge_weight,
-                const OptionalTensor &node_weight, const OptionalTensor &edge_mask, bool replace,
-                std::optional<int64_t> max_nodes, std::optional<int64_t> seed) {
-    Call call("colptr", device_of(colptr, "colptr"));
+// For the optional columns that hold an integer for each edge.
+ns_matrix edge_integers(Call &call, const OptionalTensor &tensor, const char *name, int64_t edges) {
+    if (!tensor) return {};
+    ns_matrix column = index_column(call, *tensor, name);
+    TORCH_CHECK_VALUE(column.rows == edges, name, " has length ", column.rows,
+                      ", but the graph has ", edges, " edges");
+    return column;
+}
+
+ns_graph csc_graph(Call &call, const Tensor &colptr, const Tensor &row,
+                   const OptionalTensor &edge_weight) {
     ns_graph graph{};
     graph.colptr = index_column(call, colptr, "colptr");
     graph.row = index_column(call, row, "row");
     TORCH_CHECK_VALUE(graph.colptr.rows > 0, "colptr must not be empty");
+    graph.sources = graph.colptr.rows - 1;
     graph.edge_weight = optional_column(call, edge_weight, "edge_weight", graph.row.rows, " edges");
-    graph.node_weight =
-        optional_column(call, node_weight, "node_weight", graph.colptr.rows - 1, " nodes");
-    TORCH_CHECK_TYPE(!edge_mask || edge_mask->scalar_type() == at::kBool,
-                     "edge_mask must hold booleans, not ", type_name(edge_mask->scalar_type()));
-    graph.edge_mask = static_cast<const uint8_t *>(
-        optional_column(call, edge_mask, "edge_mask", graph.row.rows, " edges").data);
+    return graph;
+}
+
+void check_fanouts(at::IntArrayRef fanouts, bool replace) {
     for (int64_t fanout : fanouts) {
         TORCH_CHECK_VALUE(fanout >= NS_ALL_EDGES,
                           "fanouts must hold counts, or -1 for all edges, not ", fanout);
         TORCH_CHECK_VALUE(!replace || fanout <= kLargestFanout, "fanouts holds ", fanout,
                           ", but draws with replacement are limited to ", kLargestFanout);
     }
+}
+
+std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor, Tensor>
+neighbor_sample(const Tensor &colptr, const Tensor &row, const Tensor &seeds,
+                at::IntArrayRef fanouts, const OptionalTensor &edge_weight,
+                const OptionalTensor &node_weight, const OptionalTensor &edge_mask, bool replace,
+                std::optional<int64_t> max_nodes, std::optional<int64_t> seed) {
+    Call call("colptr", device_of(colptr, "colptr"));
+    ns_graph graph = csc_graph(call, colptr, row, edge_weight);
+    graph.node_weight = optional_column(call, node_weight, "node_weight", graph.sources, " nodes");
+    TORCH_CHECK_TYPE(!edge_mask || edge_mask->scalar_type() == at::kBool,
+                     "edge_mask must hold booleans, not ", type_name(edge_mask->scalar_type()));
+    graph.edge_mask = static_cast<const uint8_t *>(
+        optional_column(call, edge_mask, "edge_mask", graph.row.rows, " edges").data);
+    check_fanouts(fanouts, replace);
     check_not_negative(max_nodes.value_or(0), "max_nodes");
-    ns_ints starts = call.ints(seeds, "seeds");
-    ns_fanout fanout{fanouts.data(), static_cast<int>(fanouts.size()), replace,
-                     max_nodes.value_or(INT64_MAX), call.seed(seed)};
-    ns_neighbors out{call.result(), call.result(), call.result(),
-                     call.result(), call.result(), call.result()};
-    call.run(&ns_backend::neighbor_sample, graph, starts, fanout, out);
-    return {call.take(out.nodes),   call.take(out.src),           call.take(out.dst),
-            call.take(out.edge_id), call.take(out.nodes_per_hop), call.take(out.edges_per_hop)};
+    ns_node_type nodes{graph.sources, call.ints(seeds, "seeds"), call.result(), nullptr};
+    ns_edge_type edges{graph, 0, 0, fanouts.data(), call.result(), call.result(), call.result()};
+    ns_sampling how{};
+    how.hops = static_cast<int>(fanouts.size());
+    how.replace = replace;
+    how.merges_seeds = true;
+    how.max_nodes = max_nodes.value_or(INT64_MAX);
+    how.seed = call.seed(seed);
+    ns_result *nodes_per_hop = call.result(), *edges_per_hop = call.result();
+    call.run(&ns_backend::neighbor_sample, ns_typed_graph{&nodes, &edges, 1, 1}, how, nodes_per_hop,
+             edges_per_hop);
+    return {call.take(nodes.nodes),   call.take(edges.src),     call.take(edges.dst),
+            call.take(edges.edge_id), call.take(nodes_per_hop), call.take(edges_per_hop)};
+}
+
+using OptionalTensors = c10::List<OptionalTensor>;
+
+// The same kernel for any count of types. num_nodes and seeds have an entry for each node type, and
+// the other lists one for each edge type, but `ends` has two and `fanouts` one for each hop.
+std::tuple<Tensors, Tensors, Tensors, Tensors, Tensors, Tensor, Tensor>
+sample_typed_neighbors(at::TensorList colptr, at::TensorList row, at::TensorList edge_id,
+                       const OptionalTensors &edge_weight, const OptionalTensors &edge_time,
+                       at::IntArrayRef ends, at::IntArrayRef num_nodes, at::TensorList seeds,
+                       const OptionalTensor &seed_time, at::IntArrayRef fanouts, bool replace,
+                       bool disjoint, bool latest, bool induced, std::optional<int64_t> seed) {
+    size_t count = colptr.size();
+    TORCH_CHECK_VALUE(count > 0 && row.size() == count && edge_id.size() == count &&
+                          edge_weight.size() == count && edge_time.size() == count &&
+                          ends.size() == 2 * count && fanouts.size() % count == 0 &&
+                          seeds.size() == num_nodes.size(),
+                      "the lists do not describe the same types");
+    check_fanouts(fanouts, replace);
+    Call call("the graph", device_of(colptr[0], "colptr"));
+    std::vector<ns_node_type> nodes;
+    int64_t seed_count = 0;
+    for (size_t t = 0; t < seeds.size(); t++) {
+        nodes.push_back({checked_count(num_nodes[t], "num_nodes"), call.ints(seeds[t], "seeds"),
+                         call.result(), call.result()});
+        seed_count += nodes.back().seeds.count;
+    }
+    for (int64_t end : ends) {
+        TORCH_CHECK_INDEX(static_cast<size_t>(end) < nodes.size(), "there is no node type ", end);
+    }
+    std::vector<ns_edge_type> edges;
+    size_t hops = fanouts.size() / count;
+    for (size_t e = 0; e < count; e++) {
+        auto source = static_cast<size_t>(ends[2 * e]),
+             target = static_cast<size_t>(ends[2 * e + 1]);
+        ns_graph graph = csc_graph(call, colptr[e], row[e], edge_weight.get(e));
+        TORCH_CHECK_VALUE(graph.colptr.rows == num_nodes[target] + 1, "colptr has length ",
+                          graph.colptr.rows, ", but there are ", num_nodes[target], " targets");
+        graph.sources = num_nodes[source];
+        graph.edge_time = edge_integers(call, edge_time.get(e), "edge_time", graph.row.rows);
+        graph.edge_id = edge_integers(call, edge_id[e], "edge_id", graph.row.rows);
+        TORCH_CHECK_VALUE(!graph.edge_time.data || (seed_time && disjoint),
+                          "a graph with times needs seed_time and a disjoint sample");
+        edges.push_back({graph, static_cast<int>(source), static_cast<int>(target),
+                         fanouts.data() + e * hops, call.result(), call.result(), call.result()});
+    }
+    ns_sampling how{};
+    how.hops = static_cast<int>(hops);
+    how.replace = replace;
+    how.disjoint = disjoint;
+    how.latest = latest;
+    how.induced = induced;
+    how.seed_time = call.ints(seed_time, "seed_time");
+    check_length(how.seed_time, seed_count, "seeds");
+    how.max_nodes = INT64_MAX;
+    how.seed = call.seed(seed);
+    ns_typed_graph graph{nodes.data(), edges.data(), static_cast<int>(nodes.size()),
+                         static_cast<int>(count)};
+    ns_result *nodes_per_hop = call.result(), *edges_per_hop = call.result();
+    call.run(&ns_backend::neighbor_sample, graph, how, nodes_per_hop, edges_per_hop);
+    auto take_each = [&](const auto &types, auto member) {
+        Tensors taken;
+        for (const auto &type : types) taken.push_back(call.take(type.*member));
+        return taken;
+    };
+    return {take_each(nodes, &ns_node_type::nodes),
+            take_each(nodes, &ns_node_type::trees),
+            take_each(edges, &ns_edge_type::src),
+            take_each(edges, &ns_edge_type::dst),
+            take_each(edges, &ns_edge_type::edge_id),
+            call.take(nodes_per_hop),
+            call.take(edges_per_hop)};
 }
 
 Tensor edges_to_keep(const Tensor &src, const Tensor &dst, const Tensor &excluded_src,
@@ -212,6 +309,13 @@ TORCH_LIBRARY_FRAGMENT(nagsample, library) {
                   "bool replace=False, int? max_nodes=None, int? seed=None) "
                   "-> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)",
                   &neighbor_sample);
+    define_random(library,
+                  "_sample_typed_neighbors(Tensor[] colptr, Tensor[] row, Tensor[] edge_id, "
+                  "Tensor?[] edge_weight, Tensor?[] edge_time, int[] ends, int[] num_nodes, "
+                  "Tensor[] seeds, Tensor? seed_time, int[] fanouts, bool replace, bool disjoint, "
+                  "bool latest, bool induced, int? seed) "
+                  "-> (Tensor[], Tensor[], Tensor[], Tensor[], Tensor[], Tensor, Tensor)",
+                  &sample_typed_neighbors);
     define(
         library,
         "edges_to_keep(Tensor src, Tensor dst, Tensor excluded_src, Tensor excluded_dst) -> Tensor",

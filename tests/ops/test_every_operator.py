@@ -38,6 +38,10 @@ MODES = {
     "graclus_cluster no weights": ("graclus_cluster", lambda row, col, *_: (row, col)),
     "neighbor_sampler share": ("neighbor_sampler", lambda start, ptr, *_: (start, ptr * 99, 0.01)),
     "neighbor_sample uniform": ("neighbor_sample", lambda *usual: (*usual[:4], None, *usual[5:])),
+    "typed latest induced": (
+        "_sample_typed_neighbors",
+        lambda *usual: (*usual[:12], True, True, 7),
+    ),
     "neighbor_sample replace": ("neighbor_sample", lambda *usual: (*usual[:7], True, 9, 7)),
 }
 

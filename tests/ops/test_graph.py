@@ -17,7 +17,12 @@ import torch_nagsample as ns
 def calls(given):
     n, below = given.n, given.below
     graph, seeds = (given.pointers, below(n // 4)), below(n // 4, 3)
+    # Two types of nodes, with edges both ways. Times ascend among the four edges of each node.
+    typed = [graph[0]] * 2, [graph[1], below(n // 4)], [below(n)] * 2, [None, given.weights]
+    typed += [torch.arange(n) % 4, None], [0, 1, 1, 0], [n // 4] * 2, [seeds, seeds[:2]]
+    typed += ints([1, 2, 3, 2, 0]), [2, 3, -1, 2], False, True, False, False, 7
     return {
+        "_sample_typed_neighbors": typed,
         "k_hop_subgraph": (below(n, 3), 2, given.edges, True),
         "to_csc": (given.edges,),
         "neighbor_sample": (*graph, seeds, [2, 3], given.weights, None, None, False, None, 7),

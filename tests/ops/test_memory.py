@@ -7,6 +7,7 @@ import sys
 import pytest
 import torch
 from inputs import child_environment
+from torch.utils.data import DataLoader
 
 import torch_nagsample as ns
 
@@ -32,6 +33,14 @@ def test_memory_is_used_again_but_never_while_it_is_held(rng):
 def test_a_pooled_tensor_is_an_ordinary_one():
     tensor = filled(3, 600).resize_(1200, 1024).share_memory_()
     assert (tensor[:600] == 3).all()
+
+
+def test_a_forked_worker_starts_with_an_empty_pool():
+    held = filled(3, 600)
+    filled(0, 600)
+    options = {"num_workers": 1, "multiprocessing_context": "fork"}
+    seen = DataLoader([0], collate_fn=lambda _: [empty_pool(), int(held.min())], **options)
+    assert list(seen) == [[0, 3]] and empty_pool() > 0
 
 
 def test_the_pool_keeps_to_its_limit():

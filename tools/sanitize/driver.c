@@ -294,13 +294,28 @@ static void *call_kernels(void *pooled) {
     }
     CHECK(farthest_points, cloud, (ns_picks){.count = 99, .starts_at_random = true}, one);
     CHECK(to_csc, edges, NS_INFER, one, one, one);
-    ns_graph graph = {.colptr = {pointers, NS_I64, GROUPS + 1, 1}, .row = {groups, NS_I64, N, 1}};
+    ns_graph graph = {.colptr = {pointers, NS_I64, GROUPS + 1, 1},
+                      .row = {groups, NS_I64, N, 1},
+                      .sources = GROUPS};
+    const int64_t fanouts[] = {4, 3};
+    ns_node_type node_types[] = {{GROUPS, seeds, one, one}, {GROUPS, seeds, one, one}};
     for (int variant = 0; variant < 4; variant++) {
         graph.edge_weight = variant < 2 ? (ns_matrix){0} : weights;
         graph.edge_mask = variant == 1 ? flags : NULL;
-        ns_fanout fanout = {(const int64_t[]){4, 3}, 2, variant == 3, INT64_MAX, 0};
-        CHECK(neighbor_sample, graph, seeds, fanout, (ns_neighbors){one, one, one, one, one, one});
+        ns_edge_type edge_type = {graph, 0, 0, fanouts, one, one, one};
+        ns_sampling how = {
+            .hops = 2, .replace = variant == 3, .merges_seeds = true, .max_nodes = INT64_MAX};
+        CHECK(neighbor_sample, (ns_typed_graph){node_types, &edge_type, 1, 1}, how, one, one);
     }
+    graph.edge_time = graph.edge_id = (ns_matrix){all, NS_I64, N, 1};
+    ns_edge_type edge_types[] = {{graph, 0, 1, fanouts, one, one, one},
+                                 {graph, 1, 0, fanouts, one, one, one}};
+    ns_sampling timed = {.hops = 2,
+                         .disjoint = true,
+                         .induced = true,
+                         .seed_time = {all + N / 2, 2 * seeds.count, ""},
+                         .max_nodes = INT64_MAX};
+    CHECK(neighbor_sample, (ns_typed_graph){node_types, edge_types, 2, 2}, timed, one, one);
     CHECK(edges_to_keep, edges, (ns_edges){seeds, seeds}, one);
     call_attention();
     CHECK(match_nodes, edges, weights, NS_INFER, 0, one);

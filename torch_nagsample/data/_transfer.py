@@ -5,6 +5,7 @@ small it is. A NAG has dozens, so the small ones go as bytes in the message itse
 middling size share one file, and only a large one has a file to itself. Files are used again.
 """
 
+from collections.abc import Callable
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
@@ -92,19 +93,25 @@ def _fail(cause: str) -> None:
     )
 
 
-def _reduce(container: Any) -> tuple[Any, ...]:
-    state = vars(container)
+def reduce_for_sending(state: Any, reduction: Callable[[Any], tuple[Any, ...]]) -> tuple[Any, ...]:
+    """The result of a `__reduce__`, which `reduction` makes of `state`. In a worker, the tensors in
+    its dicts and lists are first replaced by what sends them fast."""
     try:
         if get_worker_info():
             parts: list[_Parcelled] = []
             state = _packed(state, parts)
             if parts:
                 _seal(parts)
-        return object.__new__, (type(container),), state
+        return reduction(state)
     except (OSError, RuntimeError) as error:
         # This runs in the queue's own thread, which would drop the batch and let the loop wait.
         close_files()
         return _fail, (str(error),)
+
+
+def _reduce(container: Any) -> tuple[Any, ...]:
+    kind = type(container)
+    return reduce_for_sending(vars(container), lambda state: (object.__new__, (kind,), state))
 
 
 def register() -> None:

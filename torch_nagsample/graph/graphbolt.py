@@ -10,8 +10,8 @@ from .._errors import naming
 from .._selection._index import holds_integers
 from ..ops.graph import NeighborSample, edges_to_keep
 from ..ops.select import gather_rows
+from .typed import EdgeType, TypedSample
 
-EdgeType = tuple[str, str, str]
 Pair = tuple[Tensor, Tensor]
 
 _NODE_MAPS = ("reverse_row_node_ids", "reverse_column_node_ids")
@@ -101,21 +101,39 @@ class SampledSubgraph:
             _check_edge_ids(f"reverse_edge_ids[{kind}]", ids, pairs[kind])
 
     @staticmethod
-    def from_sample(result: NeighborSample) -> "SampledSubgraph":
-        """Converts a result of `neighbor_sample`.
+    def from_sample(result: Any) -> "SampledSubgraph":
+        """Converts a result of `neighbor_sample` or `TypedGraph.sample`, or a loader's batch.
 
         Args:
-            result: The `NeighborSample`.
+            result: A `NeighborSample`, a `TypedSample`, or a PyG `Data` or `HeteroData` with the
+                `n_id` that loaders give it.
 
         Returns:
-            A subgraph whose edge ids are positions in the graph's `row`.
+            A subgraph with the sample's edge ids. It is heterogeneous if the sample has types.
 
         >>> colptr, row, _ = ns.to_csc(torch.tensor([[1, 2, 3], [0, 0, 1]]))
         >>> sample = ns.neighbor_sample(colptr, row, seeds=[1], fanouts=[5])
         >>> ns.SampledSubgraph.from_sample(sample).reverse_edge_ids
         tensor([2])
         """
-        return SampledSubgraph((result.src, result.dst), result.nodes, result.nodes, result.edge_id)
+        if isinstance(result, NeighborSample):
+            pair = result.src, result.dst
+            return SampledSubgraph(pair, result.nodes, result.nodes, result.edge_id)
+        if isinstance(result, TypedSample):
+            pairs = {kind: (src, result.dst[kind]) for kind, src in result.src.items()}
+            return SampledSubgraph(pairs, result.nodes, result.nodes, result.edge_id)
+        if not hasattr(result, "node_stores") or any("n_id" not in x for x in result.node_stores):
+            raise TypeError(
+                f"result must be a sample or a loader's batch, not this {type(result).__name__}"
+            )
+        if not hasattr(result, "edge_types"):
+            ids = getattr(result, "e_id", None)
+            return SampledSubgraph(tuple(result.edge_index), result.n_id, result.n_id, ids)
+        nodes = {kind: result[kind].n_id for kind in result.node_types}
+        stores = {kind: result[kind] for kind in result.edge_types if "edge_index" in result[kind]}
+        pairs = {kind: tuple(store.edge_index) for kind, store in stores.items()}
+        ids = {kind: store.e_id for kind, store in stores.items() if "e_id" in store}
+        return SampledSubgraph(pairs, nodes, nodes, ids)
 
 
 def _without(pair: Any, maps: list[Any], ids: Any, excluded: Any) -> tuple[Pair, Tensor | None]:

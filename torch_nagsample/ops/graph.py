@@ -128,6 +128,30 @@ def _fake_neighbor_sample(
     return tuple(indices(colptr, length) for length in lengths)
 
 
+def sample_typed_neighbors(*arguments: Any) -> tuple[Any, ...]:
+    """The kernel of `neighbor_sample` on lists of types, which `TypedGraph` prepares.
+
+    Args:
+        *arguments: Those of the operator. `csrc/ops/graph.cpp` describes them.
+
+    Returns:
+        `(nodes, trees, src, dst, edge_id, nodes_per_hop, edges_per_hop)`. The first two have a
+        tensor for each node type, and the next three one for each edge type. The counts of all
+        types stand one after another.
+    """
+    return torch.ops.nagsample._sample_typed_neighbors(*arguments)
+
+
+@fake_random("_sample_typed_neighbors")
+def _fake_sample_typed_neighbors(colptr: list[Tensor], *rest: Any) -> tuple[Any, ...]:
+    seeds, _, fanouts, _, disjoint = rest[6:11]
+    like, hops = colptr[0], len(fanouts) // len(colptr)
+    nodes, edges = [unknown_length() for _ in seeds], [unknown_length() for _ in colptr]
+    lengths = nodes, nodes if disjoint else [0] * len(seeds), edges, edges, edges
+    lists = [[indices(like, length) for length in each] for each in lengths]
+    return *lists, indices(like, len(seeds) * (hops + 1)), indices(like, len(fanouts))
+
+
 @check_types
 def edges_to_keep(src: Tensor, dst: Tensor, excluded_src: Tensor, excluded_dst: Tensor) -> Tensor:
     """Finds the edges that are not among some excluded pairs of nodes.

@@ -1,190 +1,51 @@
-"""`neighbor_sample` behind PyG's interfaces for samplers and loaders."""
+"""PyG's loaders of neighbourhoods, on our sampler and our gather."""
 
-import copy
-import math
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch import Tensor
-from torch_geometric.data import Data
-from torch_geometric.loader import NodeLoader
-from torch_geometric.sampler import BaseSampler, SamplerOutput
+from torch_geometric.data import Data, HeteroData
+from torch_geometric.loader import LinkLoader, NodeLoader
+from torch_geometric.sampler import BaseSampler
 
-from .._selection import _ragged
-from ..ops.graph import NeighborSample, neighbor_sample, to_csc
-from ..ops.group import consecutive_cluster, group_by
-from ..ops.select import gather_rows
-
-
-def _refuse(**is_asked_for: bool) -> None:
-    for name, is_given in is_asked_for.items():
-        if is_given:
-            raise ValueError(f"torch_nagsample's sampler does not support this {name}; use PyG's")
+from ._batches import gather_batch, send_batches_fast
+from ._neighbor_sampler import NeighborSampler
+from ._stores import EDGE, check_graph, edge_stores, store_of
 
 
-def _with_repeats(sample: NeighborSample, seeds: Tensor) -> NeighborSample:
-    """PyG's users take the first rows for the seeds, so a repeated one needs a row each time."""
-    distinct = int(sample.nodes_per_hop[0])
-    ranks = consecutive_cluster(seeds)[0]
-    originals = sample.nodes[:distinct].argsort()[ranks]
-    extra, places = len(seeds) - distinct, torch.arange(len(sample.nodes), device=seeds.device)
-    pointers, members = group_by(originals, distinct)
-    renumbered = torch.cat([members[pointers[:-1]], places[distinct:] + extra])
-
-    first_hop = int(sample.edges_per_hop[:1].sum())
-    pointers, copies = _ragged.select([*group_by(sample.dst[:first_hop], distinct)], originals)
-    edges = torch.cat([copies, torch.arange(first_hop, len(sample.dst), device=seeds.device)])
-    dst = torch.cat([_ragged.owners(pointers, len(copies)), renumbered[sample.dst[first_hop:]]])
-    sample.nodes_per_hop[0], sample.edges_per_hop[:1] = len(seeds), len(copies)
-    return sample._replace(
-        nodes=torch.cat([seeds, sample.nodes[distinct:]]),
-        src=renumbered[sample.src[edges]],
-        dst=dst,
-        edge_id=sample.edge_id[edges],
-    )
+def _sampler(given: Any, data: Any, options: dict[str, Any], *settings: Any, directed: bool) -> Any:
+    check_graph(data)
+    if options.get("custom_cls") is not None:
+        raise ValueError("custom_cls is not supported, as it serves only a FeatureStore")
+    has_workers = options.get("num_workers", 0) > 0
+    return given or NeighborSampler(data, *settings, share_memory=has_workers, directed=directed)
 
 
-class NeighborSampler(BaseSampler):
-    """Samples neighbourhoods for PyG's `NodeLoader` and `LinkLoader`, under the arguments of PyG's
-    class.
-
-    Links may have binary or triplet negatives. A repeated seed keeps its row, and has the same
-    neighbours each time.
-
-    Args:
-        data: A homogeneous PyG `Data` with `edge_index` `[2, E]`.
-        num_neighbors: How many neighbours to draw for each node in each hop. -1 takes them all.
-        subgraph_type: "directional" keeps the edges that were drawn, and "bidirectional" adds their
-            reverses.
-        replace: Draws with replacement.
-        weight_attr: The name of an edge attribute `[E]`. Edges are drawn in proportion to it.
-        is_sorted, share_memory: Accepted as in PyG, and without effect.
-        disjoint, temporal_strategy, time_attr, directed, sample_direction: Only their defaults are
-            supported. Any other value is an error.
-
-    >>> from torch_geometric.data import Data
-    >>> from torch_geometric.loader import LinkLoader
-    >>> from torch_nagsample.pyg import NeighborSampler
-    >>> graph = Data(x=torch.rand(4, 8), edge_index=torch.tensor([[1, 2, 3], [0, 0, 1]]))
-    >>> loader = LinkLoader(graph, NeighborSampler(graph, [2, 2]), batch_size=2)
-    >>> next(iter(loader)).edge_label_index.shape
-    torch.Size([2, 2])
-    """
-
-    def __init__(
-        self,
-        data: Data,
-        num_neighbors: list[int],
-        subgraph_type: Any = "directional",
-        replace: bool = False,
-        disjoint: bool = False,
-        temporal_strategy: str = "uniform",
-        time_attr: str | None = None,
-        weight_attr: str | None = None,
-        is_sorted: bool = False,
-        share_memory: bool = False,
-        directed: bool = True,
-        sample_direction: str = "forward",
-    ) -> None:
-        if not isinstance(data, Data) or data.edge_index is None:
-            kind = type(data).__name__
-            raise TypeError(f"data must be a homogeneous PyG Data with edge_index, not this {kind}")
-        self.subgraph_type = getattr(subgraph_type, "value", subgraph_type)
-        _refuse(
-            num_neighbors=isinstance(num_neighbors, dict),
-            subgraph_type=self.subgraph_type not in ("directional", "bidirectional"),
-            disjoint=disjoint,
-            temporal_strategy=temporal_strategy != "uniform",
-            time_attr=time_attr is not None,
-            directed=not directed,
-            sample_direction=sample_direction != "forward",
-        )
-        if weight_attr is not None and weight_attr not in data:
-            raise ValueError(f"weight_attr is {weight_attr!r}, which data lacks")
-        self.num_nodes, self.num_neighbors, self.replace = data.num_nodes, num_neighbors, replace
-        self._colptr, row, order = to_csc(data.edge_index, self.num_nodes)
-        self._weights = None if weight_attr is None else data[weight_attr].detach()[order]
-        # Both are read at random, so half their size spares many cache misses.
-        self._row = row.int() if self.num_nodes < 2**31 else row
-        self._order = order.int() if len(order) < 2**31 else order
-
-    def _sample(self, seeds: Tensor) -> SamplerOutput:
-        seeds = seeds.to(self._colptr)
-        sample = neighbor_sample(
-            self._colptr, self._row, seeds, self.num_neighbors, self._weights, replace=self.replace
-        )
-        if sample.nodes_per_hop[0] != len(seeds):
-            sample = _with_repeats(sample, seeds)
-        out = SamplerOutput(
-            sample.nodes,
-            sample.src,
-            sample.dst,
-            gather_rows([self._order], sample.edge_id)[0].long(),
-            num_sampled_nodes=sample.nodes_per_hop.tolist(),
-            num_sampled_edges=sample.edges_per_hop.tolist(),
-        )
-        return out.to_bidirectional() if self.subgraph_type == "bidirectional" else out
-
-    def sample_from_nodes(self, index: Any, **_: Any) -> SamplerOutput:
-        """Samples the neighbourhood of some nodes. `NodeLoader` calls this for each batch.
-
-        Args:
-            index: PyG's `NodeSamplerInput`, whose `node` has the seeds `[B]`.
-            **_: Ignored. Some of PyG's loaders pass further keywords.
-
-        Returns:
-            PyG's `SamplerOutput`, whose first nodes are the seeds.
-        """
-        _refuse(input_time=index.time is not None)
-        out = self._sample(index.node)
-        out.metadata = index.input_id, None
-        return out
-
-    def sample_from_edges(self, index: Any, neg_sampling: Any = None) -> SamplerOutput:
-        """Samples the neighbourhood of some links. `LinkLoader` calls this for each batch.
-
-        Args:
-            index: PyG's `EdgeSamplerInput`, whose `row` and `col` have the links' ends `[B]`.
-            neg_sampling: PyG's `NegativeSampling`, or None for no negative links.
-
-        Returns:
-            PyG's `SamplerOutput`, whose `metadata` has the links in the sample's numbering.
-        """
-        _refuse(edge_label_time=index.time is not None)
-        ends, label, count = {"src": index.row, "dst": index.col}, index.label, len(index.row)
-        is_triplet = neg_sampling is not None and neg_sampling.is_triplet()
-        if neg_sampling is not None:
-            negatives = math.ceil(count * neg_sampling.amount)
-            for end in ["dst"] if is_triplet else ["src", "dst"]:
-                drawn = neg_sampling.sample(negatives, end, self.num_nodes)
-                ends[end] = torch.cat([ends[end], drawn.to(ends[end])])
-            label = torch.ones(count) if label is None else label
-            label = torch.cat([label, label.new_zeros(negatives, *label.shape[1:])])
-        mentions = torch.cat(list(ends.values()))
-        local, last = consecutive_cluster(mentions)
-        out = self._sample(mentions[last])
-        if is_triplet:
-            others = local[2 * count :].view(count, -1).squeeze(1)
-            out.metadata = index.input_id, local[:count], local[count : 2 * count], others, None
-        else:
-            out.metadata = index.input_id, local.view(2, -1), label, None
-        return out
+def _names_links(data: HeteroData, given: Any) -> bool:
+    """Links that are given may be of a new type. As in PyG, a type may be named by its two ends."""
+    if not isinstance(given, (tuple, list)) or not given:
+        return False
+    kind, links = (given, None) if isinstance(given[0], str) else given
+    if links is not None and len(kind) == 3:
+        return kind[0] in data.node_types and kind[2] in data.node_types
+    return any(tuple(kind) in (own, own[::2], own[1:2]) for own in edge_stores(data))
 
 
 class NeighborLoader(NodeLoader):
     """PyG's `NeighborLoader` on `NeighborSampler`, which needs neither pyg-lib nor torch_sparse.
 
-    Each batch is a PyG `Data` whose first `batch_size` nodes are the seeds. Its `n_id` and `e_id`
-    give the nodes' and edges' numbers in `data`.
+    Each batch has the class of `data`, and its first `batch_size` nodes are the seeds. Its `n_id`
+    and `e_id` give the nodes' and edges' numbers in `data`.
 
     Args:
-        data: A homogeneous PyG `Data` with `edge_index` `[2, E]`.
-        num_neighbors: How many neighbours to draw for each node in each hop. -1 takes them all.
-        input_nodes: The seeds, as indices or a boolean mask `[N]`. By default all nodes.
-        input_time: Only None is supported.
-        replace, subgraph_type, weight_attr, is_sorted: As for `NeighborSampler`.
-        disjoint, temporal_strategy, time_attr, directed: Only their defaults are supported.
+        data: A PyG `Data` or `HeteroData`, with `edge_index` `[2, E]`.
+        num_neighbors: How many neighbours to draw for each node in each hop. -1 takes them all. It
+            is a list, a dict with a list for each edge type, or PyG's `NumNeighbors`.
+        input_nodes: The seeds, as indices or a boolean mask `[N]`. By default all nodes. For a
+            `HeteroData` it is a node type, or a pair of that and its seeds.
+        input_time: An integer for each seed, in place of the time that its node has.
+        replace, subgraph_type, disjoint, temporal_strategy: As for `NeighborSampler`.
+        time_attr, weight_attr, is_sorted, directed: As for `NeighborSampler`.
         transform: A function that each batch goes through.
         transform_sampler_output: A function that each `SamplerOutput` goes through, before its
             attributes are gathered.
@@ -202,9 +63,9 @@ class NeighborLoader(NodeLoader):
 
     def __init__(
         self,
-        data: Data,
-        num_neighbors: list[int],
-        input_nodes: Tensor | None = None,
+        data: Data | HeteroData,
+        num_neighbors: Any,
+        input_nodes: Any = None,
         input_time: Tensor | None = None,
         replace: bool = False,
         subgraph_type: Any = "directional",
@@ -212,60 +73,149 @@ class NeighborLoader(NodeLoader):
         temporal_strategy: str = "uniform",
         time_attr: str | None = None,
         weight_attr: str | None = None,
-        transform: Callable[[Data], Any] | None = None,
-        transform_sampler_output: Callable[[SamplerOutput], SamplerOutput] | None = None,
+        transform: Callable[[Any], Any] | None = None,
+        transform_sampler_output: Callable[[Any], Any] | None = None,
         is_sorted: bool = False,
         filter_per_worker: bool | None = None,
         neighbor_sampler: BaseSampler | None = None,
         directed: bool = True,
         **kwargs: Any,
     ) -> None:
-        _refuse(input_time=input_time is not None)
+        if isinstance(data, HeteroData):
+            kind = input_nodes[0] if isinstance(input_nodes, (tuple, list)) else input_nodes
+            if not isinstance(kind, str) or kind not in data.node_types:
+                raise ValueError(f"input_nodes must name one of the node types {data.node_types}")
         settings = subgraph_type, replace, disjoint, temporal_strategy, time_attr, weight_attr
         super().__init__(
             data,
-            neighbor_sampler or NeighborSampler(data, num_neighbors, *settings, directed=directed),
+            _sampler(neighbor_sampler, data, kwargs, num_neighbors, *settings, directed=directed),
             input_nodes,
+            input_time,
             transform=transform,
             transform_sampler_output=transform_sampler_output,
             filter_per_worker=filter_per_worker,
             **kwargs,
         )
+        if isinstance(self.node_sampler, NeighborSampler):
+            self.node_sampler._check_nodes(self.input_data)
+        send_batches_fast(self)
 
-    def _bulk(self) -> list[str]:
-        """The node attributes that we gather ourselves, into pooled memory. In a worker there are
-        none, as PyG gathers straight into shared memory there."""
-        if torch.utils.data.get_worker_info() is not None:
-            return []
-        return [
-            key
-            for key, value in self.data
-            if type(value) is Tensor
-            and value.layout == torch.strided
-            and key != "n_id"
-            and self.data.is_node_attr(key)
-            and self.data.__cat_dim__(key, value) == 0
-        ]
-
-    def filter_fn(self, out: SamplerOutput) -> Any:
+    def filter_fn(self, out: Any) -> Any:
         """Gathers the attributes of a sample. The loader calls this for each batch.
 
         Args:
             out: What the sampler drew.
 
         Returns:
-            The batch, as a PyG `Data`.
+            The batch, as a PyG `Data` or `HeteroData`.
         """
         if self.transform_sampler_output:
             out = self.transform_sampler_output(out)
-        bulk, rest = self._bulk(), copy.copy(self)
-        rest.data, rest.transform, rest.transform_sampler_output = copy.copy(self.data), None, None
-        rest.data.num_nodes = self.data.num_nodes
-        for key in bulk:
-            del rest.data[key]
-        batch = NodeLoader.filter_fn(rest, out)
-        for key in bulk:
-            batch[key] = gather_rows([self.data[key]], out.node.to(self.data[key].device))[0]
-        if "num_nodes" not in self.data:
-            del batch.num_nodes
-        return self.transform(batch) if self.transform else batch
+        batch = gather_batch(self.data, out, self.node_sampler.edge_permutation)
+        seeds = store_of(batch, self.input_data.input_type)
+        seeds.input_id, seeds.seed_time = out.metadata[:2]
+        seeds.batch_size = len(seeds.input_id)
+        return batch if self.transform is None else self.transform(batch)
+
+
+class LinkNeighborLoader(LinkLoader):
+    """PyG's `LinkNeighborLoader` on `NeighborSampler`, without pyg-lib or torch_sparse.
+
+    Each batch is the neighbourhood of some links, which its `edge_label_index` gives in its own
+    numbering. With triplets, `src_index`, `dst_pos_index` and `dst_neg_index` do. As in PyG, the
+    links themselves may be among the batch's edges.
+
+    Args:
+        data, num_neighbors: As for `NeighborLoader`.
+        edge_label_index: The links `[2, L]`. By default all edges. For a `HeteroData` it is an edge
+            type, or a pair of that and its links.
+        edge_label: `[L, ...]`, a label for each link. Binary negatives get the label 0, and labels
+            that start at 0 are raised by 1.
+        edge_label_time: An integer for each link. It goes with `time_attr`.
+        neg_sampling: PyG's `NegativeSampling`, or its mode "binary" or "triplet", or a dict of its
+            arguments. Where nodes have times, negatives are drawn among those early enough.
+        neg_sampling_ratio: A count of binary negatives for each link, in place of `neg_sampling`.
+        replace, subgraph_type, disjoint, temporal_strategy: As for `NeighborSampler`.
+        time_attr, weight_attr, is_sorted, directed: As for `NeighborSampler`.
+        transform, transform_sampler_output: As for `NeighborLoader`.
+        filter_per_worker, neighbor_sampler: As for `NeighborLoader`.
+        **kwargs: The arguments of `torch.utils.data.DataLoader`, such as `batch_size`.
+
+    >>> from torch_geometric.data import Data
+    >>> from torch_nagsample.pyg import LinkNeighborLoader
+    >>> graph = Data(x=torch.rand(4, 8), edge_index=torch.tensor([[1, 2, 3], [0, 0, 1]]))
+    >>> loader = LinkNeighborLoader(graph, [2, 2], neg_sampling="binary", batch_size=2)
+    >>> next(iter(loader)).edge_label
+    tensor([1., 1., 0., 0.])
+    """
+
+    def __init__(
+        self,
+        data: Data | HeteroData,
+        num_neighbors: Any,
+        edge_label_index: Any = None,
+        edge_label: Tensor | None = None,
+        edge_label_time: Tensor | None = None,
+        replace: bool = False,
+        subgraph_type: Any = "directional",
+        disjoint: bool = False,
+        temporal_strategy: str = "uniform",
+        neg_sampling: Any = None,
+        neg_sampling_ratio: float | None = None,
+        time_attr: str | None = None,
+        weight_attr: str | None = None,
+        transform: Callable[[Any], Any] | None = None,
+        transform_sampler_output: Callable[[Any], Any] | None = None,
+        is_sorted: bool = False,
+        filter_per_worker: bool | None = None,
+        neighbor_sampler: BaseSampler | None = None,
+        directed: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        if isinstance(data, HeteroData) and not _names_links(data, edge_label_index):
+            raise ValueError(f"edge_label_index must name one of the edge types {data.edge_types}")
+        settings = subgraph_type, replace, disjoint, temporal_strategy, time_attr, weight_attr
+        super().__init__(
+            data,
+            _sampler(neighbor_sampler, data, kwargs, num_neighbors, *settings, directed=directed),
+            edge_label_index,
+            edge_label,
+            edge_label_time,
+            neg_sampling,
+            neg_sampling_ratio,
+            transform=transform,
+            transform_sampler_output=transform_sampler_output,
+            filter_per_worker=filter_per_worker,
+            **kwargs,
+        )
+        if edge_label is not None and len(edge_label) != (links := len(self.input_data.row)):
+            raise ValueError(
+                f"edge_label has length {len(edge_label)}, but there are {links} links"
+            )
+        if isinstance(self.link_sampler, NeighborSampler):
+            self.link_sampler._check_links(self.input_data, self.neg_sampling)
+        send_batches_fast(self)
+
+    def filter_fn(self, out: Any) -> Any:
+        """Gathers the attributes of a sample. The loader calls this for each batch.
+
+        Args:
+            out: What the sampler drew.
+
+        Returns:
+            The batch, as a PyG `Data` or `HeteroData`.
+        """
+        if self.transform_sampler_output:
+            out = self.transform_sampler_output(out)
+        batch = gather_batch(self.data, out, self.link_sampler.edge_permutation)
+        kind = self.input_data.input_type or EDGE
+        links = store_of(batch, kind)
+        links.input_id, *found = out.metadata
+        if self.neg_sampling is None or self.neg_sampling.is_binary():
+            links.edge_label_index, links.edge_label, links.edge_label_time = found[:3]
+        else:
+            sources, targets = store_of(batch, kind[0]), store_of(batch, kind[2])
+            sources.src_index, targets.dst_pos_index, targets.dst_neg_index = found[:3]
+            sources.seed_time = targets.seed_time = found[3]
+            links.edge_label_index = links.edge_label_time = None
+        return batch if self.transform is None else self.transform(batch)

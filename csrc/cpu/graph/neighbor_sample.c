@@ -1,5 +1,6 @@
 /* Sampling a graph hop by hop. A hop runs in phases that each prefetch: count the slots, pick the
- * edges, and number their sources. */
+ * edges, and number their sources. Each phase covers all edge types before the next begins, which
+ * is the order in which a GPU finds bad input. */
 #include "cpu/graph/edge_picking.h"
 #include "cpu/graph/node_numbering.h"
 #include "cpu/kernels.h"
@@ -8,53 +9,110 @@
 
 enum { PREFETCH_DISTANCE = 32, LAG = 64 };
 
-/* The expanded node first + i has the slots from pointers[i] in `edges` and `sources`. */
-typedef struct {
-    int64_t first, expanded, kept;
-    int64_t *pointers, *edges, *sources;
-} hop;
-
+/* One hop along one edge type. The expanded node first + i draws in columns[i], and has the slots
+ * from pointers[i] in `edges` and `sources`. */
 typedef struct {
     ns_picker picker;
-    const int64_t *frontier;
-    hop *now;
-    int64_t room_each;
-    struct {
-        int64_t most_slots, work, bad_position, bad_edge, bad_source;
-    } parts[NS_MAX_PARTS];
-} hop_job;
+    int64_t first, expanded;
+    int64_t slots, most_slots, work, bad_source, kept;
+    ns_column *columns;
+    int64_t *pointers, *edges, *sources;
+} hop;
 
 NS_INLINE void prefetch_entry(ns_matrix column, int64_t i) {
     __builtin_prefetch((const char *)column.data + i * ns_type_bytes(column.type));
 }
 
-NS_TASK(count_slots, hop_job) {
-    ns_graph graph = *job->picker.graph;
+/* ---- Counting ---- */
+
+typedef struct {
+    hop *now;
+    const int64_t *frontier;
+    struct {
+        int64_t most_slots, work;
+        bool is_malformed;
+    } parts[NS_MAX_PARTS];
+} count_job;
+
+/* Fetches what the search among a column's times reads first, which is all of a short one. */
+NS_INLINE void prefetch_times(const ns_graph *graph, ns_column in) {
+    for (int64_t quarter = 0; quarter <= 4 && in.degree > 0; quarter++) {
+        prefetch_entry(graph->edge_time, in.first + (in.degree - 1) * quarter / 4);
+    }
+}
+
+NS_TASK(count_slots, count_job) {
+    ns_graph graph = *job->now->picker.graph;
+    ns_pick_rule rule = job->now->picker.rule;
+    ns_column *columns = job->now->columns;
+    for (int64_t i = begin; i < end; i++) {
+        int64_t ahead = job->frontier[ns_min(i + PREFETCH_DISTANCE, end - 1)];
+        prefetch_entry(graph.colptr, ns_node_of(rule.keys, ahead));
+        columns[i] = ns_column_of(&graph, rule.keys, job->frontier[i]);
+        if (columns[i].degree < 0) {
+            job->parts[part].is_malformed = true;
+            return;
+        }
+    }
     bool scans = ns_is_weighted(&graph) || graph.edge_mask;
     int64_t most = 0, work = 0;
     for (int64_t i = begin; i < end; i++) {
-        prefetch_entry(graph.colptr, job->frontier[ns_min(i + PREFETCH_DISTANCE, end - 1)]);
-        int64_t degree = ns_degree(&graph, job->frontier[i]);
-        if (degree < 0) {
-            job->parts[part].bad_position = i;
-            return;
+        if (graph.edge_time.data) {
+            prefetch_times(&graph, columns[ns_min(i + 8, end - 1)]);
+            columns[i] = ns_in_time(&graph, rule, columns[i]);
         }
-        int64_t slots = ns_fanout_count(job->picker.fanout, job->picker.replace, degree);
+        int64_t slots = ns_fanout_count(rule.fanout, rule.replace, columns[i].degree);
         job->now->pointers[i] = slots;
         most = ns_max(most, slots);
-        work += scans ? degree + slots : slots;
+        work += scans ? columns[i].degree + slots : slots;
     }
     job->parts[part].most_slots = most;
     job->parts[part].work = work;
 }
 
-NS_INLINE void read_sources(hop_job *job, int64_t begin, int64_t end, int part) {
-    ns_matrix row = job->picker.graph->row;
-    const int64_t *edges = job->now->edges, nodes = ns_node_count(job->picker.graph);
+static ns_status fail_colptr(ns_context *context, const hop *now, const int64_t *frontier) {
+    const ns_graph *graph = now->picker.graph;
+    while (ns_column_of(graph, now->picker.rule.keys, *frontier).degree >= 0) frontier++;
+    int64_t node = ns_node_of(now->picker.rule.keys, *frontier);
+    return ns_fail_segment(context, "colptr", node, ns_entry(graph->colptr, node),
+                           ns_entry(graph->colptr, node + 1), graph->row.rows);
+}
+
+static ns_status count_hop(ns_context *context, hop *now, const int64_t *frontier) {
+    count_job job = {.now = now, .frontier = frontier};
+    NS_SCRATCH(context, now->columns, now->expanded);
+    NS_SCRATCH(context, now->pointers, now->expanded + 1);
+    ns_for(context, now->expanded, count_slots, &job);
+    for (int part = 0; part < NS_MAX_PARTS; part++) {
+        if (job.parts[part].is_malformed) return fail_colptr(context, now, frontier);
+        now->most_slots = ns_max(now->most_slots, job.parts[part].most_slots);
+        now->work += job.parts[part].work;
+    }
+    now->slots = now->pointers[now->expanded] =
+        ns_prefix_sum(context, now->pointers, now->expanded);
+    return NS_OK;
+}
+
+/* ---- Picking ---- */
+
+typedef struct {
+    hop *now;
+    uint64_t *room;
+    int64_t room_each;
+    struct {
+        int64_t bad_edge, bad_source;
+    } parts[NS_MAX_PARTS];
+} pick_job;
+
+/* Completes the keys in `sources`, which so far hold only their trees. */
+NS_INLINE void read_sources(pick_job *job, int64_t begin, int64_t end, int part) {
+    ns_matrix row = job->now->picker.graph->row;
+    const int64_t *edges = job->now->edges, nodes = job->now->picker.graph->sources;
     int64_t *sources = job->now->sources;
     for (int64_t i = begin; i < end; i++) {
-        sources[i] = edges[i] == NS_NO_EDGE ? NS_DROPPED : ns_entry(row, edges[i]);
-        if (edges[i] != NS_NO_EDGE && !ns_within(sources[i], nodes)) {
+        int64_t node = edges[i] == NS_NO_EDGE ? NS_DROPPED : ns_entry(row, edges[i]);
+        sources[i] = node == NS_DROPPED ? NS_DROPPED : sources[i] | node;
+        if (edges[i] != NS_NO_EDGE && !ns_within(node, nodes)) {
             job->parts[part].bad_source = ns_min(job->parts[part].bad_source, edges[i]);
         }
     }
@@ -62,43 +120,38 @@ NS_INLINE void read_sources(hop_job *job, int64_t begin, int64_t end, int part) 
 
 /* Picks for one node, fetches for the next few, and reads the sources of an earlier one, so that
  * drawing hides the waits for memory. */
-NS_TASK(pick_edges, hop_job) {
-    ns_picker picker = job->picker;
-    picker.room += part * job->room_each;
+NS_TASK(pick_edges, pick_job) {
+    ns_picker picker = job->now->picker;
+    picker.room = job->room + part * job->room_each;
     picker.bad_edge = job->parts[part].bad_edge;
     const ns_graph *graph = picker.graph;
-    const int64_t *pointers = job->now->pointers, *frontier = job->frontier;
-    int64_t *edges = job->now->edges, read = pointers[begin];
+    const ns_column *columns = job->now->columns;
+    const int64_t *pointers = job->now->pointers;
+    int64_t *edges = job->now->edges, *sources = job->now->sources, read = pointers[begin];
     for (int64_t i = begin; i < end; i++) {
-        prefetch_entry(graph->colptr, frontier[ns_min(i + 8, end - 1)]);
         if (graph->edge_weight.data) {
-            int64_t first = ns_entry(graph->colptr, frontier[ns_min(i + 2, end - 1)]);
+            int64_t first = columns[ns_min(i + 2, end - 1)].first;
             for (int64_t j = 0; j < 64; j += 16) prefetch_entry(graph->edge_weight, first + j);
         }
-        ns_pick_edges(&picker, frontier[i], edges + pointers[i], pointers[i + 1] - pointers[i]);
-        for (int64_t slot = pointers[i]; slot < pointers[i + 1]; slot++) {
+        int64_t stop = pointers[i + 1];
+        ns_pick_edges(&picker, columns[i], edges + pointers[i], stop - pointers[i]);
+        int64_t tree = columns[i].key - ns_node_of(picker.rule.keys, columns[i].key);
+        for (int64_t slot = pointers[i]; slot < stop; slot++) {
             prefetch_entry(graph->row, ns_max(edges[slot], 0));
+            sources[slot] = tree;
         }
-        for (; read + 2 * (int64_t)LAG <= pointers[i + 1]; read += LAG)
+        for (; read + 2 * (int64_t)LAG <= stop; read += LAG)
             read_sources(job, read, read + LAG, part);
     }
     read_sources(job, read, pointers[end], part);
     job->parts[part].bad_edge = picker.bad_edge;
 }
 
-static ns_status check_edges(ns_context *context, const hop_job *job) {
-    int64_t edge = INT64_MAX, of_source = INT64_MAX;
-    for (int part = 0; part < NS_MAX_PARTS; part++) {
-        edge = ns_min(edge, job->parts[part].bad_edge);
-        of_source = ns_min(of_source, job->parts[part].bad_source);
-    }
-    if (edge == INT64_MAX) edge = of_source;
-    if (edge == INT64_MAX) return NS_OK;
-    const ns_graph *graph = job->picker.graph;
+static ns_status fail_edge(ns_context *context, const ns_graph *graph, int64_t edge) {
     double cause = ns_weight_of_edge(graph, edge);
     int64_t source = ns_entry(graph->row, edge);
     if (cause != NS_BAD_EDGE_WEIGHT && cause != NS_BAD_NODE_WEIGHT) {
-        return ns_fail_index(context, "row", edge, source, ns_node_count(graph));
+        return ns_fail_index(context, "row", edge, source, graph->sources);
     }
     bool of_edge = cause == NS_BAD_EDGE_WEIGHT;
     ns_matrix weights = of_edge ? graph->edge_weight : graph->node_weight;
@@ -107,41 +160,128 @@ static ns_status check_edges(ns_context *context, const hop_job *job) {
                           ns_load_float(weights.data, weights.type, at));
 }
 
-static ns_status expand(ns_context *context, ns_picker picker, ns_numbering *known, hop *now) {
-    const ns_graph *graph = picker.graph;
-    hop_job job = {.picker = picker, .frontier = known->nodes + now->first, .now = now};
+static ns_status pick_hop(ns_context *context, hop *now) {
+    pick_job job = {.now = now};
     for (int part = 0; part < NS_MAX_PARTS; part++) {
-        job.parts[part].bad_position = job.parts[part].bad_edge = job.parts[part].bad_source =
-            INT64_MAX;
+        job.parts[part].bad_edge = job.parts[part].bad_source = INT64_MAX;
     }
-    NS_SCRATCH(context, now->pointers, now->expanded + 1);
-    ns_for(context, now->expanded, count_slots, &job);
-    int64_t most_slots = 0, work = 0;
-    for (int part = 0; part < NS_MAX_PARTS; part++) {
-        if (job.parts[part].bad_position != INT64_MAX) {
-            int64_t node = job.frontier[job.parts[part].bad_position];
-            return ns_fail_segment(context, "colptr", node, ns_entry(graph->colptr, node),
-                                   ns_entry(graph->colptr, node + 1), graph->row.rows);
-        }
-        most_slots = ns_max(most_slots, job.parts[part].most_slots);
-        work += job.parts[part].work;
-    }
-    int64_t slots = now->pointers[now->expanded] =
-        ns_prefix_sum(context, now->pointers, now->expanded);
-
     /* Use fewer threads where their scratch would outgrow the slots themselves. */
-    int threads = (int)ns_min(ns_threads(context, work), 1 + slots / ns_subset_room(most_slots));
-    job.room_each = picker.fanout == NS_ALL_EDGES ? 0 : ns_subset_room(most_slots) + 8;
-    NS_SCRATCH(context, job.picker.room, threads * job.room_each);
-    NS_SCRATCH(context, now->edges, slots);
-    NS_SCRATCH(context, now->sources, slots);
+    int64_t room = ns_subset_room(now->most_slots);
+    int threads = (int)ns_min(ns_threads(context, now->work), 1 + now->slots / room);
+    job.room_each = now->picker.rule.fanout == NS_ALL_EDGES ? 0 : room + 8;
+    NS_SCRATCH(context, job.room, threads * job.room_each);
+    NS_SCRATCH(context, now->edges, now->slots);
+    NS_SCRATCH(context, now->sources, now->slots);
     ns_share(context, threads, now->expanded,
              threads == 1 ? now->expanded : now->expanded / threads / 16, pick_edges, &job);
-    context->release(context, job.picker.room);
-    NS_TRY(check_edges(context, &job));
+    context->release(context, job.room);
+    context->release(context, now->columns);
 
-    NS_TRY(ns_reserve_numbers(context, known, slots, ns_node_count(graph)));
-    now->kept = ns_number_nodes(known, now->sources, slots);
+    int64_t bad_edge = now->bad_source = INT64_MAX;
+    for (int part = 0; part < NS_MAX_PARTS; part++) {
+        bad_edge = ns_min(bad_edge, job.parts[part].bad_edge);
+        now->bad_source = ns_min(now->bad_source, job.parts[part].bad_source);
+    }
+    return bad_edge == INT64_MAX ? NS_OK : fail_edge(context, now->picker.graph, bad_edge);
+}
+
+/* ---- Numbering ---- */
+
+/* The keys of one type's nodes. Those from `first_new` have not been expanded. */
+typedef struct {
+    ns_numbering known;
+    int64_t first_new, range;
+} node_list;
+
+typedef struct {
+    ns_typed_graph graph;
+    ns_sampling how;
+    ns_keys keys;
+    node_list *lists;
+    hop *hops; /* For each hop, one for each edge type. */
+} sampler;
+
+static hop *hops_at(const sampler *sample, int h) {
+    return sample->hops + (int64_t)h * sample->graph.edge_type_count;
+}
+
+static ns_status list_seeds(ns_context *context, const sampler *sample, int t, int64_t first_tree) {
+    const ns_node_type *type = &sample->graph.node_types[t];
+    NS_TRY(ns_check_indices(context, type->seeds, type->count, NULL));
+    int64_t count = type->seeds.count, *keys;
+    NS_SCRATCH(context, keys, count);
+    for (int64_t i = 0; i < count; i++) {
+        keys[i] =
+            ns_key_of(sample->keys, sample->how.disjoint ? first_tree + i : 0, type->seeds.data[i]);
+    }
+    node_list *list = &sample->lists[t];
+    *list = (node_list){.known.limit = INT64_MAX,
+                        .range = ns_key_range(sample->keys, sample->how, type)};
+    if (!sample->how.merges_seeds) {
+        list->known.nodes = keys;
+        list->known.count = count;
+        return NS_OK;
+    }
+    NS_TRY(ns_reserve_numbers(context, &list->known, count, list->range));
+    ns_number_nodes(&list->known, keys, count);
+    list->known.limit = sample->how.max_nodes;
+    if (list->known.count <= list->known.limit) return NS_OK;
+    return ns_fail_seeds(context, list->known.count, list->known.limit);
+}
+
+/* Numbers the sources that a hop has found of the node type `t`. */
+static ns_status number_sources(ns_context *context, const sampler *sample, int h, int t) {
+    const ns_edge_type *types = sample->graph.edge_types;
+    node_list *list = &sample->lists[t];
+    hop *now = hops_at(sample, h);
+    list->first_new = list->known.count;
+    if (h == sample->how.hops) list->known.limit = list->known.count;
+    int64_t slots = 0;
+    for (int e = 0; e < sample->graph.edge_type_count; e++) {
+        if (types[e].source_type == t) slots += now[e].slots;
+    }
+    if (slots == 0) return NS_OK;
+    NS_TRY(ns_reserve_numbers(context, &list->known, slots, list->range));
+    for (int e = 0; e < sample->graph.edge_type_count; e++) {
+        if (types[e].source_type != t) continue;
+        now[e].kept = ns_number_nodes(&list->known, now[e].sources, now[e].slots);
+    }
+    return NS_OK;
+}
+
+static ns_status take_hop(ns_context *context, const sampler *sample, int h) {
+    ns_typed_graph graph = sample->graph;
+    hop *now = hops_at(sample, h);
+    for (int e = 0; e < graph.edge_type_count; e++) {
+        const node_list *targets = &sample->lists[graph.edge_types[e].target_type];
+        int64_t first = h == sample->how.hops ? 0 : targets->first_new;
+        ns_picker picker = {.graph = &graph.edge_types[e].graph,
+                            .rule = ns_rule_of_hop(graph, sample->how, sample->keys, e, h),
+                            .avx2 = context->avx2};
+        now[e] = (hop){.picker = picker, .first = first, .expanded = targets->known.count - first};
+        NS_TRY(count_hop(context, &now[e], targets->known.nodes + first));
+    }
+    for (int e = 0; e < graph.edge_type_count; e++) NS_TRY(pick_hop(context, &now[e]));
+    for (int e = 0; e < graph.edge_type_count; e++) {
+        if (now[e].bad_source == INT64_MAX) continue;
+        return fail_edge(context, now[e].picker.graph, now[e].bad_source);
+    }
+    for (int t = 0; t < graph.node_type_count; t++) NS_TRY(number_sources(context, sample, h, t));
+    return NS_OK;
+}
+
+/* ---- Results ---- */
+
+static ns_status write_nodes(ns_context *context, const sampler *sample, int t) {
+    const ns_node_type *type = &sample->graph.node_types[t];
+    ns_numbering known = sample->lists[t].known;
+    ns_keys keys = sample->keys;
+    int64_t *nodes, *trees;
+    NS_RESULT(context, nodes, type->nodes, known.count);
+    for (int64_t i = 0; i < known.count; i++) nodes[i] = ns_node_of(keys, known.nodes[i]);
+    if (!sample->how.disjoint) return NS_OK;
+    NS_RESULT(context, trees, type->trees, known.count);
+    for (int64_t i = 0; i < known.count; i++) trees[i] = ns_tree_of(keys, known.nodes[i]);
     return NS_OK;
 }
 
@@ -162,43 +302,60 @@ static void append_hop(const hop *done, edge_lists *out) {
     *out = to;
 }
 
-ns_status ns_cpu_neighbor_sample(ns_context *context, ns_graph graph, ns_ints seeds,
-                                 ns_fanout fanout, ns_neighbors out) {
-    NS_TRY(ns_check_indices(context, seeds, ns_node_count(&graph), NULL));
-    int64_t *nodes_per_hop, *edges_per_hop, *starts, *nodes, edges = 0;
-    hop *hops;
-    NS_RESULT(context, nodes_per_hop, out.nodes_per_hop, fanout.hops + 1);
-    NS_RESULT(context, edges_per_hop, out.edges_per_hop, fanout.hops);
-    NS_SCRATCH(context, hops, fanout.hops);
-    NS_SCRATCH(context, starts, seeds.count);
-    memcpy(starts, seeds.data, (size_t)seeds.count * sizeof *starts);
-    ns_numbering known = {.limit = INT64_MAX};
-    NS_TRY(ns_reserve_numbers(context, &known, seeds.count, ns_node_count(&graph)));
-    ns_number_nodes(&known, starts, seeds.count);
-    if (known.count > fanout.max_nodes)
-        return ns_fail_seeds(context, known.count, fanout.max_nodes);
-    known.limit = fanout.max_nodes;
+typedef struct {
+    ns_matrix ids;
+    int64_t *edges;
+} rename_job;
 
-    nodes_per_hop[0] = known.count;
-    for (int h = 0; h < fanout.hops; h++) {
-        int64_t before = known.count;
-        hops[h] = (hop){.first = before - nodes_per_hop[h], .expanded = nodes_per_hop[h]};
-        ns_picker picker = {.graph = &graph,
-                            .fanout = fanout.fanouts[h],
-                            .replace = fanout.replace,
-                            .avx2 = context->avx2,
-                            .seed = fanout.seed};
-        NS_TRY(expand(context, picker, &known, &hops[h]));
-        nodes_per_hop[h + 1] = known.count - before;
-        edges += edges_per_hop[h] = hops[h].kept;
+NS_TASK(rename_edges, rename_job) {
+    ns_matrix ids = job->ids;
+    int64_t *edges = job->edges;
+    for (int64_t i = begin; i < end; i++) {
+        prefetch_entry(ids, edges[ns_min(i + 2 * (int64_t)PREFETCH_DISTANCE, end - 1)]);
+        edges[i] = ns_entry(ids, edges[i]);
     }
+}
 
+static ns_status write_edges(ns_context *context, const sampler *sample, int e) {
+    const ns_edge_type *type = &sample->graph.edge_types[e];
+    int first = sample->how.induced ? sample->how.hops : 0, stop = ns_hop_count(sample->how);
+    int64_t count = 0;
+    for (int h = first; h < stop; h++) count += hops_at(sample, h)[e].kept;
     edge_lists lists;
-    NS_RESULT(context, nodes, out.nodes, known.count);
-    NS_RESULT(context, lists.src, out.src, edges);
-    NS_RESULT(context, lists.dst, out.dst, edges);
-    NS_RESULT(context, lists.edge_id, out.edge_id, edges);
-    memcpy(nodes, known.nodes, (size_t)known.count * sizeof *nodes);
-    for (int h = 0; h < fanout.hops; h++) append_hop(&hops[h], &lists);
+    NS_RESULT(context, lists.src, type->src, count);
+    NS_RESULT(context, lists.dst, type->dst, count);
+    NS_RESULT(context, lists.edge_id, type->edge_id, count);
+    rename_job job = {type->graph.edge_id, lists.edge_id};
+    for (int h = first; h < stop; h++) append_hop(&hops_at(sample, h)[e], &lists);
+    if (job.ids.data) ns_for(context, count, rename_edges, &job);
+    return NS_OK;
+}
+
+ns_status ns_cpu_neighbor_sample(ns_context *context, ns_typed_graph graph, ns_sampling how,
+                                 ns_result *nodes_per_hop, ns_result *edges_per_hop) {
+    sampler sample = {.graph = graph, .how = how};
+    NS_TRY(ns_plan_keys(context, graph, how, &sample.keys));
+    int64_t hops = how.hops, *node_counts, *edge_counts, seeds = 0;
+    NS_RESULT(context, node_counts, nodes_per_hop, graph.node_type_count * (hops + 1));
+    NS_RESULT(context, edge_counts, edges_per_hop, graph.edge_type_count * hops);
+    NS_SCRATCH(context, sample.lists, graph.node_type_count);
+    NS_SCRATCH(context, sample.hops, (int64_t)graph.edge_type_count * ns_hop_count(how));
+    for (int t = 0; t < graph.node_type_count; t++) {
+        NS_TRY(list_seeds(context, &sample, t, seeds));
+        seeds += node_counts[t * (hops + 1)] = sample.lists[t].known.count;
+    }
+    for (int h = 0; h < hops; h++) {
+        NS_TRY(take_hop(context, &sample, h));
+        for (int t = 0; t < graph.node_type_count; t++) {
+            const node_list *list = &sample.lists[t];
+            node_counts[t * (hops + 1) + h + 1] = list->known.count - list->first_new;
+        }
+        for (int e = 0; e < graph.edge_type_count; e++) {
+            edge_counts[e * hops + h] = hops_at(&sample, h)[e].kept;
+        }
+    }
+    if (how.induced) NS_TRY(take_hop(context, &sample, how.hops));
+    for (int t = 0; t < graph.node_type_count; t++) NS_TRY(write_nodes(context, &sample, t));
+    for (int e = 0; e < graph.edge_type_count; e++) NS_TRY(write_edges(context, &sample, e));
     return NS_OK;
 }

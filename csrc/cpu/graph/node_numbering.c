@@ -33,13 +33,17 @@ ns_status ns_reserve_numbers(ns_context *context, ns_numbering *known, int64_t m
         /* The slot before the first is that of NS_DROPPED. */
         NS_SCRATCH(context, known->direct, 1 + graph_nodes);
         memset(known->direct++, 0, (size_t)(1 + graph_nodes) * sizeof *known->direct);
-        for (int64_t i = 0; i < known->count; i++) known->direct[known->nodes[i]] = (uint32_t)i + 1;
+        for (int64_t i = known->count; i > 0; i--) known->direct[known->nodes[i - 1]] = (uint32_t)i;
         return NS_OK;
     }
     known->shift = 64 - bits;
     NS_SCRATCH(context, known->hashed, (int64_t)1 << bits);
     memset(known->hashed, 0, sizeof *known->hashed << bits);
-    for (int64_t i = 0; i < known->count; i++) *hashed_slot(known, known->nodes[i]) = i + 1;
+    for (int64_t i = known->count; i > 0; i--) {
+        int64_t ahead = known->nodes[ns_max(i - PREFETCH_DISTANCE, 0)];
+        __builtin_prefetch(&known->hashed[home_of(known, ahead)], 1);
+        *hashed_slot(known, known->nodes[i - 1]) = i;
+    }
     return NS_OK;
 }
 

@@ -15,6 +15,8 @@ typedef struct {
     int shift; /* How far a hash is shifted to give a slot. */
 } ns_numbering;
 
+/* Makes room for `more` nodes, and enters those of `nodes`, each under its first position.
+ * graph_nodes bounds both the nodes and their count. */
 ns_status ns_reserve_numbers(ns_context *context, ns_numbering *known, int64_t more,
                              int64_t graph_nodes);
 

@@ -29,9 +29,9 @@ NS_INLINE double time_beyond(uint64_t key) {
 /* Keeps the first arrivals in a heap. As -log(u) >= 1 - u, most edges lose without a logarithm. */
 NS_INLINE int64_t long_race(ns_picker *picker, const ns_graph *graph, ns_column in,
                             int64_t *edges) {
-    uint64_t stream = ns_stream(picker->seed, in.node);
+    uint64_t stream = ns_stream(picker->rule.seed, in.key);
     ns_pair *heap = (ns_pair *)picker->room;
-    int64_t wanted = picker->fanout, count = 0, i = 0;
+    int64_t wanted = picker->rule.fanout, count = 0, i = 0;
     for (; i < in.degree && count < wanted; i++) {
         double weight = ns_weight_at(picker, graph, in.first + i);
         if (weight > 0) heap[count++] = (ns_pair){ns_arrival(stream, i, weight), i};
@@ -79,7 +79,7 @@ NS_INLINE int64_t short_race(ns_picker *picker, const ns_graph *graph, bool is_p
                              int64_t *edges) {
     typedef double quad __attribute__((vector_size(32)));
     typedef int64_t flags __attribute__((vector_size(32)));
-    int64_t wanted = picker->fanout, count = 0, offsets[SHORTLIST];
+    int64_t wanted = picker->rule.fanout, count = 0, offsets[SHORTLIST];
     double weights[CHUNK] = {0}, listed[SHORTLIST];
     quad totals = {0};
     flags positive = {0}, negative = {0};
@@ -98,7 +98,7 @@ NS_INLINE int64_t short_race(ns_picker *picker, const ns_graph *graph, bool is_p
     if (!ns_is_finite(total) || (negative[0] | negative[1] | negative[2] | negative[3])) return -1;
 
     double deadline = ((double)wanted + 2 * sqrt((double)wanted) + 2) / total;
-    uint64_t stream = ns_stream(picker->seed, in.node), keys[SHORTLIST];
+    uint64_t stream = ns_stream(picker->rule.seed, in.key), keys[SHORTLIST];
     for (int64_t first = 0; first < in.degree; first += CHUNK) {
         int64_t padded = in.degree > CHUNK ? load_chunk(picker, graph, is_plain, in, first, weights)
                                            : round_up_to_lanes(in.degree);
@@ -148,7 +148,7 @@ typedef struct {
 } race_job;
 
 NS_INLINE void race(race_job *job, const ns_graph *graph, bool is_plain) {
-    bool is_short = job->picker->fanout <= SHORTLIST / 2;
+    bool is_short = job->picker->rule.fanout <= SHORTLIST / 2;
     job->count = is_short ? short_race(job->picker, graph, is_plain, job->in, job->edges) : -1;
     if (job->count < 0) job->count = long_race(job->picker, graph, job->in, job->edges);
 }

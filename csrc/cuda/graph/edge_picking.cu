@@ -9,24 +9,22 @@ namespace {
 // The frontier's eligible edges, side by side. Without weights or a mask, they are never listed.
 struct Candidates {
     ns_graph graph;
-    Ints frontier, bounds, listed;
+    Ints frontier, firsts, bounds, listed;
     uint64_t seed;
 
-    NS_DEVICE int64_t first_edge(int64_t s) const { return ns_entry(graph.colptr, frontier[s]); }
     NS_DEVICE uint64_t stream(int64_t s) const { return ns_stream(seed, frontier[s]); }
     NS_DEVICE int64_t edge(Element candidate) const {
-        return listed.exists() ? listed[candidate.at]
-                               : first_edge(candidate.segment) + candidate.nth;
+        return listed.exists() ? listed[candidate.at] : firsts[candidate.segment] + candidate.nth;
     }
     // Weighted edges are always listed.
     NS_DEVICE double weight(int64_t i) const { return ns_weight_of_edge(&graph, listed[i]); }
 };
 
-bool is_filtered(const DeviceGraph &graph, PickRule rule) {
+bool is_filtered(const DeviceGraph &graph, ns_pick_rule rule) {
     return (ns_is_weighted(&graph.raw) || graph.raw.edge_mask) && rule.fanout != 0;
 }
 
-bool is_uniform_subset(const DeviceGraph &graph, PickRule rule) {
+bool is_uniform_subset(const DeviceGraph &graph, ns_pick_rule rule) {
     return rule.fanout == NS_ALL_EDGES || !(ns_is_weighted(&graph.raw) || rule.replace);
 }
 
@@ -36,7 +34,7 @@ int64_t read_entry(Device &device, Matrix column, int64_t i) {
 }
 
 // Completes a plan that has its bounds.
-void count_picks(Report &report, const DeviceGraph &graph, Ints frontier, PickRule rule,
+void count_picks(Report &report, const DeviceGraph &graph, Ints frontier, ns_pick_rule rule,
                  PickPlan &plan) {
     Ints bounds = plan.bounds;
     Span<int64_t> pointers = report.device.scratch<int64_t>(bounds.size);
@@ -85,14 +83,14 @@ Candidates eligible_edges(Report &report, const DeviceGraph &graph, Candidates a
     });
     device.release(flags);
     release(device, eligible);
-    return {all.graph, all.frontier, bounds, listed, all.seed};
+    return {all.graph, all.frontier, all.firsts, bounds, listed, all.seed};
 }
 
 void draw_by_race(Device &device, Candidates from, int64_t count, int64_t fanout,
                   Span<int64_t> out) {
     Span<uint64_t> arrivals = device.scratch<uint64_t>(count);
     for_each_element(device, from.bounds, count, [=] NS_DEVICE(Element candidate) {
-        int64_t s = candidate.segment, counter = from.edge(candidate) - from.first_edge(s);
+        int64_t s = candidate.segment, counter = from.edge(candidate) - from.firsts[s];
         arrivals[candidate.at] = ns_arrival(from.stream(s), counter, from.weight(candidate.at));
     });
     for_each_member(device, smallest_of_each(device, from.bounds, arrivals, fanout),
@@ -150,13 +148,16 @@ void draw_with_replacement(Device &device, Candidates from, int64_t count, Ints 
 } // namespace
 
 DeviceGraph input_graph(Device &device, ns_graph given) {
-    DeviceGraph graph{input_matrix(device, given.colptr), input_matrix(device, given.row),
-                      input_matrix(device, given.edge_weight),
-                      input_matrix(device, given.node_weight), given};
+    DeviceGraph graph{
+        input_matrix(device, given.colptr),      input_matrix(device, given.row),
+        input_matrix(device, given.edge_weight), input_matrix(device, given.node_weight),
+        input_matrix(device, given.edge_id),     given};
     graph.raw.colptr.data = graph.colptr.bytes.data;
     graph.raw.row.data = graph.row.bytes.data;
     graph.raw.edge_weight.data = graph.edge_weight.bytes.data;
     graph.raw.node_weight.data = graph.node_weight.bytes.data;
+    graph.raw.edge_time.data = input_matrix(device, given.edge_time).bytes.data;
+    graph.raw.edge_id.data = graph.edge_id.bytes.data;
     graph.raw.edge_mask = device.input(given.edge_mask, given.row.rows).data;
     return graph;
 }
@@ -165,26 +166,30 @@ Fault source_fault(Report &report, const DeviceGraph &graph) {
     Device &device = report.device;
     return report.fault([&device, &graph](int64_t edge) {
         return ns_fail_index(device.context, "row", edge, read_entry(device, graph.row, edge),
-                             ns_node_count(&graph.raw));
+                             graph.raw.sources);
     });
 }
 
-PickPlan plan_picks(Report &report, const DeviceGraph &graph, Ints frontier, PickRule rule) {
+PickPlan plan_picks(Report &report, const DeviceGraph &graph, Ints frontier, ns_pick_rule rule) {
     Device &device = report.device;
-    Fault malformed = report.fault([&device, &graph, frontier](int64_t s) {
-        int64_t node = read_one(device, frontier, s);
+    Fault malformed = report.fault([&device, &graph, frontier, rule](int64_t s) {
+        int64_t node = ns_node_of(rule.keys, read_one(device, frontier, s));
         return ns_fail_segment(device.context, "colptr", node,
                                read_entry(device, graph.colptr, node),
                                read_entry(device, graph.colptr, node + 1), graph.row.rows);
     });
     ns_graph raw = graph.raw;
+    Span<int64_t> firsts = device.scratch<int64_t>(frontier.size);
     auto degree_of = [=] NS_DEVICE(int64_t s) -> int64_t {
-        if (!ns_within(frontier[s], ns_node_count(&raw))) return 0;
-        int64_t degree = ns_degree(&raw, frontier[s]);
-        return malformed.unless(degree >= 0, s) ? degree : 0;
+        int64_t key = frontier[s];
+        if (key < 0 || ns_node_of(rule.keys, key) >= ns_node_count(&raw)) return 0;
+        ns_column in = ns_in_time(&raw, rule, ns_column_of(&raw, rule.keys, key));
+        firsts[s] = in.first;
+        return malformed.unless(in.degree >= 0, s) ? in.degree : 0;
     };
     Span<int64_t> bounds = device.scratch<int64_t>(frontier.size + 1);
     PickPlan plan{};
+    plan.firsts = firsts;
     plan.bounds = bounds;
     plan.candidates = report.total();
     fill_pointers(device, bounds, degree_of, plan.candidates);
@@ -192,10 +197,11 @@ PickPlan plan_picks(Report &report, const DeviceGraph &graph, Ints frontier, Pic
     return plan;
 }
 
-Picks pick_edges(Report &report, const DeviceGraph &graph, Ints frontier, PickRule rule,
+Picks pick_edges(Report &report, const DeviceGraph &graph, Ints frontier, ns_pick_rule rule,
                  PickPlan plan) {
     Device &device = report.device;
-    Candidates from{graph.raw, frontier, plan.bounds.sub(0, frontier.size + 1), {}, rule.seed};
+    Candidates from{graph.raw, frontier, plan.firsts, plan.bounds.sub(0, frontier.size + 1),
+                    {},        rule.seed};
     if (is_filtered(graph, rule)) {
         int64_t all = report[plan.candidates];
         plan.candidates = report.total();
