@@ -16,7 +16,7 @@ NS_INLINE void fit_item(const sphere_job *job, ns_matrix pos, ns_matrix weights,
     int64_t span = ns_chunk_rows(pos.rows), pieces = ns_piece_count(whole, span);
     double diameter = 0, *centre = job->centres + item * pos.columns;
     for (int64_t axis = 0; axis < pos.columns; axis++) {
-        ns_spread spread = ns_no_spread();
+        ns_axis_spread spread = ns_no_spread();
         for (int64_t nth = 0; nth < pieces; nth++) {
             ns_piece piece = ns_nth_piece(whole, span, nth);
             spread =

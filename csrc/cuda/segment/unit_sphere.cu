@@ -12,7 +12,8 @@ void unit_sphere(Device &device, ns_matrix pos, ns_items given_items, ns_matrix 
     pos.data = input_matrix(device, pos).bytes.data;
     weights.data = input_matrix(device, weights).bytes.data;
     int64_t axes = pos.columns, span = ns_chunk_rows(pos.rows);
-    Span<ns_spread> spreads = device.scratch<ns_spread>(ns_slot_count(items, span) * axes);
+    Span<ns_axis_spread> spreads =
+        device.scratch<ns_axis_spread>(ns_slot_count(items, span) * axes);
     device.for_each(spreads.size, [=] NS_DEVICE(int64_t i) {
         ns_piece piece = ns_piece_in_slot(items, span, i / axes);
         spreads[i] = ns_spread_of_piece(pos, weights, items, piece, i % axes);
@@ -27,7 +28,7 @@ void unit_sphere(Device &device, ns_matrix pos, ns_items given_items, ns_matrix 
         int64_t first = ns_slot_of(whole, span), stop = first + ns_piece_count(whole, span);
         double diameter = 0;
         for (int64_t axis = 0; axis < axes; axis++) {
-            ns_spread spread = ns_no_spread();
+            ns_axis_spread spread = ns_no_spread();
             for (int64_t slot = first; slot < stop; slot++) {
                 spread = ns_join_spreads(spread, spreads[slot * axes + axis]);
             }
