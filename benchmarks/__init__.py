@@ -1,5 +1,14 @@
 """Times the library beside stock PyTorch, and beside whichever peers are installed."""
 
-from . import cases, graph_draws, layers, loaders, preprocessing, search, training
+from . import cases, curves_and_maps, graph_draws, layers, loaders, preprocessing, search, training
 
-__all__ = ["cases", "graph_draws", "layers", "loaders", "preprocessing", "search", "training"]
+__all__ = [
+    "cases",
+    "curves_and_maps",
+    "graph_draws",
+    "layers",
+    "loaders",
+    "preprocessing",
+    "search",
+    "training",
+]

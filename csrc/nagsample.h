@@ -110,6 +110,22 @@ typedef ns_status ns_grid_cluster_fn(ns_context *, ns_matrix pos, ns_grid, ns_in
 typedef ns_status ns_voxelize_fn(ns_context *, ns_matrix pos, int precision, const double *size,
                                  ns_ints batch, ns_rounding, ns_result *inverse, ns_result *coords);
 
+/* The swapped curves exchange x and y first. */
+typedef enum { NS_Z, NS_Z_SWAPPED, NS_HILBERT, NS_HILBERT_SWAPPED } ns_curve;
+
+enum { NS_MOST_CURVES = 16, NS_MOST_CURVE_DEPTH = 16 };
+
+/* Space-filling curves through a cube of 2^depth cells a side. */
+typedef struct {
+    ns_curve kinds[NS_MOST_CURVES];
+    int count, depth;
+} ns_curves;
+
+/* Finds each cell's position along each curve. cells: x, y and z of each, within the cube. batch:
+ * optional, and goes above bit 3 * depth. codes: [curves, cells]. */
+typedef ns_status ns_curve_codes_fn(ns_context *, ns_ints cells, ns_ints batch, ns_curves,
+                                    ns_result *codes);
+
 /* ---- Groups ---- */
 
 /* Replaces each value by its rank among the distinct values.
@@ -126,6 +142,11 @@ typedef ns_status ns_consecutive_below_fn(ns_context *, ns_ints src, int64_t lim
  * pointers: [groups + 1]. order: [count]. */
 typedef ns_status ns_group_by_fn(ns_context *, ns_ints index, int64_t groups, ns_result *pointers,
                                  ns_result *order);
+
+/* Sorts each row of an I64 matrix, stably. order: like codes, the positions by ascending value.
+ * inverse: like codes, the place of each position in `order`. */
+typedef ns_status ns_sort_codes_fn(ns_context *, ns_matrix codes, ns_result *order,
+                                   ns_result *inverse);
 
 typedef enum { NS_SUM, NS_MEAN, NS_MIN, NS_MAX, NS_FIRST, NS_LAST, NS_VOTE } ns_reduction;
 
@@ -304,6 +325,12 @@ typedef struct {
 typedef ns_status ns_radius_nodes_fn(ns_context *, ns_matrix pos, ns_ints seeds, ns_ints batch,
                                      ns_ball, ns_result *idx, ns_result *pointers);
 
+/* Lists the k rows that are nearest to a centre, for k <= rows. pos: [points, 3] of F32 or F64, in
+ * whose type the distances are computed. centre: three numbers in host memory. The lower row wins
+ * a tie, and NaN is farthest. idx: [k], ascending. */
+typedef ns_status ns_nearest_to_fn(ns_context *, ns_matrix pos, const double *centre, int64_t k,
+                                   ns_result *idx);
+
 /* A cloud to search. pos is F32 or F64, with at most NS_MOST_POINTS rows. batch is optional, and
  * may hold any values. */
 typedef struct {
@@ -351,12 +378,14 @@ typedef struct {
 typedef ns_status ns_neighbor_lists_fn(ns_context *, ns_search, ns_reach, ns_lists out);
 
 /* How many points to pick from each batch item. `ratios`, in host memory, has one ratio for all
- * items or one for each value of the batch. Without ratios, each item gives `count`. */
+ * items or one for each value of the batch. With `are_counts` they are numbers of points, not
+ * shares. Without ratios, each item gives `count`. */
 typedef struct {
     const double *ratios;
     int64_t ratio_count, count;
     bool starts_at_random;
     uint64_t seed;
+    bool are_counts;
 } ns_picks;
 
 /* Farthest point sampling. idx: the rows picked, by ascending item and then in the order of
@@ -572,6 +601,33 @@ typedef struct {
  * Each out is like its rows, and is rounded to their type after each move. */
 typedef ns_status ns_move_vectors_fn(ns_context *, const ns_vectors *, int count, ns_moves);
 
+/* Finds the least and the greatest value of each column. pos: F32 or F64, finite, with at least one
+ * row. bounds: [2, columns] of pos's type. */
+typedef ns_status ns_column_bounds_fn(ns_context *, ns_matrix pos, ns_result *bounds);
+
+/* Maps v to linear * v + shift, and clamps that to [low, high]. `linear` is 3 x 3, row by row. */
+typedef struct {
+    double linear[9], shift[3], low, high;
+} ns_affine;
+
+/* Maps each row of 3 floats. out: like rows. */
+typedef ns_status ns_map_affine_fn(ns_context *, ns_matrix rows, ns_affine, ns_result *out);
+
+/* Turns the hue of each row of 3 floats by `turn` full circles. out: like colors. */
+typedef ns_status ns_turn_hue_fn(ns_context *, ns_matrix colors, double turn, ns_result *out);
+
+/* A vector at each node of a regular lattice. vectors: [nodes, 3] of F32 or F64, with z counting
+ * fastest. Each axis has at least two nodes, `step` apart from `origin` up. */
+typedef struct {
+    ns_matrix vectors;
+    int64_t nodes[3];
+    double origin[3], step[3];
+} ns_field;
+
+/* Adds the field's trilinear value to each row of 3 floats that is within the lattice.
+ * out: like pos. */
+typedef ns_status ns_displace_fn(ns_context *, ns_matrix pos, ns_field, ns_result *out);
+
 typedef enum {
     NS_MEAN_OFFSET,
     NS_OFFSET_DEVIATION,
@@ -767,9 +823,11 @@ typedef ns_status ns_segment_owners_fn(ns_context *, ns_ints pointers, int64_t v
 #define NS_KERNELS(X)                                                                              \
     X(grid_cluster)                                                                                \
     X(voxelize)                                                                                    \
+    X(curve_codes)                                                                                 \
     X(consecutive_cluster)                                                                         \
     X(consecutive_below)                                                                           \
     X(group_by)                                                                                    \
+    X(sort_codes)                                                                                  \
     X(aggregate)                                                                                   \
     X(first_holders)                                                                               \
     X(histogram)                                                                                   \
@@ -787,6 +845,10 @@ typedef ns_status ns_segment_owners_fn(ns_context *, ns_ints pointers, int64_t v
     X(random_bits)                                                                                 \
     X(add_noise)                                                                                   \
     X(move_vectors)                                                                                \
+    X(column_bounds)                                                                               \
+    X(map_affine)                                                                                  \
+    X(turn_hue)                                                                                    \
+    X(displace)                                                                                    \
     X(edge_features)                                                                               \
     X(stretch_colors)                                                                              \
     X(join_columns)                                                                                \
@@ -799,6 +861,7 @@ typedef ns_status ns_segment_owners_fn(ns_context *, ns_ints pointers, int64_t v
     X(partition)                                                                                   \
     X(k_hop_subgraph)                                                                              \
     X(radius_nodes)                                                                                \
+    X(nearest_to)                                                                                  \
     X(nearest_neighbors)                                                                           \
     X(neighbor_lists)                                                                              \
     X(farthest_points)                                                                             \

@@ -26,7 +26,7 @@ from .graph.typed import TypedGraph, TypedSample
 from .io.cloud import read_cloud, write_cloud, write_labels
 from .io.scene import example_scene
 from .ops.attention import SortedEdges, graph_attention, sort_edges
-from .ops.geometry import terrain
+from .ops.geometry import displace, terrain
 from .ops.graph import (
     NeighborSample,
     edges_to_keep,
@@ -37,7 +37,14 @@ from .ops.graph import (
     random_walk,
     to_csc,
 )
-from .ops.group import aggregate, consecutive_cluster, group_by, histogram, instance_overlaps
+from .ops.group import (
+    aggregate,
+    consecutive_cluster,
+    group_by,
+    histogram,
+    instance_overlaps,
+    sort_codes,
+)
 from .ops.neighbors import (
     fps,
     knn,
@@ -53,7 +60,7 @@ from .ops.partition import partition
 from .ops.sample import random_subset, sparse_sample, weighted_sample
 from .ops.segment import graph_mlp, graph_norm, unit_sphere
 from .ops.select import gather_rows, nag_select
-from .ops.voxel import grid_cluster, voxel_grid, voxelize
+from .ops.voxel import curve_codes, grid_cluster, voxel_grid, voxelize
 
 __version__ = _C.version()
 _transfer.register()
@@ -78,6 +85,8 @@ __all__ = [
     "consecutive_cluster",
     "csr_neighbor_non_uniform_sample",
     "csr_neighbor_uniform_sample",
+    "curve_codes",
+    "displace",
     "edges_to_keep",
     "example_scene",
     "exclude_edges",
@@ -110,6 +119,7 @@ __all__ = [
     "random_subset",
     "random_walk",
     "read_cloud",
+    "sort_codes",
     "sort_edges",
     "sparse_sample",
     "survey",

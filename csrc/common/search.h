@@ -39,6 +39,7 @@ NS_INLINE int64_t ns_lot(uint64_t stream, int64_t id) {
 /* How many of an item's points farthest point sampling takes. */
 NS_INLINE int64_t ns_picks_of(ns_picks picks, double ratio, int64_t size) {
     if (picks.ratio_count == 0) return ns_min(picks.count, size);
+    if (picks.are_counts) return ratio < (double)size ? (int64_t)ratio : size;
     /* In float32, as torch_cluster has it: a tenth of 100 would otherwise be 11. */
     return ratio >= 1 ? size : ns_min((int64_t)ceilf((float)size * (float)ratio), size);
 }

@@ -132,6 +132,23 @@ inline at::Tensor as_coordinates(const at::Tensor &pos, const char *name = "pos"
     return pos.to(is_half ? at::kFloat : at::kDouble);
 }
 
+// Reads a size or a bound, which is one value or one for each axis, into CPU memory as int64 or
+// float64.
+inline at::Tensor per_axis(const at::Tensor &values, const char *name, const at::Tensor &pos,
+                           bool as_integers) {
+    check_dense(values, name);
+    int64_t axes = row_length(pos);
+    TORCH_CHECK_VALUE(values.is_cpu() || values.device() == pos.device(), name, " is on ",
+                      values.device(), ", but pos is on ", pos.device());
+    TORCH_CHECK_TYPE(values.is_floating_point() || holds_integers(values), name,
+                     " must hold floats or integers, not ", type_name(values.scalar_type()));
+    TORCH_CHECK_VALUE(values.numel() == 1 || values.numel() == axes, name, " has ", values.numel(),
+                      " values, but pos has ", axes, " axes");
+    at::ScalarType type = as_integers ? at::kLong : at::kDouble;
+    bool is_ready = values.is_cpu() && values.scalar_type() == type;
+    return (is_ready ? values : values.to(at::kCPU, type)).contiguous();
+}
+
 // The position of `value` among `options`, which are in the order of the enum.
 template <typename Enum>
 Enum choose(c10::string_view value, const char *name, std::initializer_list<const char *> options) {

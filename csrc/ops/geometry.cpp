@@ -3,6 +3,7 @@
 #include <ATen/ops/zeros.h>
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 
 #include "ops/call.h"
@@ -56,6 +57,66 @@ Tensors move_vectors(at::TensorList positions, at::TensorList directions, at::Te
               checked_moves(kinds, numbers));
     for (const ns_vectors &array : arrays) moved.push_back(call->take(array.out));
     return moved;
+}
+
+Tensor column_bounds(const Tensor &pos) {
+    Call call("pos", device_of(pos, "pos"));
+    Tensor points = as_coordinates(pos);
+    TORCH_CHECK_VALUE(pos.dim() == 2 && pos.size(0) > 0,
+                      "pos must be 2-D and have a row, but has the shape ", pos.sizes());
+    ns_result *bounds = call.result_like(points, points.scalar_type());
+    call.run(&ns_backend::column_bounds, call.matrix(points, "pos"), bounds);
+    return call.take(bounds);
+}
+
+Tensor map_affine(const Tensor &rows, at::ArrayRef<double> linear, at::ArrayRef<double> shift,
+                  double low, double high) {
+    Call call("rows", device_of(rows, "rows"), Capture::kAllowed);
+    check_floats(rows, "rows", 3);
+    TORCH_CHECK_VALUE(linear.size() == 9 && shift.size() == 3,
+                      "linear must have 9 numbers and shift 3");
+    TORCH_CHECK_VALUE(low <= high, "low is ", low, ", but high is ", high);
+    ns_affine map{{}, {shift[0], shift[1], shift[2]}, low, high};
+    std::copy_n(linear.begin(), 9, map.linear);
+    ns_result *out = call.result_like(rows, rows.scalar_type());
+    call.run(&ns_backend::map_affine, call.matrix(rows, "rows"), map, out);
+    return call.take(out);
+}
+
+Tensor turn_hue(const Tensor &colors, double turn) {
+    Call call("colors", device_of(colors, "colors"), Capture::kAllowed);
+    check_floats(colors, "colors", 3);
+    ns_result *out = call.result_like(colors, colors.scalar_type());
+    call.run(&ns_backend::turn_hue, call.matrix(colors, "colors"), turn, out);
+    return call.take(out);
+}
+
+Tensor displace(const Tensor &pos, const Tensor &field, const Tensor &origin, const Tensor &step) {
+    Call call("pos", device_of(pos, "pos"));
+    check_floats(pos, "pos", 3);
+    check_dense(field, "field");
+    TORCH_CHECK_VALUE(field.dim() == 4 && field.size(3) == 3 &&
+                          std::min({field.size(0), field.size(1), field.size(2)}) >= 2,
+                      "field must have the shape [X, Y, Z, 3], with at least 2 nodes along each "
+                      "axis, not ",
+                      field.sizes());
+    ns_field lattice{};
+    lattice.vectors = call.matrix(as_coordinates(field, "field").flatten(0, 2), "field");
+    Tensor corner = per_axis(origin, "origin", pos, false);
+    Tensor steps = per_axis(step, "step", pos, false);
+    for (int axis = 0; axis < 3; axis++) {
+        double low = corner.const_data_ptr<double>()[axis % corner.numel()];
+        double apart = steps.const_data_ptr<double>()[axis % steps.numel()];
+        TORCH_CHECK_VALUE(std::isfinite(low), "origin must be finite, but is ", low);
+        TORCH_CHECK_VALUE(apart > 0 && std::isfinite(apart),
+                          "step must be positive and finite, but is ", apart);
+        lattice.nodes[axis] = field.size(axis);
+        lattice.origin[axis] = low;
+        lattice.step[axis] = apart;
+    }
+    ns_result *out = call.result_like(pos, pos.scalar_type());
+    call.run(&ns_backend::displace, call.matrix(pos, "pos"), lattice, out);
+    return call.take(out);
 }
 
 void check_rows(const Tensor &tensor, const char *name, int64_t rows, int64_t columns) {
@@ -279,6 +340,14 @@ TORCH_LIBRARY_FRAGMENT(nagsample, library) {
         "_edge_features(Tensor edge_index, Tensor edge_attr, Tensor[] sources, Tensor[] targets, "
         "int[] counts, int[] features, str kind, Tensor? idx, int padding, bool trusted) -> Tensor",
         &edge_features);
+    define(library, "_column_bounds(Tensor pos) -> Tensor", &column_bounds);
+    define_capturable(
+        library,
+        "_map_affine(Tensor rows, float[] linear, float[] shift, float low, float high) -> Tensor",
+        &map_affine);
+    define_capturable(library, "_turn_hue(Tensor colors, float turn) -> Tensor", &turn_hue);
+    define(library, "displace(Tensor pos, Tensor field, Tensor origin, Tensor step) -> Tensor",
+           &displace);
     define_capturable(library, "_join_columns(Tensor[] parts) -> Tensor", &join_columns);
     define_capturable(library, "_stretch_colors(Tensor colors, float blend) -> Tensor",
                       &stretch_colors);
@@ -305,8 +374,9 @@ TORCH_LIBRARY_FRAGMENT(nagsample, library) {
            "terrain(Tensor pos, float slope=0.15, float wall_height=2.5, float max_width=150.) -> "
            "(Tensor, Tensor)",
            &terrain);
-    for (auto name : {"_move_vectors", "_edge_features", "_stretch_colors", "_describe_shapes",
-                      "_log_or_power", "_subedge_offsets"}) {
+    for (auto name :
+         {"_move_vectors", "_edge_features", "_stretch_colors", "_describe_shapes", "_log_or_power",
+          "_subedge_offsets", "_column_bounds", "_map_affine", "_turn_hue", "displace"}) {
         refuse_gradient(library, name);
     }
 }

@@ -191,6 +191,18 @@ ns_ints label_column(Call &call, Tensor labels, const char *name) {
     return call.ints(labels.scalar_type() == at::kBool ? labels.to(at::kLong) : labels, name);
 }
 
+TensorPair sort_codes(const Tensor &codes) {
+    Call call("codes", device_of(codes, "codes"));
+    TORCH_CHECK_VALUE(codes.dim() == 1 || codes.dim() == 2,
+                      "codes must be 1-D or 2-D, but has the shape ", codes.sizes());
+    Tensor rows = as_int64(codes.dim() == 1 ? codes.unsqueeze(0) : codes, "codes");
+    at::DimVector shape(codes.sizes());
+    shape.back() = kRows;
+    ns_result *order = call.result(shape), *inverse = call.result(shape);
+    call.run(&ns_backend::sort_codes, call.matrix(rows, "codes"), order, inverse);
+    return {call.take(order), call.take(inverse)};
+}
+
 Tensor histogram(const Tensor &labels, const Tensor &index, int64_t num_bins,
                  std::optional<int64_t> num_groups, c10::string_view out_of_range) {
     Call call("labels", device_of(labels, "labels"));
@@ -245,6 +257,7 @@ Tensor unit_rows(const Tensor &src, const Tensor &fallback) {
 } // namespace
 
 TORCH_LIBRARY_FRAGMENT(nagsample, library) {
+    define(library, "sort_codes(Tensor codes) -> (Tensor, Tensor)", &sort_codes);
     define(library, "consecutive_cluster(Tensor src) -> (Tensor, Tensor)", &consecutive_cluster);
     define(library, "group_by(Tensor index, SymInt? num_groups=None) -> (Tensor, Tensor)",
            &group_by);

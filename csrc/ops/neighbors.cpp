@@ -28,6 +28,18 @@ TensorPair radius_nodes(const Tensor &pos, const Tensor &seeds, double r,
     return {call.take(idx), call.take(pointers)};
 }
 
+Tensor nearest_to(const Tensor &pos, at::ArrayRef<double> centre, int64_t k) {
+    Call call("pos", device_of(pos, "pos"));
+    ns_matrix points = call.matrix(as_coordinates(pos), "pos");
+    TORCH_CHECK_VALUE(pos.dim() == 2 && points.columns == 3,
+                      "pos must have the shape [points, 3], not ", pos.sizes());
+    TORCH_CHECK_VALUE(centre.size() == 3, "centre must have 3 numbers, not ", centre.size());
+    check_not_negative(k, "k");
+    ns_result *idx = call.result();
+    call.run(&ns_backend::nearest_to, points, centre.data(), std::min(k, points.rows), idx);
+    return call.take(idx);
+}
+
 // The two arguments that make up a cloud, with their names for error messages.
 struct CloudArguments {
     const Tensor &pos;
@@ -210,29 +222,36 @@ Tensor radius_graph(const Tensor &x, double r, const OptionalTensor &batch, bool
                     points_first);
 }
 
+// Reads one number for all batch items, or one for each, into CPU memory.
+std::vector<double> per_item(const Tensor &given, const char *name, bool has_batch) {
+    check_dense(given, name);
+    kernel_type(given.scalar_type(), name);
+    TORCH_CHECK_VALUE(given.numel() == 1 || (has_batch && given.dim() == 1 && given.numel() > 0),
+                      name, " must be one number or one for each batch item, but has the shape ",
+                      given.sizes());
+    Tensor values = given.to(at::kCPU, at::kDouble).contiguous();
+    return {values.const_data_ptr<double>(), values.const_data_ptr<double>() + values.numel()};
+}
+
 Tensor fps(const Tensor &src, const OptionalTensor &batch, const OptionalTensor &ratio,
-           bool random_start, std::optional<int64_t> count, std::optional<int64_t> seed) {
+           bool random_start, std::optional<int64_t> count, std::optional<int64_t> seed,
+           const OptionalTensor &counts) {
     Call call("src", device_of(src, "src"));
     check_has_rows(src, "src");
     ns_cloud cloud = cloud_of(call, {src.dim() > 2 ? src.flatten(1) : src, batch, "src", "batch"});
-    TORCH_CHECK_VALUE(!ratio || !count, "give ratio or count, not both");
+    TORCH_CHECK_VALUE(!ratio || (!count && !counts), "give ratio or count, not both");
+    TORCH_CHECK_VALUE(!count || !counts, "give count or counts, not both");
     check_not_negative(count.value_or(0), "count");
     std::vector<double> ratios(count ? 0 : 1, 0.5);
-    if (ratio) {
-        check_dense(*ratio, "ratio");
-        kernel_type(ratio->scalar_type(), "ratio");
-        TORCH_CHECK_VALUE(ratio->numel() == 1 || (batch && ratio->dim() == 1 && ratio->numel() > 0),
-                          "ratio must be one number or one for each batch item, but has the shape ",
-                          ratio->sizes());
-        Tensor values = ratio->to(at::kCPU, at::kDouble).contiguous();
-        ratios.assign(values.const_data_ptr<double>(),
-                      values.const_data_ptr<double>() + values.numel());
-    }
+    if (ratio) ratios = per_item(*ratio, "ratio", batch.has_value());
+    if (counts) ratios = per_item(as_int64(*counts, "count"), "count", batch.has_value());
     for (double share : ratios) {
-        TORCH_CHECK_VALUE(share >= 0 && share <= 1, "ratio must be from 0 to 1, but is ", share);
+        TORCH_CHECK_VALUE(!counts || share >= 0, "count must not be negative, but is ", share);
+        TORCH_CHECK_VALUE(counts || (share >= 0 && share <= 1),
+                          "ratio must be from 0 to 1, but is ", share);
     }
     ns_picks picks{ratios.data(), static_cast<int64_t>(ratios.size()), count.value_or(0),
-                   random_start, random_start ? call.seed(seed) : 0};
+                   random_start,  random_start ? call.seed(seed) : 0,  counts.has_value()};
     ns_result *idx = call.result();
     call.run(&ns_backend::farthest_points, cloud, picks, idx);
     return call.take(idx);
@@ -245,6 +264,7 @@ TORCH_LIBRARY_FRAGMENT(nagsample, library) {
            "radius_nodes(Tensor pos, Tensor seeds, float r, Tensor? batch=None, int? k_max=None, "
            "bool cylindrical=False) -> (Tensor, Tensor)",
            &radius_nodes);
+    define(library, "_nearest_to(Tensor pos, float[] centre, SymInt k) -> Tensor", &nearest_to);
     define(library,
            "nearest_neighbors(Tensor points, SymInt k, Tensor? queries=None, float? r_max=None, "
            "Tensor? batch=None, Tensor? query_batch=None) -> (Tensor, Tensor)",
@@ -271,7 +291,7 @@ TORCH_LIBRARY_FRAGMENT(nagsample, library) {
                   &radius_graph);
     define_random(library,
                   "fps(Tensor src, Tensor? batch=None, Tensor? ratio=None, bool random_start=True, "
-                  "*, int? count=None, int? seed=None) -> Tensor",
+                  "*, int? count=None, int? seed=None, Tensor? counts=None) -> Tensor",
                   &fps);
 }
 

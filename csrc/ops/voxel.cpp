@@ -1,4 +1,4 @@
-// Numbering the grid cells that points fall in.
+// Numbering the grid cells that points fall in, row by row or along space-filling curves.
 #include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/full.h>
@@ -12,22 +12,6 @@
 
 namespace nagsample {
 namespace {
-
-// Reads a size or a bound, which is one value or one for each axis, into CPU memory as int64 or
-// float64.
-Tensor per_axis(const Tensor &values, const char *name, const Tensor &pos, bool as_integers) {
-    check_dense(values, name);
-    int64_t axes = row_length(pos);
-    TORCH_CHECK_VALUE(values.is_cpu() || values.device() == pos.device(), name, " is on ",
-                      values.device(), ", but pos is on ", pos.device());
-    TORCH_CHECK_TYPE(values.is_floating_point() || holds_integers(values), name,
-                     " must hold floats or integers, not ", type_name(values.scalar_type()));
-    TORCH_CHECK_VALUE(values.numel() == 1 || values.numel() == axes, name, " has ", values.numel(),
-                      " values, but pos has ", axes, " axes");
-    at::ScalarType type = as_integers ? at::kLong : at::kDouble;
-    bool is_ready = values.is_cpu() && values.scalar_type() == type;
-    return (is_ready ? values : values.to(at::kCPU, type)).contiguous();
-}
 
 // Rounds a value to the float type of pos, in which the division is done.
 double rounded_like(const Tensor &pos, double value) {
@@ -158,6 +142,27 @@ Tensors reduce_voxels(const Tensor &pos, at::ArrayRef<double> size, const Option
     return results;
 }
 
+Tensor curve_codes(const Tensor &cells, int64_t depth, std::vector<std::string> orders,
+                   const OptionalTensor &batch) {
+    Call call("cells", device_of(cells, "cells"));
+    TORCH_CHECK_VALUE(cells.dim() == 2 && cells.size(1) == 3,
+                      "cells must have the shape [points, 3], not ", cells.sizes());
+    TORCH_CHECK_VALUE(depth >= 1 && depth <= NS_MOST_CURVE_DEPTH, "depth must be from 1 to ",
+                      int{NS_MOST_CURVE_DEPTH}, ", but is ", depth);
+    TORCH_CHECK_VALUE(!orders.empty() && orders.size() <= NS_MOST_CURVES, "there must be 1 to ",
+                      int{NS_MOST_CURVES}, " orders, not ", orders.size());
+    ns_curves curves{{}, 0, static_cast<int>(depth)};
+    for (const std::string &order : orders) {
+        curves.kinds[curves.count++] =
+            choose<ns_curve>(order, "an order", {"z", "z-trans", "hilbert", "hilbert-trans"});
+    }
+    ns_ints values = call.ints(cells.flatten(), "cells"), items = call.ints(batch, "batch");
+    check_length(items, cells.size(0), "cells");
+    ns_result *codes = call.result({curves.count, kRows});
+    call.run(&ns_backend::curve_codes, values, items, curves, codes);
+    return call.take(codes);
+}
+
 } // namespace
 
 TORCH_LIBRARY_FRAGMENT(nagsample, library) {
@@ -172,6 +177,9 @@ TORCH_LIBRARY_FRAGMENT(nagsample, library) {
            "voxelize(Tensor pos, Tensor size, Tensor? batch=None, str rounding='nearest') "
            "-> (Tensor, Tensor)",
            &voxelize);
+    define(library,
+           "curve_codes(Tensor cells, int depth, str[] orders, Tensor? batch=None) -> Tensor",
+           &curve_codes);
     library.def("_reduce_voxels(Tensor pos, float[] size, Tensor? batch, str rounding, "
                 "Tensor[] values, str[] reductions) -> Tensor[]",
                 uncapturable_tags());

@@ -1,4 +1,8 @@
-"""Shapes, segments and the terrain. tests/transforms checks the operators of augmentation."""
+"""Maps of rows, shapes, segments and the terrain. tests/transforms checks the other operators."""
+
+import colorsys
+import itertools
+import math
 
 import backends
 import numpy as np
@@ -6,7 +10,7 @@ import pytest
 import terrain_twin
 import torch
 from checks import assert_equal
-from inputs import ints, mostly_thorough, t
+from inputs import FLOAT_TYPES, ints, mostly_thorough, t
 from landscapes import scan
 from torch.testing import assert_close
 
@@ -23,6 +27,10 @@ def calls(given):
         "_move_vectors": ([pos], [pos], [offsets], [0, 1], given.rng.random(18).tolist()),
         "_edge_features": (edges, offsets, ends, ends, [n, n], *features),
         "_stretch_colors": (pos, 0.5),
+        "_column_bounds": (pos,),
+        "_map_affine": (pos, [0.5, 1.0, 0.0] * 3, [0.1, -0.5, 0.0], 0.2, 1.0),
+        "_turn_hue": (pos, 0.3),
+        "displace": (pos, pos[:24].view(2, 3, 4, 3), t([0.1, 0, 0]), t([0.8, 0.5, 0.3])),
         "_join_columns": ([pos, weights],),
         "_describe_shapes": (pos, given.below(n, n, 6), None, True, 3, 2, 4),
         "_log_or_power": (pos.double(), 0.5),
@@ -241,3 +249,89 @@ def test_an_option_makes_ground_of_a_building(backend, building, options):
 def test_errors_of_terrain(backend, pos, options, words):
     with pytest.raises(ValueError, match=words):
         ns.terrain(t(pos), **options)
+
+
+# Maps of rows
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("columns", [1, 3, 20])
+def test_column_bounds(backend, rng, dtype, columns):
+    pos = t(rng.normal(size=(rng.integers(1, 500), columns))).to(dtype)
+    assert_equal(geometry.column_bounds(pos), [pos.amin(0), pos.amax(0)])
+    assert not geometry.column_bounds(pos * 0).signbit().any()
+    pos[-1, -1] = math.inf
+    with pytest.raises(ValueError, match=f"row {len(pos) - 1} holds inf"):
+        geometry.column_bounds(pos)
+
+
+@pytest.mark.parametrize("dtype", FLOAT_TYPES)
+def test_map_affine_equals_its_twin(backend, rng, dtype):
+    rows, shift = t(rng.normal(size=(101, 3))).to(dtype), rng.normal(size=3)
+    for linear in (rng.normal(size=(3, 3)), np.diag(rng.normal(size=3))):
+        expected = (rows.double() @ t(linear).T + t(shift)).clamp(-1, 2).to(dtype)
+        found = geometry.map_affine(rows, linear.ravel().tolist(), shift.tolist(), -1.0, 2.0)
+        assert_close(found, expected)
+
+
+def test_a_diagonal_map_keeps_nan_in_its_column(backend):
+    rows = t([[math.nan, 1, math.inf]] * 9)
+    found = geometry.map_affine(rows, np.eye(3).ravel().tolist(), [1.0] * 3, 0.0, 9.0)
+    assert_close(found, t([[math.nan, 2, 9]] * 9), equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", FLOAT_TYPES)
+def test_turn_hue_equals_colorsys(backend, rng, dtype):
+    """Few levels give greys, and colours with two equal channels."""
+    colors, turn = rng.integers(6, size=(150, 3)) * 51.0, rng.uniform(-2, 2)
+    hsv = [colorsys.rgb_to_hsv(*color) for color in colors]
+    expected = [colorsys.hsv_to_rgb((h + turn) % 1, s, v) for h, s, v in hsv]
+    found = geometry.turn_hue(t(colors).to(dtype), turn)
+    assert_close(found, t(np.array(expected)).to(dtype))
+
+
+def twin_displace(point, field, origin, step):
+    """Each node weighs by a tent that reaches to its neighbours."""
+    place = (point - origin) / step
+    if not ((place >= 0) & (place <= np.array(field.shape[:3]) - 1)).all():
+        return point
+    nodes = np.array(list(itertools.product(*map(range, field.shape[:3]))))
+    return point + (1 - abs(nodes - place)).clip(0).prod(1) @ field.reshape(-1, 3)
+
+
+@pytest.mark.parametrize("field_type", [torch.float32, torch.float64])
+@pytest.mark.parametrize("dtype", FLOAT_TYPES)
+def test_displace_equals_its_twin(backend, rng, dtype, field_type):
+    """Points lie inside and outside the lattice, and on its nodes and borders."""
+    nodes, origin, step = rng.integers(2, 5, size=3), np.array([-1, 0.5, 2]), np.array([0.5, 1, 2])
+    field = t(rng.normal(size=(*nodes, 3))).to(field_type)
+    places = rng.uniform(-0.3, nodes - 0.7, size=(150, 3))
+    places[:40], places[40], places[41, 0] = places[:40].round(), nodes - 1, np.nan
+    pos = t(origin + step * places).to(dtype)
+    vectors = field.double().cpu().numpy()
+    moved = [twin_displace(point, vectors, origin, step) for point in pos.double().cpu().numpy()]
+    found = ns.displace(pos, field, origin.tolist(), step.tolist())
+    assert_close(found, t(np.array(moved)).to(dtype), equal_nan=True)
+
+
+def test_displace_keeps_the_precision_of_map_coordinates(backend):
+    field = torch.zeros(2, 2, 2, 3)
+    field[1] = 1
+    pos = t([[6e6 + 0.001, 6e6, 6e6]], dtype=torch.float64)
+    assert_close(ns.displace(pos, field, 6e6, 1) - pos, torch.full_like(pos, 0.001))
+
+
+@pytest.mark.parametrize(
+    ("pos", "field", "origin", "step", "words"),
+    [
+        ((5, 2), (2, 2, 2, 3), 0, 1, r"pos must have 3 columns.* \[5, 2\]"),
+        ((5, 3), (2, 2, 3), 0, 1, r"field must have the shape .* \[2, 2, 3\]"),
+        ((5, 3), (2, 1, 2, 3), 0, 1, "at least 2 nodes"),
+        ((5, 3), (2, 2, 2, 3), [0, 0], 1, "origin has 2 values"),
+        ((5, 3), (2, 2, 2, 3), math.nan, 1, "origin must be finite"),
+        ((5, 3), (2, 2, 2, 3), 0, [1, 0, 1], "step must be positive"),
+    ],
+)
+def test_displace_refuses(backend, pos, field, origin, step, words):
+    with pytest.raises(ValueError, match=words):
+        ns.displace(torch.zeros(pos), torch.zeros(field), origin, step)

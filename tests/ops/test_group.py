@@ -21,6 +21,7 @@ def calls(given):
     return {
         "consecutive_cluster": (index,),
         "_consecutive_below": (index, groups),
+        "sort_codes": (given.edges,),
         "group_by": (index,),
         "_group_by": (index, groups, False),
         "aggregate": (pos, index),
@@ -339,3 +340,25 @@ def test_overlap_counts_that_could_overflow_are_refused(backend):
     assert_equal(ns.instance_overlaps(zeros, zeros, ints([2**62 - 1] * 2), zeros)[2], [2**63 - 2])
     with pytest.raises(ValueError, match=r"count\[1\] is 4611686018427387904, .* overflows int64"):
         ns.instance_overlaps(zeros, zeros, ints([1, 2**62]), zeros)
+
+
+@pytest.mark.parametrize("bits", [0, 3, 20, 62, 63, 64])
+def test_sort_codes_is_a_stable_argsort(backend, rng, bits):
+    """Wide codes leave CUDA no room to sort all rows at once."""
+    values = rng.integers(-(1 << bits >> 1), 1 << bits >> 1 or 1, size=rng.choice([9, 900]))
+    codes = rng.choice(values, size=(5, rng.integers(1, 700)))
+    expected = codes.argsort(axis=1, kind="stable")
+    assert_equal(ns.sort_codes(t(codes)), [t(expected), t(expected.argsort(axis=1))])
+    assert_equal(ns.sort_codes(t(codes[0]))[0], t(expected[0]))
+
+
+@pytest.mark.parametrize("shape", [(0,), (0, 3), (3, 0)])
+def test_sort_codes_of_nothing(backend, shape):
+    assert [x.shape for x in ns.sort_codes(torch.zeros(shape).long())] == [shape, shape]
+
+
+def test_sort_codes_refuses_floats_and_more_dimensions(backend):
+    with pytest.raises(TypeError, match="codes must hold integers"):
+        ns.sort_codes(torch.zeros(3))
+    with pytest.raises(ValueError, match=r"codes must be 1-D or 2-D.* \[1, 1, 1\]"):
+        ns.sort_codes(ints([[[0]]]))

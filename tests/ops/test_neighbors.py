@@ -18,6 +18,7 @@ def calls(given):
     queries, half, r = pos[: n // 8].flip(1), pos[: n // 2], 2 * n**-0.4
     return {
         "radius_nodes": (pos, given.below(n, 3), 0.4, batch, 5),
+        "_nearest_to": (pos, [0.5, 0.2, 0.9], n // 3),
         "nearest_neighbors": (pos, 3, queries, 0.4, batch, batch[::8][: n // 8]),
         "knn": (pos, queries, 3),
         "knn_graph": (half, 2, batch[::2], True),
@@ -200,11 +201,32 @@ def test_fps_takes_the_arguments_of_torch_cluster(backend):
         assert_equal(picks, [0, 99, 100, 129, 114])
 
 
-def test_fps_takes_one_count(backend):
-    x, batch = torch.rand(20, 3), torch.arange(20) // 10
-    assert_equal(batch[ns.fps(x, batch, count=t(3))].bincount(), [3, 3])
-    with pytest.raises(TypeError, match="count must be of type int, not Tensor"):
-        ns.fps(x, batch, count=t([3, 4]))
+def test_fps_takes_one_count_or_one_for_each_item(backend):
+    x, batch = torch.rand(30, 3), ints([0, 1, 3]).repeat_interleave(10)
+    assert_equal(batch[ns.fps(x, batch, count=t(3))].bincount(), [3, 3, 0, 3])
+    whole = ns.fps(x, batch, count=10, seed=1).tolist()
+    for count in ([4, 0, 7, 2**62], t([4, 0, 7, 99]).int()):
+        assert_equal(ns.fps(x, batch, count=count, seed=1), whole[:4] + whole[20:])
+    for count, kind, words in [
+        ([1, 1, 1], IndexError, r"batch\[20\] is 3"),
+        ([1, -1, 1, 1], ValueError, "count must not be negative"),
+        ([[1, 1], [1, 1]], ValueError, "count must be one number or one for each batch item"),
+        (1.5, TypeError, "count must hold integers"),
+    ]:
+        with pytest.raises(kind, match=words):
+            ns.fps(x, batch, count=count)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_nearest_to_equals_its_twin(backend, rng, dtype):
+    """A coarse lattice has many ties."""
+    points = (rng.integers(9, size=(800, 3)) / 10).astype(dtype)
+    points[rng.integers(800, size=3), 1] = np.nan, np.inf, -np.nan
+    centre = rng.random(3).round(1)
+    order = squared_distances(points, centre.astype(dtype)).argsort(kind="stable")
+    for k in (0, 1, int(rng.integers(800)), 799, 900):
+        found = ns.ops.neighbors.nearest_to(t(points), centre.tolist(), k)
+        assert_equal(found, sorted(order[:k].tolist()))
 
 
 def test_a_random_start_is_uniform_and_its_items_own(backend):

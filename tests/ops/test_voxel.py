@@ -1,4 +1,4 @@
-"""Numbering grid cells and voxels."""
+"""Numbering grid cells and voxels, row by row and along curves."""
 
 import math
 import time
@@ -20,6 +20,7 @@ def calls(given):
         "grid_cluster": (pos, size),
         "voxel_grid": (pos, size, batch),
         "voxelize": (pos, size, batch),
+        "curve_codes": (given.below(100, given.n, 3), 7, ["z", "hilbert-trans"], batch),
         "_reduce_voxels": (pos, [0.2], batch, "floor", [pos, given.weights], ["mean", "max"]),
     }
 
@@ -184,3 +185,86 @@ def test_a_warning_names_the_callers_file():
     with pytest.warns(UserWarning, match="coarser than the voxel") as caught:
         ns.voxelize(torch.full((2, 3), 7e6), 0.01)
     assert [warning.filename for warning in caught] == [__file__]
+
+
+# Space-filling curves
+
+ORDERS = ["z", "z-trans", "hilbert", "hilbert-trans"]
+
+
+def twin_curve_code(cell, depth, order):
+    axes = [cell[1], cell[0], cell[2]] if order.endswith("trans") else list(cell)
+    is_hilbert = order.startswith("hilbert")
+    for bit in range(depth - 1, 0, -1) if is_hilbert else []:
+        lower = (1 << bit) - 1
+        for axis in range(3):
+            if axes[axis] >> bit & 1:
+                axes[0] ^= lower
+            else:
+                differing = (axes[0] ^ axes[axis]) & lower
+                axes[0] ^= differing
+                axes[axis] ^= differing
+    code = 0
+    for bit in reversed(range(depth)):
+        for value in axes:
+            code = 2 * code + ((value >> bit ^ code * is_hilbert) & 1)
+    return code
+
+
+@pytest.mark.parametrize("depth", [1, 2, 8, 9, 16])
+def test_curve_codes_equal_their_twin(backend, rng, depth):
+    cells, batch = rng.integers(1 << depth, size=(270, 3)), rng.integers(1 << 15, size=270)
+    cells[0], batch[0] = (1 << depth) - 1, (1 << 63 - 3 * depth) - 1
+    codes = np.array([[twin_curve_code(c, depth, o) for c in cells.tolist()] for o in ORDERS])
+    assert_equal(ns.curve_codes(t(cells), depth, ORDERS), codes.tolist())
+    assert_equal(ns.curve_codes(t(cells), depth, ORDERS, t(batch)), t(codes | batch << 3 * depth))
+
+
+@pytest.mark.parametrize("order", ["hilbert", "hilbert-trans"])
+def test_a_hilbert_curve_steps_to_a_neighbour_through_every_cell(backend, order):
+    cells = torch.cartesian_prod(*[torch.arange(8)] * 3)
+    codes, path = ns.curve_codes(cells, 3, [order])[0].sort()
+    assert_equal(codes, list(range(512)))
+    assert (cells[path].diff(dim=0).abs().sum(1) == 1).all()
+
+
+def test_curve_codes_are_those_of_pointcept(backend):
+    """What `encode` of Pointcept 1.7.0 gives. Trained weights depend on them."""
+    cells = ints([[1, 2, 3], [65535, 0, 40000], [12345, 54321, 7]])
+    expected = [
+        [29, 196105599338788, 81778325022799],
+        [43, 115684177421458, 159845798077519],
+        [36, 246035208919917, 131843991757817],
+        [20, 86469195258733, 277684514595567],
+    ]
+    assert_equal(ns.curve_codes(cells, 16, ORDERS), expected)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "kind", "words"),
+    [
+        (
+            ([[0, 0, 0], [0, 4, 9]], 2, ["z"]),
+            ValueError,
+            r"\[0, 4\) for a depth of 2.* row 1 holds 4",
+        ),
+        (([[0, 0, -1]], 16, ["hilbert"]), ValueError, "row 0 holds -1"),
+        (([[0, 0]], 2, ["z"]), ValueError, r"cells must have the shape .* \[1, 2\]"),
+        (([[0.0, 0, 0]], 2, ["z"]), TypeError, "cells must hold integers"),
+        (([[0, 0, 0]], 17, ["z"]), ValueError, "depth must be from 1 to 16, but is 17"),
+        (([[0, 0, 0]], 0, ["z"]), ValueError, "depth .* 0"),
+        (([[0, 0, 0]], 2, []), ValueError, "1 to 16 orders, not 0"),
+        (([[0, 0, 0]], 2, ["peano"]), ValueError, "'hilbert-trans', not 'peano'"),
+        (([[0, 0, 0]], 2, "z"), TypeError, "orders must be of type list"),
+        (([[0, 0, 0]], 16, ["z"], [1 << 15]), IndexError, r"batch\[0\] is 32768"),
+        (([[0, 0, 0]], 2, ["z"], [0, 0]), ValueError, "batch has length 2"),
+    ],
+)
+def test_curve_codes_refuse(backend, arguments, kind, words):
+    cells, depth, orders, *batch = arguments
+    with pytest.raises(kind, match=words):
+        ns.curve_codes(t(cells), depth, orders, *map(t, batch))
+
+
+def test_curve_codes_of_no_cells(backend):
+    assert ns.curve_codes(ints([]).view(0, 3), 4, ORDERS, ints([])).shape == (4, 0)

@@ -206,6 +206,9 @@ static void *call_kernels(void *pooled) {
     CHECK(grid_cluster, xyz, (ns_grid){.size = size}, labels, one);
     CHECK(voxelize, xyz, 24, size, labels, NS_NEAREST, one, three);
     CHECK(voxelize, (ns_matrix){far, NS_F64, N, 3}, 53, size, none, NS_FLOOR, one, three);
+    CHECK(curve_codes, index, (ns_ints){few, N / 3, ""},
+          (ns_curves){{NS_Z, NS_HILBERT_SWAPPED}, 2, 9}, two);
+    CHECK(sort_codes, (ns_matrix){groups, NS_I64, 2, N / 2}, two, two);
     CHECK(consecutive_cluster, index, one, one);
     CHECK(consecutive_cluster, ids, one, one);
     CHECK(consecutive_cluster, (ns_ints){clumps, N, ""}, one, one);
@@ -252,6 +255,12 @@ static void *call_kernels(void *pooled) {
     CHECK(add_noise, xyz, 1, 2, 0, three);
     CHECK(join_columns, (ns_matrix[]){xyz, weights}, 2, two);
     CHECK(stretch_colors, xyz, 0.5, three);
+    CHECK(column_bounds, xyz, three);
+    CHECK(map_affine, xyz, (ns_affine){{1, 2, 3, 4, 5, 6, 7, 8, 9}, {1, 2, 3}, 2, 9}, three);
+    CHECK(map_affine, xyz, (ns_affine){{1, 0, 0, 0, 2, 0, 0, 0, 3}, {1, 2, 3}, 2, 4}, three);
+    CHECK(turn_hue, xyz, 0.3, three);
+    CHECK(displace, xyz, (ns_field){xyz, {10, 20, 30}, {0.1, 0, 0}, {0.1, 0.05, 0.03}}, three);
+    CHECK(nearest_to, xyz, size, 99, one);
     CHECK(move_vectors, (ns_vectors[]){{xyz, NS_POSITIONS, three}, {xyz, NS_DIRECTIONS, three}}, 2,
           (ns_moves){{{NS_SCALE, {1, 2, 3, 1, 2, 3}}}, 1});
     ns_nodes ends = {N, xyz, pos, {NULL}};

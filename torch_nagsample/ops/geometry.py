@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ._arguments import as_float, check_types
+from ._arguments import as_float, check_types, per_axis
 from ._fake import fake, indices, unknown_length
 
 ROTATE, SCALE, FLIP = range(3)
@@ -81,6 +81,101 @@ def _fake_move_vectors(
     positions: list[Tensor], directions: list[Tensor], offsets: list[Tensor], *_: Any
 ) -> list[Tensor]:
     return [rows.new_empty(rows.shape) for rows in positions + directions + offsets]
+
+
+def column_bounds(pos: Tensor) -> Tensor:
+    """Finds the least and the greatest value of each column.
+
+    Args:
+        pos: `[n, columns]` of finite floats, with at least one row.
+
+    Returns:
+        `[2, columns]`: the minima, and below them the maxima. Half types give float32.
+
+    >>> ns.ops.geometry.column_bounds(torch.tensor([[1.0, 5], [2, 3]])).tolist()
+    [[1.0, 3.0], [2.0, 5.0]]
+    """
+    return torch.ops.nagsample._column_bounds(pos)
+
+
+@fake("_column_bounds")
+def _fake_column_bounds(pos: Tensor) -> Tensor:
+    is_float32 = pos.is_floating_point() and pos.element_size() <= 4
+    return pos.new_empty((2, pos.shape[1]), dtype=torch.float32 if is_float32 else torch.float64)
+
+
+def map_affine(
+    rows: Tensor, linear: list[float], shift: list[float], low: float, high: float
+) -> Tensor:
+    """Computes `(rows @ linear.T + shift).clamp(low, high)` in float64, in one pass.
+
+    Args:
+        rows: `[n, 3]` of floats.
+        linear: The nine numbers of a 3 x 3 matrix, row by row.
+        shift: Three numbers.
+        low, high: The bounds of the result. They may be infinite.
+
+    Returns:
+        A tensor like `rows`.
+
+    >>> double = [2.0, 0, 0, 0, 2, 0, 0, 0, 2]
+    >>> ns.ops.geometry.map_affine(torch.tensor([[1.0, 2, 3]]), double, [1.0, 0, 0], 0.0, 5.0)
+    tensor([[3., 4., 5.]])
+    """
+    return torch.ops.nagsample._map_affine(rows, linear, shift, low, high)
+
+
+def turn_hue(colors: Tensor, turn: float) -> Tensor:
+    """Turns the hue of colours, and keeps their saturation and value.
+
+    Args:
+        colors: `[n, 3]` of floats: red, green and blue, in any unit.
+        turn: The angle, in full circles.
+
+    Returns:
+        A tensor like `colors`.
+
+    >>> ns.ops.geometry.turn_hue(torch.tensor([[255.0, 0, 0]]), 0.5).tolist()
+    [[0.0, 255.0, 255.0]]
+    """
+    return torch.ops.nagsample._turn_hue(colors, turn)
+
+
+@check_types
+def displace(
+    pos: Tensor,
+    field: Tensor,
+    origin: Tensor | float | int | list[float] | list[int],
+    step: Tensor | float | int | list[float] | list[int],
+) -> Tensor:
+    """Moves points by a field of vectors on a lattice, as an elastic distortion does.
+
+    Each point moves by the trilinear blend of the eight nodes around it, which is computed in
+    float64. A point outside the lattice stays where it is. There is no gradient.
+
+    Args:
+        pos: `[points, 3]` of floats.
+        field: `[X, Y, Z, 3]`, the vector at each node. Each axis has at least two nodes.
+        origin: The position of the node `[0, 0, 0]`: one number, or one for each axis.
+        step: The distance between nodes: one number, or one for each axis.
+
+    Returns:
+        A tensor like `pos`.
+
+    >>> field = torch.zeros(2, 2, 2, 3)
+    >>> field[1, :, :, 2] = 4  # The nodes at x = 1 push upwards.
+    >>> ns.displace(torch.tensor([[0.25, 0, 0], [9, 0, 0]]), field, origin=0, step=1).tolist()
+    [[0.25, 0.0, 1.0], [9.0, 0.0, 0.0]]
+    """
+    corner, steps = per_axis(origin, "origin"), per_axis(step, "step")
+    return torch.ops.nagsample.displace(pos, field, corner, steps)
+
+
+@fake("_map_affine")
+@fake("_turn_hue")
+@fake("displace")
+def _fake_mapped_rows(rows: Tensor, *_: Any, **__: Any) -> Tensor:
+    return rows.new_empty(rows.shape)
 
 
 class Nodes(NamedTuple):

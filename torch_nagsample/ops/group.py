@@ -90,6 +90,28 @@ def _fake_group_by(index: Tensor, num_groups: int | None = None, *_: Any) -> tup
 
 
 @check_types
+def sort_codes(codes: Tensor) -> tuple[Tensor, Tensor]:
+    """Sorts each row of integers, and inverts its order. Equal values stay in their order.
+
+    Args:
+        codes: `[rows, n]` or `[n]` of integers, such as those of `curve_codes`.
+
+    Returns:
+        `(order, inverse)`, both int64 and shaped like `codes`. `order` is the stable argsort of
+        each row, and `inverse` holds each element's place in it.
+
+    >>> ns.sort_codes(torch.tensor([40, 7, 40, 3]))
+    (tensor([3, 1, 0, 2]), tensor([2, 1, 3, 0]))
+    """
+    return torch.ops.nagsample.sort_codes(codes)
+
+
+@fake("sort_codes")
+def _fake_sort_codes(codes: Tensor) -> tuple[Tensor, Tensor]:
+    return indices(codes, *codes.shape), indices(codes, *codes.shape)
+
+
+@check_types
 def aggregate(
     src: Tensor, index: Tensor, reduce: str = "mean", num_groups: int | None = None
 ) -> Tensor:

@@ -274,6 +274,29 @@ def _fake_radius_nodes(pos: Tensor, seeds: Tensor, *_: Any, **__: Any) -> tuple[
     return indices(pos, unknown_length()), indices(pos, seeds.numel() + 1)
 
 
+def nearest_to(pos: Tensor, centre: list[float], k: int) -> Tensor:
+    """Finds the `k` points nearest to one centre, which may be most of the cloud.
+
+    Args:
+        pos: `[n, 3]`, the points. Distances are computed in their type.
+        centre: Three numbers.
+        k: How many points to find. The lower index wins a tie, and NaN is farthest.
+
+    Returns:
+        `[min(k, n)]` of int64, ascending.
+
+    >>> pos = torch.tensor([[0.0, 0, 0], [1, 0, 0], [3, 0, 0]])
+    >>> ns.ops.neighbors.nearest_to(pos, [2.5, 0.0, 0.0], 2)
+    tensor([1, 2])
+    """
+    return torch.ops.nagsample._nearest_to(pos, centre, k)
+
+
+@fake("_nearest_to")
+def _fake_nearest_to(pos: Tensor, centre: list[float], k: int) -> Tensor:
+    return indices(pos, torch.sym_min(pos.shape[0], k))
+
+
 @check_types
 def fps(
     src: Tensor | None = None,
@@ -282,7 +305,7 @@ def fps(
     random_start: bool = True,
     batch_size: int | None = None,
     ptr: Tensor | list[int] | None = None,
-    count: int | None = None,
+    count: Tensor | int | list[int] | None = None,
     seed: int | None = None,
     x: Tensor | None = None,
 ) -> Tensor:
@@ -299,7 +322,8 @@ def fps(
         random_start: Whether an item's first pick is random. Otherwise it is its first point.
         batch_size: Ignored. It is there for torch_cluster's callers.
         ptr: `[items + 1]` of integers, where each item starts, in place of `batch`.
-        count: How many points to pick from every item, in place of `ratio`. It is one integer.
+        count: How many points to pick, in place of `ratio`: one integer, or one for each item. An
+            item that has fewer gives them all.
         seed: An integer that fixes the draw. By default one is drawn from PyTorch's CPU generator.
         x: The points under PyG's name for them, in place of `src`.
 
@@ -319,8 +343,14 @@ def fps(
         borders = as_nodes(ptr, "ptr", src.device)
         batch = segment_owners(borders, src.size(0), False)
     ratios = None if ratio is None else per_axis(ratio, "ratio").detach()
+    same_count: int | None = None
+    counts: Tensor | None = None
+    if isinstance(count, int):
+        same_count = count
+    elif count is not None:
+        counts = per_axis(count, "count")
     return torch.ops.nagsample.fps(
-        src, batch, ratios, random_start, count=count, seed=as_seed(seed)
+        src, batch, ratios, random_start, count=same_count, seed=as_seed(seed), counts=counts
     )
 
 

@@ -190,13 +190,14 @@ def _fake_random_bits(n: int, seed: int | None, device: torch.device) -> Tensor:
     return torch.empty(n, dtype=torch.long, device=device)
 
 
-def add_noise(values: Tensor, sigma: float, trunc: float) -> Tensor:
-    """Adds normal noise, with a seed from PyTorch's CPU generator.
+def add_noise(values: Tensor, sigma: float, trunc: float, seed: int | None = None) -> Tensor:
+    """Adds normal noise.
 
     Args:
         values: `[n, ...]` of floats.
         sigma: The noise's standard deviation, before any truncation.
         trunc: If positive, the noise is truncated (not clipped) to `[-trunc, trunc]`.
+        seed: An integer that fixes the draw. By default one is drawn from PyTorch's CPU generator.
 
     Returns:
         A tensor like `values`.
@@ -205,8 +206,8 @@ def add_noise(values: Tensor, sigma: float, trunc: float) -> Tensor:
     tensor(True)
     """
     if values.requires_grad:
-        return values + add_noise(torch.zeros_like(values), sigma, trunc)
-    return torch.ops.nagsample._add_noise(values, sigma, trunc, None)
+        return values + add_noise(torch.zeros_like(values), sigma, trunc, seed)
+    return torch.ops.nagsample._add_noise(values, sigma, trunc, seed)
 
 
 @fake_random("_add_noise")

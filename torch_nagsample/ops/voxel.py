@@ -1,4 +1,4 @@
-"""Numbering the grid cells that points fall in."""
+"""Numbering the grid cells that points fall in, row by row or along space-filling curves."""
 
 import math
 from typing import Any
@@ -130,3 +130,35 @@ def reduce_voxels(
     [[0.25], [2.0]]
     """
     return torch.ops.nagsample._reduce_voxels(pos, size, batch, rounding, values, reductions)
+
+
+@check_types
+def curve_codes(
+    cells: Tensor, depth: int, orders: list[str], batch: Tensor | None = None
+) -> Tensor:
+    """Finds each cell's position along space-filling curves, as Point Transformer V3 does.
+
+    Args:
+        cells: `[points, 3]` of integers in `[0, 2**depth)`.
+        depth: From 1 to 16. The curves fill a cube of `2**depth` cells a side.
+        orders: The curves, at most 16. `"z"` interleaves the bits of x, y and z, with x highest.
+            `"hilbert"` is Skilling's Hilbert curve. `"z-trans"` and `"hilbert-trans"` swap x and y
+            first.
+        batch: `[points]` of integers, each cell's batch item. It goes above bit `3 * depth`.
+
+    Returns:
+        `[len(orders), points]` of int64. `sort_codes` puts the points in their order.
+
+    Raises:
+        ValueError: A cell is outside the cube.
+
+    >>> cells = torch.tensor([[0, 0, 0], [1, 0, 0], [0, 1, 1]])
+    >>> ns.curve_codes(cells, depth=1, orders=["z", "hilbert"]).tolist()
+    [[0, 4, 3], [0, 7, 2]]
+    """
+    return torch.ops.nagsample.curve_codes(cells, depth, orders, batch)
+
+
+@fake("curve_codes")
+def _fake_curve_codes(cells: Tensor, depth: int, orders: list[str], *_: Any, **__: Any) -> Tensor:
+    return indices(cells, len(orders), cells.shape[0])
