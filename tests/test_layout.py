@@ -13,7 +13,7 @@ LAYERS = [
     ["__main__"],
     ["cli"],
     ["__init__"],
-    ["spt", "pyg", "survey"],
+    ["spt", "pyg", "pointcept", "survey"],
     ["_bridge"],
     ["compat", "io", "transforms", "nn", "graph"],
     ["data"],

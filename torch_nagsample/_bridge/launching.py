@@ -35,6 +35,9 @@ def become_script(main: dict[str, Any]) -> None:
     """Sets the bridge up, and runs the script in the namespace of the main module."""
     script, function, options = json.loads(os.environ[_PLAN])
     sys.argv[0] = main["__file__"] = script
+    # `python -m` puts the working folder first, where it would hide the code that PYTHONPATH names.
+    if sys.path[0] == str(Path.cwd()):
+        sys.path.append(sys.path.pop(0))
     sys.path.insert(0, str(Path(script).parent))
     pkgutil.resolve_name(function)(**options)
     exec(compile(Path(script).read_bytes(), script, "exec"), main)
