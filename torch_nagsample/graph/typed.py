@@ -151,9 +151,9 @@ class TypedGraph:
         node_time: Mapping[str, Tensor] | None = None,
         edge_time: Mapping[EdgeType, Tensor] | None = None,
     ) -> None:
-        edge_weight, node_time, edge_time = (
-            {} if given is None else given for given in (edge_weight, node_time, edge_time)
-        )
+        edge_weight = {} if edge_weight is None else edge_weight
+        node_time = {} if node_time is None else node_time
+        edge_time = {} if edge_time is None else edge_time
         _check_keys("edge_index", edge_index, edge_index)
         _check_keys("num_nodes", num_nodes, num_nodes)
         _check_keys("edge_weight", edge_weight, edge_index)

@@ -74,7 +74,7 @@ def gather_batch(data: Any, out: Any, edge_permutation: Any) -> Any:
     return batch
 
 
-def _refill(batch: Any, tensors: list[dict[str, Tensor]]) -> Any:
+def _refill(batch: Any, tensors: list[dict[str, Any]]) -> Any:
     for store, own in zip(batch.stores, tensors):
         store.update(own)
     return batch

@@ -69,7 +69,8 @@ def seeds_of_links(
         label = torch.ones(count, device=links.row.device) if label is None else label
         label = torch.cat([label, label.new_zeros(extra, *label.shape[1:])])
 
-    seeds, seed_times, local = {}, {}, {}
+    seeds, seed_times = {}, {}
+    local: dict[str, Tensor] = {}
     for node_type in dict.fromkeys(kinds.values()):
         sides = [end for end in ends if kinds[end] == node_type]
         seeds[node_type], positions = _number(torch.cat([ends[end] for end in sides]), disjoint)

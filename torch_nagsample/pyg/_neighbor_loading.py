@@ -18,7 +18,8 @@ def _sampler(given: Any, data: Any, options: dict[str, Any], *settings: Any, dir
     if options.get("custom_cls") is not None:
         raise ValueError("custom_cls is not supported, as it serves only a FeatureStore")
     has_workers = options.get("num_workers", 0) > 0
-    return given or NeighborSampler(data, *settings, share_memory=has_workers, directed=directed)
+    keywords: dict[str, Any] = {"share_memory": has_workers, "directed": directed}
+    return given or NeighborSampler(data, *settings, **keywords)
 
 
 def _names_links(data: HeteroData, given: Any) -> bool:

@@ -116,7 +116,7 @@ class NeighborSampler(BaseSampler):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_colptr" not in state:
-            vars(self).update(state)
+            self.__dict__.update(state)
             return
         # Before 0.5, a sampler held its graph in CSC form.
         places, weights = state["_order"].argsort(), state["_weights"]
