@@ -28,15 +28,17 @@ test-slow: build
 
 # torch_cluster and torch_scatter are built only for older versions of torch, so this has its own.
 test-peers: build build/peers
-	build/peers/bin/python -c 'import pyg_lib, torch_cluster, torch_scatter'
+	build/peers/bin/python -c 'import pyg_lib, torch_cluster, torch_scatter, pgeof, grid_graph, pycut_pursuit.cp_d0_dist'
 	PDAL=$(CURDIR)/build/peers/bin/pdal $(PYTEST) tests/io/test_pdal.py
-	build/peers/bin/python -m pytest -q tests/integration/test_peers.py --trials $(TRIALS)
+	build/peers/bin/python -m pytest -q tests/integration/test_peers.py tests/spt/test_stand_ins.py --trials $(TRIALS)
 	build/peers/bin/python -m pytest -q tests/integration/test_peer_loaders.py --trials $(TRIALS)
 
 build/peers:
 	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge "pytorch=2.7.1=cpu*" pytorch_cluster \
 		python=$$($(BIN)/python -c 'import sys; print("%d.%d" % sys.version_info[:2])') \
-		pytorch_scatter pyg-lib pytorch_geometric pytest libpdal-core
+		pytorch_scatter pyg-lib pytorch_geometric pytest libpdal-core pip
+	$@/bin/python -m pip install -q --no-build-isolation --no-binary pycut-pursuit,pygrid-graph \
+		pycut-pursuit pygrid-graph pgeof
 
 test-portable: build
 	$(BIN)/python tools/portable.py

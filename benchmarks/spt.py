@@ -5,7 +5,6 @@ file, which goes through the lists of the DALES experiment.
 """
 
 import argparse
-import importlib
 import statistics
 import sys
 import tempfile
@@ -18,6 +17,8 @@ import torch
 
 import torch_nagsample as ns
 from torch_nagsample.spt import accelerate
+from torch_nagsample.spt._importing import import_spt
+from torch_nagsample.spt._without_gpu import stay_on_the_cpu
 
 ROUNDS = 7
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -83,7 +84,8 @@ def main() -> None:
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
     sys.path.insert(0, str(options.folder))
-    src = importlib.import_module("src")
+    src = import_spt()
+    stay_on_the_cpu()
     settings = settings_of(options.folder, ["experiment=semantic/dales"]).datamodule
     cloud = ns.read_cloud(options.scan, ["y", "intensity"])
     with tempfile.TemporaryDirectory() as scratch:

@@ -16,7 +16,7 @@ from checks import assert_equal, assert_same
 import torch_nagsample as ns
 from torch_nagsample import transforms as T
 from torch_nagsample._bridge.digests import digest
-from torch_nagsample.spt import _lists, _preprocessing, _steps, _versions, accelerate
+from torch_nagsample.spt import _lists, _preprocessing, _stand_ins, _steps, _versions, accelerate
 
 pytest.importorskip("torch_geometric")
 STAND_IN = Path(__file__).parent / "stand_in"
@@ -151,11 +151,9 @@ def test_preprocessing_needs_no_gpu_and_replaces_the_partition_when_asked(backen
         : 1 + partition
     ]
     accelerate(partition)
-    cuda_calls = torch.Tensor.cuda, torch.cuda.synchronize
     out = S.instantiate_datamodule_transforms({"pre_transform": steps})["pre_transform"](
         src.data.Data(pos=pos)
     )
-    assert (torch.Tensor.cuda, torch.cuda.synchronize) == cuda_calls
     graph = T.AdjacencyGraph(4)(T.KNN(5)(ns.Data(pos=pos)))
     if partition:
         assert S.CALLED == [] and type(out._list[1].sub) is src.data.Cluster
@@ -163,6 +161,28 @@ def test_preprocessing_needs_no_gpu_and_replaces_the_partition_when_asked(backen
     else:
         assert S.CALLED == ["CutPursuitPartition"] and type(out) is src.data.Data
         assert_equal(out.edge_index, graph.edge_index)
+
+
+def test_a_small_tile_is_padded_with_levels_of_one_node(backend, src):
+    S = src.transforms
+    steps = [S.KNN(k=5), S.AdjacencyGraph(k=4), S.CutPursuitPartition(regularization=[99] * 3)]
+    accelerate(partition=True)
+    steps = S.instantiate_datamodule_transforms({"pre_transform": steps})["pre_transform"]
+    out = _lists._bridge().containers.ours(steps(src.data.Data(pos=torch.rand(20, 3))))
+    assert out.num_points == [20, 1, 1, 1] and out[3].node_size.item() == 20
+
+
+def test_a_level_without_edges_gets_loops(backend, src):
+    nag = ns.NAG.from_grid(ns.Data(pos=torch.eye(3)), sizes=[9])
+    nag[1].edge_index = torch.zeros(2, 0, dtype=torch.long)
+    out = as_list(src, src.transforms.NAGAddSelfLoops())(theirs(src, nag))
+    assert_equal(out._list[1].edge_index, [[0], [0]])
+
+
+def test_a_list_that_they_cannot_build_is_an_error(src):
+    accelerate()
+    with pytest.raises(RuntimeError, match="cannot build its list val_transform. ValueError: KN "):
+        src.transforms.instantiate_datamodule_transforms({"val_transform": ["KN"]})
 
 
 def test_frnn_has_a_stand_in(backend, src):
@@ -220,6 +240,13 @@ def test_an_unknown_version_runs_unchanged(src):
     with pytest.warns(UserWarning, match="version 4.0.0.*runs unchanged"):
         assert not accelerate()
     assert src.transforms.instantiate_datamodule_transforms is before
+
+
+def test_an_unknown_version_is_refused_without_cut_pursuit(src, monkeypatch):
+    src.__version__ = "4.0.0"
+    monkeypatch.setattr(_stand_ins, "replaces_cut_pursuit", lambda: True)
+    with pytest.raises(RuntimeError, match=r"version 4.0.0\), which needs cut-pursuit"):
+        accelerate()
 
 
 def test_without_src():

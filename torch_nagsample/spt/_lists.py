@@ -12,6 +12,7 @@ from .. import transforms as ours
 from .._bridge.report import report, share_of_steps
 from . import _checkpoints, _memory, _stand_ins
 from ._containers import Containers
+from ._distributed import gather_metrics_together
 from ._importing import import_spt
 from ._model import Model
 from ._patching import replace_everywhere
@@ -132,9 +133,9 @@ def _refuse_lost_lists(src: Any, settings: Any, made: dict[str, Any]) -> None:
     """SPT only logs a list that it cannot build, and would go on without it."""
     for key in settings:
         name = key.replace("transforms", "transform")
-        if "transform" in key and name not in made and getattr(settings, key, None) is not None:
+        if "transform" in key and name not in made and settings[key] is not None:
             try:
-                src.transforms.instantiate_transforms(getattr(settings, key))
+                src.transforms.instantiate_transforms(settings[key])
             except Exception as error:
                 cause = f"{type(error).__name__}: {error}"
                 raise RuntimeError(f"SPT cannot build its list {name}. {cause}") from error
@@ -182,6 +183,7 @@ def _take_over(src: Any) -> _Bridge | None:
     if is_as_released(batch := src.data.Batch.from_data_list.__func__):
         src.data.Batch.from_data_list = _memory.batching(batch)
     stay_on_the_cpu()
+    gather_metrics_together()
     bridge.solver.keep_folders_apart()
     _checkpoints.take_over(bridge.solver, bridge.remake_lists)
     return bridge

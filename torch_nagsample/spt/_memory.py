@@ -3,6 +3,7 @@
 Both are SPT's own code still. Most of their time is that of the system handing out fresh pages.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,7 @@ _LEAST_BYTES = 1 << 22
 def reading_histograms(original: Callable[..., Tensor], widens: bool) -> Callable[..., Tensor]:
     """A replacement for SPT's `load_csr_to_dense`. `widens` is its default for `non_fp_to_long`."""
 
+    @functools.wraps(original)
     def load_csr_to_dense(f: Any, *others: Any, **options: Any) -> Tensor:
         if (
             others
@@ -50,6 +52,7 @@ def _is_bulk(key: str, items: Any) -> bool:
 def batching(original: Callable[..., Any]) -> Any:
     """A replacement for `Batch.from_data_list`, whose own function is `original`."""
 
+    @functools.wraps(original)
     def from_data_list(
         cls: Any, data_list: Any, follow_batch: Any = None, exclude_keys: Any = None
     ) -> Any:

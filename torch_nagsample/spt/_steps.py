@@ -133,7 +133,8 @@ _MAKERS: dict[str, Callable[..., Any]] = {
     "OnTheFlyVerticalEdgeFeatures": _unless(
         ours.OnTheFlyVerticalEdgeFeatures, lambda s: not s["keys"]
     ),
-    "NAGAddSelfLoops": _same(ours.NAGAddSelfLoops),
+    # SPT skips a level without edges, as in a small tile or crop, and its model then fails.
+    "NAGAddSelfLoops": _same(ours.NAGAddSelfLoops, legacy=False),
     "NAGJitterKey": _unless(ours.NAGJitterKey, lambda s: s["sigma"] <= 0),
     "NAGDropoutColumns": _unless(ours.NAGDropoutColumns, _never, inplace=False),
     "NAGDropoutRows": _unless(ours.NAGDropoutRows, _never, inplace=False),

@@ -1,5 +1,7 @@
 """Each step only notes that it was called, which shows who ran it."""
 
+from contextlib import suppress
+
 from torch_geometric.transforms import Compose
 
 CALLED = []
@@ -15,6 +17,10 @@ class Step:
 
     def __repr__(self):
         return f"{type(self).__name__}({vars(self)})"
+
+
+class NAGAddSelfLoops(Step):
+    pass
 
 
 class NAGCast(Step):
@@ -49,8 +55,19 @@ class SampleSegments(Step):
     pass
 
 
+def instantiate_transforms(steps):
+    for step in steps:
+        if not callable(step):
+            raise ValueError(f"{step} is no step")
+    return Compose(steps)
+
+
 def instantiate_datamodule_transforms(lists):
-    return {name: Compose(steps) for name, steps in lists.items()}
+    made = {}
+    for name, steps in lists.items():
+        with suppress(ValueError):
+            made[name] = instantiate_transforms(steps)
+    return made
 
 
 class DataTo(Step):
