@@ -14,7 +14,7 @@ from torch import Tensor
 import torch_nagsample as ns
 from torch_nagsample import transforms as T
 
-from . import baseline, loaders, search, training
+from . import baseline, loaders, model, search, training
 from .cases import Contest, nag_bytes, peers
 from .preprocessing import cut_pursuit
 
@@ -135,6 +135,7 @@ def laz_to_labelled_laz(n: int) -> Contest:
 JOBS = {
     "scan_to_superpoints": Job(scan_to_superpoints, 200_000, "points"),
     "training_batch": Job(lambda n: training.whole_list(n, "scan", "cpu"), 1_000_000, "points"),
+    "training_step": Job(lambda n: model.training_step(n, "scan", "cpu"), 100_000, "points"),
     "point_network_batch": Job(point_network_batch, 16 * CLOUD_POINTS, "points"),
     "graph_loader": Job(lambda n: search.loader_pyg(n, "scan", "cpu"), 10_000_000, "edges"),
     "loader_in_worker": Job(loaders.in_worker, 10_000_000, "edges"),

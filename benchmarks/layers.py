@@ -7,11 +7,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import leaky_relu, linear
+from torch.nn.functional import leaky_relu
 
 import torch_nagsample as ns
 
-from . import workloads
+from . import plain_layers, workloads
 from .cases import Budget, Contest, case, peers
 
 # Compiling takes many seconds for each size.
@@ -51,31 +51,21 @@ def training_contest(
 def graph_attention(n: int, shape: str, device: str) -> Contest:
     """With the widths of Superpoint Transformer for S3DIS, and with the sort of the edges."""
     edge_index, nodes = workloads.graph(n // 10, device)
-    i, j = edge_index
+    i = edge_index[0]
     heads, channels, features, scale = 16, 4, 32, 0.25
     q, k, v = torch.randn(3, nodes, heads, channels, device=device)
     edge_attr = torch.randn(len(i), features, device=device)
     weights = list(torch.randn(3, heads * channels, features, device=device) / features**0.5)
     biases = list(torch.randn(3, heads * channels, device=device))
     encoders = list(zip(weights, biases))
-
-    def scores_and_values() -> tuple[Tensor, Tensor]:
-        rows = (q * scale).index_select(0, i), k.index_select(0, j), v.index_select(0, j)
-        queries, keys, values = (
-            row + linear(edge_attr, *encoder).view_as(row) for row, encoder in zip(rows, encoders)
-        )
-        return (queries * keys).sum(2), values
+    scales = torch.full((nodes,), scale, device=device)
+    arguments = q, k, v, plain_layers.sort_edges(edge_index, nodes), scales, edge_attr, *encoders
 
     def plain() -> Tensor:
-        scores, values = scores_and_values()
-        zeros, index = scores.new_zeros(nodes, heads), i[:, None].expand_as(scores)
-        greatest = zeros.scatter_reduce(0, index, scores.detach(), "amax", include_self=False)
-        shares = (scores - greatest.index_select(0, i)).exp()
-        shares = shares / zeros.index_add(0, i, shares).index_select(0, i)
-        return torch.zeros_like(v).index_add(0, i, shares[..., None] * values)
+        return plain_layers.graph_attention(*arguments)
 
     def by_pyg(peer: Any) -> Tensor:
-        scores, values = scores_and_values()
+        scores, values = plain_layers.scores_and_values(*arguments)
         shares = peer.utils.softmax(scores, i, num_nodes=nodes)
         return peer.utils.scatter(shares[..., None] * values, i, dim_size=nodes)
 
@@ -85,15 +75,7 @@ def graph_attention(n: int, shape: str, device: str) -> Contest:
     return training_contest(n, device, ours, plain, by_pyg, [q, k, v, edge_attr, *weights, *biases])
 
 
-ITEMS, SLOPE = 4, 0.01
-
-
-def plain_norm(x: Tensor, batch: Tensor, weight: Tensor, bias: Tensor, scale: Tensor) -> Tensor:
-    zeros = x.new_zeros(ITEMS, x.shape[1])
-    counts = x.new_zeros(ITEMS).index_add(0, batch, x.new_ones(len(x)))[:, None]
-    centred = x - (scale * zeros.index_add(0, batch, x) / counts).index_select(0, batch)
-    gain = weight * (zeros.index_add(0, batch, centred * centred) / counts + 1e-5).rsqrt()
-    return leaky_relu(centred * gain.index_select(0, batch) + bias, SLOPE)
+ITEMS, SLOPE, EPS = 4, 0.01, 1e-5
 
 
 @functools.cache
@@ -101,10 +83,9 @@ def pyg_module(peer: Any, width: int) -> Any:
     return peer.nn.GraphNorm(width)
 
 
-def pyg_norm(peer: Any, x: Tensor, batch: Tensor, *norm: Tensor) -> Tensor:
+def pyg_norm(peer: Any, x: Tensor, items: plain_layers.Groups, *norm: Any) -> Tensor:
     parameters = dict(zip(("weight", "bias", "mean_scale"), norm))
-    module = pyg_module(peer, x.shape[1])
-    return leaky_relu(torch.func.functional_call(module, parameters, (x, batch, ITEMS)), SLOPE)
+    return torch.func.functional_call(pyg_module(peer, x.shape[1]), parameters, (x, *items))
 
 
 def shuffled_groups(rows: int, device: str) -> tuple[Tensor, int]:
@@ -119,12 +100,13 @@ def graph_norm(n: int, shape: str, device: str) -> Contest:
     x = torch.randn(n // 10, 64, device=device)
     batch = shuffled_groups(len(x), device)[0] % ITEMS
     weight, bias, scale = torch.rand(3, 64, device=device) + 0.5
+    arguments = x, (batch, ITEMS), weight, bias, scale, EPS
     return training_contest(
         n,
         device,
         lambda: ns.graph_norm(x, batch, weight, bias, scale, negative_slope=SLOPE),
-        lambda: plain_norm(x, batch, weight, bias, scale),
-        lambda peer: pyg_norm(peer, x, batch, weight, bias, scale),
+        lambda: leaky_relu(plain_layers.graph_norm(*arguments), SLOPE),
+        lambda peer: leaky_relu(pyg_norm(peer, *arguments), SLOPE),
         [x, weight, bias, scale],
     )
 
@@ -139,19 +121,13 @@ def graph_mlp(n: int, shape: str, device: str) -> Contest:
         weight, bias, scale = torch.rand(3, outputs, device=device) + 0.5
         layers.append((torch.randn(outputs, inputs, device=device), weight, bias, scale))
 
-    def rows(normalize: Callable[..., Tensor]) -> Tensor:
-        values = x
-        for matrix, *norm in layers:
-            values = normalize(linear(values, matrix), batch, *norm)
-        return values
-
     def plain() -> Tensor:
-        values = rows(plain_norm)
-        zeros, cells = values.new_zeros(groups, 128), index[:, None].expand_as(values)
-        return zeros.scatter_reduce(0, cells, values, "amax", include_self=False)
+        return plain_layers.graph_mlp(x, (batch, ITEMS), layers, SLOPE, index, groups, EPS)
 
     def by_pyg(peer: Any) -> Tensor:
-        return peer.nn.global_max_pool(rows(functools.partial(pyg_norm, peer)), index, groups)
+        normalize = functools.partial(pyg_norm, peer)
+        rows = plain_layers.graph_mlp(x, (batch, ITEMS), layers, SLOPE, None, 0, EPS, normalize)
+        return peer.nn.global_max_pool(rows, index, groups)
 
     def ours() -> Tensor:
         return ns.graph_mlp(x, batch, layers, SLOPE, index, groups)

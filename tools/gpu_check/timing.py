@@ -16,7 +16,7 @@ from benchmarks.measure import measure
 from .whole_clouds import WHOLE_CLOUDS
 
 # How many times faster than stock PyTorch on the same card each case should be.
-TARGETS, OTHER_TARGET = {"whole_list": 20}, 1
+TARGETS, OTHER_TARGET = {"whole_list": 20, "training_step": 3}, 1
 BUDGET_SECONDS = 0.15
 
 

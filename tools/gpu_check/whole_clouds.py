@@ -6,7 +6,7 @@ The sizes in the docstrings are those at the default `--size`.
 from torch import Tensor
 
 import torch_nagsample as ns
-from benchmarks import preprocessing, search
+from benchmarks import model, preprocessing, search
 from benchmarks.cases import Contest
 
 
@@ -60,6 +60,11 @@ def whole_preprocessing(size: int, shape: str, device: str) -> Contest:
     return preprocessing.preprocessing(50 * size // 4, shape, device)
 
 
+def training_step(size: int, shape: str, device: str) -> Contest:
+    """Superpoint Transformer's network, forward and backward, on 400,000 points."""
+    return model.training_step(max(size // 10, 1000), shape, device)
+
+
 WHOLE_CLOUDS = {
     case.__name__: case
     for case in (
@@ -69,5 +74,6 @@ WHOLE_CLOUDS = {
         whole_fps,
         whole_partition,
         whole_preprocessing,
+        training_step,
     )
 }
