@@ -15,7 +15,7 @@ namespace {
 
 // ---- Augmentation and features, for training ----
 
-void check_floats(const Tensor &tensor, const char *name, int64_t columns) {
+void check_float_columns(const Tensor &tensor, const char *name, int64_t columns) {
     check_has_rows(tensor, name);
     TORCH_CHECK_TYPE(tensor.is_floating_point(), name, " must hold floats, not ",
                      type_name(tensor.scalar_type()));
@@ -45,7 +45,7 @@ Tensors move_vectors(at::TensorList positions, at::TensorList directions, at::Te
     std::vector<ns_vectors> arrays;
     for (ns_vector_kind kind : {NS_POSITIONS, NS_DIRECTIONS, NS_OFFSETS}) {
         for (const Tensor &rows : lists[kind]) {
-            check_floats(rows, names[kind], kind == NS_OFFSETS ? 7 : 3);
+            check_float_columns(rows, names[kind], kind == NS_OFFSETS ? 7 : 3);
             if (!call) call.emplace(names[kind], rows.device());
             arrays.push_back({call->matrix(rows, names[kind]), kind,
                               call->result_like(rows, rows.scalar_type())});
@@ -72,7 +72,7 @@ Tensor column_bounds(const Tensor &pos) {
 Tensor map_affine(const Tensor &rows, at::ArrayRef<double> linear, at::ArrayRef<double> shift,
                   double low, double high) {
     Call call("rows", device_of(rows, "rows"), Capture::kAllowed);
-    check_floats(rows, "rows", 3);
+    check_float_columns(rows, "rows", 3);
     TORCH_CHECK_VALUE(linear.size() == 9 && shift.size() == 3,
                       "linear must have 9 numbers and shift 3");
     TORCH_CHECK_VALUE(low <= high, "low is ", low, ", but high is ", high);
@@ -85,7 +85,7 @@ Tensor map_affine(const Tensor &rows, at::ArrayRef<double> linear, at::ArrayRef<
 
 Tensor turn_hue(const Tensor &colors, double turn) {
     Call call("colors", device_of(colors, "colors"), Capture::kAllowed);
-    check_floats(colors, "colors", 3);
+    check_float_columns(colors, "colors", 3);
     ns_result *out = call.result_like(colors, colors.scalar_type());
     call.run(&ns_backend::turn_hue, call.matrix(colors, "colors"), turn, out);
     return call.take(out);
@@ -93,7 +93,7 @@ Tensor turn_hue(const Tensor &colors, double turn) {
 
 Tensor displace(const Tensor &pos, const Tensor &field, const Tensor &origin, const Tensor &step) {
     Call call("pos", device_of(pos, "pos"));
-    check_floats(pos, "pos", 3);
+    check_float_columns(pos, "pos", 3);
     check_dense(field, "field");
     TORCH_CHECK_VALUE(field.dim() == 4 && field.size(3) == 3 &&
                           std::min({field.size(0), field.size(1), field.size(2)}) >= 2,
@@ -120,7 +120,7 @@ Tensor displace(const Tensor &pos, const Tensor &field, const Tensor &origin, co
 }
 
 void check_rows(const Tensor &tensor, const char *name, int64_t rows, int64_t columns) {
-    check_floats(tensor, name, columns);
+    check_float_columns(tensor, name, columns);
     TORCH_CHECK_VALUE(tensor.size(0) == rows, name, " has ", tensor.size(0), " rows, but needs ",
                       rows);
 }
@@ -196,7 +196,7 @@ Tensor edge_features(const Tensor &edge_index, const Tensor &edge_attr, at::Tens
 
 Tensor stretch_colors(const Tensor &colors, double blend) {
     Call call("colors", device_of(colors, "colors"), Capture::kAllowed);
-    check_floats(colors, "colors", 3);
+    check_float_columns(colors, "colors", 3);
     ns_result *out = call.result_like(colors, colors.scalar_type());
     call.run(&ns_backend::stretch_colors, call.matrix(colors, "colors"), blend, out);
     return call.take(out);

@@ -1,6 +1,8 @@
 // Renumbering, listing and reducing groups.
+#include <ATen/ops/full.h>
 #include <ATen/ops/ones_like.h>
 #include <ATen/ops/where.h>
+#include <ATen/ops/zeros.h>
 
 #include <algorithm>
 
@@ -107,7 +109,7 @@ const auto &aggregate_operator() {
     return op;
 }
 
-// The backward pass is made of our own operators, and so is as repeatable as they are.
+// The backward pass is made of exact steps and our own operators, so it is as repeatable as they.
 struct Aggregate : torch::autograd::Function<Aggregate> {
     // For "min" and "max", `holders` has the row of src that each result came from.
     static Tensor forward(AutogradContext *context, const Tensor & /*src*/, const Tensor &index,
@@ -134,12 +136,13 @@ struct Aggregate : torch::autograd::Function<Aggregate> {
             return {grad.narrow_symint(0, 0, index.sym_size(0)), {}, {}, {}, {}};
         }
         if (reduce == "mean") {
-            // A sum of bytes cannot overflow, so a GPU has nothing more to check.
-            Tensor sizes =
-                reduce_groups.call(at::ones_like(index, at::kByte), index, "sum", groups);
             // While float32 holds every size, a division in float64 would give the same bits.
             bool is_short = index.sym_size(0).maybe_as_int().value_or(INT64_MAX) <= 1 << 24;
-            Tensor divisors = sizes.clamp_min(1).to(is_short ? at::kFloat : at::kDouble);
+            auto floats = index.options().dtype(is_short ? at::kFloat : at::kDouble);
+            // Ones add up exactly, so their order cannot change a bit.
+            Tensor ones = at::full({1}, 1, floats).expand_as(index);
+            Tensor divisors =
+                at::zeros_symint({groups}, floats).scatter_add_(0, index, ones).clamp_min_(1);
             grad = grad.div(along_rows(divisors, grad)).to(grad.scalar_type());
         }
         grad = gather.call({grad}, index)[0];

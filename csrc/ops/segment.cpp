@@ -43,7 +43,7 @@ TensorPair unit_sphere(const Tensor &pos, at::TensorList layout, const OptionalT
     Call call("pos", device_of(pos, "pos"), capture_if(trusted));
     call.trust(trusted);
     check_dimensions(pos, "pos", 2);
-    nagsample::check_floats(pos, "pos");
+    check_floats(pos, "pos");
     ns_matrix points = call.matrix(pos, "pos"), weights{};
     ns_items items = read_items(call, layout, points.rows, "index", "pos");
     if (weight) {

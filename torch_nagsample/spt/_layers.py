@@ -46,7 +46,8 @@ def _items(batch: Tensor | None) -> Any:
 
 def is_plain(module: Any, kind: type | None) -> bool:
     """Whether it is safe to compute what the module would, without calling it."""
-    return type(module) is kind and "forward" not in vars(module) and not has_hooks(module)
+    is_of_kind = type(module) is kind
+    return is_of_kind and "forward" not in vars(module) and not has_hooks(module)
 
 
 def _graph_norm_class() -> Any:

@@ -3,9 +3,9 @@
 #include "cpu/primitives/gather.h"
 #include "cpu/primitives/radix_buckets.h"
 
-/* 12 MB and 256 KB at the usual grain. They are counted in grains so that tests reach this code
+/* 24 MB and 256 KB at the usual grain. They are counted in grains so that tests reach this code
  * with small inputs. */
-enum { CACHED_GRAINS = 768, SPAN_GRAINS = 16 };
+enum { CACHED_GRAINS = 1536, SPAN_GRAINS = 16 };
 enum { MOST_BITS = 8, WIDEST_ROW = 24, QUEUE = 64 };
 
 /* Positions wait in a queue for each span. A full queue's rows are still in cache, and are written
