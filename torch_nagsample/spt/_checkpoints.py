@@ -23,16 +23,16 @@ def _warn_once(path: str) -> None:
     say(f"loads {path} in full. A checkpoint can run code, so use only those that you trust")
 
 
-def _in_full(function: Callable[..., Any], call: inspect.BoundArguments, path: Any) -> bool:
+def _in_full(function: Callable[..., Any], options: dict[str, Any], path: Any) -> bool:
     """Makes a call of Lightning's load `path` in full, unless the caller forbade that.
 
     Before version 2.6, Lightning has no such argument and always does.
     """
-    if path is None or call.arguments.get("weights_only"):
+    if path is None or options.get("weights_only"):
         return False
     _warn_once(str(path))
     if "weights_only" in inspect.signature(function).parameters:
-        call.arguments["weights_only"] = False
+        options["weights_only"] = False
     return True
 
 
@@ -42,7 +42,7 @@ def _patch_trainer(trainer: Any, models: Any, prepare: Callable[[Any, Any], None
         model, datamodule, path = map(call.arguments.get, ("model", "datamodule", "ckpt_path"))
         # Without a model, the trainer takes the best checkpoint of its own run.
         path = path or ("best" if model is None else None)
-        is_trusted = _in_full(original, call, path)
+        is_trusted = _in_full(original, call.arguments, path)
         # Lightning would preprocess the whole dataset before it opens the checkpoint.
         if is_trusted and datamodule and isinstance(model, models) and Path(str(path)).is_file():
             prepare(torch.load(str(path), "cpu", weights_only=False), datamodule)
@@ -62,11 +62,10 @@ def _patch_models(models: Any, solver: Solver) -> None:
         solver.follow(checkpoint)
         original(model, checkpoint)
 
-    def load_from_checkpoint(cls: Any, *arguments: Any, **options: Any) -> Any:
+    def load_from_checkpoint(cls: Any, checkpoint_path: Any, *others: Any, **options: Any) -> Any:
         original = super(models, cls).load_from_checkpoint
-        call = inspect.signature(original).bind(*arguments, **options)
-        _in_full(original, call, call.arguments["checkpoint_path"])
-        return original(*call.args, **call.kwargs)
+        _in_full(original, options, checkpoint_path)
+        return original(checkpoint_path, *others, **options)
 
     wrap(models, "on_save_checkpoint", save)
     wrap(models, "on_load_checkpoint", load)
