@@ -25,7 +25,7 @@ from ._inputs import checksum_of
 from ._model import Design, Model
 
 PREDICTION, CONFIDENCE = "prediction", "confidence"
-_POINTS_IN_A_TILE = 400_000
+_POINTS_IN_A_TILE = 250_000
 # A tile's side is a whole number of cells, each this many times the preset's `ground_scale`.
 _CELL, _LEAST_CELLS, _MOST_CELLS = 0.8, 3, 64
 _OVERLAP = 1 / 16
