@@ -14,7 +14,7 @@ from inputs import FIXTURES, child_environment, on_loopback_only
 from surveys import CORNER, contents, save_las, save_town
 
 import torch_nagsample as ns
-from torch_nagsample.survey import _batches, _fitting, _inference, _model
+from torch_nagsample.survey import _batches, _fitting, _inference, _model, _predicting
 
 MODEL = FIXTURES / "model_format_1.pt"
 REMAP = {2: 0, 11: 0, 5: 1, 6: 2}
@@ -178,6 +178,7 @@ def test_a_stopped_training_goes_on_to_the_same_model(run, built, monkeypatch):
     calls = stopping_after(monkeypatch, _batches.Batches, "at", 2)
     run("train", built, "model.pt", "--steps", 4, status=130)
     assert list(contents(".")) == ["model.pt.unfinished", "whole.pt"]
+    assert "is unfinished" in run("predict", "model.pt.unfinished", built, "out", status=1)
     assert "with other --seed" in run("train", built, "model.pt", "--steps=4", "--seed=1", status=1)
     run("train", built, "model.pt", "--steps", 4)
     assert len(calls) == 5 and contents(".") == dict.fromkeys(
@@ -186,6 +187,57 @@ def test_a_stopped_training_goes_on_to_the_same_model(run, built, monkeypatch):
     assert "--force" in run("train", built, "model.pt", status=1)
     run("train", built, "model.pt", "--steps", 4, "--seed", 1, "--force")
     assert contents(".")["model.pt"] != contents(".")["whole.pt"]
+
+
+def test_a_stopped_training_refuses_nags_with_other_features(run, monkeypatch):
+    monkeypatch.setattr(_fitting, "_SECONDS_BETWEEN_CHECKPOINTS", 0)
+    save_town("a.las", 300)
+    stopping_after(monkeypatch, _batches.Batches, "at", 1)
+    build = "build", "a.las", "a.h5", "--preset=aerial", "--force", "--keys", "y"
+    run(*build, "rgb")
+    run("train", "a.h5", "model.pt", "--steps=2", status=130)
+    run(*build, "return_number", "number_of_returns")  # As many columns, so the weights fit.
+    assert "with other NAGs" in run("train", "a.h5", "model.pt", "--steps=2", status=1)
+
+
+def test_a_long_refused_predict_keeps_its_answers(run, monkeypatch):
+    monkeypatch.setattr(_predicting, "_FEW_TILES", 0)
+    save_town("new/a.las", 100)
+    save_town("out/a.las", 50)
+    assert "--force" in run("predict", MODEL, "new", "out", status=1)
+    calls = stopping_after(monkeypatch, _model.Model, "classify", 0)
+    run("predict", MODEL, "new", "out", "--force", "--workers", 1)
+    assert not calls and list(contents("out")) == ["a.las"]
+
+
+def test_the_same_points_in_two_sites_and_a_long_name(run, monkeypatch):
+    monkeypatch.setattr(_inference, "_POINTS_IN_A_TILE", 2000)
+    save_town("new/dense.las", 600, shift=-500)
+    save_town("new/a.las", 30, shift=100)
+    save_town(f"new/{'語' * 83}.las", 30, shift=100, crs=None)
+    assert "3 written" in run("predict", MODEL, "new", "out", "--confidence", "--workers", 1)
+
+
+def test_another_density_is_told_of(run):
+    rng = np.random.default_rng(0)
+    for name, count, side in [("known", 2000, 20), ("new/alike", 3000, 32), ("new/thin", 600, 48)]:
+        xyz = rng.uniform(0, [side, side, 1], (count, 3)) + CORNER
+        save_las(f"{name}.las", xyz, classification=rng.choice([2, 6], count))
+    save_las("new/small.las", xyz[:3])
+    run("build", "known.las", "a.h5", "--preset=aerial")
+    run("train", "a.h5", "model.pt", "--steps=1")
+    assert torch.load("model.pt", weights_only=True)["density"] == pytest.approx([5, 5], rel=0.25)
+    printed = run("predict", "model.pt", "new", "out", "--workers", 1)
+    assert "new/thin.las has about 0." in printed and "more files" not in printed
+
+
+def test_the_labels_field_is_no_feature_and_an_absent_class_is_told_of(run):
+    for i in range(2):
+        save_town(f"known/{i}.las", 200, i, intensity=np.arange(200) % 2 + 1)
+    run("build", "known", "nags", "--preset=aerial", "--label=Intensity", "--remap=1=0,2=1,9=2")
+    printed = run("train", "nags", "model.pt", "--steps=1", "--val", "nags/1.h5")
+    assert "2 classes from geometry, returns, rgb" in printed and "on 200 held-out" in printed
+    assert "no point of the code 9" in printed
 
 
 def test_held_out_tiles_count_each_point_once(run, built):
@@ -248,6 +300,9 @@ def test_mistakes_in_train(run, built):
     assert "must be cpu, cuda" in run("train", "nags", "m.pt", "--device=gpu", status=1)
     assert "name the model" in run("train", "nags", next(built.iterdir()), "--force", status=1)
     save_town("a.las", 200)
+    assert "build --preset makes them" in run("train", "a.las", "m.pt", status=1)
+    one = next(built.iterdir())
+    assert "besides that for --val" in run("train", one, "m.pt", "--val", one, status=1)
     run("build", "a.las", "nags/a.h5", "--preset", "aerial", "--remap", "2=1", "6=0")
     assert "but nags/a.h5 has --remap 2=1 6=0" in run("train", "nags", "m.pt", status=1)
 
@@ -263,6 +318,7 @@ def test_a_damaged_or_newer_model_is_one_line(run):
         (whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :], "it is damaged"),
         (stored | {"nagsample_format": 2}, "its format 2 is newer than 1; upgrade"),
         ({k: v for k, v in stored.items() if k != "classes"}, "it has no 'classes'"),
+        (stored | {"edition": 99}, "its preset is of a newer version; upgrade"),
         (stored["weights"], "nagsample train did not write it"),
         (torch.nn.Linear(1, 1), "nagsample train did not write it"),
     ]:

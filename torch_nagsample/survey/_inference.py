@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import warnings
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -29,6 +30,9 @@ _POINTS_IN_A_TILE = 250_000
 # A tile's side is a whole number of cells, each this many times the preset's `ground_scale`.
 _CELL, _LEAST_CELLS, _MOST_CELLS = 0.8, 3, 64
 _OVERLAP = 1 / 16
+# A file may be this many times as dense or as sparse as the NAGs that the model learned from. One
+# that has few cells fills them only in part, so its density is not known.
+_MOST_DENSITY_RATIO, _LEAST_CELLS_FOR_A_DENSITY = 4, 8
 
 
 def _reading(table: Table, fields: Collection[str]) -> Reading:
@@ -85,6 +89,7 @@ class Inspection(NamedTuple):
     crs: str  # Empty if the file states none.
     metres: float  # The length of its unit on the map.
     crowding: float  # The count of points in the average point's cell, or 0 if there are none.
+    cells: int
 
 
 def _cell(inference: Inference) -> float:
@@ -112,7 +117,35 @@ def inspect(inference: Inference, source: Path) -> Inspection:
             "model needs that; train one on NAGs that were built with --keys that leave it out"
         )
     crowding = sum(count**2 for count in counts.values()) / max(counts.total(), 1)
-    return Inspection(checksum_of(source), str(header.get("crs_records") or ""), metres, crowding)
+    crs = str(header.get("crs_records") or "")
+    return Inspection(checksum_of(source), crs, metres, crowding, len(counts))
+
+
+def tell_of_other_densities(
+    inference: Inference, usual: Sequence[float], files: Mapping[Path, Inspection]
+) -> None:
+    """Shapes are of a count of neighbours, so they look different at another density, and a model
+    can miss a whole class there."""
+    full = inference.size**-2  # More points than voxels change nothing.
+    least, most = (min(own, full) for own in usual)
+    densities = {
+        path: own.crowding / _cell(inference) ** 2
+        for path, own in files.items()
+        if own.cells >= _LEAST_CELLS_FOR_A_DENSITY
+    }
+    if unusual := [
+        path
+        for path, own in densities.items()
+        if not least / _MOST_DENSITY_RATIO <= min(own, full) <= most * _MOST_DENSITY_RATIO
+    ]:
+        density = densities[unusual[0]]
+        others = f", as may those of {len(unusual) - 1} more files" if unusual[1:] else ""
+        warnings.warn(
+            f"{unusual[0]} has about {density:.1f} points a square metre, but the model learned "
+            f"from about {usual[density > least]:.1f}, so its labels may be poor{others}; "
+            "train on scans of its density",
+            stacklevel=1,
+        )
 
 
 def sites(

@@ -14,8 +14,11 @@ from .._selection._roles import is_histogram
 from ..data.data import Data
 from ..data.nag import NAG
 from ..io._provenance import PROVENANCE
+from ..io.cloud import is_cloud_file
+from ..ops.group import aggregate
+from ..ops.voxel import voxelize
 from ..transforms._presets import EDITION, PRESETS
-from ._features import SENSORS, Scaling, sensor_columns
+from ._features import SENSORS, Scaling, fields_of, sensor_columns, spelled
 from ._inputs import files_in
 from ._model import Design
 from ._outputs import difference
@@ -27,6 +30,8 @@ _MEANING = ("preset", "size", "remap", "label", "edition")
 # A sliver of a tile may lack a feature by chance, so this share of the voxels may.
 _MOST_LACKING = 0.01
 _LEAST_DEVIATION = 1e-3
+# As a share of the preset's `ground_scale`. It is small, so that a tile's edges matter little.
+_DENSITY_CELL = 0.2
 
 
 def counted_labels(voxels: Data, width: int = 0) -> Tensor:
@@ -46,10 +51,18 @@ class Tile(NamedTuple):
     counts: list[int]  # The points of each class.
     voxels: int
     superpoints: int  # Those with a label.
+    density: float
     sums: dict[str, Tensor]  # For each feature's columns: the count, the sum and that of squares.
 
     def meaning(self) -> dict[str, Any]:
         return {key: self.recipe.get(key) for key in _MEANING}
+
+
+def _density(voxels: Data, cell: float) -> float:
+    """The points in a square metre around the average point, so gaps in a survey do not count."""
+    owners, cells = voxelize(voxels.pos[:, :2].contiguous(), cell)
+    counts = aggregate(voxels.sub.sizes, owners, "sum", len(cells)).double()
+    return float(counts.square().sum() / counts.sum()) / cell**2
 
 
 def _examine(path: Path) -> Tile:
@@ -64,23 +77,29 @@ def _examine(path: Path) -> Tile:
             "or edges; build it again"
         )
     counts, sums = counted_labels(voxels), {}
-    for name, columns in sensor_columns(voxels, SENSORS).items():
+    # The field that has the labels would give the answer away.
+    label = (recipe.get("label") or "").removeprefix("scalar_")
+    sensors = [name for name in SENSORS if not spelled(label, fields_of(name))]
+    for name, columns in sensor_columns(voxels, sensors).items():
         powers = torch.stack([~columns.isnan(), columns.double(), columns.double().square()])
         sums[name] = powers.nansum(1)
     superpoints = len(voxels.super_index[counts.any(1)].unique())
     fingerprints = [own["fingerprint"] for own in record["files"]]
-    return Tile(
-        path, recipe, fingerprints, counts.sum(0).tolist(), voxels.num_nodes, superpoints, sums
-    )
+    density = _density(voxels, _DENSITY_CELL * PRESETS[recipe["preset"]]["ground_scale"])
+    totals = counts.sum(0).tolist()
+    return Tile(path, recipe, fingerprints, totals, voxels.num_nodes, superpoints, density, sums)
 
 
 class Labelled:
-    """The NAGs of a folder that have labels. `but` is a subfolder to leave out."""
+    """The NAGs of a folder that have labels. `but` is a subfolder or a NAG to leave out."""
 
     def __init__(self, source: Path, but: Path | None = None) -> None:
         source.stat()
-        if not (paths := files_in(source, is_hdf5, but) if source.is_dir() else [source]):
-            raise ValueError(f"{source} has no .h5 file; nagsample build --preset makes them")
+        paths = files_in(source, is_hdf5, but) if source.is_dir() else [source]
+        if not paths or is_cloud_file(paths[0]):
+            raise ValueError(f"{source} has no NAG in it; nagsample build --preset makes them")
+        if but and not (paths := [path for path in paths if path.resolve() != but.resolve()]):
+            raise ValueError(f"{source} has no NAG to learn from besides that for --val")
         jobs = {path: partial(_examine, path) for path in paths}
         tiles = list(Runner(1, None).run(jobs, "NAG", ends_all=(Exception,))[0].values())
         self.source, self.first = source, tiles[0]
@@ -158,6 +177,14 @@ class Labelled:
                 f"{self.source} has no labels to learn from, as all its labelled points are of "
                 f"class {classes[0]}; build it from classified files"
             )
+        if absent := [code for code, new in remap or [] if new >= 0 and new not in classes]:
+            warnings.warn(
+                f"{self.source} has no point of the code {absent[0]}, or of its class, so the "
+                "model will never predict it",
+                stacklevel=1,
+            )
         settings = copy.deepcopy(PRESETS[recipe["preset"]]) | {"voxel": recipe["size"]}
         features = self._features(earlier.features if earlier else None)
-        return Design(recipe["preset"], EDITION, settings, features, label, remap, classes)
+        densities = sorted(tile.density for tile in self.tiles)
+        usual = [densities[len(densities) // 10], densities[-1 - len(densities) // 10]]
+        return Design(recipe["preset"], EDITION, settings, features, label, remap, classes, usual)

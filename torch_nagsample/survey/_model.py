@@ -14,6 +14,7 @@ from torch import Tensor
 from ..data.nag import NAG
 from ..io._codes import Pairs
 from ..io._files import reading, writing
+from ..transforms._presets import EDITION
 from ._features import GEOMETRY_COLUMNS, SENSORS, Scaling, described
 from ._network import Network, repeatable
 
@@ -31,6 +32,7 @@ class Design:
     label: str | None
     remap: Pairs | None
     classes: list[int]  # The class of each logit. Without a remapping, it is the code.
+    density: list[float] | None = None  # The usual range of its NAGs, in points a square metre.
 
     def network(self) -> Network:
         columns = GEOMETRY_COLUMNS + sum(SENSORS[name] for name in self.features)
@@ -83,6 +85,11 @@ class Model:
     @staticmethod
     def load(path: Path) -> "Model":
         with loaded_dict(path, "a model") as content, repeatable(0):
+            if "optimizer" in content:
+                raise ValueError("its training is unfinished; repeat that command to finish it")
+            if content["edition"] > EDITION:
+                raise ValueError("its preset is of a newer version; upgrade torch_nagsample")
+            content.setdefault("density", None)
             parts = {field.name: content[field.name] for field in dataclasses.fields(Design)}
             parts["features"] = {name: Scaling(**own) for name, own in parts["features"].items()}
             design = Design(**parts)

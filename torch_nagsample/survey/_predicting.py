@@ -12,7 +12,7 @@ from pathlib import Path
 from .. import _C
 from ..io._files import naming_output
 from ..io.cloud import _check_copy, _copy_with_field
-from ._inference import CONFIDENCE, PREDICTION, Inference, inspect, sites
+from ._inference import CONFIDENCE, PREDICTION, Inference, inspect, sites, tell_of_other_densities
 from ._inputs import checksum_of, mirrored
 from ._labels import Labelling, write_copies
 from ._model import Model
@@ -23,6 +23,8 @@ from ._tiles import build_tiles
 from ._workplace import claim_file, work_folder
 
 _NOISE = (7, 18)
+# So many tiles take less than a minute to classify again.
+_FEW_TILES = 10
 
 
 def _digest(value: object) -> str:
@@ -43,7 +45,8 @@ def _saved_answers(folder: Path, ends: object, run: object) -> Iterator[Path]:
     try:
         yield own
     except ValueError as error:
-        if not isinstance(error, SurveyError):  # A refused run leaves nothing.
+        # A refused run leaves nothing, unless --force would have to repeat much work.
+        if not isinstance(error, SurveyError) and len(list(own.glob("*/*.h5"))) <= _FEW_TILES:
             shutil.rmtree(own, ignore_errors=True)
         raise
     shutil.rmtree(own, ignore_errors=True)
@@ -54,7 +57,7 @@ def _copy(
 ) -> str:
     if not confidence:
         return labelling.copy(source, name, [], target)
-    scratch = work / f"{_digest(name)}-{target.name[-100:]}"
+    scratch = work / f"{_digest(name)}{target.suffix}"
     try:
         text = labelling.copy(source, name, [], scratch)
         second = dataclasses.replace(labelling, key=CONFIDENCE, field=CONFIDENCE, raw=True)
@@ -128,25 +131,25 @@ def predict(
     with work_folder(output) if is_folder else nullcontext(), runner.writing_to(output):
         files, errors = runner.run({s: partial(inspect, inference, s) for s in targets}, "file")
         failed |= errors
+        if trained.design.density:
+            tell_of_other_densities(inference, trained.design.density, files)
         names = {path: str(path.relative_to(folder)) for path in files}
         run = _C.version(), checksum, [(names[p], files[p].checksum) for p in files]
         with _saved_answers(output, (source.resolve(), destination.resolve()), run) as answers:
             # The workers read a copy, as the model may be replaced during a long run.
             trained.save(answers / "model.pt")
             inference, report = Inference.of(trained.design, answers / "model.pt"), Report()
+            # Each site has its own claims, as a file of another may have the same points.
+            claims = dict.fromkeys(files, Claims(answers, []))
             for i, (paths, tiling) in enumerate(sites(inference, files)):
-                built = build_tiles(
-                    inference, tiling, source, answers / str(i), runner, False, paths
-                )
+                site = answers / str(i)
+                built = build_tiles(inference, tiling, source, site, runner, False, paths)
                 report.failed |= built.failed
-            labelling = Labelling(
-                Claims(answers, may_be_empty=True), PREDICTION, None, field, None, False, _NOISE
-            )
-            jobs: dict[Path, Callable[[Path], str]] = {
-                path: partial(_copy, labelling, confidence, answers, path, names[path])
-                for path in files
-                if path not in report.failed
-            }
+                claims |= dict.fromkeys(paths, Claims(site, sorted(site.glob("*.h5"))))
+            jobs: dict[Path, Callable[[Path], str]] = {}
+            for path in (path for path in files if path not in report.failed):
+                labelling = Labelling(claims[path], PREDICTION, None, field, None, False, _NOISE)
+                jobs[path] = partial(_copy, labelling, confidence, answers, path, names[path])
             unfinished, report = (
                 report.failed,
                 write_copies(jobs, targets, folder, answers, runner, force),

@@ -35,9 +35,9 @@ class Claim(NamedTuple):
 class Claims:
     """Which NAGs of a folder have the points of which files."""
 
-    def __init__(self, nags: Path, may_be_empty: bool = False) -> None:
-        paths = files_in(nags, is_hdf5) if nags.is_dir() else [nags]
-        if not (paths or may_be_empty):
+    def __init__(self, nags: Path, paths: list[Path] | None = None) -> None:
+        """`paths` are the NAGs to read, by default all."""
+        if paths is None and not (paths := files_in(nags, is_hdf5) if nags.is_dir() else [nags]):
             raise ValueError(f"{nags} has no .h5 file")
         self.nags, self.unnamed, last_bins = nags, [], set()
         self._by_fingerprint: dict[str, list[Claim]] = defaultdict(list)

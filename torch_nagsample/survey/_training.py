@@ -109,7 +109,7 @@ def train(
     Args:
         nags: A folder of NAGs, or one NAG, that `build` made with a preset.
         model: The file to write, for `predict`.
-        val: Held-out NAGs to score the model on. It may be a subfolder of `nags`.
+        val: Held-out NAGs to score the model on. They may lie in `nags`, and are then not learned.
         steps: The count of batches. By default it grows with the root of the labelled superpoints.
         seed: The same seed gives the same model.
         device: "cpu" or "cuda". Under `torchrun`, "cuda" is each process's own GPU.
@@ -147,7 +147,7 @@ def train(
             labelled.check_is_held_out(held_out := Labelled(Path(val)))
             held_out.check_features(design.features)
         steps = steps or _default_steps(labelled, ranks.size)
-        contents = [(tile.meaning(), tile.recipe["input"], tile.counts) for tile in labelled.tiles]
+        contents = design, [(tile.recipe, tile.counts, tile.voxels) for tile in labelled.tiles]
         run = {
             "NAGs": zlib.crc32(ascii(contents).encode()),
             "processes": ranks.size,
