@@ -83,15 +83,15 @@ def graph_mlp(
 
 
 def unit_sphere(
-    pos: Tensor,
-    index: Tensor | None,
-    weight: Tensor | None,
-    count: int = 1,
+    pos: Tensor, index: Tensor | None, weight: Tensor | None, count: int = 1
 ) -> tuple[Tensor, Tensor]:
-    index = pos.new_zeros(len(pos), dtype=torch.long) if index is None else index
+    def reduce(rows: Tensor, how: str) -> Tensor:
+        if index is None:
+            return {"sum": rows.sum, "min": rows.amin, "max": rows.amax}[how](0, keepdim=True)
+        return aggregate(rows, index, how, count)
+
     weight = pos.new_ones(len(pos), 1) if weight is None else weight[:, None].to(pos.dtype)
-    sides = aggregate(pos, index, "max", count) - aggregate(pos, index, "min", count)
-    diameters = sides.amax(1, keepdim=True)
-    centres = aggregate(pos * weight, index, "sum", count) / aggregate(weight, index, "sum", count)
-    offsets = pos - centres.index_select(0, index)
-    return offsets / (diameters + 0.01).index_select(0, index), diameters
+    diameters = (reduce(pos, "max") - reduce(pos, "min")).amax(1, keepdim=True)
+    spheres = [reduce(pos * weight, "sum") / reduce(weight, "sum"), diameters + 0.01]
+    centres, sizes = spheres if index is None else gather_rows(spheres, index)
+    return (pos - centres) / sizes, diameters
