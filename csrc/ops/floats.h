@@ -52,8 +52,8 @@ inline void call_widened(const c10::OperatorHandle &op, torch::jit::Stack *stack
 // Under autocast, the operator gets float32 in place of half types, and so returns float32.
 inline void autocast_to_float32(torch::Library &library, const char *name) {
     for (auto key : {c10::DispatchKey::AutocastCPU, c10::DispatchKey::AutocastCUDA}) {
-        library.impl(name, torch::dispatch(
-                               key, torch::CppFunction::makeFromBoxedFunction<&call_widened>()));
+        library.impl(
+            name, torch::dispatch(key, torch::CppFunction::makeFromBoxedFunction<&call_widened>()));
     }
 }
 

@@ -52,7 +52,7 @@ def holds_vectors(value: Any) -> bool:
 
 def tensor_of(array: np.ndarray) -> Tensor:
     """Shares the array's memory, unless it is strided or read-only."""
-    return torch.from_numpy(np.require(array, requirements="CAW"))
+    return torch.from_numpy(np.require(array, requirements=["C", "A", "W"]))
 
 
 def draw_seed() -> int:
