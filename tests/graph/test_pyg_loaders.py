@@ -241,6 +241,15 @@ def test_links(backend, mode):
         ({"subgraph_type": "whole"}, ValueError, "subgraph_type .* 'whole'"),
         ({"num_neighbors": {BUYS: [1]}}, ValueError, "num_neighbors has edge types"),
         ({"custom_cls": Data}, ValueError, "custom_cls"),
+        ({"collate_fn": list}, ValueError, "collate_fn"),
+        ({"num_neighbors": 5}, TypeError, "num_neighbors"),
+        ({"directed": False, "subgraph_type": "bidirectional"}, ValueError, "directed=False"),
+        ({"input_nodes": [True] * 7}, ValueError, "input_nodes is a mask of length 7, .* 60"),
+        ({"input_nodes": torch.ones(60, 3).bool()}, ValueError, "input_nodes must be 1-D"),
+        ({"input_nodes": [1.5]}, TypeError, "input_nodes must hold integers"),
+        ({"input_nodes": [60]}, IndexError, "input_nodes holds 60"),
+        ({"data": shop(), "input_nodes": ("item", [20])}, IndexError, "input_nodes holds 20"),
+        ({"input_time": [1] * 60, "time_attr": "born"}, TypeError, "input_time must be a tensor"),
         ({"data": (None, None)}, TypeError, "FeatureStore"),
         ({"data": Data(adj_t=torch.eye(2))}, ValueError, "adj_t"),
         ({"data": Data(x=torch.eye(2))}, ValueError, "edge_index"),
@@ -263,6 +272,58 @@ def test_what_is_not_served_for_links_is_refused_by_name():
             LinkNeighborLoader(shop(), [2], given)
     with pytest.raises(ValueError, match="sample_direction='backward'"):
         NeighborSampler(graph(), [2], sample_direction="backward")
+
+
+@pytest.mark.parametrize(
+    ("options", "kind", "words"),
+    [
+        ({"edge_label_index": ints([[0, 1]] * 3)}, ValueError, r"\[2, L\], not \[3, 2\]"),
+        ({"edge_label_index": [[0], [1]]}, TypeError, "edge_label_index must be a tensor"),
+        (
+            {"data": shop(), "edge_label_index": (("user", "item"), ints([[44], [44]]))},
+            IndexError,
+            r"edge_label_index\[1\] holds 44",
+        ),
+        ({"edge_label": [1] * 300}, TypeError, "edge_label must be a tensor"),
+        ({"neg_sampling": "triplet", "neg_sampling_ratio": 1}, ValueError, "would replace"),
+        ({"neg_sampling": ("binary", 3), "neg_sampling_ratio": 2}, ValueError, "would replace"),
+        ({"neg_sampling": ("binary", 1, torch.ones(3))}, ValueError, "src_weight .* 60 nodes"),
+        ({"neg_sampling": ("binary", 1, None, -torch.ones(60))}, ValueError, "dst_weight must"),
+    ],
+)
+def test_bad_links_and_negatives_are_refused_at_once(options, kind, words):
+    with pytest.raises(kind, match=words):
+        LinkNeighborLoader(**{"data": graph(), "num_neighbors": [2]} | options)
+
+
+@pytest.mark.parametrize("convert", [torch.Tensor.numpy, torch.Tensor.tolist])
+def test_a_mask_need_not_be_a_tensor(convert):
+    (batch,) = NeighborLoader(graph(), [], convert(torch.arange(60) > 57), batch_size=60)
+    assert_equal(batch.n_id, [58, 59])
+
+
+def test_lists_and_a_stored_count_of_edges_follow_the_sample():
+    data = graph()
+    data.names, data["num_edges"] = list(map(str, range(60))), 300
+    batch = next(iter(NeighborLoader(data, [2], batch_size=5)))
+    assert batch.names == list(map(str, batch.n_id.tolist()))
+    assert batch.num_edges == len(batch.e_id)
+
+
+def test_a_given_sampler_must_share_the_loaders_settings():
+    data = graph()
+    with pytest.raises(ValueError, match="time_attr='born' would be ignored"):
+        NeighborLoader(data, [2], time_attr="born", neighbor_sampler=NeighborSampler(data, [2]))
+    timed = NeighborLoader(data, [2], time_attr="born")
+    own = {"neighbor_sampler": timed.node_sampler, "collate_fn": timed.collate_fn}
+    assert contents(NeighborLoader(data, [2], time_attr="born", **own)) == contents(timed)
+
+
+def test_reversed_edges_without_their_times_are_refused():
+    data = shop()
+    del data[SOLD].made
+    with pytest.raises(ValueError, match=r"rev_buys.* reversed, but have no times"):
+        NeighborLoader(data, [2], "user", torch.arange(45), time_attr="made")
 
 
 @pytest.mark.parametrize(

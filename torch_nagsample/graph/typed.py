@@ -1,5 +1,6 @@
 """Sampling a graph whose nodes and edges have types, and perhaps times."""
 
+import itertools
 import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -77,6 +78,19 @@ def _check_keys(name: str, given: Any, known: Mapping[Any, Any]) -> None:
             raise ValueError(f"{name} has the type {kind!r}, but the graph only {list(known)}")
 
 
+def _check_reverses(edge_index: Mapping[EdgeType, Tensor], timed: Mapping[EdgeType, Any]) -> None:
+    """Through a reversed copy without times, a sample would see all the later edges."""
+    for kind, other in itertools.product(timed, edge_index):
+        if other in timed or other[::2] != kind[::-2] or not edge_index[kind].numel():
+            continue
+        edges = edge_index[kind]
+        if edges.flip(0).equal(edge_index[other].to(edges)):
+            raise ValueError(
+                f"the edges {other} are those of {kind} reversed, but have no times, so samples "
+                "would hold the future; give them the same times"
+            )
+
+
 def _narrow(values: Tensor) -> Tensor:
     """The graph is read at random, so half its size spares many cache misses."""
     narrow = values.int()
@@ -126,7 +140,8 @@ class TypedGraph:
     """A graph with types of nodes and edges, sorted once so that `sample` can draw from it often.
 
     An edge type is `(source type, relation, target type)`. The optional dicts may leave types out:
-    edges without weights are drawn uniformly, and what has no time exists at all times.
+    edges without weights are drawn uniformly, and what has no time exists at all times. So
+    the reversed copy of a type with times must have times too.
 
     Args:
         edge_index: For each edge type, `[2, edges]` of integers, the sources and the targets.
@@ -181,6 +196,7 @@ class TypedGraph:
             columns = edge_weight.get(kind), edge_time.get(kind), self.node_time.get(kind[0])
             with naming(f"the edges {kind}"):
                 self._edges.append(_sort_edges(edges.to(self.device), counts, *columns))
+        _check_reverses(edge_index, edge_time)
 
     def _flat_fanouts(self, fanouts: Any) -> list[int]:
         if not isinstance(fanouts, Mapping):

@@ -19,6 +19,8 @@ from ._stores import edge_stores, node_stores, of_type
 
 def _rows(data: Any, store: Any, key: str, index: Tensor) -> Any:
     value = store[key]
+    if isinstance(value, (list, tuple)):
+        return [value[row] for row in index.tolist()]
     dim, index = data.__cat_dim__(key, value, store), index.to(getattr(value, "device", "cpu"))
     if type(value) is Tensor and value.layout == torch.strided and dim % value.dim() == 0:
         return gather_rows([value], index)[0]
@@ -54,6 +56,8 @@ def _fill_edges(data: Any, store: Any, into: Any, out: Any, kind: Any, order: An
     for key in store:
         if key == "edge_index":
             into.edge_index = concatenated(ends).view(2, -1).to(store.edge_index.device)
+        elif key == "num_edges":
+            into[key] = len(ends[0])
         elif store.is_edge_attr(key):
             into[key] = None if ids is None else _rows(data, store, key, ids)
     if "e_id" not in into:
@@ -104,6 +108,10 @@ def _collate_and_send(collate: Callable[[Any], Any], data: Any, dataset: Any, in
     # A loader may also run inside the worker of another one.
     is_sent = worker is not None and worker.dataset is dataset
     return _Outgoing(batch, data) if is_sent and isinstance(batch, (Data, HeteroData)) else batch
+
+
+def is_loaders_own(collate: Any) -> bool:
+    return getattr(collate, "func", None) is _collate_and_send
 
 
 def send_batches_fast(loader: Any) -> None:

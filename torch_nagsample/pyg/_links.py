@@ -17,6 +17,16 @@ class Negatives:
         self._graph = graph
         self._by_time: dict[str, Any] = {}
 
+    def check(self, rule: Any, kind: EdgeType) -> None:
+        """Checks the weights of PyG's `NegativeSampling`, for links of one type."""
+        for end, node_type in zip(("src", "dst"), kind[::2]):
+            name, weights = f"neg_sampling.{end}_weight", getattr(rule, f"{end}_weight")
+            if weights is not None:
+                check_column(name, weights, self._graph.num_nodes[node_type], "nodes")
+                least, most = weights.aminmax()
+                if not (least >= 0 and 0 < most < math.inf):
+                    raise ValueError(f"{name} must be finite, not negative, and not all 0")
+
     def draw(self, rule: Any, end: str, kind: str, count: int, times: Tensor | None) -> Tensor:
         """`count` nodes of one type, for the `end` "src" or "dst" of PyG's `NegativeSampling`."""
         if times is None or kind not in self._graph.node_time:
@@ -30,7 +40,6 @@ class Negatives:
         weights = getattr(rule, f"{end}_weight")
         if weights is None:
             return order[(unit * (last + 1)).long()]
-        check_column(f"neg_sampling.{end}_weight", weights, len(order), "nodes")
         running = weights.cpu()[order].cumsum(0, dtype=torch.float64)
         return order[torch.searchsorted(running, unit * running[last], right=True).minimum(last)]
 

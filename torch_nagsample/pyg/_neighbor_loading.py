@@ -8,28 +8,39 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.loader import LinkLoader, NodeLoader
 from torch_geometric.sampler import BaseSampler
 
-from ._batches import gather_batch, send_batches_fast
+from ._batches import gather_batch, is_loaders_own, send_batches_fast
+from ._inputs import check_links, check_ratio, check_tensors, checked_nodes
 from ._neighbor_sampler import NeighborSampler
-from ._stores import EDGE, check_graph, edge_stores, store_of
+from ._stores import EDGE, check_graph, store_of
+
+# The arguments that a loader hands to its sampler, with their defaults.
+_SETTINGS = {
+    "subgraph_type": "directional",
+    "replace": False,
+    "disjoint": False,
+    "temporal_strategy": "uniform",
+    "time_attr": None,
+    "weight_attr": None,
+    "directed": True,
+}
 
 
-def _sampler(given: Any, data: Any, options: dict[str, Any], *settings: Any, directed: bool) -> Any:
-    check_graph(data)
+def _sampler(given: Any, data: Any, options: dict[str, Any], fanouts: Any, *values: Any) -> Any:
+    """`values` are in the order of `_SETTINGS`."""
     if options.get("custom_cls") is not None:
         raise ValueError("custom_cls is not supported, as it serves only a FeatureStore")
-    has_workers = options.get("num_workers", 0) > 0
-    keywords: dict[str, Any] = {"share_memory": has_workers, "directed": directed}
-    return given or NeighborSampler(data, *settings, **keywords)
-
-
-def _names_links(data: HeteroData, given: Any) -> bool:
-    """Links that are given may be of a new type. As in PyG, a type may be named by its two ends."""
-    if not isinstance(given, (tuple, list)) or not given:
-        return False
-    kind, links = (given, None) if isinstance(given[0], str) else given
-    if links is not None and len(kind) == 3:
-        return kind[0] in data.node_types and kind[2] in data.node_types
-    return any(tuple(kind) in (own, own[::2], own[1:2]) for own in edge_stores(data))
+    # Lightning builds a loader anew from its attributes, and so passes it its own function.
+    if options.get("collate_fn") is not None and not is_loaders_own(options["collate_fn"]):
+        raise ValueError("collate_fn is not supported, as the loader has its own; use transform")
+    settings = dict(zip(_SETTINGS, values, strict=True))
+    if given is None:
+        has_workers = options.get("num_workers", 0) > 0
+        return NeighborSampler(data, fanouts, share_memory=has_workers, **settings)
+    for name, value in settings.items():
+        served = _SETTINGS[name], getattr(given, name, _SETTINGS[name])
+        if getattr(value, "value", value) not in [getattr(x, "value", x) for x in served]:
+            raise ValueError(f"{name}={value!r} would be ignored; give it to neighbor_sampler")
+    return given
 
 
 class NeighborLoader(NodeLoader):
@@ -52,7 +63,8 @@ class NeighborLoader(NodeLoader):
             attributes are gathered.
         filter_per_worker: Gathers attributes in the workers, and not in the main process. By
             default PyG decides.
-        neighbor_sampler: A sampler to use instead of a new `NeighborSampler`.
+        neighbor_sampler: A sampler to use instead of a new `NeighborSampler`. It brings its own
+            `num_neighbors`, and any other setting that it does not share is an error.
         **kwargs: The arguments of `torch.utils.data.DataLoader`, such as `batch_size`.
 
     >>> from torch_geometric.data import Data
@@ -82,15 +94,13 @@ class NeighborLoader(NodeLoader):
         directed: bool = True,
         **kwargs: Any,
     ) -> None:
-        if isinstance(data, HeteroData):
-            kind = input_nodes[0] if isinstance(input_nodes, (tuple, list)) else input_nodes
-            if not isinstance(kind, str) or kind not in data.node_types:
-                raise ValueError(f"input_nodes must name one of the node types {data.node_types}")
+        check_graph(data)
+        check_tensors(input_time=input_time)
         settings = subgraph_type, replace, disjoint, temporal_strategy, time_attr, weight_attr
         super().__init__(
             data,
-            _sampler(neighbor_sampler, data, kwargs, num_neighbors, *settings, directed=directed),
-            input_nodes,
+            _sampler(neighbor_sampler, data, kwargs, num_neighbors, *settings, directed),
+            checked_nodes(data, input_nodes),
             input_time,
             transform=transform,
             transform_sampler_output=transform_sampler_output,
@@ -124,7 +134,7 @@ class LinkNeighborLoader(LinkLoader):
 
     Each batch is the neighbourhood of some links, which its `edge_label_index` gives in its own
     numbering. With triplets, `src_index`, `dst_pos_index` and `dst_neg_index` do. As in PyG, the
-    links themselves may be among the batch's edges.
+    links themselves may be among the batch's edges, and a negative may by chance be a real edge.
 
     Args:
         data, num_neighbors: As for `NeighborLoader`.
@@ -173,12 +183,14 @@ class LinkNeighborLoader(LinkLoader):
         directed: bool = True,
         **kwargs: Any,
     ) -> None:
-        if isinstance(data, HeteroData) and not _names_links(data, edge_label_index):
-            raise ValueError(f"edge_label_index must name one of the edge types {data.edge_types}")
+        check_graph(data)
+        check_links(data, edge_label_index)
+        check_tensors(edge_label=edge_label, edge_label_time=edge_label_time)
+        check_ratio(neg_sampling, neg_sampling_ratio)
         settings = subgraph_type, replace, disjoint, temporal_strategy, time_attr, weight_attr
         super().__init__(
             data,
-            _sampler(neighbor_sampler, data, kwargs, num_neighbors, *settings, directed=directed),
+            _sampler(neighbor_sampler, data, kwargs, num_neighbors, *settings, directed),
             edge_label_index,
             edge_label,
             edge_label_time,

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.sampler import BaseSampler, HeteroSamplerOutput, NumNeighbors, SamplerOutput
 
+from .._errors import naming
 from ..graph.typed import TypedGraph, check_times
 from ..ops.select import gather_rows
 from ._links import Negatives, seeds_of_links
@@ -93,7 +94,11 @@ class NeighborSampler(BaseSampler):
         sample_direction: str = "forward",
     ) -> None:
         check_graph(data)
-        subgraph_type = getattr(subgraph_type, "value", subgraph_type) if directed else "induced"
+        subgraph_type = getattr(subgraph_type, "value", subgraph_type)
+        if not directed:
+            if subgraph_type not in ("directional", "induced"):
+                raise ValueError(f"directed=False means 'induced', and not {subgraph_type!r}")
+            subgraph_type = "induced"
         if subgraph_type not in ("directional", "bidirectional", "induced"):
             raise ValueError(
                 "subgraph_type must be 'directional', 'bidirectional' or 'induced', "
@@ -111,8 +116,12 @@ class NeighborSampler(BaseSampler):
         self.num_nodes = self._graph.num_nodes if self.is_hetero else self._graph.num_nodes[NODE]
         self.num_neighbors, self.subgraph_type, self.replace = num_neighbors, subgraph_type, replace
         self.disjoint, self.temporal_strategy = disjoint or self.is_temporal, temporal_strategy
-        # A sample without seeds checks the settings here, and not later in a worker.
-        self._graph.sample({}, self._fanouts(), None, temporal_strategy, replace=replace, seed=0)
+        self.time_attr, self.weight_attr, self.directed = time_attr, weight_attr, directed
+        # Samples without seeds check the settings here, and not later in a worker.
+        self._graph.sample({}, [], None, temporal_strategy, seed=0)
+        fanouts = self._fanouts()
+        with naming("num_neighbors"):
+            self._graph.sample({}, fanouts, replace=replace, seed=0)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_colptr" not in state:
@@ -153,6 +162,7 @@ class NeighborSampler(BaseSampler):
         self._check_times("edge_label_time", index.time, len(index.row), True)
         if neg_sampling is not None:
             require_pyg(2, 6, "neg_sampling")
+            self._negatives.check(neg_sampling, index.input_type or EDGE)
 
     def _sample(self, seeds: dict[str, Tensor], times: Any, owners: Tensor | None = None) -> Any:
         """`owners` has the batch item of each seed's tree. By default each tree is an item."""
