@@ -66,7 +66,11 @@ FILES = {
 
         class SerializedPooling: ...
         """,
-    "torch_geometric.py": """
+    "torch_geometric/nn/pool.py": """
+        def voxel_grid(pos, size):
+            raise ImportError("'voxel_grid' requires 'pyg-lib'")
+        """,
+    "torch_geometric/__init__.py": """
         import sys
 
         HAS_SCATTER = "torch_scatter" in sys.modules
@@ -78,6 +82,7 @@ FILES = {
         import torch
         import torch_geometric
         from torch_cluster import knn
+        from torch_geometric.nn.pool import voxel_grid
         from torch_scatter import segment_csr
         from torch_nagsample.pointcept import _accelerating, accelerate
 
@@ -98,6 +103,7 @@ FILES = {
 
         if __name__ == "__main__":
             assert not torch_geometric.HAS_SCATTER
+            assert voxel_grid(pos=torch.tensor([[0.5], [2.5]]), size=1, start=0).tolist() == [0, 2]
             steps = [dict(type="CenterShift", apply_z=True), dict(type="SphereCrop", mode="given")]
             steps += [dict(type="RandomScale"), dict(type="RandomFlip")]
             rooms = builder.DATASETS.build_func("Rooms", split=sys.argv[1], transform=steps)
@@ -136,6 +142,6 @@ def test_a_spawned_worker_is_accelerated_and_the_report_says_what_is_not(tmp_pat
         "Rooms, val: 1 of 4 steps; Pointcept keeps SphereCrop, RandomScale, OwnFlip",
         "modules that cannot be imported: pointops, torch_scatter, torch_cluster",
         "Pointcept keeps what is edited, or from an unknown release: RandomScale",
-        "in the models: encode, Point.serialization, SerializedPooling",
+        "in the models: PyG's voxel_grid, encode, Point.serialization, SerializedPooling",
     ]:
         assert line in done.stderr

@@ -5,9 +5,12 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
 from .._bridge.imports import after_import, can_import, supply
 from ..compat import torch_scatter
 from ..ops.neighbors import knn
+from ..ops.voxel import voxel_grid
 from . import _models, _pointops, _steps
 from ._reporting import note, report_on
 from ._versions import is_as_released
@@ -33,6 +36,15 @@ def _supply_missing() -> None:
     for name, members in _STAND_INS.items():
         if supply({name: members}):
             note("modules that cannot be imported", name)
+
+
+def _supply_voxel_grid(pool: Any) -> None:
+    """Several models pool with PyG's, which needs torch_cluster or, from PyG 2.8, pyg-lib."""
+    try:
+        pool.voxel_grid(torch.zeros(1, 1), 1.0)
+    except Exception:  # Each release of PyG fails in its own way.
+        pool.voxel_grid = voxel_grid
+        note(_IN_MODELS, "PyG's voxel_grid")
 
 
 def _is_unedited(name: str, *definitions: Any) -> bool:
@@ -101,8 +113,8 @@ def accelerate() -> None:
 
     Call it before you import Pointcept, at the top level of your script, so that spawned ranks and
     workers call it too. It stands in for `pointops`, `torch_scatter` and `torch_cluster` where they
-    cannot be imported. If Pointcept has been imported already, it affects the datasets that are
-    built later.
+    cannot be imported, and for PyG's `voxel_grid` where that cannot run. If Pointcept has been
+    imported already, it affects the datasets that are built later.
 
     Your own steps, edited steps and options that it does not know stay Pointcept's. As each dataset
     is built, it says on stderr what it has taken over. A second call does nothing.
@@ -112,6 +124,7 @@ def accelerate() -> None:
     >>> from pointcept.datasets import build_dataset  # doctest: +SKIP
     """
     _supply_missing()
+    _when_imported("torch_geometric.nn.pool", _supply_voxel_grid)
     _when_imported(_steps.TRANSFORMS_MODULE, _replace_steps)
     _when_imported("pointcept.datasets.builder", _report_datasets)
     _when_imported("pointcept.models.utils.serialization.default", _replace_encode)
