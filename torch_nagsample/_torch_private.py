@@ -41,7 +41,7 @@ def cuda_architectures() -> list[str]:
     return (torch._C._cuda_getArchFlags() or "").split() if torch.version.cuda else []
 
 
-def has_hooks(module: torch.nn.Module) -> bool:
+def has_hooks(module: "torch.nn.Module") -> bool:
     """Whether calling the module runs a hook, of its own or of all modules."""
     kinds = "forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks"
     shared = vars(torch.nn.modules.module)

@@ -233,7 +233,9 @@ def test_layers_save_no_copy_of_the_edges_also_under_autocast(dtype):
     assert sorted(size for size in saved.values() if size >= 2000) == sorted(
         [edge_attr.nbytes, *[edge_index[0].nbytes] * 3]
     )
-    assert_close(out, layers(x, edge_index, edge_attr), rtol=0, atol=0.03)
+    # The linear layers round to 8 bits.
+    exact = layers(x, edge_index, edge_attr)
+    assert (out - exact).norm() < 0.02 * exact.norm()
     out.sum().backward()
     assert all(p.grad.isfinite().all() for p in layers.parameters())
 

@@ -131,7 +131,7 @@ def test_the_cross_check_compares_a_call_with_mixed_devices():
 
 
 CAPTURABLE = {"_unit_rows", "_sample_counts", "_node_weights", "_stretch_colors", "_join_columns"}
-CAPTURABLE |= {"_log_or_power", "_count_on_planes"}
+CAPTURABLE |= {"_log_or_power", "_count_on_planes", "_map_affine", "_turn_hue"}
 CAPTURABLE_WITH_A_SEED = {"random_subset", "_random_bits", "_add_noise"}
 CAPTURABLE_IF_TRUSTED = {"_graph_attention", "_graph_attention_backward"}
 CAPTURABLE_IF_TRUSTED |= {"_graph_mlp", "_graph_mlp_backward", "_unit_sphere"}

@@ -345,10 +345,11 @@ def fps(
     ratios = None if ratio is None else per_axis(ratio, "ratio").detach()
     same_count: int | None = None
     counts: Tensor | None = None
-    if isinstance(count, int):
-        same_count = count
-    elif count is not None:
-        counts = per_axis(count, "count")
+    if count is not None:
+        if isinstance(count, int):
+            same_count = count
+        else:
+            counts = per_axis(count, "count")
     return torch.ops.nagsample.fps(
         src, batch, ratios, random_start, count=same_count, seed=as_seed(seed), counts=counts
     )
