@@ -56,6 +56,13 @@ def predict(src: Any, model: Any, settings: Any, lists: dict[str, Any], tile: An
     return output.semantic_pred().cpu()[superpoint_of_point]
 
 
+def rehearse_writing(options: argparse.Namespace, points: int) -> None:
+    """A code or a name that cannot be written must fail before the model's work, not after it."""
+    labels = torch.tensor(options.codes)[torch.arange(points) % len(options.codes)]
+    with tempfile.TemporaryDirectory(dir=options.labelled.parent) as folder:
+        ns.write_labels(options.scan, Path(folder, options.labelled.name), labels)
+
+
 def read_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     for name in "checkpoint", "scan", "labelled":
@@ -67,9 +74,23 @@ def read_options() -> argparse.Namespace:
     options = parser.parse_intermixed_args()
     if options.labelled.exists():
         parser.error(f"{options.labelled} exists already")
-    units = {
-        unit.lower() for _, *pair in ns.survey.summarize(options.scan).systems for unit in pair
-    }
+    if options.points < 1 or not options.brightest > 0:
+        parser.error("--points and --brightest must be above 0")
+    for path in options.checkpoint, options.scan:
+        if not path.is_file():
+            parser.error(f"there is no file {path}")
+    if options.scan.suffix.lower() not in (".las", ".laz"):
+        parser.error(f"{options.scan} is no LAS or LAZ file")
+    if not options.labelled.parent.is_dir():
+        parser.error(f"there is no folder {options.labelled.parent}")
+    try:
+        summary = ns.survey.summarize(options.scan)
+        rehearse_writing(options, summary.points)
+    except (OSError, ValueError) as error:
+        parser.error(str(error))
+    if not summary.points:
+        parser.error(f"{options.scan} has no points")
+    units = {unit.lower() for _, *pair in summary.systems for unit in pair}
     if others := units - {"metre", "meter", "unknown"}:
         parser.error(f"SPT needs metres, but the unit of {options.scan} is {others.pop()}")
     return options

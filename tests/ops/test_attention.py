@@ -262,6 +262,16 @@ def test_layers_script_compile_and_export(way):
         assert_equal(layers(*inputs), expected[0])
 
 
+def test_a_script_may_give_the_scale_as_an_integer():
+    def attend(x, edge_index):
+        return ns.graph_attention(x, x, x, edge_index, 2)
+
+    given = problem(np.random.default_rng(0))
+    x, edge_index = given["q"], given["edge_index"]
+    expected = ns.graph_attention(x, x, x, edge_index, 2.0)
+    assert_equal(torch.jit.script(attend)(x, edge_index), expected)
+
+
 def test_torch_func_has_the_gradient_and_other_derivatives_are_refused():
     given = problem(np.random.default_rng(0))
     q = given.pop("q").requires_grad_()
@@ -289,6 +299,7 @@ ERRORS = [
     ("edge_index", lambda e: e.tolist(), TypeError, "edge_index must be of type"),
     ("scale", lambda s: s[:, None], ValueError, r"scale must have the shape \[12\], not \[12, 1\]"),
     ("scale", lambda s: s.requires_grad_(), ValueError, "scale requires a gradient"),
+    ("scale", lambda _: "1", TypeError, "scale must be of type"),
     ("scale", lambda _: None, TypeError, "scale must be of type"),
     ("edge_attr", lambda _: None, ValueError, "q_rpe needs edge_attr"),
     ("edge_attr", lambda a: a[1:], ValueError, r"edge_attr must have the shape \[70, 5\]"),

@@ -1,5 +1,6 @@
 """The bridge, on a stand-in for Superpoint Transformer."""
 
+import copy
 import importlib
 import pickle
 import subprocess
@@ -261,10 +262,14 @@ def python(*arguments, **options):
     )
 
 
-def test_a_new_process_that_unpickles_a_list_is_accelerated(src):
+@pytest.mark.parametrize("kind", ["dataset", pytest.param("list", marks=pytest.mark.thorough)])
+def test_a_new_process_that_unpickles_something_is_accelerated(src, kind):
+    sent = as_list(src)
+    if kind == "dataset":  # Its module cannot be imported without a stand-in.
+        sent = copy.copy(src.datasets.BaseDataset())
     code = "import pickle, sys; pickle.load(sys.stdin.buffer); import src.transforms as T; "
     code += "print(hasattr(T.instantiate_datamodule_transforms, '__wrapped__'))"
-    assert python("-c", code, input=pickle.dumps(as_list(src))) == b"True\n"
+    assert python("-c", code, input=pickle.dumps(sent)) == b"True\n"
 
 
 def test_the_launcher():

@@ -46,7 +46,7 @@ def _fits(value: Any, kind: Any) -> bool:
 
 def _check(name: str, value: Any, options: tuple[Any, ...]) -> None:
     # An argument that may be a tensor or plain numbers is checked where it is converted.
-    is_converted = Tensor in options and (int in options or list[int] in options)
+    is_converted = options[0] is Tensor and (int in options or list[int] in options)
     if (is_converted and value is not None) or any(_fits(value, kind) for kind in options):
         return
     wanted = inspect.formatannotation(options[0]).replace("collections.abc.", "")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ._arguments import check_types
+from ._arguments import as_float, check_types
 from ._fake import fake, indices
 
 
@@ -73,7 +73,7 @@ def graph_attention(
     k: Tensor,
     v: Tensor,
     edge_index: Tensor | SortedEdges,
-    scale: float | Tensor,
+    scale: float | int | Tensor,
     edge_attr: Tensor | None = None,
     q_rpe: tuple[Tensor, Tensor | None] | None = None,
     k_rpe: tuple[Tensor, Tensor | None] | None = None,
@@ -122,7 +122,7 @@ def graph_attention(
     if isinstance(scale, Tensor):
         scales = scale.expand(q.shape[:1]) if scale.dim() == 0 else scale
     else:
-        number = float(scale)
+        number = float(as_float(scale))
     encoders = _parts(q_rpe) + _parts(k_rpe) + _parts(v_rpe)
     return torch.ops.nagsample._graph_attention(
         q, k, v, list(edges), scales, number, edge_attr, encoders, True

@@ -11,11 +11,11 @@ from typing import Any
 from .. import transforms as ours
 from .._bridge.report import report, share_of_steps
 from . import _checkpoints, _memory, _stand_ins
+from ._callbacks import add_callbacks
 from ._containers import Containers
-from ._distributed import gather_metrics_together
 from ._importing import import_spt
 from ._model import Model
-from ._patching import replace_everywhere
+from ._patching import replace_everywhere, spt_class, wrap
 from ._preprocessing import preprocess, translate_preprocessing
 from ._solver import CUT_PURSUIT, HOW_TO_INSTALL, OURS, Solver
 from ._steps import LEFT_TO_SPT, translate
@@ -129,6 +129,24 @@ def _revived(job: str) -> Any:
     return _fast_list(job)([])
 
 
+class _ImportOfSpt:
+    """Unpickling this imports SPT with its stand-ins."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _bridge, ()
+
+
+def _made(_: Any, make: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    return make(*arguments)
+
+
+def _reduce_dataset(original: Callable[..., Any], dataset: Any, protocol: int) -> Any:
+    """A spawned worker does not repeat a notebook's `accelerate()`. The dataset's class is the
+    first of SPT that it meets, and a plain import of that would miss the compiled packages."""
+    make, arguments, *state = original(dataset, protocol)
+    return _made, (_ImportOfSpt(), make, arguments), *state
+
+
 def _refuse_lost_lists(src: Any, settings: Any, made: dict[str, Any]) -> None:
     """SPT only logs a list that it cannot build, and would go on without it."""
     for key in settings:
@@ -183,7 +201,9 @@ def _take_over(src: Any) -> _Bridge | None:
     if is_as_released(batch := src.data.Batch.from_data_list.__func__):
         src.data.Batch.from_data_list = _memory.batching(batch)
     stay_on_the_cpu()
-    gather_metrics_together()
+    add_callbacks()
+    if datasets := spt_class("datasets", "BaseDataset"):
+        wrap(datasets, "__reduce_ex__", _reduce_dataset)
     bridge.solver.keep_folders_apart()
     _checkpoints.take_over(bridge.solver, bridge.remake_lists)
     return bridge
