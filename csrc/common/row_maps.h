@@ -84,7 +84,7 @@ NS_INLINE ns_station ns_station_of(double x, const ns_field *field, int axis) {
 /* The first of the eight nodes around a point, or -1 outside the lattice. */
 NS_INLINE double ns_corner_of(const ns_field *field, ns_station x, ns_station y, ns_station z) {
     double corner = (x.node * (double)field->nodes[1] + y.node) * (double)field->nodes[2] + z.node;
-    return x.is_inside & y.is_inside & z.is_inside ? corner : -1;
+    return (x.is_inside & y.is_inside & z.is_inside) ? corner : -1;
 }
 
 /* A macro, so that it also takes the CPU's vector types. */
