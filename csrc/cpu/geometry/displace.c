@@ -58,6 +58,7 @@ NS_INLINE void displace_floats(float *restrict out, const float *restrict pos, i
         }
         memcpy(moves + 3 * i, &move, sizeof move);
     }
+    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): filled above. */
     for (int64_t i = 0; i < 3 * count; i++) ns_store_component(out, NS_F32, i, pos[i] + moves[i]);
 }
 

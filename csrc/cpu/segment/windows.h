@@ -45,6 +45,7 @@ NS_INLINE ns_real *row_of(view matrix, int64_t position) {
 
 /* For a loop that sums over rows. Without this, GCC joins two rows in one turn, and then finds no
  * vectors in the loop over their columns. */
+/* NOLINTNEXTLINE(portability-no-assembler): it holds no instruction. */
 NS_INLINE void keep_rows_apart(void) { __asm__ volatile(""); }
 
 /* Starts to fetch a later row, if the matrix's `rows` rows are out of order. */
