@@ -69,7 +69,7 @@ class SuperpointTransformer(nn.Module):
             surroundings, and not on what else its tile holds.
 
     Returns:
-        A call gives `{1: logits, 2: logits}`, each `[nodes of that level, classes]`.
+        A call gives a dict with the logits of levels 1 and 2, each `[nodes, classes]`.
 
     >>> nag = ns.NAG.from_cloud(ns.example_scene(5000), "aerial")
     >>> prepare = T.Compose([
