@@ -24,7 +24,7 @@ def digests(library: Path, folder: Path, cc: str, cxx: str, launcher: list[str])
     )
     inputs = [driver, CSRC / "ops/blocks.cpp", library, f"-Wl,-rpath,{library.parent}"]
     toolchain.run([cxx, "-std=c++17", f"-I{CSRC}", *inputs, "-pthread", "-o", folder / "driver"])
-    return toolchain.run([*launcher, folder / "driver"]).splitlines()
+    return toolchain.run([*launcher, folder / "driver", "--digests"]).splitlines()
 
 
 def main() -> None:
@@ -37,7 +37,7 @@ def main() -> None:
         found = digests(library, folder, cc, cxx, launcher)
         if differing := [own for own, right in zip(found, expected, strict=True) if own != right]:
             sys.exit(f"{name} differs in these calls of driver.c: {', '.join(differing)}")
-        print(f"{name}: {len(found) - 1} calls give the same bits")
+        print(f"{name}: {len(found)} calls give the same bits")
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ static _Thread_local void *blocks[MOST_BLOCKS];
 static _Thread_local size_t result_bytes[MOST_BLOCKS];
 static _Thread_local int allocations, failing;
 static _Thread_local bool is_pooled;
+static int first_failing = 1;
 
 static void *scratch(ns_context *context, int64_t count, size_t item_bytes) {
     (void)context;
@@ -92,7 +93,7 @@ static bool goes_on(ns_status status, const char *kernel, int line) {
     memset(result_bytes, 0, sizeof result_bytes);
     for (int i = 0; i < MOST_BLOCKS; i++) release(&context, blocks[i]);
     allocations = 0;
-    if (!is_pooled) failing = failed ? failing + 1 : 1;
+    if (!is_pooled) failing = failed ? failing + 1 : first_failing;
     return failed;
 }
 
@@ -193,7 +194,7 @@ static void call_layers(void) {
 
 static void *call_kernels(void *pooled) {
     is_pooled = pooled != NULL;
-    failing = is_pooled ? MOST_BLOCKS : 1;
+    failing = is_pooled ? MOST_BLOCKS : first_failing;
     context.avx2 = ns_cpu_has_avx2();
     ns_result *one = &(ns_result){8}, *two = &(ns_result){16}, *three = &(ns_result){24};
     ns_ints none = {0}, index = {groups, N, ""}, labels = {few, N, ""}, ids = {wide, N, ""};
@@ -344,9 +345,13 @@ static void *call_kernels(void *pooled) {
     return NULL;
 }
 
-int main(void) {
+/* With `--digests`, each kernel runs only once, which is enough to compare results. */
+int main(int count, char **arguments) {
+    bool only_digests = count > 1 && strcmp(arguments[1], "--digests") == 0;
+    if (only_digests) first_failing = MOST_BLOCKS;
     make_inputs();
     call_kernels(NULL);
+    if (only_digests) return 0;
     pthread_t callers[CALLERS];
     for (int i = 0; i < CALLERS; i++) {
         if (pthread_create(&callers[i], NULL, call_kernels, callers) != 0) abort();
