@@ -4,6 +4,7 @@ import functools
 import importlib
 import importlib.util
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 import torch
@@ -19,12 +20,39 @@ from .workloads import CLASSES, SHAPES, VOXEL
 Work = Callable[[], Any]
 
 
-class Contest(NamedTuple):
+class Size(NamedTuple):
+    """Of the input that the contenders get, which may be far less than the case was asked for."""
+
+    amount: int
+    unit: str
+
+    @classmethod
+    def points(cls, of_each_point: Tensor) -> "Size":
+        return cls(len(of_each_point), "points")
+
+    @classmethod
+    def edges(cls, ends: Tensor) -> "Size":
+        return cls(ends.shape[-1], "edges")
+
+    @classmethod
+    def rows(cls, table: Tensor) -> "Size":
+        return cls(len(table), f"rows by {table.shape[1]:,}")
+
+    def __str__(self) -> str:
+        return f"{self.amount:,} {self.unit}"
+
+
+@dataclass(frozen=True)
+class Contest:
     ours: Work
     baseline: Work | None  # In stock PyTorch, where that can do the job.
     peers: dict[str, Work]
     bytes_moved: int  # The inputs that must be read and the results that must be written.
     tolerance: float = 1e-4  # Relative. It is wide where the result is the size of a random sample.
+    _: KW_ONLY
+    size: Size
+    # For the page, where a peer's work is not quite ours. "{results}" stands for what each gave.
+    note: str = ""
 
 
 class Budget(NamedTuple):
@@ -73,7 +101,11 @@ def grid_cluster(n: int, shape: str, device: str) -> Contest:
     pos, size = workloads.cloud(n, shape, device).pos, torch.full((3,), VOXEL, device=device)
     others = peers(device, torch_cluster=lambda peer: peer.grid_cluster(pos, size))
     return Contest(
-        lambda: ns.grid_cluster(pos, size), lambda: baseline.grid_cluster(pos, size), others, 20 * n
+        lambda: ns.grid_cluster(pos, size),
+        lambda: baseline.grid_cluster(pos, size),
+        others,
+        20 * n,
+        size=Size.points(pos),
     )
 
 
@@ -89,7 +121,13 @@ def consecutive_cluster(n: int, shape: str, device: str) -> Contest:
         positions = torch.arange(len(ids), device=device)
         return inverse, torch.empty_like(distinct).scatter_(0, inverse, positions)
 
-    return Contest(lambda: ns.consecutive_cluster(ids)[0], lambda: stock()[0], others, 18 * n)
+    return Contest(
+        lambda: ns.consecutive_cluster(ids)[0],
+        lambda: stock()[0],
+        others,
+        18 * n,
+        size=Size.points(ids),
+    )
 
 
 @case(*SHAPES, budget=Budget(launches=18, waits=1, bytes_per_element=150, serial=8200))
@@ -103,6 +141,7 @@ def aggregate_mean(n: int, shape: str, device: str) -> Contest:
         others,
         23 * n,
         0.01,
+        size=Size.points(rgb),
     )
 
 
@@ -115,13 +154,20 @@ def aggregate_max(n: int, shape: str, device: str) -> Contest:
         lambda: baseline.reduce(rgb, index, "max"),
         others,
         23 * n,
+        size=Size.points(rgb),
     )
 
 
 @case(*SHAPES, budget=Budget(launches=15, waits=1, bytes_per_element=139, serial=6100))
 def group_by(n: int, shape: str, device: str) -> Contest:
     index = voxel_ids(n, shape, device)
-    return Contest(lambda: ns.group_by(index)[1], lambda: baseline.group_by(index)[1], {}, 18 * n)
+    return Contest(
+        lambda: ns.group_by(index)[1],
+        lambda: baseline.group_by(index)[1],
+        {},
+        18 * n,
+        size=Size.points(index),
+    )
 
 
 @case(*SHAPES, budget=Budget(launches=4, waits=1, bytes_per_element=188, serial=1100))
@@ -139,7 +185,9 @@ def histogram(n: int, shape: str, device: str) -> Contest:
         return (index * CLASSES + y).bincount(minlength=cells).view(-1, CLASSES)
 
     moved = 16 * n + 8 * CLASSES * int(index.max())
-    return Contest(lambda: ns.histogram(y, index, CLASSES), stock, others, moved)
+    return Contest(
+        lambda: ns.histogram(y, index, CLASSES), stock, others, moved, size=Size.points(y)
+    )
 
 
 @case(*SHAPES, budget=Budget(launches=24, waits=2, bytes_per_element=361, serial=11_000))
@@ -152,6 +200,7 @@ def instance_overlaps(n: int, shape: str, device: str) -> Contest:
         lambda: (index * (obj.max() + 1) + obj).unique(return_counts=True)[1],
         {},
         54 * n,
+        size=Size.points(y),
     )
 
 
@@ -175,6 +224,7 @@ def grid_sampling(n: int, shape: str, device: str) -> Contest:
         others,
         30 * n,
         0.002,
+        size=Size.points(cloud.pos),
     )
 
 
@@ -186,6 +236,7 @@ def sparse_sample(n: int, shape: str, device: str) -> Contest:
         lambda: len(baseline.sparse_sample(index, 128, 32)),
         {},
         15 * n,
+        size=Size.points(index),
     )
 
 
@@ -196,6 +247,7 @@ def random_subset(n: int, shape: str, device: str) -> Contest:
         lambda: len(torch.randperm(n, device=device)[: n // 2]),
         {},
         4 * n,
+        size=Size(n, "indices"),
     )
 
 
@@ -207,6 +259,7 @@ def weighted_sample(n: int, shape: str, device: str) -> Contest:
         lambda: len(weights.multinomial(n // 2)),
         {},
         8 * n,
+        size=Size(len(weights), "weights"),
     )
 
 
@@ -222,6 +275,7 @@ def radius_nodes(n: int, shape: str, device: str) -> Contest:
         lambda: sum(len(baseline.ball(pos, seed, 2)) for seed in seeds),
         others,
         12 * n,
+        size=Size.points(pos),
     )
 
 
@@ -234,6 +288,7 @@ def selection(n: int, shape: str, device: str, pick: Callable[[Tensor], Tensor])
         lambda: baseline.select(levels, 1, nodes)[0]["pos"],
         {},
         moved,
+        size=Size.points(nag[0].pos),
     )
 
 
@@ -269,6 +324,7 @@ def chain(n: int, shape: str, device: str, run: Callable[[ns.NAG], ns.NAG]) -> C
         {},
         2 * nag_bytes(run(nag)),
         0.6,
+        size=Size.points(nag[0].pos),
     )
 
 
@@ -311,6 +367,7 @@ def loader_8_batches(n: int, shape: str, device: str) -> Contest:
         {},
         32 * nag_bytes(compose(nag)),
         0.5,
+        size=Size.points(nag[0].pos),
     )
 
 
@@ -335,6 +392,7 @@ def k_hop(n: int, shape: str, device: str) -> Contest:
         lambda: stock()[1],
         others,
         17 * n,
+        size=Size.edges(edges),
     )
 
 
@@ -346,6 +404,7 @@ def to_csc(n: int, shape: str, device: str) -> Contest:
         lambda: edges[0, baseline.group_by(edges[1], nodes)[1]],
         {},
         32 * n,
+        size=Size.edges(edges),
     )
 
 
@@ -372,6 +431,7 @@ def neighbors(n: int, device: str, weighted: bool) -> Contest:
         others,
         32 * ours(),
         0.1,
+        size=Size.edges(edges),
     )
 
 
@@ -397,5 +457,9 @@ def exclude_edges(n: int, shape: str, device: str) -> Contest:
         return edges[:, (~torch.isin(pairs[:count], pairs[count:])).nonzero()[:, 0]][0]
 
     return Contest(
-        lambda: ns.exclude_edges(subgraph, tuple(excluded)).node_pairs[0], stock, {}, 32 * n
+        lambda: ns.exclude_edges(subgraph, tuple(excluded)).node_pairs[0],
+        stock,
+        {},
+        32 * n,
+        size=Size.edges(edges),
     )

@@ -9,7 +9,7 @@ import torch_nagsample as ns
 from torch_nagsample.ops import geometry, neighbors
 
 from . import workloads
-from .cases import Budget, Contest, case, peers
+from .cases import Budget, Contest, Size, case, peers
 from .workloads import VOXEL
 
 ORDERS = ["z", "z-trans", "hilbert", "hilbert-trans"]
@@ -53,6 +53,7 @@ def curve_codes(n: int, shape: str, device: str) -> Contest:
         lambda: torch.stack([stock_curve_code(cells, depth, order) for order in ORDERS]),
         {},
         56 * n,
+        size=Size.points(cells),
     )
 
 
@@ -66,7 +67,7 @@ def sort_codes(n: int, shape: str, device: str) -> Contest:
         places = torch.arange(codes.shape[1], device=device).expand_as(order)
         return torch.empty_like(order).scatter_(1, order, places)
 
-    return Contest(lambda: ns.sort_codes(codes)[1], stock, {}, 24 * n)
+    return Contest(lambda: ns.sort_codes(codes)[1], stock, {}, 24 * n, size=Size.rows(codes))
 
 
 @case(budget=Budget(launches=1, waits=0, bytes_per_element=130, serial=1100))
@@ -89,7 +90,9 @@ def displace(n: int, shape: str, device: str) -> Contest:
         return pos.numpy() + interpolate(pos.numpy())
 
     others = peers(device, scipy=by_scipy)
-    return Contest(lambda: ns.displace(pos, field, origin, step), stock, others, 24 * n)
+    return Contest(
+        lambda: ns.displace(pos, field, origin, step), stock, others, 24 * n, size=Size.points(pos)
+    )
 
 
 @case(budget=Budget(launches=3, waits=1, bytes_per_element=15, serial=1200))
@@ -100,6 +103,7 @@ def column_bounds(n: int, shape: str, device: str) -> Contest:
         lambda: torch.stack([pos.amin(0), pos.amax(0)]),
         {},
         12 * n,
+        size=Size.points(pos),
     )
 
 
@@ -113,6 +117,7 @@ def map_affine(n: int, shape: str, device: str) -> Contest:
         lambda: torch.addmm(shift, pos, linear.T).clamp_(0, 30),
         {},
         24 * n,
+        size=Size.points(pos),
     )
 
 
@@ -129,7 +134,7 @@ def turn_hue(n: int, shape: str, device: str) -> Contest:
         dips = [((hue + 3 - own) % 6 - 3).abs_().sub_(1).clamp_(0, 1) for own in (0, 2, 4)]
         return torch.stack([value - chroma * dip for dip in dips], 1)
 
-    return Contest(lambda: geometry.turn_hue(rgb, turn), stock, {}, 24 * n)
+    return Contest(lambda: geometry.turn_hue(rgb, turn), stock, {}, 24 * n, size=Size.points(rgb))
 
 
 @case(budget=Budget(launches=16, waits=0, bytes_per_element=130, serial=11000))
@@ -142,5 +147,10 @@ def nearest_to(n: int, shape: str, device: str) -> Contest:
         return (pos - pos[0]).square_().sum(1).topk(k, largest=False, sorted=False).indices
 
     return Contest(
-        lambda: neighbors.nearest_to(pos, centre, k).sum(), lambda: stock().sum(), {}, 16 * n, 0.01
+        lambda: neighbors.nearest_to(pos, centre, k).sum(),
+        lambda: stock().sum(),
+        {},
+        16 * n,
+        0.01,
+        size=Size.points(pos),
     )

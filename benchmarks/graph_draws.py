@@ -9,7 +9,7 @@ import torch_nagsample as ns
 from torch_nagsample.ops.graph import random_walk_in_csr
 
 from . import workloads
-from .cases import Budget, Contest, case, peers
+from .cases import Budget, Contest, Size, case, peers
 
 STEPS = 20
 
@@ -37,6 +37,7 @@ def graclus_cluster(n: int, shape: str, device: str) -> Contest:
         peers(device, torch_cluster=clusters),
         20 * n + nodes.nbytes,
         0.1,
+        size=Size.edges(col),
     )
 
 
@@ -59,7 +60,9 @@ def random_walk(n: int, shape: str, device: str) -> Contest:
         pyg_lib=lambda _: torch.ops.pyg.random_walk(*arguments).numel(),
         torch_cluster=lambda _: torch.ops.torch_cluster.random_walk(*arguments)[0].numel(),
     )
-    return Contest(lambda: random_walk_in_csr(*arguments).numel(), stock, others, 32 * n)
+    return Contest(
+        lambda: random_walk_in_csr(*arguments).numel(), stock, others, 32 * n, size=Size.edges(col)
+    )
 
 
 @case(budget=Budget(launches=30, waits=3, bytes_per_element=820, serial=38_000))
@@ -71,7 +74,9 @@ def biased_walk(n: int, shape: str, device: str) -> Contest:
     def walk(package: Any) -> int:
         return package.random_walk(row, col, start, STEPS, 0.5, 2.0, num_nodes=len(start)).numel()
 
-    return Contest(lambda: walk(ns), None, peers(device, torch_cluster=walk), 48 * n)
+    return Contest(
+        lambda: walk(ns), None, peers(device, torch_cluster=walk), 48 * n, size=Size.edges(col)
+    )
 
 
 @case(budget=Budget(launches=10, waits=1, bytes_per_element=52, serial=5900))
@@ -82,4 +87,10 @@ def neighbor_sampler(n: int, shape: str, device: str) -> Contest:
     def draw(package: Any) -> int:
         return len(package.neighbor_sampler(start, rowptr, 10))
 
-    return Contest(lambda: draw(ns), None, peers(device, torch_cluster=draw), 104 * len(start))
+    return Contest(
+        lambda: draw(ns),
+        None,
+        peers(device, torch_cluster=draw),
+        104 * len(start),
+        size=Size(int(rowptr[-1]), "edges"),
+    )

@@ -15,7 +15,7 @@ import torch_nagsample as ns
 from torch_nagsample import transforms as T
 
 from . import baseline, loaders, model, search, training
-from .cases import Contest, nag_bytes, peers
+from .cases import Contest, Size, nag_bytes, peers
 from .preprocessing import cut_pursuit
 
 SHAPES = ["linearity", "planarity", "scattering", "verticality"]
@@ -61,7 +61,9 @@ def scan_to_superpoints(n: int) -> Contest:
 
     others = peers("cpu", pycut_pursuit=as_spt_does)
     moved = cloud.pos.nbytes + nag_bytes(steps(cloud))
-    return Contest(lambda: steps(cloud).num_points[1], None, others, moved, 0.3)
+    return Contest(
+        lambda: steps(cloud).num_points[1], None, others, moved, 0.3, size=Size.points(cloud.pos)
+    )
 
 
 def point_network_batch(n: int) -> Contest:
@@ -96,7 +98,7 @@ def point_network_batch(n: int) -> Contest:
 
     others = peers("cpu", torch_cluster=by_operators, fpsample=by_trees)
     moved = 20 * len(points) + 16 * by_operators(ns)
-    return Contest(lambda: by_operators(ns), None, others, moved, 0.03)
+    return Contest(lambda: by_operators(ns), None, others, moved, 0.03, size=Size.points(points))
 
 
 @functools.cache
@@ -129,7 +131,14 @@ def laz_to_labelled_laz(n: int) -> Contest:
         file.write(target, laz_backend=codec)
         return labels.sum()
 
-    return Contest(ours, None, peers("cpu", laspy=by_laspy), 2 * source.stat().st_size, 0.01)
+    return Contest(
+        ours,
+        None,
+        peers("cpu", laspy=by_laspy),
+        2 * source.stat().st_size,
+        0.01,
+        size=Size(n, "points"),
+    )
 
 
 JOBS = {

@@ -12,7 +12,7 @@ from torch.nn.functional import leaky_relu
 import torch_nagsample as ns
 
 from . import plain_layers, workloads
-from .cases import Budget, Contest, case, peers
+from .cases import Budget, Contest, Size, case, peers
 
 # Compiling takes many seconds for each size.
 LEAST_SIZE_TO_COMPILE = 1_000_000
@@ -20,6 +20,7 @@ LEAST_SIZE_TO_COMPILE = 1_000_000
 
 def training_contest(
     n: int,
+    size: Size,
     device: str,
     ours: Callable[[], Tensor],
     plain: Callable[[], Tensor],
@@ -44,7 +45,7 @@ def training_contest(
         compiled = torch.compile(plain, dynamic=False)
         others["torch.compile"] = lambda: step(compiled)
     moved = 2 * sum(tensor.nbytes for tensor in [*inputs, gradient])
-    return Contest(lambda: step(ours), lambda: step(plain), others, moved, 0.002)
+    return Contest(lambda: step(ours), lambda: step(plain), others, moved, 0.002, size=size)
 
 
 @case(budget=Budget(launches=45, waits=1, bytes_per_element=2150, serial=260_000))
@@ -72,7 +73,8 @@ def graph_attention(n: int, shape: str, device: str) -> Contest:
     def ours() -> Tensor:
         return ns.graph_attention(q, k, v, edge_index, scale, edge_attr, *encoders)
 
-    return training_contest(n, device, ours, plain, by_pyg, [q, k, v, edge_attr, *weights, *biases])
+    inputs = [q, k, v, edge_attr, *weights, *biases]
+    return training_contest(n, Size.edges(edge_index), device, ours, plain, by_pyg, inputs)
 
 
 ITEMS, SLOPE, EPS = 4, 0.01, 1e-5
@@ -103,6 +105,7 @@ def graph_norm(n: int, shape: str, device: str) -> Contest:
     arguments = x, (batch, ITEMS), weight, bias, scale, EPS
     return training_contest(
         n,
+        Size.rows(x),
         device,
         lambda: ns.graph_norm(x, batch, weight, bias, scale, negative_slope=SLOPE),
         lambda: leaky_relu(plain_layers.graph_norm(*arguments), SLOPE),
@@ -132,7 +135,8 @@ def graph_mlp(n: int, shape: str, device: str) -> Contest:
     def ours() -> Tensor:
         return ns.graph_mlp(x, batch, layers, SLOPE, index, groups)
 
-    return training_contest(n, device, ours, plain, by_pyg, list(itertools.chain(*layers)))
+    inputs = list(itertools.chain(*layers))
+    return training_contest(n, Size.rows(x), device, ours, plain, by_pyg, inputs)
 
 
 @case(budget=Budget(launches=18, waits=1, bytes_per_element=46, serial=10_600))
@@ -166,4 +170,5 @@ def unit_sphere(n: int, shape: str, device: str) -> Contest:
         lambda: plain()[:1000].norm(),
         others,
         2 * pos.nbytes + index.nbytes,
+        size=Size.points(pos),
     )

@@ -9,7 +9,7 @@ from torch import Tensor
 import torch_nagsample as ns
 
 from . import workloads
-from .cases import Budget, Contest, case, peers
+from .cases import Budget, Contest, Size, case, peers
 
 FANOUTS, FEATURES = [15, 10, 5], 64
 BUYS, SOLD = ("user", "buys", "item"), ("item", "sold_to", "user")
@@ -55,20 +55,29 @@ def typed_sample(n: int, shape: str, device: str) -> Contest:
         )
 
     others = peers(device, pyg_lib=lambda _: sum(map(len, pygs_sampler()().row.values())))
-    return Contest(ours, None, others, 48 * ours(), 0.1)
+    return Contest(
+        ours, None, others, 48 * ours(), 0.1, size=Size(sum(map(len, times.values())), "edges")
+    )
 
 
-def epochs(name: str, *arguments: Any, **options: Any) -> Contest:
+def epochs(name: str, data: Any, *arguments: Any, **options: Any) -> Contest:
     """An epoch of our loader of that name, and of PyG's."""
     import torch_geometric.loader
 
-    loader = functools.cache(lambda side: getattr(side, name)(*arguments, **options))
+    loader = functools.cache(lambda side: getattr(side, name)(data, *arguments, **options))
 
     def epoch(side: Any) -> int:
         return sum(batch.num_nodes for batch in loader(side))
 
     others = peers("cpu", pyg_lib=lambda _: epoch(torch_geometric.loader))
-    return Contest(lambda: epoch(ns.pyg), None, others, 700 * epoch(ns.pyg), 0.1)
+    return Contest(
+        lambda: epoch(ns.pyg),
+        None,
+        others,
+        700 * epoch(ns.pyg),
+        0.1,
+        size=Size(data.num_edges, "edges"),
+    )
 
 
 def plain_graph(n: int, seeds: int = 4096) -> tuple[Any, Tensor]:

@@ -13,7 +13,7 @@ from torch_nagsample import transforms as T
 from torch_nagsample.nn import _layers, _transformer
 
 from . import plain_layers, training
-from .cases import Contest, nag_bytes
+from .cases import Contest, Size, nag_bytes
 from .workloads import CLASSES
 
 # Compiling the network takes minutes.
@@ -58,4 +58,11 @@ def training_step(n: int, shape: str, device: str) -> Contest:
     if device == "cpu" and n >= LEAST_POINTS_TO_COMPILE:
         compiled = torch.compile(model, dynamic=False)
         peers["torch.compile"] = lambda: stock_step(compiled)
-    return Contest(lambda: step(model), lambda: stock_step(model), peers, nag_bytes(nag), 0.02)
+    return Contest(
+        lambda: step(model),
+        lambda: stock_step(model),
+        peers,
+        nag_bytes(nag),
+        0.02,
+        size=Size.points(nag[0].pos),
+    )

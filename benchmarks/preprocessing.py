@@ -12,7 +12,7 @@ import torch_nagsample as ns
 from torch_nagsample import transforms as T
 
 from . import baseline
-from .cases import Budget, Contest, case, nag_bytes, peers
+from .cases import Budget, Contest, Size, case, nag_bytes, peers
 
 SHAPES = ["linearity", "planarity", "scattering"]
 GRAPH = {"k_max": 30, "gap": [5, 30, 30], "se_ratio": 0.3, "margin": 0.5}
@@ -62,14 +62,26 @@ def point_shapes(n: int, shape: str, device: str) -> Contest:
         around = around - (around * shares).sum(1, True)
         return torch.linalg.eigh(around.mT @ (around * shares))[0][:, 2].sqrt().sum()
 
-    return Contest(lambda: describe(data).length.sum(), stock, {}, 256 * data.num_nodes)
+    return Contest(
+        lambda: describe(data).length.sum(),
+        stock,
+        {},
+        256 * data.num_nodes,
+        size=Size.points(data.pos),
+    )
 
 
 @case(budget=Budget(launches=115, waits=1, bytes_per_element=39, serial=57_000))
 def terrain(n: int, shape: str, device: str) -> Contest:
     """`python -m benchmarks.terrain` times it beside PDAL."""
     pos = town(n, device).pos
-    return Contest(lambda: ns.terrain(pos)[0], None, {}, pos.nbytes + ns.terrain(pos)[0].nbytes)
+    return Contest(
+        lambda: ns.terrain(pos)[0],
+        None,
+        {},
+        pos.nbytes + ns.terrain(pos)[0].nbytes,
+        size=Size.points(pos),
+    )
 
 
 def cut_pursuit(package: Any, x: Tensor, edges: Tensor, weights: Tensor) -> Tensor:
@@ -103,6 +115,7 @@ def partition(n: int, shape: str, device: str) -> Contest:
         peers(device, pycut_pursuit=by_peer),
         x.nbytes + 20 * len(weights),
         0.3,
+        size=Size.points(x),
     )
 
 
@@ -114,6 +127,7 @@ def segment_graph(n: int, shape: str, device: str) -> Contest:
         None,
         {},
         20 * nag[0].num_nodes + 44 * link(nag)[1].num_edges,
+        size=Size.points(nag[0].pos),
     )
 
 
@@ -121,4 +135,10 @@ def segment_graph(n: int, shape: str, device: str) -> Contest:
 def preprocessing(n: int, shape: str, device: str) -> Contest:
     """`python -m benchmarks.spt` times it beside Superpoint Transformer."""
     cloud, steps = town(n, device), our_list(len(STEPS))
-    return Contest(lambda: steps(cloud).num_points[1], None, {}, nag_bytes(steps(cloud)))
+    return Contest(
+        lambda: steps(cloud).num_points[1],
+        None,
+        {},
+        nag_bytes(steps(cloud)),
+        size=Size.points(cloud.pos),
+    )

@@ -10,7 +10,7 @@ from torch import Tensor
 import torch_nagsample as ns
 
 from . import baseline, workloads
-from .cases import Budget, Contest, case, peers
+from .cases import Budget, Contest, Size, case, peers
 
 K, REACH = 16, 0.05
 # Stock PyTorch must measure every pair, so each size has this many points to a batch item.
@@ -32,19 +32,30 @@ def tree_of(package: Any, points: Tensor) -> Any:
     return importlib.import_module(f"{package.__name__}.{module}").KDTree(points.numpy())
 
 
+def search_tree(package: Any, points: Tensor, queries: Tensor, k: int) -> tuple[Any, Any]:
+    """`(distances, index)` from a new tree of SciPy, pykdtree or pynanoflann."""
+    threads = torch.get_num_threads()
+    if package.__name__ == "pynanoflann":
+        tree = package.KDTree(k, leaf_size=16)
+        tree.fit(points.numpy())
+        return tree.kneighbors(queries.numpy(), n_jobs=threads)
+    options = {"workers": threads} if package.__name__ == "scipy" else {}
+    return tree_of(package, points).query(queries.numpy(), k, **options)
+
+
 @case(budget=Budget(launches=28, waits=2, bytes_per_element=530, serial=21_000))
 def nearest_neighbors(n: int, shape: str, device: str) -> Contest:
     pos, batch, items = items_of(n, shape, device)
 
     def by_trees(package: Any) -> float:
-        threads = {"workers": torch.get_num_threads()} if package.__name__ == "scipy" else {}
-        return sum(tree_of(package, x).query(x.numpy(), K + 1, **threads)[0].sum() for x in items)
+        return sum(search_tree(package, x, x, K + 1)[0].sum() for x in items)
 
     return Contest(
         lambda: ns.nearest_neighbors(pos, K, batch=batch)[1].sqrt_().sum(),
         lambda: sum(distances(x, x).topk(K + 1, largest=False).values.sum() for x in items),
-        peers(device, scipy=by_trees, pykdtree=by_trees),
+        peers(device, scipy=by_trees, pykdtree=by_trees, pynanoflann=by_trees),
         (20 + 12 * K) * len(pos),
+        size=Size.points(pos),
     )
 
 
@@ -62,6 +73,7 @@ def radius(n: int, shape: str, device: str) -> Contest:
         lambda: sum(len((distances(x[::4], x) < REACH).nonzero()) for x in items),
         peers(device, scipy=by_scipy, torch_cluster=lambda peer: peer.radius(*arguments).shape[1]),
         25 * len(pos) + ns.radius(*arguments).nbytes,
+        size=Size.points(pos),
     )
 
 
@@ -94,6 +106,7 @@ def fps(n: int, shape: str, device: str) -> Contest:
         lambda: stock_fps(stacked, count).numel(),
         others,
         21 * whole,
+        size=Size.points(pos),
     )
 
 
@@ -122,4 +135,5 @@ def loader_pyg(n: int, shape: str, device: str) -> Contest:
         peers(device, pyg_lib=lambda _: epoch(NeighborLoader)),
         700 * epoch(ns.pyg.NeighborLoader),
         0.1,
+        size=Size.edges(edges),
     )

@@ -12,7 +12,7 @@ from torch_nagsample import transforms as T
 
 from . import baseline, workloads
 from .baseline import Level
-from .cases import Budget, Contest, case, nag_bytes, training_chain
+from .cases import Budget, Contest, Size, case, nag_bytes, training_chain
 
 LOGS = ("log_length", "log_surface", "log_volume", "log_size")
 FEATURES = ["elevation", "linearity", "planarity", "scattering", "verticality"]
@@ -62,7 +62,14 @@ def stock_contrast(rgb: Tensor) -> Tensor:
 @case(budget=Budget(launches=1, waits=0, bytes_per_element=9, serial=310))
 def noise(n: int, shape: str, device: str) -> Contest:
     data, jitter = ns.Data(x=torch.ones(n, device=device)), T.NAGJitterKey("x", 0.01, 0.02)
-    return Contest(lambda: jitter(data).x, lambda: stock_noise(data.x), {}, 8 * n, 0.05)
+    return Contest(
+        lambda: jitter(data).x,
+        lambda: stock_noise(data.x),
+        {},
+        8 * n,
+        0.05,
+        size=Size(len(data.x), "values"),
+    )
 
 
 @case(budget=Budget(launches=2, waits=1, bytes_per_element=80, serial=600))
@@ -78,7 +85,11 @@ def three_moves(n: int, shape: str, device: str) -> Contest:
     )
     eye, flip = torch.eye(3, device=device), torch.tensor([-1.0, 1, 1], device=device)
     return Contest(
-        lambda: moves(nag)[0].pos, lambda: nag[0].pos @ eye * eye.diag() * flip, {}, 24 * n
+        lambda: moves(nag)[0].pos,
+        lambda: nag[0].pos @ eye * eye.diag() * flip,
+        {},
+        24 * n,
+        size=Size.points(nag[0].pos),
     )
 
 
@@ -86,11 +97,13 @@ def three_moves(n: int, shape: str, device: str) -> Contest:
 def edge_features(n: int, shape: str, device: str) -> Contest:
     nag, describe = described_scene(n, device)[1:], T.OnTheFlyHorizontalEdgeFeatures(legacy=True)
     levels = [level.to_tensors() for level in nag]
+    edges = sum(level.num_edges for level in nag)
     return Contest(
         lambda: describe(nag)[-1].edge_attr.abs().sum(),
         lambda: [stock_edge_features(level) for level in levels][-1].abs().sum(),
         {},
-        220 * sum(level.num_edges for level in nag),
+        220 * edges,
+        size=Size(edges, "edges"),
     )
 
 
@@ -98,14 +111,24 @@ def edge_features(n: int, shape: str, device: str) -> Contest:
 def auto_contrast(n: int, shape: str, device: str) -> Contest:
     data = ns.Data(rgb=workloads.cloud(n, shape, device).rgb + 1)
     stretch = T.ColorAutoContrast(1, 0.5)
-    return Contest(lambda: stretch(data).rgb, lambda: stock_contrast(data.rgb), {}, 24 * n)
+    return Contest(
+        lambda: stretch(data).rgb,
+        lambda: stock_contrast(data.rgb),
+        {},
+        24 * n,
+        size=Size.points(data.rgb),
+    )
 
 
 @case(budget=Budget(launches=1, waits=0, bytes_per_element=66, serial=160))
 def join_columns(n: int, shape: str, device: str) -> Contest:
     data, join = workloads.scene(n, shape, device)[0], T.AddKeysTo(FEATURES)
     return Contest(
-        lambda: join(data).x, lambda: torch.cat([data[key] for key in FEATURES], 1), {}, 40 * n
+        lambda: join(data).x,
+        lambda: torch.cat([data[key] for key in FEATURES], 1),
+        {},
+        40 * n,
+        size=Size.points(data.pos),
     )
 
 
@@ -161,4 +184,5 @@ def whole_list(n: int, shape: str, device: str) -> Contest:
         {},
         2 * nag_bytes(steps(nag)),
         0.6,
+        size=Size.points(nag[0].pos),
     )

@@ -12,9 +12,9 @@ import torch_nagsample as ns
 from torch_nagsample.compat import torch_scatter
 
 from . import baseline, workloads
-from .cases import Case, Cases, Contest, case, peers, voxel_ids
+from .cases import Case, Cases, Contest, Size, case, peers, voxel_ids
 from .preprocessing import town
-from .search import REACH, K, items_of, tree_of
+from .search import REACH, K, items_of, search_tree
 from .workloads import VOXEL
 
 VARIANTS: Cases = {}
@@ -25,7 +25,11 @@ variant = functools.partial(case, into=VARIANTS)
 def voxelize(n: int, shape: str, device: str) -> Contest:
     pos = workloads.cloud(n, shape, device).pos
     return Contest(
-        lambda: ns.voxelize(pos, VOXEL)[0], lambda: baseline.voxelize(pos, VOXEL), {}, 26 * n
+        lambda: ns.voxelize(pos, VOXEL)[0],
+        lambda: baseline.voxelize(pos, VOXEL),
+        {},
+        26 * n,
+        size=Size.points(pos),
     )
 
 
@@ -35,7 +39,11 @@ def voxel_grid(n: int, shape: str, device: str) -> Contest:
     has_pyg = peers(device, torch_cluster=id)
     by_pyg = peers(device, torch_geometric=lambda peer: peer.nn.voxel_grid(pos, VOXEL, batch))
     return Contest(
-        lambda: ns.voxel_grid(pos, VOXEL, batch), None, by_pyg if has_pyg else {}, 28 * n
+        lambda: ns.voxel_grid(pos, VOXEL, batch),
+        None,
+        by_pyg if has_pyg else {},
+        28 * n,
+        size=Size.points(pos),
     )
 
 
@@ -48,25 +56,28 @@ def gather_rows(n: int, shape: str, device: str) -> Contest:
         lambda: [table.index_select(0, idx) for table in tables][-1],
         {},
         36 * n,
+        size=Size.points(cloud.pos),
     )
 
 
 def searching(n: int, shape: str, device: str, name: str, k: int, arguments: Any) -> Contest:
-    """`arguments` are made of the cloud and a quarter of it. pykdtree does the search alone."""
+    """`arguments` are made of the cloud and a quarter of it. The trees only search."""
     pos, batch, items = items_of(n, shape, device)
     given = arguments(pos, batch, pos[::4].contiguous(), batch[::4].contiguous())
     step = 1 if name == "knn_graph" else 4
 
     def by_trees(package: Any) -> int:
         extra = step == 1
-        found = (tree_of(package, x[::step]).query(x.numpy(), k + extra)[1] for x in items)
+        found = (search_tree(package, x[::step].contiguous(), x, k + extra)[1] for x in items)
         return sum(index.size for index in found) - extra * len(pos)
 
     def by(library: Any) -> int:
         return getattr(library, name)(*given).shape[-1]
 
-    others = peers(device, torch_cluster=by, pykdtree=by_trees)
-    return Contest(lambda: by(ns), None, others, (20 + 16 * k) * len(pos), 0.01)
+    others = peers(device, torch_cluster=by, pykdtree=by_trees, pynanoflann=by_trees)
+    return Contest(
+        lambda: by(ns), None, others, (20 + 16 * k) * len(pos), 0.01, size=Size.points(pos)
+    )
 
 
 @variant()
@@ -92,7 +103,9 @@ def radius_graph(n: int, shape: str, device: str) -> Contest:
         return library.radius_graph(pos, REACH, batch, False, 1000).shape[1]
 
     moved = 20 * len(pos) + 16 * by(ns)
-    return Contest(lambda: by(ns), None, peers(device, torch_cluster=by), moved)
+    return Contest(
+        lambda: by(ns), None, peers(device, torch_cluster=by), moved, size=Size.points(pos)
+    )
 
 
 @variant()
@@ -103,7 +116,11 @@ def knn_interpolate(n: int, shape: str, device: str) -> Contest:
     has_pyg = peers(device, torch_cluster=id)
     by_pyg = peers(device, torch_geometric=lambda peer: peer.nn.knn_interpolate(*given).sum())
     return Contest(
-        lambda: ns.knn_interpolate(*given).sum(), None, by_pyg if has_pyg else {}, 185 * len(pos)
+        lambda: ns.knn_interpolate(*given).sum(),
+        None,
+        by_pyg if has_pyg else {},
+        185 * len(pos),
+        size=Size.points(pos),
     )
 
 
@@ -140,6 +157,7 @@ def partition_kl(n: int, shape: str, device: str) -> Contest:
         peers(device, pycut_pursuit=by_peer),
         x.nbytes + 20 * len(weights),
         0.3,
+        size=Size.points(x),
     )
 
 
@@ -164,6 +182,7 @@ def scattering(
         peers(device, torch_scatter=by),
         2 * (src.nbytes + slopes.nbytes + index.nbytes),
         0.01,
+        size=Size.rows(src),
     )
 
 

@@ -223,7 +223,8 @@ def test_the_verdicts_read_what_the_timing_prints(check, monkeypatch, capsys):
     theirs = {"fast": lambda: one, "slow": lambda: one, "bad": lambda: -one, "big": lambda: one}
     theirs["alone"] = oversized
     for name, work in theirs.items():
-        contest = cases.Contest(oversized if name == "big" else lambda: one, work, {}, 8)
+        ours = oversized if name == "big" else lambda: one
+        contest = cases.Contest(ours, work, {}, 8, size=cases.Size(1, "value"))
         monkeypatch.setitem(cases.CASES, name, (lambda *_, contest=contest: contest, ("scan",)))
     monkeypatch.setattr(timing, "TARGETS", {"fast": 0, "slow": 1e9})
     timing.time_cases(theirs, "cpu", 9)

@@ -7,6 +7,7 @@ import statistics
 import time
 import traceback
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import torch
 
@@ -75,12 +76,12 @@ def time_case(name: str, device: str, size: int, threads: int) -> str:
     """Raises where our result differs from stock PyTorch's."""
     torch.set_num_threads(threads)
     contest, verdict = _contest(name, size, device), "timed"
-    guarded = contest._replace(baseline=contest.baseline and _blaming_baseline(contest.baseline))
+    guarded = replace(contest, baseline=contest.baseline and _blaming_baseline(contest.baseline))
     try:
         times = measure(guarded, device, [threads], BUDGET_SECONDS).seconds[threads]
     except BaselineError as error:
         verdict = f"timed alone, as stock PyTorch fails ({error})"
-        alone = contest._replace(baseline=None)
+        alone = replace(contest, baseline=None)
         times = measure(alone, device, [threads], BUDGET_SECONDS).seconds[threads]
     if "baseline" in times:
         ratio, target = times["baseline"] / times["ours"], TARGETS.get(name, OTHER_TARGET)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 import torch_nagsample as ns
 from benchmarks import model, preprocessing, search
-from benchmarks.cases import Contest
+from benchmarks.cases import Contest, Size
 
 
 def _town(points: int, device: str) -> Tensor:
@@ -17,13 +17,21 @@ def _town(points: int, device: str) -> Tensor:
 def whole_knn(size: int, shape: str, device: str) -> Contest:
     """45 neighbours of each of a million points."""
     pos = _town(size // 4, device)
-    return Contest(lambda: ns.nearest_neighbors(pos, 45)[1][:, -1].sum(), None, {}, pos.nbytes)
+    return Contest(
+        lambda: ns.nearest_neighbors(pos, 45)[1][:, -1].sum(),
+        None,
+        {},
+        pos.nbytes,
+        size=Size.points(pos),
+    )
 
 
 def whole_radius(size: int, shape: str, device: str) -> Contest:
     """Up to 32 neighbours of each of a million points."""
     pos = _town(size // 4, device)
-    return Contest(lambda: ns.radius_graph(pos, 1.0).shape[1], None, {}, pos.nbytes)
+    return Contest(
+        lambda: ns.radius_graph(pos, 1.0).shape[1], None, {}, pos.nbytes, size=Size.points(pos)
+    )
 
 
 def few_queries(size: int, shape: str, device: str) -> Contest:
@@ -35,6 +43,7 @@ def few_queries(size: int, shape: str, device: str) -> Contest:
         lambda: search.distances(queries, pos).topk(16, largest=False).values.sum(),
         {},
         pos.nbytes,
+        size=Size.points(pos),
     )
 
 
@@ -47,6 +56,7 @@ def whole_fps(size: int, shape: str, device: str) -> Contest:
         lambda: search.stock_fps(pos[None], count).numel(),
         {},
         pos.nbytes,
+        size=Size.points(pos),
     )
 
 
