@@ -157,6 +157,35 @@ def test_nearest_neighbors_equals_its_twin(backend, rng, shape):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+def test_a_few_neighbours_of_dense_queries_equal_their_twin(backend, rng, shape):
+    """On the CPU, these queries walk the tree in packets."""
+    both = SHAPES[shape](rng, 350, 3).astype(np.float32)
+    batch = rng.integers(rng.choice([1, 3, 60]), size=350)
+    given = points, queries, *batches = both[:200], both[200:], batch[:200], batch[200:]
+    x, y, batch_x, batch_y = tensors(*given)
+    r_max = float(rng.choice([1, math.inf]))
+    index, squares = tensors(*twin_nearest_neighbors(points, 4, queries, r_max, *batches))
+    for k in range(1, 5):
+        found = ns.nearest_neighbors(x, k, y, r_max, batch_x, batch_y)
+        assert_equal(found, [index[:, :k], squares[:, :k]])
+
+
+def test_queries_at_the_centre_of_a_sphere_get_their_nearest(backend):
+    """From the centre all leaves are in reach, so the CPU gives that packet up."""
+    sphere = torch.nn.functional.normalize(torch.randn(3000, 3))
+    queries = torch.cat([sphere[:1500], torch.randn(16, 3) * 1e-4])
+    expected = twin_nearest_neighbors(sphere.cpu().numpy(), 2, queries[-16:].cpu().numpy())
+    assert_equal([x[-16:] for x in ns.nearest_neighbors(sphere, 2, queries)], tensors(*expected))
+
+
+def test_neighbours_among_many_columns_equal_their_twin(backend, rng):
+    """All distances are alike but that of a query to itself, and the candidates need trimming."""
+    points = rng.normal(size=(600, 64)).astype(np.float32)
+    expected = twin_nearest_neighbors(points, 20, points[:9])
+    assert_equal(ns.nearest_neighbors(t(points), 20, t(points[:9])), tensors(*expected))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
 def test_lists_of_pairs_equal_their_twin(backend, rng, shape):
     points, _, batch, _ = given = problem(rng, shape)
     x, y, batch_x, batch_y = tensors(*given)

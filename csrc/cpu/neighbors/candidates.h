@@ -22,6 +22,11 @@ NS_INLINE void ns_add_candidates(bool with_avx2, ns_candidates *found, const ns_
     found->count += __builtin_popcount(mask);
 }
 
+/* Fills up the last vector with what is in no reach. The next two functions need that. */
+NS_INLINE void ns_pad_candidates(ns_candidates *found) {
+    *(ns_floats *)(found->squares + found->count) = (ns_floats){0} + NAN;
+}
+
 NS_INLINE int64_t ns_count_within(const ns_candidates *found, float reach) {
     ns_words counts = {0};
     for (int64_t i = 0; i < found->count; i += NS_LANES) {
@@ -45,13 +50,17 @@ NS_INLINE void ns_narrow_reach(bool with_avx2, ns_candidates *found, float reach
     found->reach = reach;
 }
 
+/* So many candidates beyond k are quicker to rank than to trim away. */
+NS_INLINE int64_t ns_spare_candidates(int64_t k) { return NS_LANES + k / 8; }
+
 /* Shrinks `reach` by interpolation until little more than k candidates are left, or ties prevent
- * that. No squared distance is below `low`. */
-NS_INLINE void ns_trim_candidates(bool with_avx2, ns_candidates *found, int64_t k, float low) {
+ * that. */
+NS_INLINE void ns_trim_candidates(bool with_avx2, ns_candidates *found, int64_t k) {
     enum { MOST_TRIES = 12 };
-    int64_t spare = NS_LANES + k / 8, below = 0;
+    int64_t spare = ns_spare_candidates(k), below = 0;
+    float low = 0;
     for (int try = 0; try < MOST_TRIES && found->count > k + spare; try ++) {
-        *(ns_floats *)(found->squares + found->count) = (ns_floats){0} + NAN;
+        ns_pad_candidates(found);
         float share = ((float)(k - below) + 0.6F * (float)spare) / (float)(found->count - below);
         float reach = low + (found->reach - low) * share;
         int64_t count = ns_count_within(found, reach);

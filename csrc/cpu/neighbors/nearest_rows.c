@@ -2,12 +2,14 @@
  *
  * A heap spends its time on branches that cannot be predicted. Instead, a query guesses from the
  * one before it the distance that holds a few more than k points, collects those without a branch,
- * and ranks them. If no distance works, as among many copies of a point, the heap takes over. */
+ * and ranks them. If no distance works, as among many copies of a point, the heap takes over.
+ * Dense queries that want only a few points go in packets. */
 #include "cpu/neighbors/nearest_rows.h"
 
 #include <float.h>
 
 #include "cpu/neighbors/candidates.h"
+#include "cpu/neighbors/packet_search.h"
 
 /* A search without a tree measures TILE queries against each leaf that it loads. */
 enum { TILE = 4, MOST_GUESSES = 8, QUERIES_PER_TURN = 512 };
@@ -91,7 +93,7 @@ NS_INLINE int64_t search_by_guess(bool with_avx2, const ns_tree *tree, const nea
         } else {
             reach = found.reach * (aim + damping) / ((float)found.count + damping);
             if ((float)size > aim && reach >= FLT_MIN && reach <= FLT_MAX) *guess = reach;
-            ns_trim_candidates(with_avx2, &found, k, 0);
+            ns_trim_candidates(with_avx2, &found, k);
             return ns_take_nearest(tree, query.row, found, k, job->rows.limit, matches);
         }
         if (reach <= too_near || reach >= too_far) reach = sqrtf(too_near) * sqrtf(too_far);
@@ -171,10 +173,88 @@ NS_TASK(answer_near, nearest_job) {
                   answer_by_index(with_avx2, &tree, job, begin, end, part));
 }
 
+/* ---- A few neighbours ---- */
+
+/* Where queries are much sparser than points, those of a packet share too few leaves. */
+static bool suits_packets(const nearest_job *job) {
+    const ns_tree *tree = &job->index->tree;
+    int64_t queries = job->index->queries.pos.rows;
+    return job->wanted <= NS_PACKET_MATCHES && tree->axes == NS_PACKET_AXES && !tree->is_double &&
+           queries > NS_FEW_QUERIES && queries >= tree->count / 2;
+}
+
+/* Takes the queries of one batch item from `turn`, up to the next multiple of NS_PACKET, as such a
+ * run lies together. Stores their ids and returns their count. Spare lanes repeat the first. */
+NS_INLINE int fill_packet(const nearest_job *job, int64_t turn, int64_t end, ns_asker *asker,
+                          ns_packet *packet, int64_t *ids) {
+    ns_take_turn(job->index, turn, asker);
+    packet->item = asker->query.item;
+    ids[0] = asker->id;
+    int count = 1;
+    for (int64_t item = asker->item; turn + count < end && (turn + count) % NS_PACKET; count++) {
+        ns_take_turn(job->index, turn + count, asker);
+        if (asker->item != item) break;
+        ids[count] = asker->id;
+    }
+    for (int lane = 0; lane < count; lane++) prefetch_row(packet->tree, job->rows, ids[lane]);
+    for (int lane = 0; lane < NS_PACKET; lane++) {
+        const float *row = (const float *)ns_query_row(job->index, ids[lane < count ? lane : 0]);
+        for (int axis = 0; axis < NS_PACKET_AXES; axis++) packet->queries[axis][lane] = row[axis];
+    }
+    return count;
+}
+
+NS_TASK(answer_in_packets, nearest_job) {
+    ns_tree tree = job->index->tree;
+    tree.is_double = false; /* As a constant, it simplifies write_row. */
+    ns_packet packet = {
+        .tree = &job->index->tree, .k = (int)job->wanted, .limit = (int32_t)job->rows.limit};
+    ns_asker asker = {0};
+    for (int64_t turn = begin, count; turn < end; turn += count) {
+        int64_t ids[NS_PACKET];
+        count = fill_packet(job, turn, end, &asker, &packet, ids);
+        ns_search_packet(with_avx2, &packet);
+        if (!packet.is_answered) {
+            (with_avx2 ? answer_near.avx2 : answer_near.portable)(job, turn, turn + count, part);
+            continue;
+        }
+        for (int lane = 0; lane < count; lane++) {
+            ns_match matches[NS_PACKET_MATCHES];
+            int found = 0;
+            for (; found < packet.k && packet.ids[found][lane] != NS_NO_MATCH; found++) {
+                matches[found] = (ns_match){packet.keys[found][lane], packet.ids[found][lane]};
+            }
+            if (is_wanted(job, ids[lane])) write_row(&tree, job, ids[lane], matches, found);
+        }
+    }
+}
+
 /* ---- Many axes ---- */
 
-NS_INLINE void measure_tile(const ns_tree *tree, const ns_asker *askers, int64_t leaf,
-                            ns_floats squares[TILE][2]) {
+#ifdef __x86_64__
+/* The last loop of measure_tile, which has twice as many additions as multiplications. AMD's cores
+ * have as many units for each, so half of the differences are fused multiply-adds here. Multiplying
+ * by 1 is exact, so the bits are the same. */
+__attribute__((target("avx2,fma"))) static void measure_tile_with_fma(const ns_floats *values,
+                                                                      int64_t axes,
+                                                                      const ns_asker *askers,
+                                                                      ns_floats squares[TILE][2]) {
+    ns_floats sums[TILE][2] = {{{0}}};
+    for (int64_t axis = 0; axis < axes; axis++) {
+        for (int q = 0; q < TILE; q++) {
+            __m256 x = _mm256_set1_ps(((const float *)askers[q].query.row)[axis]);
+            ns_floats front = values[2 * axis] - x;
+            ns_floats back = _mm256_fmsub_ps(values[2 * axis + 1], _mm256_set1_ps(1), x);
+            sums[q][0] += front * front;
+            sums[q][1] += back * back;
+        }
+    }
+    memcpy(squares, sums, sizeof sums);
+}
+#endif
+
+NS_INLINE void measure_tile(__attribute__((unused)) bool with_avx2, const ns_tree *tree,
+                            const ns_asker *askers, int64_t leaf, ns_floats squares[TILE][2]) {
     if (tree->is_double) {
         for (int q = 0; q < TILE; q++) {
             ns_squares_of_points(tree, askers[q].query.row, leaf * NS_LEAF, &squares[q][0]);
@@ -184,6 +264,12 @@ NS_INLINE void measure_tile(const ns_tree *tree, const ns_asker *askers, int64_t
         return;
     }
     const ns_floats *values = (const ns_floats *)tree->coordinates + leaf * tree->axes * 2;
+#ifdef __x86_64__
+    if (with_avx2 && __builtin_cpu_supports("fma")) {
+        measure_tile_with_fma(values, tree->axes, askers, squares);
+        return;
+    }
+#endif
     ns_floats sums[TILE][2] = {{{0}}};
     for (int64_t axis = 0; axis < tree->axes; axis++) {
         for (int q = 0; q < TILE; q++) {
@@ -196,8 +282,10 @@ NS_INLINE void measure_tile(const ns_tree *tree, const ns_asker *askers, int64_t
     memcpy(squares, sums, sizeof sums);
 }
 
-/* In many dimensions all distances are alike, so the interpolation needs their true range. */
-NS_INLINE void trim_in_range(bool with_avx2, ns_candidates *found, int64_t k) {
+/* Shrinks `reach` until little more than k candidates are left, or ties prevent that. In many
+ * dimensions all distances are alike, and one near point, such as the query itself, would stall
+ * the interpolation of ns_trim_candidates. So this halves the range of their bits. */
+NS_INLINE void trim_by_halving(bool with_avx2, ns_candidates *found, int64_t k) {
     if (found->count <= k) return;
     uint32_t low = UINT32_MAX, high = 0;
     for (int64_t i = 0; i < found->count; i++) {
@@ -205,8 +293,18 @@ NS_INLINE void trim_in_range(bool with_avx2, ns_candidates *found, int64_t k) {
         low = bits < low ? bits : low;
         high = bits > high ? bits : high;
     }
-    found->reach = ns_float_of(high);
-    ns_trim_candidates(with_avx2, found, k, ns_float_of(low));
+    ns_pad_candidates(found);
+    for (int64_t kept = found->count; low < high && kept > k + ns_spare_candidates(k);) {
+        uint32_t middle = low + (high - low) / 2;
+        int64_t count = ns_count_within(found, ns_float_of(middle));
+        if (count >= k) {
+            high = middle;
+            kept = count;
+        } else {
+            low = middle + 1;
+        }
+    }
+    ns_narrow_reach(with_avx2, found, ns_float_of(high));
 }
 
 /* Answers `count` queries of one batch item. A reach of -1 marks a query with too many tied
@@ -224,20 +322,20 @@ NS_INLINE void answer_tile(bool with_avx2, const nearest_job *job, ns_asker *ask
         int64_t leaf = at >> NS_LEAF_BITS;
         uint32_t within = ns_points_within(item, leaf);
         ns_floats squares[TILE][2];
-        measure_tile(tree, askers, leaf, squares);
+        measure_tile(with_avx2, tree, askers, leaf, squares);
         for (int q = 0; q < count; q++) {
             ns_add_candidates(with_avx2, &found[q], &squares[q][0], leaf * NS_LEAF, within);
             ns_add_candidates(with_avx2, &found[q], &squares[q][1], leaf * NS_LEAF + NS_LANES,
                               within >> NS_LANES);
             if (found[q].count <= job->capacity) continue;
-            trim_in_range(with_avx2, &found[q], job->wanted);
+            trim_by_halving(with_avx2, &found[q], job->wanted);
             if (found[q].count > job->capacity * 3 / 4) found[q] = candidates_at(job, part, q, -1);
         }
     }
     ns_match *matches = job->matches + part * job->room;
     for (int q = 0; q < count; q++) {
         ns_query query = askers[q].query;
-        trim_in_range(with_avx2, &found[q], job->wanted);
+        trim_by_halving(with_avx2, &found[q], job->wanted);
         int64_t size = found[q].reach < 0 ? search_plainly(job, query, matches)
                                           : ns_take_nearest(tree, query.row, found[q], job->wanted,
                                                             job->rows.limit, matches);
@@ -271,7 +369,9 @@ ns_status ns_fill_nearest(ns_context *context, const ns_index *index, ns_rows ro
     NS_SCRATCH(context, job.words, job.room * 2 * TILE * threads);
     NS_SCRATCH(context, job.matches, job.room * threads);
     int64_t step = ns_min(ns_ceil_div(queries, (int64_t)threads * 4), QUERIES_PER_TURN);
-    ns_share(context, threads, queries, step, has_index ? answer_near : answer_by_force, &job);
+    ns_task answer = has_index ? answer_near : answer_by_force;
+    ns_share(context, threads, queries, step, suits_packets(&job) ? answer_in_packets : answer,
+             &job);
     context->release(context, job.matches);
     context->release(context, job.words);
     return NS_OK;
