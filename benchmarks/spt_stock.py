@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from torch_nagsample._bridge.imports import around_import
 from torch_nagsample._bridge.launching import launch
 from torch_nagsample.spt._importing import importing_spt
-from torch_nagsample.spt._patching import spt_class
+from torch_nagsample.spt._versions import spt_class
 from torch_nagsample.spt._without_gpu import stay_on_the_cpu
 
 

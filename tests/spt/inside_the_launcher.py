@@ -15,7 +15,7 @@ from omegaconf import OmegaConf
 
 from torch_nagsample._bridge.digests import digest
 from torch_nagsample.spt import _lists, _versions, accelerate
-from torch_nagsample.spt._patching import spt_class
+from torch_nagsample.spt._versions import spt_class
 
 
 def members_of_libraries():

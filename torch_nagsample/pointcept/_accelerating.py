@@ -5,10 +5,9 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import torch
-
 from .._bridge.imports import after_import, can_import, supply
-from ..compat import torch_scatter
+from .._bridge.patching import replace_everywhere
+from .._bridge.stand_ins import TORCH_SCATTER, can_run_voxel_grid
 from ..ops.neighbors import knn
 from ..ops.voxel import voxel_grid
 from . import _models, _pointops, _steps
@@ -22,27 +21,21 @@ _POOLINGS = {
     _POINT_TRANSFORMER + "v3m3_utonia": ("GridPooling", _models.grid_pooling),
 }
 _IN_MODELS = "in the models"
-_STAND_INS = {
-    "pointops": _pointops.MEMBERS,
-    "torch_scatter": {name: getattr(torch_scatter, name) for name in torch_scatter.__all__},
-    "torch_cluster": {"knn": knn},
-}
+_STAND_INS = [{"pointops": _pointops.MEMBERS}, TORCH_SCATTER, {"torch_cluster": {"knn": knn}}]
 
 
 def _supply_missing() -> None:
     if not (can_import("torch_scatter") and can_import("torch_cluster")):
         # PyG looks for these two as it is imported, and would take the stand-ins for them.
         can_import("torch_geometric")
-    for name, members in _STAND_INS.items():
-        if supply({name: members}):
-            note("modules that cannot be imported", name)
+    for modules in _STAND_INS:
+        if supply(modules):
+            note("modules that cannot be imported", next(iter(modules)))
 
 
 def _supply_voxel_grid(pool: Any) -> None:
-    """Several models pool with PyG's, which needs torch_cluster or, from PyG 2.8, pyg-lib."""
-    try:
-        pool.voxel_grid(torch.zeros(1, 1), 1.0)
-    except Exception:  # Each release of PyG fails in its own way.
+    """Several models pool with PyG's."""
+    if not can_run_voxel_grid(pool):
         pool.voxel_grid = voxel_grid
         note(_IN_MODELS, "PyG's voxel_grid")
 
@@ -76,12 +69,9 @@ def _report_datasets(module: Any) -> None:
 def _replace_encode(module: Any) -> None:
     stock = module.encode
     curves = [getattr(module, name, None) for name in ("z_order_encode_", "hilbert_encode_")]
-    if not _is_unedited("encode", stock, *curves):
-        return
-    for name, importer in list(sys.modules.items()):
-        if name.startswith("pointcept.") and vars(importer).get("encode") is stock:
-            vars(importer)["encode"] = _models.encode
-    note(_IN_MODELS, "encode")
+    if _is_unedited("encode", stock, *curves):
+        replace_everywhere("pointcept", stock, _models.encode)
+        note(_IN_MODELS, "encode")
 
 
 def _replace_serialization(module: Any) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ._patching import spt_class, wrap
+from .._bridge.patching import wrap
+from ._versions import spt_class
 
 
 def gather_metrics(trainer: Any) -> None:

@@ -13,9 +13,10 @@ from typing import Any
 
 import torch
 
+from .._bridge.patching import replaced, wrap
 from .._bridge.report import say
-from ._patching import replaced, spt_class, wrap
 from ._solver import RECORD, Solver
+from ._versions import spt_class
 
 
 @functools.cache

@@ -10,12 +10,12 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import torch
-
 from .._bridge.imports import can_import
+from .._bridge.patching import replaced, wrap
+from .._bridge.stand_ins import can_run_voxel_grid
 from .._optional import require
 from ..ops.voxel import voxel_grid
-from ._patching import replaced, spt_class, wrap
+from ._versions import spt_class
 
 Replacement = tuple[Any, str, Any]
 
@@ -47,9 +47,7 @@ def _for_pyg() -> Iterator[Replacement]:
             "BaseTransform",
             type(transform)("BaseTransform", (transform,), members),
         )
-    try:
-        pyg.nn.pool.voxel_grid(torch.zeros(1, 3), 1.0)
-    except ImportError:  # It needs pyg-lib, or in older versions torch_cluster.
+    if not can_run_voxel_grid(pyg.nn.pool):
         yield pyg.nn.pool, "voxel_grid", voxel_grid
 
 

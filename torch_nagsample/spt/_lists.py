@@ -9,17 +9,17 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import transforms as ours
+from .._bridge.patching import replace_everywhere, wrap
 from .._bridge.report import report, share_of_steps
 from . import _checkpoints, _memory, _stand_ins
 from ._callbacks import add_callbacks
 from ._containers import Containers
 from ._importing import import_spt
 from ._model import Model
-from ._patching import replace_everywhere, spt_class, wrap
 from ._preprocessing import preprocess, translate_preprocessing
 from ._solver import CUT_PURSUIT, HOW_TO_INSTALL, OURS, Solver
 from ._steps import LEFT_TO_SPT, translate
-from ._versions import is_as_released, major_version
+from ._versions import is_as_released, major_version, spt_class
 from ._without_gpu import stay_on_the_cpu
 
 _SELECTING = ours.SampleSubNodes, ours.SampleSegments, ours.NAGSelectByKey, ours.BaseSampleSubgraphs
@@ -195,9 +195,9 @@ def _take_over(src: Any) -> _Bridge | None:
         _turn_down(src)
         return None
     bridge, make_lists = _Bridge(src, version), src.transforms.instantiate_datamodule_transforms
-    replace_everywhere(make_lists, _making_fast_lists(src, bridge))
+    replace_everywhere("src", make_lists, _making_fast_lists(src, bridge))
     if is_as_released(read := src.utils.load_csr_to_dense):
-        replace_everywhere(read, _memory.reading_histograms(read, widens=version == 2))
+        replace_everywhere("src", read, _memory.reading_histograms(read, widens=version == 2))
     if is_as_released(batch := src.data.Batch.from_data_list.__func__):
         src.data.Batch.from_data_list = _memory.batching(batch)
     stay_on_the_cpu()

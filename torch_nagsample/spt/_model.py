@@ -1,15 +1,14 @@
 """Putting the fused layers into SPT's classes."""
 
 import functools
-import inspect
 from collections.abc import Callable
 from typing import Any
 
+from .._bridge.patching import wrap
 from .._bridge.report import report
 from . import _layers
 from ._layers import ForwardPass, Stock, current_pass, is_plain
-from ._patching import spt_class
-from ._versions import is_as_released
+from ._versions import is_as_released, spt_class
 
 
 def _released(module: str, name: str) -> Any:
@@ -38,18 +37,13 @@ class Model:
         self._replace(self.network, "forward", self._run_network)
 
     def _replace(self, kind: type | None, name: str, fused: Callable[..., Any]) -> None:
-        if kind is None:
-            return
-        stock = getattr(kind, name)
-
-        @functools.wraps(stock)
-        def method(*arguments: Any, **options: Any) -> Any:
+        def run(stock: Stock, *arguments: Any, **options: Any) -> Any:
             if self.is_on:
                 return fused(stock, *arguments, **options)
             return stock(*arguments, **options)
 
-        is_static = isinstance(inspect.getattr_static(kind, name), staticmethod)
-        setattr(kind, name, staticmethod(method) if is_static else method)
+        if kind is not None:
+            wrap(kind, name, run)
 
     def _pooled_mlp(self, net: Any) -> Any:
         """The MLP of the points, if nothing but the first max pool reads its result."""

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._bridge.report import say
-from ._patching import spt_class
 from ._preprocessing import is_partition, translate_preprocessing
 from ._steps import LEFT_TO_SPT
+from ._versions import spt_class
 
 CUT_PURSUIT, OURS = "cut-pursuit", "torch_nagsample"
 # The entry of a checkpoint that names the solver. It is None for a model that used neither.

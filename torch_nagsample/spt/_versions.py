@@ -1,6 +1,7 @@
-"""Telling which SPT this is, and whether its users have edited what would be replaced."""
+"""Finding SPT's definitions, and telling their version and whether users have edited them."""
 
 import functools
+import pkgutil
 from typing import Any
 
 from .._bridge.digests import is_released
@@ -130,3 +131,11 @@ def major_version(src: Any) -> int | None:
 def is_as_released(definition: Any) -> bool:
     """Whether a class or function of SPT has the code that it has in a known release."""
     return is_released(definition, _DIGESTS)
+
+
+def spt_class(module: str, name: str) -> Any:
+    """A class of the imported SPT, or None if this version has no such class."""
+    try:
+        return pkgutil.resolve_name(f"src.{module}:{name}")
+    except (ImportError, AttributeError):
+        return None

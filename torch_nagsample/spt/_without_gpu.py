@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._patching import spt_class, wrap
+from .._bridge.patching import wrap
+from ._versions import spt_class
 
 
 def _start_on_the_cpu(start: Callable[..., None], *arguments: Any, **options: Any) -> None:

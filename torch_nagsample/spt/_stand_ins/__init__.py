@@ -3,34 +3,25 @@
 import importlib.util
 import sys
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 
 from ..._bridge.imports import can_import, supply
-from ...compat import torch_scatter
+from ..._bridge.stand_ins import TORCH_SCATTER, public_members
 from ...ops.voxel import grid_cluster
 from . import cut_pursuit, frnn, pgeof, torchsparse
 
-
-def _members(module: ModuleType) -> dict[str, Any]:
-    return {name: value for name, value in vars(module).items() if not name.startswith("_")}
-
-
 _PACKAGES: list[dict[str, dict[str, Any]]] = [
-    {
-        "torch_scatter": _members(torch_scatter) | {"__version__": torch_scatter.__version__},
-        "torch_scatter.composite": _members(torch_scatter.composite),
-        "torch_scatter.utils": _members(torch_scatter.utils),
-    },
+    TORCH_SCATTER,
     {"torch_cluster": {"grid_cluster": grid_cluster}},
-    {"pgeof": _members(pgeof)},
+    {"pgeof": public_members(pgeof)},
     {"grid_graph": {"edge_list_to_forward_star": cut_pursuit.edge_list_to_forward_star}},
     {"pycut_pursuit": {}, "pycut_pursuit.cp_d0_dist": {"cp_d0_dist": cut_pursuit.cp_d0_dist}},
     {
         "torchsparse": {"SparseTensor": torchsparse.SparseTensor},
-        "torchsparse.nn": _members(torchsparse),
+        "torchsparse.nn": public_members(torchsparse),
     },
 ]
 # SPT 2's installer builds two packages in these folders, which SPT itself puts on the path later.

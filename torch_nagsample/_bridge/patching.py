@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-import pkgutil
+import inspect
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -23,14 +23,6 @@ def replaced(module: Any, name: str, value: Any) -> Iterator[None]:
             setattr(module, name, before)
 
 
-def spt_class(module: str, name: str) -> Any:
-    """A class of the imported SPT, or None if this version has no such class."""
-    try:
-        return pkgutil.resolve_name(f"src.{module}:{name}")
-    except (ImportError, AttributeError):
-        return None
-
-
 def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
     """Makes a method of `owner` call `wrapper`, with the original before its own arguments."""
     original = getattr(owner, name)
@@ -39,13 +31,14 @@ def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
     def method(*arguments: Any, **options: Any) -> Any:
         return wrapper(original, *arguments, **options)
 
-    setattr(owner, name, method)
+    is_static = isinstance(inspect.getattr_static(owner, name), staticmethod)
+    setattr(owner, name, staticmethod(method) if is_static else method)
 
 
-def replace_everywhere(original: Any, replacement: Any) -> None:
-    """Replaces a function in SPT's modules and the main script, which import it by name."""
+def replace_everywhere(package: str, original: Any, replacement: Any) -> None:
+    """Replaces a function in a package's modules and the main script, which import it by name."""
     own_name: str = original.__name__
     for name, module in list(sys.modules.items()):
-        is_users = name == "__main__" or name.partition(".")[0] == "src"
+        is_users = name.partition(".")[0] in (package, "__main__")
         if is_users and getattr(module, "__dict__", {}).get(own_name) is original:
             setattr(module, own_name, replacement)
