@@ -11,7 +11,8 @@ from inputs import FIXTURES
 import torch_nagsample as ns
 
 opened = runpy.run_path(str(FIXTURES / "store_release.py"))["opened"]
-RELEASES = ["0_1", "0_2", "0_3"]
+RELEASES = ["0_1", "0_2", "0_3", "0_5"]
+WITH_GUESSED_ROLES = RELEASES[:3]
 
 
 def unpacked(release, folder):
@@ -42,7 +43,7 @@ def test_stored_files_give_what_they_gave(release, tmp_path):
     assert_holds(opened(tmp_path), expected, release)
 
 
-@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize("release", WITH_GUESSED_ROLES)
 def test_guessed_roles_survive_being_stored_again(release, tmp_path):
     batch = ns.NAG.load(unpacked(release, tmp_path) / "batch.h5")
     batch.save(tmp_path / "again.h5")

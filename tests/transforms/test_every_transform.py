@@ -129,9 +129,10 @@ OLD_DEFAULTS = {"legacy": True, "proportional": False, "order": "position"}
 def test_a_pickled_transform_keeps_its_behaviour(path):
     steps = pickle.loads(path.read_bytes())
     assert len(steps) > 20
+    defaults = OLD_DEFAULTS if path.stem < "0.4" else {}
     for name, step in steps.items():
         taken = inspect.signature(type(step)).parameters
-        twin = build(name, **{key: value for key, value in OLD_DEFAULTS.items() if key in taken})
+        twin = build(name, **{key: value for key, value in defaults.items() if key in taken})
         items = [input_of(name, seed) for seed in (0, 1)]
         given = items[0] if name == "SampleSubNodes" else ns.collate(items)
         expected = seeded(twin, given)
