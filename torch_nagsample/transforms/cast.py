@@ -203,6 +203,8 @@ class NAGCast(OnEachLevel, Cast):
     """
 
     _EFFECTS = Effects(writes=NODES | EDGES | {"global"}, puts_off="itself")
+    # The levels share one origin, so none can be left out.
+    level = Setting(lambda name, level: _check.choice(name, level, ["all"]))
 
     def _process(self, nag: NAG) -> NAG:
         levels = []
