@@ -23,6 +23,7 @@ from .survey import run_command, write_town
 
 CLASSES = {2: 0, 5: 1, 4: 1, 3: 1, 6: 2}
 NAMES = ["Ground", "Vegetation", "Buildings"]
+THINNED_SHARE = 0.04  # Of the pulses, which leaves about one point a square metre.
 BUILD = ["--preset", "aerial", "--remap", *(f"{code}={own}" for code, own in CLASSES.items())]
 
 
@@ -53,6 +54,12 @@ def classes_in(folder: Path) -> torch.Tensor:
     return torch.cat([ns.read_cloud(p, [], remap=CLASSES).y for p in sorted(folder.iterdir())])
 
 
+def scores_of(truth: Path, labelled: Path) -> ns.survey.Scores:
+    true, found = classes_in(truth), classes_in(labelled)
+    confusion = (3 * true + found)[true >= 0].bincount(minlength=9).view(3, 3)
+    return ns.survey.Scores({number: [] for number in range(3)}, confusion)
+
+
 def one_run(work: Path, seed: int) -> dict[str, float]:
     nags, model, labelled = work / "nags", work / f"{seed}.pt", work / f"labelled_{seed}"
     seconds = {
@@ -60,10 +67,10 @@ def one_run(work: Path, seed: int) -> dict[str, float]:
         "`train`, s": cpu_seconds("train", nags, model, "--seed", seed),
         "`predict`, s": cpu_seconds("predict", model, work / "new", labelled),
     }
-    true, found = classes_in(work / "truth"), classes_in(labelled)
-    confusion = (3 * true + found)[true >= 0].bincount(minlength=9).view(3, 3)
-    scores = ns.survey.Scores({number: [] for number in range(3)}, confusion)
+    scores = scores_of(work / "truth", labelled)
     ious = {"Mean IoU": scores.mean_iou, **dict(zip(NAMES, scores.iou.values()))}
+    run_command("predict", model, work / "thin_new", work / "thin_labelled", "--force")
+    ious["Mean IoU, thinned"] = scores_of(work / "thin_truth", work / "thin_labelled").mean_iou
     return ious | seconds | {"All three, s": sum(seconds.values())}
 
 
@@ -92,8 +99,9 @@ def town(options: argparse.Namespace, work: Path) -> list[dict[str, str]]:
     if len(paths) != 6:
         raise SystemExit(f"{options.folder} has {len(paths)} LAZ files, and not IGN's six")
     copy_scans(paths[:4], work / "known", options.share)
-    copy_scans(paths[4:], work / "truth", options.share)
-    erase_classes(work / "truth", work / "new")
+    for prefix, share in ("", options.share), ("thin_", THINNED_SHARE):
+        copy_scans(paths[4:], work / f"{prefix}truth", share)
+        erase_classes(work / f"{prefix}truth", work / f"{prefix}new")
     runs = [one_run(work, seed) for seed in options.seeds]
     if options.picture:
         draw(options.picture, work / "truth", work / f"labelled_{options.seeds[0]}")

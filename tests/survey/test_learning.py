@@ -10,11 +10,12 @@ import laspy
 import numpy as np
 import pytest
 import torch
+from checks import assert_same
 from inputs import FIXTURES, child_environment, on_loopback_only
 from surveys import CORNER, contents, save_las, save_town
 
 import torch_nagsample as ns
-from torch_nagsample.survey import _batches, _fitting, _inference, _model, _predicting
+from torch_nagsample.survey import _batches, _fitting, _inference, _labelled, _model, _predicting
 
 MODEL = FIXTURES / "model_format_1.pt"
 REMAP = {2: 0, 11: 0, 5: 1, 6: 2}
@@ -218,15 +219,50 @@ def test_the_same_points_in_two_sites_and_a_long_name(run, monkeypatch):
     assert "3 written" in run("predict", MODEL, "new", "out", "--confidence", "--workers", 1)
 
 
+def test_thinned_copies_keep_their_heights_and_ignore_the_seed(run):
+    save_town("known.las", 9000)
+    run("build", "known.las", "a.h5", "--preset=aerial")
+    labelled = _labelled.Labelled(Path("a.h5"))
+    [tile], design, found = labelled.tiles, labelled.design(None), []
+    for seed in 1, 2:
+        state = torch.manual_seed(seed).get_state()
+        found.append(_batches._for_training(tile, design))
+        assert torch.get_rng_state().equal(state)
+    assert_same(*found)
+    assert [nag[0].num_nodes for nag in found[0]] == [tile.voxels // n for n in (1, 4, 16)]
+    voxels = ns.NAG.load("a.h5")[0]
+    thin = _batches._thinned(voxels, 1 / 16, design)[0]
+    same = ns.nearest(thin.pos, voxels.pos)
+    assert thin.elevation.equal(voxels.elevation[same]) and thin.y.equal(voxels.y[same])
+    assert not thin.planarity.equal(voxels.planarity[same])
+
+
+@pytest.mark.thorough
+def test_a_model_labels_a_much_sparser_survey(real, tmp_path, monkeypatch):
+    """Without the thinned copies, the mean IoU here is about 55."""
+    monkeypatch.undo()  # Batches of the real size.
+    monkeypatch.chdir(tmp_path)
+    known, new = sorted((real / "ign_town").glob("*.laz"))[1:3]
+    scan = laspy.read(new)
+    scan.points = scan.points[np.random.default_rng(0).random(len(scan)) < 0.04]
+    scan.write("new.las")
+    for source, nag in (known, "known.h5"), ("new.las", "new.h5"):
+        ns.survey.build(source, nag, preset="aerial", remap={2: 0, 5: 1, 4: 1, 3: 1, 6: 2})
+    training = ns.survey.train("known.h5", "model.pt", val="new.h5", steps=150)
+    print(training.scores)
+    assert training.scores.mean_iou > 78
+
+
 def test_another_density_is_told_of(run):
     rng = np.random.default_rng(0)
-    for name, count, side in [("known", 2000, 20), ("new/alike", 3000, 32), ("new/thin", 600, 48)]:
+    for name, count, side in [("known", 2205, 21), ("new/alike", 3000, 32), ("new/thin", 400, 48)]:
         xyz = rng.uniform(0, [side, side, 1], (count, 3)) + CORNER
         save_las(f"{name}.las", xyz, classification=rng.choice([2, 6], count))
     save_las("new/small.las", xyz[:3])
     run("build", "known.las", "a.h5", "--preset=aerial")
     run("train", "a.h5", "model.pt", "--steps=1")
-    assert torch.load("model.pt", weights_only=True)["density"] == pytest.approx([5, 5], rel=0.25)
+    density = torch.load("model.pt", weights_only=True)["density"]
+    assert density == pytest.approx([5 / 4, 5], rel=0.25)  # It has one thinned copy.
     printed = run("predict", "model.pt", "new", "out", "--workers", 1)
     assert "new/thin.las has about 0." in printed and "more files" not in printed
 

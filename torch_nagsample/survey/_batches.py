@@ -8,8 +8,12 @@ import numpy as np
 import torch
 
 from .. import transforms as T
+from ..data._attributes import without
+from ..data.data import Data
 from ..data.nag import NAG, NAGBatch
 from ..ops.group import aggregate
+from ..ops.sample import random_subset
+from ..transforms._presets import with_every_level
 from ._features import GEOMETRY_COLUMNS, SENSORS, described
 from ._labelled import Tile, counted_labels
 from ._model import Design
@@ -30,14 +34,29 @@ def seed_draws(*numbers: int) -> None:
     torch.default_generator.manual_seed(int(np.random.SeedSequence(numbers).generate_state(1)[0]))
 
 
-def _for_training(tile: Tile, design: Design) -> NAG:
+def _thinned(voxels: Data, share: float, design: Design) -> NAG:
+    """The NAG that a sparser scan of the same place would give. It keeps the known elevations."""
+    with torch.random.fork_rng([]):
+        seed_draws(voxels.num_nodes)  # So that it does not depend on the step that loads the tile.
+        idx = random_subset(voxels.num_nodes, int(share * voxels.num_nodes))
+        kept = without(voxels, ["super_index"]).select(idx)
+        return with_every_level(kept, design.preset, design.settings, None, ground=T.Compose([]))
+
+
+def _labelled(whole: NAG, design: Design) -> NAG:
     """A `described` NAG with `y` on each level, less its parts without a label."""
-    whole = NAG.load(tile.path)
     nag = described(whole, design.features)
     nag[0].y = counted_labels(whole[0], max(design.classes) + 1)[:, design.classes].int()
     for i in (1, 2, 3):
         nag[i].y = aggregate(nag[i - 1].y, nag[i - 1].super_index, "sum", nag[i].num_nodes)
     return nag.select(3, nag[3].y.any(1))
+
+
+def _for_training(tile: Tile, design: Design) -> list[NAG]:
+    """Shapes look different at another density, so the model also learns from thinned copies."""
+    whole = NAG.load(tile.path)
+    sparser = [_thinned(whole[0], share, design) for share in tile.thinned_shares()]
+    return [_labelled(nag, design) for nag in [whole, *sparser]]
 
 
 def _groups(tiles: list[Tile], rng: np.random.Generator) -> Iterator[list[int]]:
@@ -71,7 +90,7 @@ class Batches:
     def _crops(self, group: list[int], count: int) -> NAG:
         if self._held is None or self._held[0] != group:
             self._held = None  # The old tiles go before the new ones come.
-            nags = [_for_training(self._tiles[i], self._design) for i in group]
+            nags = [nag for i in group for nag in _for_training(self._tiles[i], self._design)]
             self._held = group, NAGBatch.from_nag_list(nags).to(self._device)
         crop = T.SampleRadiusSubgraphs(
             math.inf,

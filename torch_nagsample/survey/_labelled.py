@@ -32,6 +32,8 @@ _MOST_LACKING = 0.01
 _LEAST_DEVIATION = 1e-3
 # As a share of the preset's `ground_scale`. It is small, so that a tile's edges matter little.
 _DENSITY_CELL = 0.2
+# The shares of its voxels that a tile's thinned copies keep. A handful would have no shapes.
+_THINNED_SHARES, _LEAST_THINNED_VOXELS = (1 / 4, 1 / 16), 500
 
 
 def counted_labels(voxels: Data, width: int = 0) -> Tensor:
@@ -56,6 +58,13 @@ class Tile(NamedTuple):
 
     def meaning(self) -> dict[str, Any]:
         return {key: self.recipe.get(key) for key in _MEANING}
+
+    def thinned_shares(self) -> list[float]:
+        return [share for share in _THINNED_SHARES if share * self.voxels >= _LEAST_THINNED_VOXELS]
+
+    def least_density(self) -> float:
+        """That of the sparsest copy. More points than voxels change nothing."""
+        return min(self.density, self.recipe["size"] ** -2) * min(self.thinned_shares(), default=1)
 
 
 def _density(voxels: Data, cell: float) -> float:
@@ -185,6 +194,9 @@ class Labelled:
             )
         settings = copy.deepcopy(PRESETS[recipe["preset"]]) | {"voxel": recipe["size"]}
         features = self._features(earlier.features if earlier else None)
-        densities = sorted(tile.density for tile in self.tiles)
-        usual = [densities[len(densities) // 10], densities[-1 - len(densities) // 10]]
+        tenth = len(self.tiles) // 10
+        usual = [
+            sorted(tile.least_density() for tile in self.tiles)[tenth],
+            sorted(tile.density for tile in self.tiles)[-1 - tenth],
+        ]
         return Design(recipe["preset"], EDITION, settings, features, label, remap, classes, usual)

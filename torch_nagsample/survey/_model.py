@@ -32,7 +32,7 @@ class Design:
     label: str | None
     remap: Pairs | None
     classes: list[int]  # The class of each logit. Without a remapping, it is the code.
-    density: list[float] | None = None  # The usual range of its NAGs, in points a square metre.
+    density: list[float] | None = None  # The range that it learned from, in points a square metre.
 
     def network(self) -> Network:
         columns = GEOMETRY_COLUMNS + sum(SENSORS[name] for name in self.features)
