@@ -1,6 +1,8 @@
 """The settings of Sphinx, for `make docs`."""
 
 import importlib
+import inspect
+import itertools
 import shutil
 import sys
 from pathlib import Path
@@ -34,10 +36,20 @@ autodoc_default_options = {
 }
 
 
+def schema_of(value: Any) -> str | None:
+    """The schema of the operator that has a function's name, if there is one."""
+    is_wrapper = inspect.isfunction(value) and ".ops." in value.__module__
+    operator = getattr(torch.ops.nagsample, value.__name__, None) if is_wrapper else None
+    return operator and str(operator.default._schema)
+
+
 def add_schema(app: Any, kind: str, name: str, value: Any, options: Any, lines: list[str]) -> None:
-    is_operator = kind == "function" and ".ops." in value.__module__
-    if is_operator and (operator := getattr(torch.ops.nagsample, value.__name__, None)):
-        lines += ["", f"Its operator in `torch.ops` is `{operator.default._schema}`."]
+    if schema := schema_of(value):
+        lines += ["", f"Its operator in `torch.ops` is `{schema}`."]
+
+
+def summary_of(module: str) -> str:
+    return " ".join((sys.modules[module].__doc__ or "").partition("\n\n")[0].split())
 
 
 def reference_page(package: Any) -> str:
@@ -48,7 +60,7 @@ def reference_page(package: Any) -> str:
     callables = {name: value.__module__ for name, value in exported.items() if callable(value)}
     for name in sorted(callables, key=callables.__getitem__):
         module = callables[name]
-        summary = "" if "._" in module else (sys.modules[module].__doc__ or "").partition("\n\n")[0]
+        summary = "" if "._" in module else summary_of(module)
         tables.setdefault(summary, []).append(f"   {name}")
     title = package.__name__
     parts = [f"{title}\n{'=' * len(title)}", f".. currentmodule:: {title}"]
@@ -71,10 +83,27 @@ def reference_pages() -> dict[str, str]:
     return {p.__name__: reference_page(p) for p in packages if hasattr(p, "__all__")}
 
 
+def schemas_page() -> str:
+    """Lists the public operators in `torch.ops`, by the module that has their functions."""
+    title = "torch.ops.nagsample"
+    parts = [
+        f"{title}\n{'=' * len(title)}",
+        "Importing `torch_nagsample` registers these operators. Each name below links to the"
+        " function that describes the operator's arguments and results.",
+    ]
+    functions = [getattr(torch_nagsample, name) for name in sorted(torch_nagsample.__all__)]
+    operators = sorted(filter(schema_of, functions), key=lambda function: function.__module__)
+    for module, members in itertools.groupby(operators, lambda function: function.__module__):
+        parts.append(f".. rubric:: {summary_of(module)}")
+        parts += [f":func:`~torch_nagsample.{f.__name__}`\n    ``{schema_of(f)}``" for f in members]
+    return "\n\n".join(parts) + "\n"
+
+
 def write_reference(app: Any, config: Any) -> None:
     folder = Path(app.srcdir) / "api"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
+    (folder / "schemas.rst").write_text(schemas_page())
     for name, page in reference_pages().items():
         (folder / f"package.{name}.rst").write_text(page)
 

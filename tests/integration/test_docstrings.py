@@ -110,3 +110,10 @@ def test_the_reference_lists_each_public_name_once():
         for name in re.findall(r"^   (\w+)$", page, re.MULTILINE)
     ]
     assert sorted(listed) == sorted(name for name, _ in public_names())
+
+
+def test_the_reference_lists_the_schema_of_each_public_operator():
+    page = runpy.run_path(ROOT / "docs/conf.py")["schemas_page"]()
+    registered = map(str, torch._C._jit_get_all_schemas())
+    public = [schema for schema in registered if re.match("nagsample::[^_]", schema)]
+    assert sorted(re.findall("``(.*)``", page)) == sorted(public)

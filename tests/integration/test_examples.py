@@ -31,7 +31,7 @@ def test_the_manuals_code(page, tmp_path, monkeypatch):
     assert "assert" in program
     monkeypatch.chdir(tmp_path)
     (tmp_path / "page.py").write_text(program)
-    runpy.run_path("page.py")
+    runpy.run_path("page.py", run_name="__main__")
 
 
 def blocks_of(page):
