@@ -220,9 +220,7 @@ def with_every_level(
     """
     _check_points(voxels)
     steps = _steps(voxels, _settings(preset, overrides))
-    steps = [
-        ground if ground is not None and isinstance(own, GroundElevation) else own for own in steps
-    ]
+    steps = [ground if ground and isinstance(own, GroundElevation) else own for own in steps]
     for step in steps:
         if isinstance(step, SuperpointPartition):
             step._ends_early = False
