@@ -1,4 +1,4 @@
-"""Pairs, walks and subsets of edges, beside torch_cluster and pyg-lib."""
+"""Pairs, walks, subsets of edges and k-hop subgraphs, beside torch_cluster and pyg-lib."""
 
 from typing import Any
 
@@ -93,4 +93,39 @@ def neighbor_sampler(n: int, shape: str, device: str) -> Contest:
         peers(device, torch_cluster=draw),
         104 * len(start),
         size=Size(int(rowptr[-1]), "edges"),
+    )
+
+
+@case(budget=Budget(launches=116, waits=28, bytes_per_element=390, serial=36_000))
+def k_hop_csc(n: int, shape: str, device: str) -> Contest:
+    """The subgraphs within two hops of four nodes, one by one, in a sorted graph."""
+    colptr, row, _ = ns.to_csc(*workloads.graph(n, device))
+    seeds = torch.arange(4, device=device).split(1)
+
+    def sources_of(nodes: Tensor) -> Tensor:
+        degrees = colptr[nodes + 1] - colptr[nodes]
+        shifts = (colptr[nodes + 1] - degrees.cumsum(0)).repeat_interleave(degrees)
+        return row[shifts + torch.arange(len(shifts), device=device)]
+
+    def stock(nodes: Tensor) -> int:
+        for _ in range(2):
+            nodes = torch.cat([nodes, sources_of(nodes)]).unique()
+        labels = torch.full_like(colptr, -1)
+        labels[nodes] = torch.arange(len(nodes), device=device)
+        sources = labels[sources_of(nodes)]
+        return len(sources[sources >= 0])
+
+    def by_pyg_lib(peer: Any) -> int:
+        samples = (peer.sampler.neighbor_sample(colptr, row, x, [-1, -1], csc=True) for x in seeds)
+        return sum(len(peer.sampler.subgraph(colptr, row, sample[2])[1]) for sample in samples)
+
+    def subgraphs() -> list[tuple[Tensor, Tensor, Tensor, Tensor]]:
+        return [ns.k_hop_csc(colptr, row, seed, 2, relabel_nodes=True) for seed in seeds]
+
+    return Contest(
+        lambda: sum(len(edge_id) for *_, edge_id in subgraphs()),
+        lambda: sum(map(stock, seeds)),
+        peers(device, pyg_lib=by_pyg_lib),
+        sum(sources_of(nodes).nbytes + 3 * edge_id.nbytes for nodes, *_, edge_id in subgraphs()),
+        size=Size.edges(row),
     )

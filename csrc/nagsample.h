@@ -485,6 +485,17 @@ typedef struct {
     int64_t sources;     /* The count of nodes that row can name. */
 } ns_graph;
 
+/* nodes: [reached], ascending; edge_index: [2, kept], by target; mapping: [seeds]; edge_id: [kept],
+ * positions in row. */
+typedef struct {
+    ns_result *nodes, *edge_index, *mapping, *edge_id;
+} ns_csc_subgraph;
+
+/* Finds the subgraph within `hops` incoming edges of the seeds. It reads only colptr and row, and
+ * of those only the columns of the nodes that it reaches. */
+typedef ns_status ns_k_hop_csc_fn(ns_context *, ns_graph, ns_ints seeds, int64_t hops, bool relabel,
+                                  ns_csc_subgraph out);
+
 enum { NS_ALL_EDGES = -1 };
 
 /* nodes: [sum of the type's nodes_per_hop]. trees: the same, the seed that each node was reached
@@ -859,6 +870,7 @@ typedef ns_status ns_segment_owners_fn(ns_context *, ns_ints pointers, int64_t v
     X(subedge_offsets)                                                                             \
     X(terrain)                                                                                     \
     X(partition)                                                                                   \
+    X(k_hop_csc)                                                                                   \
     X(k_hop_subgraph)                                                                              \
     X(radius_nodes)                                                                                \
     X(nearest_to)                                                                                  \

@@ -11,6 +11,10 @@ NS_INLINE int64_t ns_entry(ns_matrix column, int64_t i) {
     return ns_load_integer(column.data, column.type, i);
 }
 
+NS_INLINE const char *ns_place_of(ns_matrix column, int64_t i) {
+    return (const char *)column.data + i * ns_type_bytes(column.type);
+}
+
 NS_INLINE int64_t ns_node_count(const ns_graph *graph) { return graph->colptr.rows - 1; }
 
 NS_INLINE bool ns_is_weighted(const ns_graph *graph) {

@@ -34,6 +34,13 @@ NS_INLINE bool ns_walk_keeps(ns_walk walk, uint8_t source, uint8_t target) {
            (walk.flow != NS_SOURCE_TO_TARGET && source == NS_EXPANDED);
 }
 
+/* The position of the last of `sorted` that is not above `value`, or 0 if all are. */
+NS_INLINE int64_t ns_position_among(const int64_t *sorted, int64_t count, int64_t value) {
+    int64_t low = 0;
+    for (; count > 1; count -= count / 2) low += sorted[low + count / 2] <= value ? count / 2 : 0;
+    return low;
+}
+
 /* Whether a state for each id would take more memory than renumbering the ids in use. */
 NS_INLINE bool ns_ids_are_sparse(int64_t largest, int64_t mentions) {
     return largest / 3 > mentions + 4096;

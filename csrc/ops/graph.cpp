@@ -197,6 +197,18 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> k_hop_subgraph(const Tensor &node_idx
             call.take(out.edge_mask)};
 }
 
+std::tuple<Tensor, Tensor, Tensor, Tensor> k_hop_csc(const Tensor &colptr, const Tensor &row,
+                                                     const Tensor &seeds, int64_t hops,
+                                                     bool relabel_nodes) {
+    Call call("colptr", device_of(colptr, "colptr"));
+    ns_graph graph = csc_graph(call, colptr, row, std::nullopt);
+    check_not_negative(hops, "hops");
+    ns_csc_subgraph out{call.result(), call.result({2, kRows}), call.result(), call.result()};
+    call.run(&ns_backend::k_hop_csc, graph, call.seeds(seeds, "seeds"), hops, relabel_nodes, out);
+    return {call.take(out.nodes), call.take(out.edge_index), call.take(out.mapping),
+            call.take(out.edge_id)};
+}
+
 ns_edges edges_from_rows(Call &call, const Tensor &row, const Tensor &col) {
     ns_edges edges{call.ints(row, "row"), call.ints(col, "col")};
     check_length(edges.target, edges.source.count, "row");
@@ -301,6 +313,10 @@ TORCH_LIBRARY_FRAGMENT(nagsample, library) {
            "bool relabel_nodes=False, SymInt? num_nodes=None, str flow='source_to_target', "
            "bool directed=False) -> (Tensor, Tensor, Tensor, Tensor)",
            &k_hop_subgraph);
+    define(library,
+           "k_hop_csc(Tensor colptr, Tensor row, Tensor seeds, int hops, bool relabel_nodes=False) "
+           "-> (Tensor, Tensor, Tensor, Tensor)",
+           &k_hop_csc);
     define(library, "to_csc(Tensor edge_index, SymInt? num_nodes=None) -> (Tensor, Tensor, Tensor)",
            &to_csc);
     define_random(library,

@@ -24,6 +24,7 @@ def calls(given):
     return {
         "_sample_typed_neighbors": typed,
         "k_hop_subgraph": (below(n, 3), 2, given.edges, True),
+        "k_hop_csc": (*graph, seeds, 2, True),
         "to_csc": (given.edges,),
         "neighbor_sample": (*graph, seeds, [2, 3], given.weights, None, None, False, None, 7),
         "edges_to_keep": (*below(n // 4, 2, n), *below(n // 4, 2, n // 2)),
@@ -338,6 +339,51 @@ def test_seeds_alone(backend):
 def test_a_walk_ends_when_nothing_is_new(backend):
     path = torch.stack([torch.arange(1, 40), torch.arange(39)])
     assert_equal(ns.k_hop_subgraph(0, 2**62, path)[0], list(range(40)))
+    assert_equal(ns.k_hop_csc(*ns.to_csc(path)[:2], 0, 2**62)[0], list(range(40)))
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.long])
+@pytest.mark.parametrize("stride", [1, 4096], ids=["dense", "sparse"])
+def test_k_hop_csc_equals_the_twin(backend, rng, dtype, stride):
+    """The first nodes are hubs. Sparse ids share their low bits, by which the CPU filters them."""
+    nodes = int(rng.integers(30, 60))
+    edges = (rng.random((2, 400)) ** [[5], [9]] * nodes).astype(int) * stride
+    colptr, row, order = ns.to_csc(t(edges), nodes * stride)
+    listed = [tuple(edge) for edge in edges.T[order.tolist()].tolist()]
+    seeds = [*(rng.integers(nodes, size=2) * stride).tolist(), 0, 0]
+    for starts, hops, relabel in itertools.product([seeds[:1], seeds], [0, 1, 3], [False, True]):
+        *expected, mask = twin_k_hop_subgraph(
+            starts, hops, listed, relabel, "source_to_target", False
+        )
+        found = ns.k_hop_csc(colptr.to(dtype), row.to(dtype), starts, hops, relabel)
+        assert_equal(found, [*expected, np.flatnonzero(mask).tolist()])
+
+
+def test_k_hop_csc_checks_only_what_it_reaches(backend):
+    colptr, row = ints([0, 1, 2, 4, 5, 99]), ints([1, 0, 7, -1, 2])
+    assert_equal(ns.k_hop_csc(colptr, row, 0, 5), [[0, 1], [[1, 0], [0, 1]], [0], [0, 1]])
+    for hops in (0, 1):
+        with pytest.raises(IndexError, match=r"row\[2\] is 7"):
+            ns.k_hop_csc(colptr, row, 2, hops)
+        with pytest.raises(ValueError, match=r"colptr must ascend .* segment 4 runs from 5 to 99"):
+            ns.k_hop_csc(colptr, row, [2, 4], hops)
+    with pytest.raises(IndexError, match=r"row\[0\] is -1"):
+        ns.k_hop_csc(ints([0, 1]), ints([-1]), 0, 0)
+    with pytest.raises(IndexError, match=r"seeds\[1\] is 5"):
+        ns.k_hop_csc(colptr, row, [0, 5], 1)
+    with pytest.raises(ValueError, match="hops must not be negative"):
+        ns.k_hop_csc(colptr, row, 0, -1)
+
+
+@pytest.mark.unchecked
+def test_k_hop_csc_takes_no_memory_for_the_rest_of_the_graph(backend):
+    def scratch(nodes):
+        graph = ns.to_csc(ints([[1, nodes - 1, 0], [0, 1, nodes - 1]]), nodes)[:2]
+        with backends.measured() as hooks:
+            assert len(ns.k_hop_csc(*graph, 0, 2, True)[0]) == 3
+            return hooks.peak_scratch
+
+    assert 0 < scratch(1_000_000) < scratch(10_000) + 1000
 
 
 def test_edges_to_keep(backend, rng):

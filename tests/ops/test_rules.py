@@ -231,6 +231,7 @@ def test_empty_inputs(backend):
         (ns.random_subset(0, 3, device=device()), [[0]]),
         (ns.weighted_sample(torch.zeros(0), 3), [[0]]),
         (ns.k_hop_subgraph(none, 2, edges), [[0], [2, 0], [0], [0]]),
+        (ns.k_hop_csc(ints([0]), none, none, 2), [[0], [2, 0], [0], [0]]),
         (ns.radius_nodes(pos, none, 1.0), [[0], [1]]),
         (ns.to_csc(edges), [[1], [0], [0]]),
         (ns.neighbor_sample(ints([0]), none, none, [2]), [[0], [0], [0], [0], [2], [1]]),

@@ -307,6 +307,7 @@ static void *call_kernels(void *pooled) {
     ns_graph graph = {.colptr = {pointers, NS_I64, GROUPS + 1, 1},
                       .row = {groups, NS_I64, N, 1},
                       .sources = GROUPS};
+    CHECK(k_hop_csc, graph, seeds, 2, true, (ns_csc_subgraph){one, two, one, one});
     const int64_t fanouts[] = {4, 3};
     ns_node_type node_types[] = {{GROUPS, seeds, one, one}, {GROUPS, seeds, one, one}};
     for (int variant = 0; variant < 4; variant++) {

@@ -38,7 +38,7 @@ class NeighborSample(NamedTuple):
 
 @check_types
 def to_csc(edge_index: Tensor, num_nodes: int | None = None) -> tuple[Tensor, Tensor, Tensor]:
-    """Sorts a graph's edges by target, into the CSC form that `neighbor_sample` takes.
+    """Sorts a graph's edges by target, into the CSC form of `neighbor_sample` and `k_hop_csc`.
 
     Args:
         edge_index: `[2, edges]` of integers, the sources and the targets.
@@ -188,6 +188,8 @@ def k_hop_subgraph(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Finds the subgraph within some hops of the seed nodes, as PyG's `k_hop_subgraph` does.
 
+    Each call reads all the edges. For many calls on one graph, use `k_hop_csc`.
+
     Args:
         node_idx: The seeds: a 1-D tensor, a list or one node.
         num_hops: How many edges away from a seed a node may be.
@@ -224,6 +226,50 @@ def _fake_k_hop_subgraph(
         indices(edge_index, node_idx.numel()),
         edge_index.new_empty(edge_index.shape[1], dtype=torch.bool),
     )
+
+
+@check_types
+def k_hop_csc(
+    colptr: Tensor,
+    row: Tensor,
+    seeds: Tensor | int | list[int],
+    hops: int,
+    relabel_nodes: bool = False,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Finds the subgraph within some hops of the seed nodes, in a graph that `to_csc` has sorted.
+
+    It follows incoming edges, and keeps all the edges among the nodes that it reaches, as
+    `k_hop_subgraph` does by default. It reads and checks only the edges to those nodes, so the rest
+    of the graph costs no time. An int32 graph is not copied.
+
+    Args:
+        colptr: `[nodes + 1]` of integers, as from `to_csc`.
+        row: `[edges]` of integers, as from `to_csc`.
+        seeds: The nodes to start from: a 1-D tensor, a list or one node.
+        hops: How many edges away from a seed a node may be.
+        relabel_nodes: Whether the result's edges name nodes by their positions in `nodes`.
+
+    Returns:
+        `(nodes, edge_index, mapping, edge_id)`, all int64: the nodes reached, ascending; the
+        `[2, kept]` edges, in the order of `row`; each seed's position in `nodes`; and `[kept]`,
+        each edge's position in `row`.
+
+    >>> colptr, row, _ = ns.to_csc(torch.tensor([[0, 1, 2], [1, 2, 3]]))
+    >>> nodes, edges, _, edge_id = ns.k_hop_csc(colptr, row, seeds=3, hops=2)
+    >>> nodes.tolist(), edges.tolist(), edge_id.tolist()
+    ([1, 2, 3], [[1, 2], [2, 3]], [1, 2])
+    """
+    starts = as_nodes(seeds, "seeds", colptr.device)
+    return torch.ops.nagsample.k_hop_csc(colptr, row, starts, hops, relabel_nodes)
+
+
+@fake("k_hop_csc")
+def _fake_k_hop_csc(
+    colptr: Tensor, row: Tensor, seeds: Tensor, *_: Any, **__: Any
+) -> tuple[Tensor, ...]:
+    nodes, edges = unknown_length(), unknown_length()
+    shapes = (nodes,), (2, edges), (seeds.numel(),), (edges,)
+    return tuple(indices(colptr, *shape) for shape in shapes)
 
 
 @check_types

@@ -116,12 +116,6 @@ NS_TASK(mask_edges, walk_job) {
                             : mask_range(job, (ns_walk){.directed = false}, begin, end);
 }
 
-static int64_t position_among(const int64_t *sorted, int64_t count, int64_t value) {
-    int64_t low = 0;
-    for (; count > 1; count -= count / 2) low += sorted[low + count / 2] <= value ? count / 2 : 0;
-    return low;
-}
-
 NS_INLINE void list_range(const walk_job *job, const int64_t *names, int64_t begin, int64_t end,
                           int64_t slot) {
     const int64_t *source = job->source, *target = job->target;
@@ -199,7 +193,7 @@ ns_status ns_cpu_k_hop_subgraph(ns_context *context, ns_ints seeds, ns_edges edg
     ns_for(context, nodes, list_nodes, &job);
     NS_RESULT(context, mapping, out.mapping, seeds.count);
     for (int64_t s = 0; s < seeds.count; s++) {
-        mapping[s] = position_among(job.nodes, reached, seeds.data[s]);
+        mapping[s] = ns_position_among(job.nodes, reached, seeds.data[s]);
     }
 
     NS_RESULT(context, job.edge_mask, out.edge_mask, edge_count);

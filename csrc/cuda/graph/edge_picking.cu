@@ -170,7 +170,7 @@ Fault source_fault(Report &report, const DeviceGraph &graph) {
     });
 }
 
-PickPlan plan_picks(Report &report, const DeviceGraph &graph, Ints frontier, ns_pick_rule rule) {
+PickPlan plan_columns(Report &report, const DeviceGraph &graph, Ints frontier, ns_pick_rule rule) {
     Device &device = report.device;
     Fault malformed = report.fault([&device, &graph, frontier, rule](int64_t s) {
         int64_t node = ns_node_of(rule.keys, read_one(device, frontier, s));
@@ -193,6 +193,11 @@ PickPlan plan_picks(Report &report, const DeviceGraph &graph, Ints frontier, ns_
     plan.bounds = bounds;
     plan.candidates = report.total();
     fill_pointers(device, bounds, degree_of, plan.candidates);
+    return plan;
+}
+
+PickPlan plan_picks(Report &report, const DeviceGraph &graph, Ints frontier, ns_pick_rule rule) {
+    PickPlan plan = plan_columns(report, graph, frontier, rule);
     if (!is_filtered(graph, rule)) count_picks(report, graph, frontier, rule, plan);
     return plan;
 }

@@ -27,6 +27,9 @@ struct PickPlan {
 // edges, so its true length need not be known yet.
 PickPlan plan_picks(Report &report, const DeviceGraph &graph, Ints frontier, ns_pick_rule rule);
 
+// The part of that which finds the candidates.
+PickPlan plan_columns(Report &report, const DeviceGraph &graph, Ints frontier, ns_pick_rule rule);
+
 // Frontier node i gives the edges from pointers[i], ascending.
 struct Picks {
     Ints pointers, edges;
