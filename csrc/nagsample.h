@@ -573,11 +573,15 @@ typedef struct {
     int64_t most;
 } ns_edge_quota;
 
+/* Writes the next words of a random generator to host memory. */
+typedef void ns_generator(uint32_t *words, int64_t count);
+
 /* Draws a uniform subset of the edges of each start, anew for a repeated one. rowptr must stay
  * within `edges`, and `edges` times the count of starts must fit int64.
- * idx: [drawn], the edges' positions, start by start and ascending. */
+ * idx: [drawn], the edges' positions, start by start and ascending. With a generator in place of
+ * the seed, they are instead shuffled by the rules in common/edge_quota.h. */
 typedef ns_status ns_edge_subsets_fn(ns_context *, ns_ints rowptr, int64_t edges, ns_ints starts,
-                                     ns_edge_quota, uint64_t seed, ns_result *idx);
+                                     ns_edge_quota, uint64_t seed, ns_generator *, ns_result *idx);
 
 /* ---- Geometry and features ---- */
 

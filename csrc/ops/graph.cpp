@@ -1,4 +1,6 @@
 // Walking, sampling and filtering the edges of a graph.
+#include <ATen/CPUGeneratorImpl.h>
+
 #include "ops/call.h"
 #include "ops/checks.h"
 #include "ops/library.h"
@@ -291,8 +293,8 @@ Tensor random_walk_in_csr(const Tensor &rowptr, const Tensor &col, const Tensor 
     return std::get<0>(run_walks(call, graph, start, graph.rowptr.count - 1, rules, false));
 }
 
-Tensor neighbor_sampler(const Tensor &start, const Tensor &rowptr, double size,
-                        std::optional<int64_t> seed) {
+Tensor draw_edge_subsets(const Tensor &start, const Tensor &rowptr, double size,
+                         std::optional<int64_t> seed, ns_generator *generator) {
     Call call("start", device_of(start, "start"));
     ns_ints starts = call.ints(start, "start"), pointers = read_rowptr(call, rowptr);
     TORCH_CHECK_VALUE(size > 0, "size must be positive, but is ", size);
@@ -301,8 +303,27 @@ Tensor neighbor_sampler(const Tensor &start, const Tensor &rowptr, double size,
     ns_edge_quota quota{std::min(size, 1.0), edges};
     if (size > 1 && size < static_cast<double>(edges)) quota.most = static_cast<int64_t>(size);
     ns_result *idx = call.result();
-    call.run(&ns_backend::edge_subsets, pointers, edges, starts, quota, call.seed(seed), idx);
+    call.run(&ns_backend::edge_subsets, pointers, edges, starts, quota, call.seed(seed), generator,
+             idx);
     return call.take(idx);
+}
+
+Tensor neighbor_sampler(const Tensor &start, const Tensor &rowptr, double size,
+                        std::optional<int64_t> seed) {
+    return draw_edge_subsets(start, rowptr, size, seed, nullptr);
+}
+
+void words_of_cpu_generator(uint32_t *words, int64_t count) {
+    auto *generator = at::detail::getDefaultCPUGenerator().get<at::CPUGeneratorImpl>();
+    std::lock_guard<std::mutex> lock(generator->mutex_);
+    for (int64_t i = 0; i < count; i++) words[i] = generator->random();
+}
+
+// Without a seed, it shuffles, and uses PyTorch's generator as torch_cluster does.
+Tensor torch_cluster_sampler(const Tensor &start, const Tensor &rowptr, double size,
+                             std::optional<int64_t> seed) {
+    if (seed) return neighbor_sampler(start, rowptr, size, seed);
+    return draw_edge_subsets(start, rowptr, size, /*seed=*/0, words_of_cpu_generator);
 }
 
 } // namespace
@@ -355,6 +376,10 @@ TORCH_LIBRARY_FRAGMENT(nagsample, library) {
         library,
         "neighbor_sampler(Tensor start, Tensor rowptr, float size, int? seed=None) -> Tensor",
         &neighbor_sampler);
+    define_random(
+        library,
+        "_torch_cluster_sampler(Tensor start, Tensor rowptr, float size, int? seed) -> Tensor",
+        &torch_cluster_sampler);
 }
 
 } // namespace nagsample

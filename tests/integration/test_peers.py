@@ -106,7 +106,9 @@ def test_compat_has_torch_clusters_names_and_arguments():
     peer = pytest.importorskip("torch_cluster")
     assert {*torch_cluster.__all__, "__version__"} == set(peer.__all__)
     for name in torch_cluster.__all__:
-        ours, theirs = (list(inspect.signature(getattr(x, name)).parameters) for x in (ns, peer))
+        ours, theirs = (
+            list(inspect.signature(getattr(x, name)).parameters) for x in (torch_cluster, peer)
+        )
         assert ours[: len(theirs)] == theirs
 
 
@@ -180,6 +182,22 @@ def test_neighbor_sampler_draws_as_many_edges_as_torch_clusters(rng, size):
     rowptr = torch.arange(41).cumsum(0)
     ours, theirs = (x.neighbor_sampler(start, rowptr, size) for x in (ns, peer))
     assert_equal(*(torch.bucketize(edges, rowptr, right=True) for edges in (ours, theirs)))
+
+
+@pytest.mark.parametrize("size", [0.6, 0.7, 1.0, 7, 100])
+def test_compat_neighbor_sampler_repeats_torch_clusters_draws(rng, size):
+    """For each node that keeps 70% of its edges, call after call, and in what is drawn later."""
+    peer, rowptr = pytest.importorskip("torch_cluster"), torch.arange(41).cumsum(0)
+    start = t(rng.permutation(np.arange(80) % 40))
+
+    def repeatable_draws(package):
+        torch.manual_seed(3)
+        edges = torch.cat([package.neighbor_sampler(start, rowptr, size) for _ in range(2)])
+        nodes = torch.bucketize(edges, rowptr, right=True) - 1
+        is_permuted = nodes.bincount() // 4 >= 0.7 * rowptr.diff().double()
+        return nodes, edges[is_permuted[nodes]], torch.rand(3)
+
+    assert_equal(repeatable_draws(torch_cluster), repeatable_draws(peer))
 
 
 def test_torch_clusters_neighbor_sampler_is_uniform_too():

@@ -37,6 +37,10 @@ MODES = {
     "nearest_neighbors many": ("nearest_neighbors", lambda x, *_: (x[:300].double(), 70)),
     "graclus_cluster no weights": ("graclus_cluster", lambda row, col, *_: (row, col)),
     "neighbor_sampler share": ("neighbor_sampler", lambda start, ptr, *_: (start, ptr * 99, 0.01)),
+    "shuffled edges": (
+        "_torch_cluster_sampler",
+        lambda start, ptr, *_: (start, ptr**2 // 999 + ptr, 4, None),
+    ),
     "neighbor_sample uniform": ("neighbor_sample", lambda *usual: (*usual[:4], None, *usual[5:])),
     "typed latest induced": (
         "_sample_typed_neighbors",

@@ -42,6 +42,7 @@ def calls(given):
         ),
         "_random_walk_in_csr": (*graph, seeds, 4, 2.0, 1.0, 7),
         "neighbor_sampler": (below(n // 4, n // 4), given.pointers, 2, 7),
+        "_torch_cluster_sampler": (seeds, given.pointers, 3, 7),
     }
 
 

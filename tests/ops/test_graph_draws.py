@@ -5,6 +5,7 @@ import itertools
 import math
 from collections import Counter
 
+import numpy as np
 import pytest
 import torch
 import twins
@@ -12,6 +13,7 @@ from checks import assert_equal, assert_fits, uniform
 from inputs import ints, t
 
 import torch_nagsample as ns
+from torch_nagsample.compat import torch_cluster
 from torch_nagsample.ops.graph import random_walk_in_csr
 
 # Two triangles and a tail, in both directions and not sorted.
@@ -89,6 +91,17 @@ def twin_neighbor_sampler(start, rowptr, size, seed):
         count = math.ceil(size * degree) if size <= 1 else int(min(size, degree))
         drawn += [rowptr[node] + rank for rank in twins.subset(seed, i, degree, count)]
     return drawn
+
+
+def twin_torch_cluster_sampler(start, rowptr, size):
+    """Each start's edges, or only their count where no seed of PyTorch decides them."""
+    for node in start:
+        degree = rowptr[node + 1] - rowptr[node]
+        count = math.ceil(size * degree) if size <= 1 else int(min(size, degree))
+        if count < 0.7 * degree:
+            yield count
+        else:
+            yield (rowptr[node] + torch.randperm(degree, device="cpu")[:count]).tolist()
 
 
 def random_edges(rng, nodes):
@@ -189,7 +202,8 @@ def test_neighbor_sampler_equals_its_twin(backend, rng, size):
     rowptr = rng.choice([0, 1, 5, 64, 65, 700], 12).cumsum().tolist()
     start, seed = rng.integers(11, size=15).tolist(), int(rng.integers(2**63))
     expected = twin_neighbor_sampler(start, rowptr, size, seed)
-    assert_equal(ns.neighbor_sampler(ints(start), ints(rowptr), size, seed), expected)
+    for package in (ns, torch_cluster):
+        assert_equal(package.neighbor_sampler(ints(start), ints(rowptr), size, seed), expected)
 
 
 @pytest.mark.parametrize(("size", "count"), [(2, 2), (0.5, 3)])
@@ -197,6 +211,62 @@ def test_each_repeat_of_a_node_draws_uniformly(size, count):
     drawn = ns.neighbor_sampler(torch.zeros(20_000, dtype=torch.long), ints([3, 8]), size)
     outcomes = map(tuple, drawn.view(-1, count).tolist())
     assert_fits(outcomes, uniform(itertools.combinations(range(3, 8), count)))
+
+
+@pytest.mark.parametrize("size", [0.6, 0.7, 1, 7, 50, 600])
+def test_compat_draws_the_first_of_randperm(backend, rng, size):
+    rowptr = np.cumsum([3, 2, 0, 1, 5, 10, 11, 64, 700]).tolist()
+    start = rng.permutation(np.arange(16) % 8).tolist()
+    state = torch.get_rng_state()
+    expected, after = list(twin_torch_cluster_sampler(start, rowptr, size)), torch.get_rng_state()
+    torch.set_rng_state(state)
+    drawn = torch_cluster.neighbor_sampler(ints(start), ints(rowptr), size)
+    assert torch.get_rng_state().equal(after)
+    counts = [own if isinstance(own, int) else len(own) for own in expected]
+    for node, edges, own in zip(start, drawn.split(counts), expected):
+        if isinstance(own, int):
+            assert len({*edges.tolist()} & {*range(*rowptr[node : node + 2])}) == own
+        else:
+            assert_equal(edges, own)
+
+
+@pytest.mark.parametrize(("degree", "count"), [(4, 3), (5, 3), (9, 2)])
+def test_compat_shuffles_uniformly(degree, count):
+    start = torch.zeros(20_000, dtype=torch.long)
+    drawn = torch_cluster.neighbor_sampler(start, ints([3, 3 + degree]), count)
+    outcomes = map(tuple, drawn.view(-1, count).tolist())
+    assert_fits(outcomes, uniform(itertools.permutations(range(3, 3 + degree), count)))
+
+
+@pytest.mark.parametrize("start", [[0], [0, 1]], ids=["alone", "beside a permuted node"])
+def test_compat_draws_from_a_hub_anew_and_repeatably(backend, start):
+    """Nothing could be kept for each of its edges."""
+
+    def two_draws():
+        torch.manual_seed(5)
+        arguments = ints(start), ints([0, 2**40, 2**40 + 2]), 9
+        return [torch_cluster.neighbor_sampler(*arguments)[:9].tolist() for _ in range(2)]
+
+    first, second = two_draws()
+    assert len({*first, *second}) == 18 and max(first) > 2**32
+    assert two_draws() == [first, second]
+
+
+def test_compat_leaves_the_generator_alone_where_there_is_no_choice(backend):
+    state, rowptr = torch.get_rng_state(), ints([0, 0, 1])
+    drawn = [torch_cluster.neighbor_sampler(ints(x), rowptr, 2) for x in ([], [0], [1, 0, 1])]
+    assert_equal(drawn, [[], [], [0, 0]])
+    assert torch.get_rng_state().equal(state)
+
+
+def test_compat_scripts_and_compiles():
+    draw, arguments = torch_cluster.neighbor_sampler, (ints([0, 1]), ints([0, 9, 99]), 8)
+    compiled, results = torch.compile(draw, fullgraph=True, backend="aot_eager"), []
+    for way in (draw, torch.jit.script(draw), compiled):
+        torch.manual_seed(1)
+        with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+            results.append(way(*arguments).tolist())
+    assert results[0] == results[1] == results[2]
 
 
 # All three
@@ -233,6 +303,8 @@ ERRORS = [
     (lambda _: in_csr([0, 1, 3], [1, 0]), ValueError, "rowptr must ascend .* from 1 to 3"),
     (lambda x: ns.neighbor_sampler(x, x, 2), IndexError, r"start\[1\] is 1"),
     (lambda x: ns.neighbor_sampler(x[:1], 1 - x, 2), ValueError, "rowptr must .* from 1 to 0"),
+    (lambda x: torch_cluster.neighbor_sampler(x[:1] - 1, x, 2), IndexError, r"start\[0\] is -1"),
+    (lambda x: torch_cluster.neighbor_sampler(x[:1], -x, 2), ValueError, "rowptr .* 0 to -1"),
     (lambda x: ns.neighbor_sampler(x, x[:0], 2), ValueError, "rowptr must not be empty"),
     (lambda x: ns.neighbor_sampler(x[:1], x, 0), ValueError, "size must be positive, but is 0"),
 ]

@@ -192,6 +192,10 @@ static void call_layers(void) {
           row, one);
 }
 
+static void fixed_words(uint32_t *words, int64_t count) {
+    for (int64_t i = 0; i < count; i++) words[i] = (uint32_t)ns_draw(0, i);
+}
+
 static void *call_kernels(void *pooled) {
     is_pooled = pooled != NULL;
     failing = is_pooled ? MOST_BLOCKS : first_failing;
@@ -333,7 +337,8 @@ static void *call_kernels(void *pooled) {
     ns_out_edges out_edges = {bounds, index, edges.source};
     CHECK(random_walk, out_edges, index, GROUPS, (ns_walk_rules){2, 1, 1, 0}, three, two);
     CHECK(random_walk, out_edges, index, NS_INFER, (ns_walk_rules){2, 0.01, 3, 0}, three, NULL);
-    CHECK(edge_subsets, bounds, N, half, (ns_edge_quota){0.5, N}, 0, one);
+    CHECK(edge_subsets, bounds, N, half, (ns_edge_quota){0.5, N}, 0, NULL, one);
+    CHECK(edge_subsets, bounds, N, half, (ns_edge_quota){0.6, N}, 0, fixed_words, one);
     ns_level levels[] = {
         {N, {parents, N, ""}, none, none, edges, {one, one, one, one, one, two}},
         {GROUPS, none, bounds, {all, N, ""}, {index, index}, {one, one, one, one, one, two}},

@@ -430,3 +430,13 @@ def neighbor_sampler(
 @fake_random("neighbor_sampler")
 def _fake_neighbor_sampler(start: Tensor, *_: Any) -> Tensor:
     return indices(start, unknown_length())
+
+
+def torch_cluster_sampler(
+    start: Tensor, rowptr: Tensor, size: float | int, seed: int | None
+) -> Tensor:
+    """The operator of `compat.torch_cluster.neighbor_sampler`, which describes it."""
+    return torch.ops.nagsample._torch_cluster_sampler(start, rowptr, as_float(size), as_seed(seed))
+
+
+fake_random("_torch_cluster_sampler")(_fake_neighbor_sampler)
