@@ -7,11 +7,13 @@
 
 /* The logarithm for an exponent of 0. Values that are not positive, or are huge, give NaN. */
 NS_INLINE double ns_log_or_power(double x, double exponent) {
-    if (!(x > 1e-300 && x < 1e300)) return NAN;
-    double scaled = ns_log(x) * exponent;
-    if (exponent == 0) return ns_log(x);
-    if (!(fabs(scaled) < 700)) return NAN;
-    return scaled < 0 ? 1 / (1 + ns_expm1(-scaled)) : 1 + ns_expm1(scaled);
+    bool is_valid = (x > 1e-300) & (x < 1e300);
+    double logarithm = ns_log(x), scaled = logarithm * exponent;
+    if (exponent == 0) return is_valid ? logarithm : NAN;
+    is_valid &= fabs(scaled) < 700;
+    double grown = 1 + ns_expm1(ns_pick(is_valid, fabs(scaled), 0));
+    double power = scaled < 0 ? 1 / grown : grown;
+    return ns_pick(is_valid, power, NAN);
 }
 
 NS_INLINE double ns_eigenentropy(ns_moments sums) {
@@ -22,13 +24,14 @@ NS_INLINE double ns_eigenentropy(ns_moments sums) {
     return entropy;
 }
 
-/* Gives the position in `members` of the first that is beyond pos, or -1. */
-NS_INLINE int64_t ns_describe_set(ns_matrix pos, const int64_t *members, int64_t count,
-                                  int64_t self, ns_shape_search search, float *scalars,
-                                  int64_t stride, float *normal) {
+/* Sums the points that decide a set's shape into `best`, whose count is 0 if there are too few.
+ * Gives the position in `members` of the first that is beyond pos, or -1. */
+NS_INLINE int64_t ns_sum_set(ns_matrix pos, const int64_t *members, int64_t count, int64_t self,
+                             ns_shape_search search, ns_moments *best) {
     int64_t least = search.k_step > 0 ? ns_max(search.k_min, search.k_min_search) : search.k_min;
     int64_t size = 0, first = -1;
-    ns_moments sums = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0}, best = sums;
+    ns_moments sums = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0};
+    *best = sums;
     double lowest = INFINITY, origin[3] = {0, 0, 0};
     for (int64_t i = self < 0 ? 0 : -1; i <= count; i++) {
         if (i < count) {
@@ -51,12 +54,16 @@ NS_INLINE int64_t ns_describe_set(ns_matrix pos, const int64_t *members, int64_t
         if (size < least || size == 0) continue;
         double entropy = search.k_step > 0 ? ns_eigenentropy(sums) : 0;
         if (entropy < lowest) {
-            best = sums;
+            *best = sums;
             lowest = entropy;
         }
     }
-    ns_axes axes = {{0, 0, 0}, {{0, 0, 0}, {0, 0, 0}, {0, 0, 0}}};
-    if (lowest < INFINITY) axes = ns_principal_axes(best);
+    return -1;
+}
+
+/* Stores the features of a set with these axes, or zeros if its count of points is 0. */
+NS_INLINE void ns_store_shape(ns_axes axes, double count, float *scalars, int64_t stride,
+                              float *normal) {
     double s1 = sqrt(axes.values[0]), s2 = sqrt(axes.values[1]), s3 = sqrt(axes.values[2]), u[3];
     for (int i = 0; i < 3; i++) {
         u[i] = axes.values[0] * fabs(axes.vectors[0][i]) +
@@ -72,14 +79,12 @@ NS_INLINE int64_t ns_describe_set(ns_matrix pos, const int64_t *members, int64_t
                                          s1,
                                          sqrt(s1 * s2 + 1e-6),
                                          ns_log_or_power(s1 * s2 * s3 + 1e-9, 1.0 / 3)};
-    for (int i = 0; i < NS_SHAPE_SCALARS; i++) {
-        ns_store_float(scalars, NS_F32, i * stride, lowest < INFINITY ? features[i] : 0);
-    }
+    for (int i = 0; i < NS_SHAPE_SCALARS; i++)
+        scalars[i * stride] = ns_one_nan((float)ns_pick(count > 0, features[i], 0));
     for (int i = 0; i < 3; i++) {
-        ns_store_float(normal, NS_F32, i,
-                       axes.vectors[2][2] < 0 ? -axes.vectors[2][i] : axes.vectors[2][i]);
+        double upward = ns_pick(axes.vectors[2][2] < 0, -axes.vectors[2][i], axes.vectors[2][i]);
+        normal[i] = ns_one_nan((float)ns_pick(count > 0, upward, 0));
     }
-    return -1;
 }
 
 /* `plane` is a, b and c of z = a x + b y + c. */

@@ -22,11 +22,13 @@ void describe_shapes(Device &device, ns_matrix given_pos, ns_point_sets sets,
         int64_t first = pointers.exists() ? pointers[set] : set * sets.width;
         int64_t stop = pointers.exists() ? pointers[set + 1] : first + sets.width;
         if (!broken.unless(first >= 0 && first <= stop && stop <= members.size, set)) return;
-        int64_t bad = ns_describe_set({pos.bytes.data, pos.type, pos.rows, 3},
-                                      members.sub(first, stop - first).data, stop - first,
-                                      sets.adds_self ? set : -1, search, &scalars[set], sets.count,
-                                      normals.sub(3 * set, 3).data);
-        stray.unless(bad < 0, first + bad);
+        ns_moments sums;
+        int64_t bad = ns_sum_set({pos.bytes.data, pos.type, pos.rows, 3},
+                                 members.sub(first, stop - first).data, stop - first,
+                                 sets.adds_self ? set : -1, search, &sums);
+        if (!stray.unless(bad < 0, first + bad)) return;
+        ns_store_shape(ns_principal_axes(sums), sums.count, &scalars[set], sets.count,
+                       normals.sub(3 * set, 3).data);
     };
     // A team's loop limits the registers, so that enough warps fit to hide the scattered loads.
     int64_t count = sets.count;
