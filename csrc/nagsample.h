@@ -822,6 +822,12 @@ typedef struct {
 typedef ns_status ns_gather_rows_fn(ns_context *, const ns_table *tables, int table_count,
                                     int64_t rows, ns_ints idx);
 
+/* Gives each target the mean of k rows of src, weighted by inverse squared distance. src: floats.
+ * squares: [targets, k] of F32 or F64. index: as many rows of src; negative ones are left out.
+ * out: [targets, columns] of src's type. shares: [targets, k] of that type, the weights used. */
+typedef ns_status ns_interpolate_rows_fn(ns_context *, ns_matrix src, ns_ints index,
+                                         ns_matrix squares, ns_result *out, ns_result *shares);
+
 /* Picks the segments `idx` of CSR pointers over `values` elements.
  * new_pointers: [idx.count + 1]. positions: the elements of the picked segments. */
 typedef ns_status ns_gather_segments_fn(ns_context *, ns_ints pointers, int64_t values, ns_ints idx,
@@ -891,6 +897,7 @@ typedef ns_status ns_segment_owners_fn(ns_context *, ns_ints pointers, int64_t v
     X(edge_subsets)                                                                                \
     X(nag_select)                                                                                  \
     X(gather_rows)                                                                                 \
+    X(interpolate_rows)                                                                            \
     X(gather_segments)                                                                             \
     X(segment_owners)
 

@@ -1,4 +1,5 @@
 // Selecting nodes across the levels of a NAG, and gathering their rows.
+#include <ATen/ops/arange.h>
 #include <ATen/ops/view_as_complex.h>
 #include <ATen/ops/view_as_real.h>
 
@@ -48,6 +49,13 @@ Tensors gather_rows(at::TensorList tensors, const Tensor &idx) {
     return gather_tables(tensors, idx, false);
 }
 
+Tensor sum_rows(const Tensor &src, const Tensor &index, c10::SymInt groups) {
+    static const auto reduce =
+        find_operator<Tensor(const Tensor &, const Tensor &, c10::string_view, OptionalCount)>(
+            "aggregate");
+    return reduce.call(src, index, "sum", std::move(groups));
+}
+
 // A row's gradient is the sum of those of its copies, which `aggregate` adds in a fixed order.
 struct GatherRows : torch::autograd::Function<GatherRows> {
     static Tensor forward(AutogradContext *context, const Tensor &tensor, const Tensor &idx,
@@ -58,13 +66,10 @@ struct GatherRows : torch::autograd::Function<GatherRows> {
     }
 
     static variable_list backward(AutogradContext *context, const variable_list &grads) {
-        static const auto reduce =
-            find_operator<Tensor(const Tensor &, const Tensor &, c10::string_view, OptionalCount)>(
-                "aggregate");
         Tensor idx = context->get_saved_variables()[0], grad = grads[0];
         c10::SymInt rows = context->saved_data["rows"].toSymInt();
-        if (!grad.is_complex()) return {reduce.call(grad, idx, "sum", rows), {}, {}};
-        Tensor parts = reduce.call(at::view_as_real(grad.resolve_conj()), idx, "sum", rows);
+        if (!grad.is_complex()) return {sum_rows(grad, idx, rows), {}, {}};
+        Tensor parts = sum_rows(at::view_as_real(grad.resolve_conj()), idx, rows);
         return {at::view_as_complex(parts), {}, {}};
     }
 };
@@ -86,6 +91,57 @@ Tensors gather_tables_with_gradient(at::TensorList tensors, const Tensor &idx, b
         return gather_rows_with_gradient(tensors, idx);
     }
     return call_below_autograd(op, tensors, idx, trusted);
+}
+
+TensorPair interpolate_rows(const Tensor &x, const Tensor &index, const Tensor &squares) {
+    Call call("x", device_of(x, "x"));
+    check_has_rows(x, "x");
+    check_dimensions(index, "index", 2);
+    ns_matrix distances = call.matrix(squares, "squares");
+    TORCH_CHECK_TYPE(distances.type == NS_F32 || distances.type == NS_F64,
+                     "squares must hold float32 or float64, not ",
+                     type_name(squares.scalar_type()));
+    TORCH_CHECK_VALUE(squares.sizes() == index.sizes(), "squares has the shape ", squares.sizes(),
+                      ", but index has ", index.sizes());
+    bool is_integral = at::isIntegralType(x.scalar_type(), /*includeBool=*/true);
+    at::ScalarType type = (is_integral ? squares : x).scalar_type();
+    ns_matrix rows = call.matrix(x.to(type), "x");
+    ns_result *out = call.result_like(x, type), *shares = call.result_like(index, type);
+    call.run(&ns_backend::interpolate_rows, rows, call.ints(index.flatten(), "index"), distances,
+             out, shares);
+    return {call.take(out), call.take(shares)};
+}
+
+// A row's gradient is the sum of its targets' gradients, each times its share.
+struct InterpolateRows : torch::autograd::Function<InterpolateRows> {
+    static Tensor forward(AutogradContext *context, const Tensor &x, const Tensor &index,
+                          const Computed &shares, const Computed &out) {
+        context->save_for_backward({index, shares.tensor});
+        context->saved_data["rows"] = x.sym_size(0);
+        return out.tensor;
+    }
+
+    static variable_list backward(AutogradContext *context, const variable_list &grads) {
+        static const auto gather = find_operator<decltype(gather_rows)>("gather_rows");
+        variable_list saved = context->get_saved_variables();
+        Tensor index = saved[0].to(at::kLong), shares = saved[1].flatten();
+        c10::SymInt rows = context->saved_data["rows"].toSymInt();
+        Tensor targets = at::arange(index.sym_size(0), index.options()).unsqueeze(1);
+        Tensor terms = gather.call({grads[0]}, targets.expand_as(index).flatten())[0];
+        while (shares.dim() < terms.dim()) shares = shares.unsqueeze(-1);
+        // Missing neighbours add to a spare first row.
+        Tensor owners = index.flatten().clamp_min(-1).add_(1);
+        Tensor sums = sum_rows(terms.mul_(shares), owners, rows + 1);
+        return {sums.narrow_symint(0, 1, rows), {}, {}, {}};
+    }
+};
+
+TensorPair interpolate_rows_with_gradient(const Tensor &x, const Tensor &index,
+                                          const Tensor &squares) {
+    static const auto op = find_operator<decltype(interpolate_rows)>("_interpolate_rows");
+    auto [out, shares] = call_below_autograd(op, x, index, squares);
+    if (!needs_gradient(x)) return {out, shares};
+    return {attach_gradient<InterpolateRows>(x, index, Computed{shares}, Computed{out}), shares};
 }
 
 ns_ints read_pointers(Call &call, const Tensor &pointers) {
@@ -229,6 +285,9 @@ TORCH_LIBRARY_FRAGMENT(nagsample, library) {
     define(library, "_gather_rows(Tensor[] tensors, Tensor idx, bool trusted) -> Tensor[]",
            &gather_tables);
     define_gradient(library, "_gather_rows", &gather_tables_with_gradient);
+    define(library, "_interpolate_rows(Tensor x, Tensor index, Tensor squares) -> (Tensor, Tensor)",
+           &interpolate_rows);
+    define_gradient(library, "_interpolate_rows", &interpolate_rows_with_gradient);
     define(library,
            "_gather_segments(Tensor pointers, SymInt num_values, Tensor idx) -> (Tensor, Tensor)",
            &gather_segments);

@@ -32,7 +32,7 @@ def _fresh_compiler():
 @pytest.mark.parametrize("name", NAMES)
 def test_opcheck(name):
     arguments = calls()[name]
-    if name in ("aggregate", "gather_rows"):
+    if name in ("aggregate", "gather_rows", "_interpolate_rows"):
         tree_leaves(arguments)[0].requires_grad_()
     assert set(torch.library.opcheck(operator(name).default, arguments).values()) == {"SUCCESS"}
 

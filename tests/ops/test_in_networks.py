@@ -36,6 +36,16 @@ def test_torch_func_gives_autograds_first_and_second_derivatives(name):
     assert_close(torch.func.grad(lambda x: gradient(x).square().sum())(x.detach()), second)
 
 
+def test_the_gradient_of_interpolation_scripts_and_compiles():
+    given = torch.rand(6, 2, requires_grad=True), torch.rand(6, 3), torch.rand(9, 3)
+    compiled = torch.compile(ns.knn_interpolate, fullgraph=True, dynamic=True, backend="aot_eager")
+    expected, *others = (
+        torch.autograd.grad(f(*given).square().sum(), given[0])[0]
+        for f in (ns.knn_interpolate, torch.jit.script(ns.knn_interpolate), compiled)
+    )
+    assert all(torch.equal(other, expected) for other in others)
+
+
 def test_the_gradient_of_distances_compiles():
     """`opcheck` cannot differentiate an operator whose first result is of integers."""
     layer, x = LAYERS["nearest_neighbors"], torch.rand(6, 2, requires_grad=True)
@@ -43,7 +53,7 @@ def test_the_gradient_of_distances_compiles():
     assert_close(*(torch.autograd.grad(f(x).sum(), x) for f in (compiled, layer)))
 
 
-@pytest.mark.parametrize("name", ["mean", "gather_rows", "nearest_neighbors"])
+@pytest.mark.parametrize("name", ["mean", "gather_rows", "knn_interpolate", "nearest_neighbors"])
 def test_forward_mode_is_refused_and_not_taken_for_zero(name):
     with pytest.raises(RuntimeError, match="jvp is not implemented"):
         torch.func.jvp(LAYERS[name], (torch.rand(6, 2),), (torch.ones(6, 2),))

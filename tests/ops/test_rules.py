@@ -40,6 +40,7 @@ def test_any_integer_type_gives_the_same_int64(backend, name):
 
         def narrow(x, dtype=dtype):
             fits = x.dtype == torch.long and (x.numel() == 0 or x.max() < 128)
+            fits = fits and (dtype.is_signed or not (x < 0).any())
             return x.to(dtype) if fits else x
 
         actual = tree_leaves(operator(name)(*tree_map_only(torch.Tensor, narrow, arguments)))

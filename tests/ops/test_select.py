@@ -10,6 +10,9 @@ from checks import assert_equal
 from inputs import ints, length, t
 
 import torch_nagsample as ns
+from torch_nagsample.ops.select import interpolate_rows
+
+HALVES = [torch.float16, torch.bfloat16]
 
 
 def calls(given):
@@ -20,6 +23,7 @@ def calls(given):
         "_nag_select_each": (1, [t([3, 1]), t([1, 0, 2])], *links),
         "gather_rows": (tables, given.index),
         "_gather_rows": (tables, given.index, False),
+        "_interpolate_rows": (given.pos, given.index.view(-1, 4) - 1, given.weights.view(-1, 4)),
         "_gather_segments": (pointers, n, given.below(n // 4, n // 4)),
         "_segment_owners": (pointers, n, False),
     }
@@ -65,6 +69,18 @@ def twin_nag_select(chosen, idx, parents, children, edges):
             )
         )
     return [list(column) for column in zip(*levels)]
+
+
+def twin_interpolate_rows(x, index, squares):
+    """Step by step. A missing neighbour reads a spare row, and adds to a spare target."""
+    count = len(index)
+    owners = torch.arange(count)[:, None].masked_fill(index < 0, count).flatten()
+    weights = squares.flatten().clamp(min=1e-16).reciprocal()
+    shares = weights / ns.aggregate(weights, owners, "sum", count + 1)[owners]
+    shares = shares.float().to(x.dtype) if x.dtype in [*HALVES, torch.float32] else shares
+    (rows,) = ns.gather_rows([torch.cat([torch.zeros_like(x[:1]), x])], index.flatten() + 1)
+    terms = rows * shares[:, None]
+    return ns.aggregate(terms, owners, "sum", count + 1)[:count]
 
 
 # Tests
@@ -139,3 +155,27 @@ def test_gather_rows_of_every_width_and_layout(backend, rng):
 def test_gather_rows_gradient(backend, dtype):
     src, labels = torch.rand(4, 2, dtype=dtype, requires_grad=True), torch.arange(4)
     assert torch.autograd.gradcheck(lambda x: ns.gather_rows([labels, x], ints([3, 0, 3]))[1], src)
+
+
+@pytest.mark.parametrize("dtype", [*HALVES, torch.float32, torch.float64, torch.int16])
+@pytest.mark.parametrize(("k", "columns"), [(1, 1), (3, 259), (600, 2)])
+def test_interpolation_has_the_bits_of_its_steps(backend, rng, dtype, k, columns):
+    x = t(rng.normal(size=(20, columns)) * 50).to(dtype).requires_grad_(dtype.is_floating_point)
+    index = t(rng.integers(20, size=(9, k)))
+    index[torch.arange(k) >= t([0, k, *rng.integers(k + 1, size=7)])[:, None]] = -1
+    squares = t(rng.random((9, k)) * (rng.random((9, k)) * k > 0.2))
+    for distances in (squares, squares.float()):
+        actual, expected = (
+            f(x, index, distances) for f in (interpolate_rows, twin_interpolate_rows)
+        )
+        assert backends.same_bits(actual.detach(), expected.detach())
+        if x.requires_grad:
+            slopes = t(rng.normal(size=actual.shape)).to(dtype)
+            assert_equal(*(torch.autograd.grad(out, x, slopes) for out in (actual, expected)))
+
+
+def test_interpolation_checks_its_rows(backend):
+    with pytest.raises(IndexError, match=r"index\[3\] is 2, which is outside \[0, 2\)"):
+        interpolate_rows(torch.ones(2), ints([[0, -1], [1, 2]]), torch.ones(2, 2))
+    with pytest.raises(TypeError, match="x must hold real numbers, not complex"):
+        interpolate_rows(torch.ones(2, dtype=torch.complex64), ints([[0]]), torch.ones(1, 1))

@@ -346,6 +346,7 @@ static void *call_kernels(void *pooled) {
     CHECK(nag_select, levels, 2, 0, half);
     CHECK(nag_select, levels, 2, 1, half);
     CHECK(gather_rows, &(ns_table){pos, 12, 12, three}, 1, N, edges.source);
+    CHECK(interpolate_rows, xyz, edges.source, (ns_matrix){pos, NS_F32, N / 2, 2}, three, one);
     CHECK(gather_segments, bounds, N, index, one, one);
     CHECK(segment_owners, bounds, N, false, one);
     return NULL;

@@ -8,8 +8,8 @@ from torch import Tensor
 from .._torch_private import assert_when_run
 from ._arguments import as_float, as_nodes, as_seed, check_types, per_axis
 from ._fake import fake, fake_random, indices, unknown_length
-from .group import aggregate, unit_rows
-from .select import gather_rows, segment_owners
+from .group import unit_rows
+from .select import interpolate_rows, segment_owners
 
 
 @check_types
@@ -397,14 +397,4 @@ def knn_interpolate(
     if k < 1:
         raise ValueError(f"k must be at least 1, not {k}")
     index, squares = nearest_neighbors(pos_x.detach(), k, pos_y.detach(), None, batch_x, batch_y)
-    count, found = index.size(0), index.flatten()
-    # A missing neighbour, which is -1, reads a spare row of zeros and adds to a spare target. So no
-    # shape depends on the data.
-    owners = torch.arange(count, device=index.device)[:, None].masked_fill(index < 0, count)
-    owners = owners.flatten()
-    weights = squares.flatten().clamp(min=1e-16).reciprocal()
-    totals = aggregate(weights, owners, "sum", count + 1)
-    shares = (weights / totals[owners]).to(x.dtype if x.is_floating_point() else weights.dtype)
-    rows = gather_rows([torch.cat([x.new_zeros([1] + list(x.shape[1:])), x])], found + 1)[0]
-    terms = rows * shares.view([-1] + [1] * (x.dim() - 1))
-    return aggregate(terms, owners, "sum", count + 1)[:count]
+    return interpolate_rows(x, index, squares)

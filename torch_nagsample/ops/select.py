@@ -28,6 +28,30 @@ def gather_rows(tensors: list[Tensor], idx: Tensor) -> list[Tensor]:
     return torch.ops.nagsample.gather_rows(tensors, idx)
 
 
+def interpolate_rows(x: Tensor, index: Tensor, squares: Tensor) -> Tensor:
+    """Gives each target the mean of some rows, weighted by inverse squared distance.
+
+    Args:
+        x: `[n, ...]` of real numbers. The gradient reaches only this argument.
+        index: `[m, k]` of integers, each target's rows of `x`. Negative ones are left out.
+        squares: `[m, k]` of float32 or float64, their squared distances.
+
+    Returns:
+        `[m, ...]`, in the type of `x` if that holds floats, and otherwise in that of `squares`.
+
+    >>> x, index = torch.tensor([4.0, 8.0]), torch.tensor([[0, 1], [1, -1]])
+    >>> ns.ops.select.interpolate_rows(x, index, torch.tensor([[1.0, 3.0], [2.0, -1.0]]))
+    tensor([5., 8.])
+    """
+    return torch.ops.nagsample._interpolate_rows(x, index, squares)[0]
+
+
+@fake("_interpolate_rows")
+def _fake_interpolate_rows(x: Tensor, index: Tensor, squares: Tensor) -> tuple[Tensor, Tensor]:
+    like = x if x.is_floating_point() else squares
+    return like.new_empty(index.shape[0], *x.shape[1:]), like.new_empty(index.shape)
+
+
 def gather_tables(tensors: list[Tensor], idx: Tensor, trusted: bool) -> list[Tensor]:
     """`gather_rows` for indices that may be trusted.
 
