@@ -1,6 +1,16 @@
 """Times the library beside stock PyTorch, and beside whichever peers are installed."""
 
-from . import cases, curves_and_maps, graph_draws, layers, loaders, preprocessing, search, training
+from . import (
+    cases,
+    curves_and_maps,
+    graph_draws,
+    layers,
+    loaders,
+    neighbor_tables,
+    preprocessing,
+    search,
+    training,
+)
 
 __all__ = [
     "cases",
@@ -8,6 +18,7 @@ __all__ = [
     "graph_draws",
     "layers",
     "loaders",
+    "neighbor_tables",
     "preprocessing",
     "search",
     "training",

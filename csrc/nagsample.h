@@ -543,6 +543,27 @@ typedef ns_status ns_neighbor_sample_fn(ns_context *, ns_typed_graph, ns_samplin
  * idx: [kept], ascending. */
 typedef ns_status ns_edges_to_keep_fn(ns_context *, ns_edges, ns_edges excluded, ns_result *idx);
 
+/* Links each row of an I64 table to the entries of its first k columns that are not negative.
+ * edge_index: [2, edges], row by row. cells: [edges], each edge's position among those rows * k
+ * entries. It is made only if one of them is negative. */
+typedef ns_status ns_table_edges_fn(ns_context *, ns_matrix table, int64_t k, ns_result *edge_index,
+                                    ns_result *cells);
+
+/* Flags the nodes that are an end of some edge. flags: [nodes] of BOOL. */
+typedef ns_status ns_linked_nodes_fn(ns_context *, ns_edges, int64_t nodes, ns_result *flags);
+
+/* edge_index: [2, distinct], sorted, each with its lower end first. places: [edges], the position
+ * of each given edge among those, or `distinct` for a self-loop. last: [distinct], the last given
+ * edge in each place. */
+typedef struct {
+    ns_result *edge_index, *places, *last;
+} ns_trimmed_edges;
+
+#define NS_MOST_TRIMMED_NODES ((int64_t)1 << 32)
+
+/* Makes edges undirected and distinct, and drops self-loops. */
+typedef ns_status ns_rank_edges_fn(ns_context *, ns_edges, int64_t nodes, ns_trimmed_edges out);
+
 /* Pairs up neighbouring nodes greedily, by the rules in common/matching.h. weights: optional, with
  * one column. nodes may be NS_INFER. cluster: [nodes], the lower node of each one's pair. */
 typedef ns_status ns_match_nodes_fn(ns_context *, ns_edges, ns_matrix weights, int64_t nodes,
@@ -892,6 +913,9 @@ typedef ns_status ns_segment_owners_fn(ns_context *, ns_ints pointers, int64_t v
     X(edges_to_keep)                                                                               \
     X(graph_attention)                                                                             \
     X(graph_attention_backward)                                                                    \
+    X(table_edges)                                                                                 \
+    X(linked_nodes)                                                                                \
+    X(rank_edges)                                                                                  \
     X(match_nodes)                                                                                 \
     X(random_walk)                                                                                 \
     X(edge_subsets)                                                                                \

@@ -20,6 +20,36 @@ std::tuple<Tensor, Tensor, Tensor> to_csc(const Tensor &edge_index,
     return {call.take(colptr), call.take(row), call.take(perm)};
 }
 
+TensorPair table_edges(const Tensor &table, int64_t k) {
+    Call call("table", device_of(table, "table"));
+    check_dimensions(table, "table", 2);
+    TORCH_CHECK_VALUE(k >= 0 && k <= table.size(1), "k is ", k, ", but table has the shape ",
+                      table.sizes());
+    ns_result *edge_index = call.result({2, kRows}), *cells = call.result();
+    call.run(&ns_backend::table_edges, call.matrix(as_int64(table, "table"), "table"), k,
+             edge_index, cells);
+    return {call.take(edge_index), call.take(cells)};
+}
+
+Tensor linked_nodes(const Tensor &edge_index, int64_t num_nodes) {
+    Call call("edge_index", device_of(edge_index, "edge_index"));
+    ns_edges edges = call.edges(edge_index, "edge_index");
+    ns_result *flags = call.result({kRows}, at::kBool);
+    call.run(&ns_backend::linked_nodes, edges, checked_count(num_nodes, "num_nodes"), flags);
+    return call.take(flags);
+}
+
+std::tuple<Tensor, Tensor, Tensor> rank_edges(const Tensor &edge_index, int64_t num_nodes) {
+    Call call("edge_index", device_of(edge_index, "edge_index"));
+    ns_edges edges = call.edges(edge_index, "edge_index");
+    check_not_negative(num_nodes, "num_nodes");
+    TORCH_CHECK_VALUE(num_nodes <= NS_MOST_TRIMMED_NODES, "num_nodes is ", num_nodes,
+                      ", but edges can be trimmed among at most ", NS_MOST_TRIMMED_NODES, " nodes");
+    ns_trimmed_edges out{call.result({2, kRows}), call.result(), call.result()};
+    call.run(&ns_backend::rank_edges, edges, num_nodes, out);
+    return {call.take(out.edge_index), call.take(out.places), call.take(out.last)};
+}
+
 // Reads a graph's column in its own integer type, as converting it would take a pass over the
 // graph.
 ns_matrix index_column(Call &call, const Tensor &tensor, const char *name) {
@@ -357,6 +387,10 @@ TORCH_LIBRARY_FRAGMENT(nagsample, library) {
         library,
         "edges_to_keep(Tensor src, Tensor dst, Tensor excluded_src, Tensor excluded_dst) -> Tensor",
         &edges_to_keep);
+    define(library, "_table_edges(Tensor table, int k) -> (Tensor, Tensor)", &table_edges);
+    define(library, "_linked_nodes(Tensor edge_index, SymInt num_nodes) -> Tensor", &linked_nodes);
+    define(library, "_rank_edges(Tensor edge_index, SymInt num_nodes) -> (Tensor, Tensor, Tensor)",
+           &rank_edges);
     define_random(library,
                   "graclus_cluster(Tensor row, Tensor col, Tensor? weight=None, "
                   "SymInt? num_nodes=None, int? seed=None) -> Tensor",

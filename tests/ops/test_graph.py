@@ -28,6 +28,9 @@ def calls(given):
         "to_csc": (given.edges,),
         "neighbor_sample": (*graph, seeds, [2, 3], given.weights, None, None, False, None, 7),
         "edges_to_keep": (*below(n // 4, 2, n), *below(n // 4, 2, n // 2)),
+        "_table_edges": (given.edges.view(-1, 4) - n // 10, 3),
+        "_linked_nodes": (given.edges, n),
+        "_rank_edges": (given.edges // 8, n),
         "graclus_cluster": (*below(n // 8, 2, n // 2), given.weights[::2], None, 7),
         "random_walk": (
             *below(n // 8, 2, n // 4),

@@ -157,6 +157,16 @@ def test_huge_groups_sum_in_runs_of_runs(backend, columns):
     assert_equal(ns.aggregate(labels, index, "vote"), expected_rows(labels, index, "vote"))
 
 
+@pytest.mark.parametrize(("rows", "columns"), [(1, 1), (256, 3), (257, 7), (65536 + 257, 1)])
+def test_a_single_group_sums_in_the_same_runs(backend, rng, rows, columns):
+    src, index = t(rng.normal(size=(rows, columns))), ints([0] * rows)
+    for how in ("sum", "mean"):
+        assert_equal(ns.aggregate(src, index, how), expected_rows(src, index, how))
+    for dtype in (torch.float32, torch.float16, torch.bfloat16):
+        narrow = src.to(dtype)
+        assert_equal(ns.aggregate(narrow, index), ns.aggregate(narrow, index, num_groups=2)[:1])
+
+
 def test_wide_rows_sum_in_the_same_runs_as_their_columns(backend):
     rng = np.random.default_rng(0)
     sizes = [5, 256, 257, 0, 65536 + 257, 512]

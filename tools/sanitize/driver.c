@@ -223,6 +223,8 @@ static void *call_kernels(void *pooled) {
         CHECK(aggregate, picks ? (ns_matrix){few, NS_U8, N, 8} : whole, index, NS_INFER, how, one);
     }
     CHECK(aggregate, xyz, labels, NS_INFER, NS_MEAN, three);
+    CHECK(aggregate, (ns_matrix){pos, NS_F32, 600, 3}, (ns_ints){(const int64_t[600]){0}, 600, ""},
+          1, NS_MEAN, three);
     CHECK(aggregate, xyz, edges.source, NS_INFER, NS_MAX, three);
     CHECK(first_holders, xyz, index, xyz, three);
     /* Any bits are half values. The five groups are large enough for carries. */
@@ -333,6 +335,9 @@ static void *call_kernels(void *pooled) {
     CHECK(neighbor_sample, (ns_typed_graph){node_types, edge_types, 2, 2}, timed, one, one);
     CHECK(edges_to_keep, edges, (ns_edges){seeds, seeds}, one);
     call_attention();
+    CHECK(table_edges, (ns_matrix){wide, NS_I64, N / 5, 5}, 3, two, one);
+    CHECK(linked_nodes, edges, N, one);
+    CHECK(rank_edges, (ns_edges){labels, index}, GROUPS, (ns_trimmed_edges){two, one, one});
     CHECK(match_nodes, edges, weights, NS_INFER, 0, one);
     ns_out_edges out_edges = {bounds, index, edges.source};
     CHECK(random_walk, out_edges, index, GROUPS, (ns_walk_rules){2, 1, 1, 0}, three, two);

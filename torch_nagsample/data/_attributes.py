@@ -9,8 +9,8 @@ from torch import Tensor
 
 from .._selection._index import holds_integers
 from ..ops.geometry import join_columns
+from ..ops.graph import rank_edges
 from ..ops.group import aggregate
-from ._edge_lists import rank_edges
 from ._items import Grouped
 from ._store import Store, kind_by_name
 

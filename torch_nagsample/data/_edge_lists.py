@@ -3,25 +3,8 @@
 import torch
 from torch import Tensor
 
-from .._selection._index import check_indices
-from ..ops.group import consecutive_cluster
+from ..ops.graph import rank_edges
 from ..ops.select import gather_rows
-
-
-def rank_edges(edge_index: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The trimmed edges, each old one's place among them, and the last old one in each place.
-    Self-loops share one more place, at the end."""
-    check_indices(edge_index, count, "edge_index")
-    source, target = edge_index.long()
-    keys = torch.minimum(source, target).mul_(count).add_(torch.maximum(source, target))
-    places, last = consecutive_cluster(keys.masked_fill_(source == target, count * count))
-    if len(last) and keys[last[-1]] == count * count:
-        last = last[:-1]
-    ends = gather_rows([source, target], last)
-    edges = ends[0].new_empty(2, len(last))
-    torch.minimum(*ends, out=edges[0])
-    torch.maximum(*ends, out=edges[1])
-    return edges, places, last
 
 
 def trim_edges(edge_index: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -176,6 +176,76 @@ def _fake_edges_to_keep(src: Tensor, *_: Any) -> Tensor:
     return indices(src, unknown_length())
 
 
+def table_edges(table: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """Lists the first `k` columns of a table of neighbours as edges.
+
+    Args:
+        table: `[nodes, columns]` of integers. A negative entry is no neighbour.
+        k: How many columns to use.
+
+    Returns:
+        `(edge_index, cells)`, both int64. `edge_index` is `[2, edges]`, row by row. `cells` is
+        `[edges]`, each edge's position in `table[:, :k].flatten()`. It is empty if no entry there
+        is negative.
+
+    >>> edge_index, cells = ns.ops.graph.table_edges(torch.tensor([[1, -1], [0, 1]]), k=2)
+    >>> edge_index.tolist(), cells.tolist()
+    ([[0, 1, 1], [1, 0, 1]], [0, 2, 3])
+    """
+    return torch.ops.nagsample._table_edges(table, k)
+
+
+@fake("_table_edges")
+def _fake_table_edges(table: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    return indices(table, 2, unknown_length()), indices(table, unknown_length())
+
+
+def linked_nodes(edge_index: Tensor, num_nodes: int) -> Tensor:
+    """Flags the nodes that are an end of some edge.
+
+    Args:
+        edge_index: `[2, edges]` of integers.
+        num_nodes: The count of nodes.
+
+    Returns:
+        `[num_nodes]` of booleans.
+
+    >>> ns.ops.graph.linked_nodes(torch.tensor([[0], [2]]), num_nodes=3)
+    tensor([ True, False,  True])
+    """
+    return torch.ops.nagsample._linked_nodes(edge_index, num_nodes)
+
+
+@fake("_linked_nodes")
+def _fake_linked_nodes(edge_index: Tensor, num_nodes: int) -> Tensor:
+    return edge_index.new_empty(num_nodes, dtype=torch.bool)
+
+
+def rank_edges(edge_index: Tensor, num_nodes: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Makes edges undirected and distinct, drops self-loops, and tells where each edge went.
+
+    Args:
+        edge_index: `[2, edges]` of integers.
+        num_nodes: The count of nodes, at most `2**32`.
+
+    Returns:
+        `(trimmed, places, last)`, all int64. `trimmed` is `[2, distinct]`, the sorted edges
+        `i < j`. `places` is `[edges]`, each old edge's column there, or `distinct` for a self-loop.
+        `last` is `[distinct]`, the last old edge in each place.
+
+    >>> found = ns.ops.graph.rank_edges(torch.tensor([[2, 1, 0], [0, 1, 2]]), num_nodes=3)
+    >>> [part.tolist() for part in found]
+    [[[0], [2]], [0, 1, 0], [2]]
+    """
+    return torch.ops.nagsample._rank_edges(edge_index, num_nodes)
+
+
+@fake("_rank_edges")
+def _fake_rank_edges(edge_index: Tensor, num_nodes: int) -> tuple[Tensor, ...]:
+    distinct, places = unknown_length(), indices(edge_index, edge_index.shape[1])
+    return indices(edge_index, 2, distinct), places, indices(edge_index, distinct)
+
+
 @check_types
 def k_hop_subgraph(
     node_idx: Tensor | int | list[int],

@@ -9,6 +9,7 @@ from .._errors import naming
 from ..data._attributes import present_keys, tensor_of
 from ..data.data import Data
 from ..ops.group import aggregate, consecutive_cluster, group_by
+from ..ops.memory import zeros_like_of_shape
 
 Rows = Tensor | slice
 
@@ -32,7 +33,8 @@ def positions(data: Data) -> Tensor:
 
 def mean_of_all(values: Tensor) -> Tensor:
     """The mean of all rows, as `[1, ...]`."""
-    return aggregate(values, values.new_zeros(len(values), dtype=torch.long), "mean", 1)
+    index = zeros_like_of_shape(values.new_empty(0, dtype=torch.long), [len(values)])
+    return aggregate(values, index, "mean", 1)
 
 
 def items_of(data: Data, key: str) -> Tensor | None:

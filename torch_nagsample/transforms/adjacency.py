@@ -5,9 +5,9 @@ import copy
 import torch
 from torch import Tensor
 
-from .._selection._index import check_indices
 from ..data._attributes import without
 from ..data.data import Data
+from ..ops.graph import linked_nodes, table_edges
 from ..ops.group import aggregate
 from ..ops.neighbors import nearest_neighbors
 from ..ops.sample import random_bits
@@ -107,16 +107,12 @@ class AdjacencyGraph(Transform):
         index = needed(data, "neighbor_index")
         if index.dim() != 2 or index.shape[1] < self.k:
             raise ValueError(f"k is {self.k}, but neighbor_index has the shape {list(index.shape)}")
-        edges = torch.empty(2, len(index), self.k, dtype=torch.long, device=index.device)
-        edges[0] = torch.arange(len(index), device=index.device)[:, None]
-        edges[1] = index[:, : self.k]
-        edges = edges.flatten(1)
-        is_full = edges.numel() == 0 or edges[1].min() >= 0
-        kept = slice(None) if is_full else (edges[1] >= 0).nonzero()[:, 0]
-        edges = edges if is_full else torch.stack(gather_rows(list(edges), kept))  # type: ignore[arg-type]
+        edges, cells = table_edges(index, self.k)
         if self.w <= 0:
             return with_edges(data, edges, torch.ones(edges.shape[1], device=edges.device))
-        squares = needed(data, "neighbor_distance")[:, : self.k].flatten()[kept].float()
+        squares = needed(data, "neighbor_distance")[:, : self.k].flatten().float()
+        if edges.shape[1] < len(index) * self.k:
+            (squares,) = gather_rows([squares], cells)
         means = mean_of_item(squares, None if data.batch is None else data.batch[edges[0]])
         weights = (squares / means).nan_to_num_(1.0).add_(self.w).reciprocal_()
         return with_edges(data, edges, weights)
@@ -166,9 +162,7 @@ class ConnectIsolated(Transform):
     def _process(self, data: Data) -> Data:
         pos, batch, edges = positions(data), data.batch, data.edge_index
         edges = pos.new_empty((2, 0), dtype=torch.long) if edges is None else edges.long()
-        check_indices(edges, len(pos), "edge_index")
-        is_alone = pos.new_ones(len(pos), dtype=torch.bool).index_fill_(0, edges.flatten(), False)
-        alone = is_alone.nonzero()[:, 0]
+        alone = linked_nodes(edges, len(pos)).logical_not_().nonzero()[:, 0]
         if len(alone) == 0 or self.k == 0:
             return copy.copy(data)
         refuse_other_edge_keys(data._keys_of("edge"))

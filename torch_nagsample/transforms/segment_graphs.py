@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 
 from .._errors import naming
-from ..data._edge_lists import rank_edges, trim_edges
+from ..data._edge_lists import trim_edges
 from ..data.csr import InstanceData
 from ..data.data import Data
 from ..data.nag import NAG, wrap_levels
 from ..ops.geometry import segment_anchors, subedge_offsets
+from ..ops.graph import rank_edges
 from ..ops.group import aggregate, group_by
 from ..ops.neighbors import nearest_neighbors
 from ..ops.select import gather_rows

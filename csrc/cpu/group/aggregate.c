@@ -1,5 +1,6 @@
 /* Reducing the rows of each group to one. */
 #include "cpu/group/aggregate_extreme.h"
+#include "cpu/group/aggregate_single_sum.h"
 #include "cpu/group/aggregate_sum.h"
 #include "cpu/group/aggregate_wide_sum.h"
 #include "cpu/group/group_sort.h"
@@ -25,16 +26,22 @@ NS_TASK(pick_span, ns_aggregation) {
     }
 }
 
+static ns_status add_up(ns_context *context, ns_aggregation *job) {
+    if (!ns_is_float(job->src.type)) return ns_sum_groups(context, job);
+    if (job->src.columns >= NS_WIDE_ROW) return ns_sum_wide_rows(context, job);
+    bool is_single = job->plan.groups == 1 && job->src.rows > 0;
+    return is_single ? ns_sum_single_group(context, job) : ns_sum_groups(context, job);
+}
+
 ns_status ns_cpu_aggregate(ns_context *context, ns_matrix src, ns_ints index, int64_t groups,
                            ns_reduction reduction, ns_result *out) {
     ns_aggregation job = {.src = src, .reduction = reduction};
     NS_TRY(ns_plan_scatter(context, index, groups, &job.plan));
     NS_RESULT(context, job.out, out, job.plan.groups);
     if (src.columns == 0) return NS_OK;
-    bool is_wide = ns_is_float(src.type) && src.columns >= NS_WIDE_ROW;
     switch (reduction) {
     case NS_SUM:
-    case NS_MEAN: return is_wide ? ns_sum_wide_rows(context, &job) : ns_sum_groups(context, &job);
+    case NS_MEAN: return add_up(context, &job);
     case NS_MIN:
     case NS_MAX: return ns_find_extremes(context, &job);
     case NS_VOTE: return ns_vote(context, &job.plan, src, job.out);
