@@ -156,6 +156,29 @@ def test_a_worker_sends_the_same_batches():
     assert not sent[0]["user"].x.is_shared()
 
 
+@pytest.mark.parametrize("has_room", [True, False])
+def test_a_worker_gathers_wide_attributes_into_shared_memory(monkeypatch, has_room):
+    """Batches differ in size, so files grow and shrink, and every fourth is held meanwhile."""
+
+    def no_room(*_):
+        raise OSError("No space left on device")
+
+    def note_sharing(batch):
+        batch.was_shared = [batch[key].is_shared() for key in keys]
+        return batch
+
+    data, keys, held = graph(3000, 9000), ("x", "cubes", "y"), []
+    data.x, data.cubes = torch.rand(3000, 801)[:, 1:], torch.rand(3000, 2, 900).bfloat16()
+    if not has_room:
+        monkeypatch.setattr("torch_nagsample.data._shared_memory._set_size", no_room)
+    options = {"batch_size": 250, "num_workers": 1, "multiprocessing_context": "fork"}
+    for number, batch in enumerate(NeighborLoader(data, [-1], transform=note_sharing, **options)):
+        assert batch.was_shared == [has_room, has_room, False]
+        assert all(batch[key].equal(data[key][batch.n_id]) for key in keys)
+        held += [batch] * (number % 4 == 0)
+    assert len(held) == 3 and all(batch.x.equal(data.x[batch.n_id]) for batch in held)
+
+
 def test_a_loader_runs_inside_the_worker_of_another():
     inner = NeighborLoader(graph(), [2], batch_size=5)
     outer = DataLoader([0], collate_fn=lambda _: next(iter(inner)).batch_size, num_workers=1)

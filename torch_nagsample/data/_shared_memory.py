@@ -6,12 +6,15 @@ last process that received or inherited the descriptor has closed it, so no one'
 """
 
 import fcntl
+import mmap
+import os
 import tempfile
 import threading
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -22,6 +25,7 @@ _MOST_FILES = 128
 _MOST_TRIES = 3
 # By the order of magnitude of their sizes, the longest untried first.
 _files: defaultdict[int, deque[IO[bytes]]] = defaultdict(deque)
+_mappings: WeakKeyDictionary[IO[bytes], mmap.mmap] = WeakKeyDictionary()
 _choosing = threading.Lock()
 
 
@@ -37,19 +41,20 @@ def _borrow(file: IO[bytes]) -> IO[bytes] | None:
     return lent
 
 
-def _lend(size: int) -> IO[bytes]:
-    """A free file of about that size, or else a new one. Few are tried, as all may be held."""
+def _lend(size: int) -> tuple[IO[bytes], IO[bytes]]:
+    """A free file of about that size, or else a new one, as it is kept and as it is lent. Few are
+    tried, as all may be held."""
     files = _files[size.bit_length() // 2]
     for _ in range(min(len(files), _MOST_TRIES)):
         files.rotate(-1)
         if lent := _borrow(files[-1]):
-            return lent
+            return files[-1], lent
     if sum(map(len, _files.values())) == _MOST_FILES:
         max(_files.values(), key=len).popleft().close()  # Its receiver keeps it.
     files.append(tempfile.TemporaryFile(dir="/dev/shm"))  # noqa: SIM115 (it is kept)
     lent = _borrow(files[-1])
     assert lent is not None
-    return lent
+    return files[-1], lent
 
 
 def close_files() -> None:
@@ -63,7 +68,7 @@ def close_files() -> None:
 def _copy(tensors: Sequence[Tensor]) -> Tensor:
     size = sum(tensor.nbytes for tensor in tensors)
     with _choosing:
-        file = _lend(size)
+        _, file = _lend(size)
     with file:
         for tensor in tensors:
             file.write(tensor.view(-1).view(torch.uint8).numpy().data)
@@ -79,3 +84,26 @@ def shared_bytes(tensors: Sequence[Tensor]) -> Tensor:
     except OSError:  # Idle files may be what fills the memory.
         close_files()
         return _copy(tensors)
+
+
+def _set_size(file: IO[bytes], size: int) -> None:
+    """Writes any new pages, as touching one that there is no room for would kill the process."""
+    zeros = memoryview(bytes(1 << 18))
+    for start in range(file.seek(0, os.SEEK_END), size, len(zeros)):
+        file.write(zeros[: size - start])
+    file.truncate(size)
+
+
+def filled_storage(size: int, fill: Callable[[Tensor], object]) -> torch.UntypedStorage:
+    """Shared memory that `fill` has written in place, given as a uint8 tensor of `size` bytes. The
+    file stays mapped, as mapping its pages again would cost as much as a copy."""
+    with _choosing:
+        kept, file = _lend(size)
+    with file:
+        _set_size(file, size)
+        if kept not in _mappings:
+            flags = mmap.MAP_SHARED | mmap.MAP_POPULATE
+            _mappings[kept] = mmap.mmap(kept.fileno(), size, flags)
+        _mappings[kept].resize(size)
+        fill(torch.frombuffer(_mappings[kept], dtype=torch.uint8))
+        return map_shared_file(file.fileno(), size)

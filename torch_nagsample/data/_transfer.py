@@ -5,6 +5,8 @@ small it is. A NAG has dozens, so the small ones go as bytes in the message itse
 middling size share one file, and only a large one has a file to itself. Files are used again.
 """
 
+import contextlib
+import math
 from collections.abc import Callable
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
@@ -13,12 +15,14 @@ import torch
 from torch import Tensor
 from torch.utils.data import get_worker_info
 
-from ._shared_memory import close_files, shared_bytes
+from ..ops.select import gather_rows
+from ._shared_memory import close_files, filled_storage, shared_bytes
 from .csr import Cluster, InstanceData
 from .data import Batch, Data
 
 _LARGEST_COPIED = 1 << 16
 _LARGEST_PARCELLED = 1 << 21
+_WIDE_ROW_BYTES = 128
 
 
 def _from_bytes(content: bytearray, dtype: torch.dtype, shape: tuple[int, ...]) -> Tensor:
@@ -64,21 +68,45 @@ def _seal(parts: list[_Parcelled]) -> None:
         start += part.tensor.nbytes
 
 
+def _is_plain(tensor: Any) -> bool:
+    if type(tensor) is not Tensor or not tensor.is_cpu or tensor.layout != torch.strided:
+        return False
+    return not (tensor.requires_grad or tensor.is_quantized or tensor.is_nested)
+
+
+def _shares_by_descriptor() -> bool:
+    return torch.multiprocessing.get_sharing_strategy() == "file_descriptor"
+
+
+def gather_for_sending(table: Tensor, index: Tensor) -> Tensor:
+    """`table[index]`. A worker gathers many wide rows straight into their file, to spare a copy.
+    Narrow rows cost little to copy, and are left to `gather_rows`, which prefetches them."""
+    shape, row_bytes = (len(index), *table.shape[1:]), math.prod(table.shape[1:]) * table.itemsize
+    size = len(index) * row_bytes
+    is_large = row_bytes >= _WIDE_ROW_BYTES and size > _LARGEST_PARCELLED
+
+    def fill(out: Tensor) -> None:
+        torch.index_select(table, 0, index, out=out.view(table.dtype).view(shape))
+
+    if is_large and get_worker_info() and _is_plain(table) and _shares_by_descriptor():
+        # After a failure, `gather_rows` or the sending explains what is wrong.
+        with contextlib.suppress(IndexError, OSError, RuntimeError, ValueError):
+            return table.new_empty(0).set_(filled_storage(size, fill)).view(shape)
+    return gather_rows([table], index)[0]
+
+
 def _packed(value: Any, parts: list[_Parcelled]) -> Any:
     if type(value) is dict:
         return {key: _packed(entry, parts) for key, entry in value.items()}
     if type(value) is list:
         return [_packed(entry, parts) for entry in value]
-    if type(value) is not Tensor or not value.is_cpu or value.layout != torch.strided:
-        return value
-    if value.requires_grad or value.is_quantized or value.is_nested:
+    if not _is_plain(value):
         return value
     if value.nbytes <= _LARGEST_COPIED:
         return _Copied(value)
     # PyTorch's own transfer loses these two flags, and with them a sign.
     value = value.resolve_conj().resolve_neg()
-    by_descriptor = torch.multiprocessing.get_sharing_strategy() == "file_descriptor"
-    if not by_descriptor or not value.is_contiguous() or value.is_shared():
+    if not _shares_by_descriptor() or not value.is_contiguous() or value.is_shared():
         return value.share_memory_()
     if value.nbytes > _LARGEST_PARCELLED:
         return value.new_empty(0).set_(shared_bytes([value]).untyped_storage()).view(value.shape)

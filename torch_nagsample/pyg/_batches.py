@@ -11,9 +11,8 @@ from torch.utils.data import get_worker_info
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.loader.utils import index_select
 
-from ..data._transfer import reduce_for_sending
+from ..data._transfer import gather_for_sending, reduce_for_sending
 from ..ops.memory import concatenated
-from ..ops.select import gather_rows
 from ._stores import edge_stores, node_stores, of_type
 
 
@@ -23,7 +22,7 @@ def _rows(data: Any, store: Any, key: str, index: Tensor) -> Any:
         return [value[row] for row in index.tolist()]
     dim, index = data.__cat_dim__(key, value, store), index.to(getattr(value, "device", "cpu"))
     if type(value) is Tensor and value.layout == torch.strided and dim % value.dim() == 0:
-        return gather_rows([value], index)[0]
+        return gather_for_sending(value, index)
     return index_select(value, index, dim)
 
 
@@ -69,7 +68,7 @@ def _fill_edges(data: Any, store: Any, into: Any, out: Any, kind: Any, order: An
 
 def gather_batch(data: Any, out: Any, edge_permutation: Any) -> Any:
     """The subgraph of `data` that a sampler's output names, with all that PyG's loaders give it but
-    the seeds' own attributes. Large results are in pooled memory."""
+    the seeds' own attributes. Large results are in pooled or shared memory."""
     batch = copy.copy(data)
     for (kind, store), into in zip(node_stores(data).items(), node_stores(batch).values()):
         _fill_nodes(data, store, into, out, kind)
