@@ -101,11 +101,13 @@ bench-terrain: build build/pdal
 build/pdal:
 	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge libpdal-core
 
-# Several peers are built only by conda-forge, and for an older torch.
+# Several peers are built only by conda-forge, and for an older torch. The default OpenBLAS there has
+# threads of its own, which ignore torch's count and fight with torch's for the cores.
 build/bench/ready: requirements-bench.txt
 ifneq ($(shell command -v micromamba),)
 	micromamba create -q -y -p $(CURDIR)/build/bench -c conda-forge python=3.11 "pytorch=2.7.1=cpu*" \
-		pytorch_cluster pytorch_scatter pyg-lib pytorch_geometric open3d numpy=1.26 scipy pip
+		pytorch_cluster pytorch_scatter pyg-lib pytorch_geometric open3d numpy=1.26 scipy pip \
+		"libopenblas=*=*openmp*"
 else
 	$(PYTHON) -m venv build/bench
 	build/bench/bin/pip install -q $$(grep ^torch== requirements-dev.txt) torch_geometric scipy

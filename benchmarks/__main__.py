@@ -1,15 +1,18 @@
-"""python -m benchmarks [NAME ...]: one Markdown table, with each time in ms on stderr."""
+"""python -m benchmarks [NAME ...]: a page of Markdown, with each time in ms on stderr."""
 
 import argparse
+import functools
 import itertools
 import sys
 import time
+import traceback
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
 
-from . import report
-from .cases import CASES
+from . import page, report
+from .cases import CASES, Contest
 from .jobs import JOBS
 from .measure import measure
 from .variants import VARIANTS
@@ -20,39 +23,47 @@ SIZES = [1e3, 1e4, 1e5, 1e6]
 FOR_SWEEPS = ["loader_8_batches"]
 
 
-def run(
-    names: list[str],
-    shapes: list[str],
-    sizes: list[int],
-    threads: list[int],
-    device: str,
-    budget: float,
-    times_all: bool = True,
-) -> report.Results:
-    cases = CASES | VARIANTS
-    results: report.Results = {
-        (name, shape): {} for name in names for shape in shapes if shape in cases[name][1]
-    }
+def contests(options: argparse.Namespace) -> Iterator[tuple[str, str, int, Callable[[], Contest]]]:
+    """The name, the shape, the size to ask for and the maker of each."""
+    cases, names = CASES | VARIANTS, options.names
+    for name in names if options.device == "cpu" and not options.sweep else []:
+        if name in JOBS:
+            size = int(min(JOBS[name].size, max(options.sizes or [torch.inf])))
+            yield name, "", size, functools.partial(JOBS[name].build, size)
+    sizes = [int(size) for size in options.sizes or SIZES + [1e7] * options.sweep]
     # In this order, consecutive cases share their input.
-    for size, shape, name in itertools.product(sizes, shapes, names):
-        if (name, shape) in results:
-            torch.manual_seed(0)
-            contest = cases[name][0](size, shape, device)
-            figures = measure(contest, device, threads, budget, times_all)
-            results[name, shape][size] = figures
-            print(f"{name}, {shape}, {size:,}: {report.describe(figures)}", file=sys.stderr)
-    return results
+    for size, shape, name in itertools.product(sizes, options.shapes, names):
+        if name in cases and shape in cases[name].shapes:
+            yield (
+                name,
+                shape,
+                size,
+                functools.partial(cases[name].build, size, shape, options.device),
+            )
 
 
-def run_jobs(names: list[str], most: float, threads: list[int], budget: float) -> report.Results:
+def run(options: argparse.Namespace) -> tuple[report.Results, list[str]]:
+    """The figures, and the names that have none because a contender failed or disagreed."""
     results: report.Results = {}
-    for name in names:
+    failed = []
+    for name, shape, size, build in contests(options):
+        start = time.perf_counter()
+        budget = options.budget if shape else 40 * options.budget
         torch.manual_seed(0)
-        size = int(min(JOBS[name].size, most))
-        figures = measure(JOBS[name].build(size), "cpu", threads, budget, times_all=False)
-        results[name, f"{size:,} {JOBS[name].unit}"] = {size: figures}
-        print(f"{name}: {report.describe(figures)}", file=sys.stderr)
-    return results
+        try:
+            figures = measure(build(), options.device, options.threads, budget, options.sweep)
+        except Exception:
+            traceback.print_exc()
+            failed.append(name)
+            continue
+        results.setdefault((name, shape), {})[size] = figures
+        title = f"{name}, {figures.size} {shape}".strip()
+        seconds = time.perf_counter() - start
+        print(f"{title} ({seconds:.1f} s): {report.describe(figures)}", file=sys.stderr)
+    kept = [
+        key for name in options.names if name not in failed for key in results if key[0] == name
+    ]
+    return {key: results[key] for key in kept}, list(dict.fromkeys(failed))
 
 
 def parse() -> argparse.Namespace:
@@ -73,29 +84,29 @@ def parse() -> argparse.Namespace:
         parser.error(f"there is no case {unknown[0]}")
     options.names = options.names or [x for x in known if options.sweep or x not in FOR_SWEEPS]
     if options.budget is None:
-        options.budget = 0.5 if options.sweep else 0.05
+        options.budget = 0.5 if options.sweep else 0.03
     return options
 
 
 def main() -> None:
     options, start = parse(), time.perf_counter()
-    sizes = [int(size) for size in options.sizes or SIZES + [1e7] * options.sweep]
-    has_jobs = options.device == "cpu" and not options.sweep
-    jobs = [name for name in options.names if name in JOBS and has_jobs]
-    cases = [name for name in options.names if name not in JOBS]
-    most = max(options.sizes or [torch.inf])
-    results = run_jobs(jobs, most, options.threads, 40 * options.budget)
-    settings = options.threads, options.device, options.budget
-    results |= run(cases, options.shapes, sizes, *settings, times_all=options.sweep)
+    results, failed = run(options)
+    if results:
+        text = (
+            report.table(results)
+            if options.sweep
+            else page.text(results, options.device, options.chart)
+        )
+        print(text)
+        if options.table:
+            options.table.write_text(text + "\n")
+        if options.chart:
+            page.draw(results, options.chart)
+    print(f"{time.perf_counter() - start:.0f} s in all", file=sys.stderr)
+    if failed:
+        sys.exit(f"these failed, and have no row: {', '.join(failed)}")
     if not results:
         sys.exit("none of these cases has one of these shapes")
-    table = report.table(results) if options.sweep else report.summary(results)
-    print(table)
-    if options.table:
-        options.table.write_text(table + "\n")
-    if options.chart:
-        report.draw(results, options.chart)
-    print(f"{time.perf_counter() - start:.0f} s in all", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
@@ -14,7 +15,7 @@ from torch.utils.data import DataLoader
 import torch_nagsample as ns
 from torch_nagsample import transforms as T
 
-from . import baseline, workloads
+from . import array_peers, baseline, workloads
 from .workloads import CLASSES, SHAPES, VOXEL
 
 Work = Callable[[], Any]
@@ -53,6 +54,8 @@ class Contest:
     size: Size
     # For the page, where a peer's work is not quite ours. "{results}" stands for what each gave.
     note: str = ""
+    # Makes of each result the tensor on which they must agree, off the clock.
+    digest: Callable[[Any], Tensor] = torch.as_tensor
 
 
 class Budget(NamedTuple):
@@ -88,6 +91,11 @@ def peers(device: str, **makers: Callable[[Any], Any]) -> dict[str, Work]:
     return {name: functools.partial(makers[name], importlib.import_module(name)) for name in found}
 
 
+def needing(package: str, works: dict[str, Work]) -> dict[str, Work]:
+    """For peers that can be installed without a package that they call."""
+    return works if importlib.util.find_spec(package) else {}
+
+
 def voxel_ids(n: int, shape: str, device: str) -> Tensor:
     return ns.voxelize(workloads.cloud(n, shape, device).pos, VOXEL)[0]
 
@@ -113,7 +121,13 @@ def grid_cluster(n: int, shape: str, device: str) -> Contest:
 def consecutive_cluster(n: int, shape: str, device: str) -> Contest:
     ids = ns.voxel_grid(workloads.cloud(n, shape, device).pos, VOXEL)
     others = peers(
-        device, torch_geometric=lambda peer: peer.nn.pool.consecutive.consecutive_cluster(ids)[0]
+        device,
+        torch_geometric=lambda peer: peer.nn.pool.consecutive.consecutive_cluster(ids)[0],
+        pandas=lambda peer: peer.factorize(ids.numpy(), sort=True)[0],
+        fastremap=lambda peer: peer.unique(ids.numpy(), return_inverse=True)[1].astype(
+            int, copy=False
+        ),
+        numpy=lambda peer: peer.unique(ids.numpy(), return_inverse=True)[1],
     )
 
     def stock() -> tuple[Tensor, Tensor]:
@@ -127,6 +141,7 @@ def consecutive_cluster(n: int, shape: str, device: str) -> Contest:
         others,
         18 * n,
         size=Size.points(ids),
+        note="pandas, fastremap and NumPy do not pick a point of each cluster.",
     )
 
 
@@ -161,10 +176,11 @@ def aggregate_max(n: int, shape: str, device: str) -> Contest:
 @case(*SHAPES, budget=Budget(launches=15, waits=1, bytes_per_element=139, serial=6100))
 def group_by(n: int, shape: str, device: str) -> Contest:
     index = voxel_ids(n, shape, device)
+    groups = int(index.max()) + 1
     return Contest(
         lambda: ns.group_by(index)[1],
         lambda: baseline.group_by(index)[1],
-        {},
+        peers(device, scipy=lambda _: array_peers.counting_sort(index, groups)),
         18 * n,
         size=Size.points(index),
     )
@@ -201,6 +217,7 @@ def instance_overlaps(n: int, shape: str, device: str) -> Contest:
         {},
         54 * n,
         size=Size.points(y),
+        note="PyTorch only counts the pairs.",
     )
 
 
@@ -253,13 +270,17 @@ def random_subset(n: int, shape: str, device: str) -> Contest:
 
 @case(budget=Budget(launches=14, waits=1, bytes_per_element=192, serial=6100))
 def weighted_sample(n: int, shape: str, device: str) -> Contest:
-    weights = torch.rand(n, device=device) + 0.1
+    """The contenders agree on the weight that they draw."""
+    weights, rng = torch.rand(n, device=device) + 0.1, np.random.default_rng(0)
     return Contest(
-        lambda: len(ns.weighted_sample(weights, n // 2)),
-        lambda: len(weights.multinomial(n // 2)),
-        {},
+        lambda: ns.weighted_sample(weights, n // 2),
+        lambda: weights.multinomial(n // 2),
+        peers(device, numpy=lambda _: array_peers.weighted_sample(weights, n // 2, rng)),
         8 * n,
+        3 / n**0.5,
         size=Size(len(weights), "weights"),
+        note="Ours alone gives the indices in ascending order.",
+        digest=lambda idx: weights[idx].sum(),
     )
 
 
@@ -269,6 +290,7 @@ def radius_nodes(n: int, shape: str, device: str) -> Contest:
     others = peers(
         device,
         torch_cluster=lambda peer: peer.radius(pos, pos[seeds], 2.0, max_num_neighbors=n).shape[1],
+        numpy=lambda _: sum(map(len, array_peers.balls(pos.numpy(), pos[seeds].numpy(), 2.0))),
     )
     return Contest(
         lambda: len(ns.radius_nodes(pos, seeds, 2.0)[0]),
@@ -276,6 +298,7 @@ def radius_nodes(n: int, shape: str, device: str) -> Contest:
         others,
         12 * n,
         size=Size.points(pos),
+        note="Ours gains from the tidy order of this floor. Expect less on a real scan.",
     )
 
 
@@ -402,7 +425,10 @@ def to_csc(n: int, shape: str, device: str) -> Contest:
     return Contest(
         lambda: ns.to_csc(edges, nodes)[1],
         lambda: edges[0, baseline.group_by(edges[1], nodes)[1]],
-        {},
+        peers(
+            device,
+            scipy=lambda _: edges[0].numpy().take(array_peers.counting_sort(edges[1], nodes)),
+        ),
         32 * n,
         size=Size.edges(edges),
     )
@@ -459,7 +485,7 @@ def exclude_edges(n: int, shape: str, device: str) -> Contest:
     return Contest(
         lambda: ns.exclude_edges(subgraph, tuple(excluded)).node_pairs[0],
         stock,
-        {},
+        peers(device, pandas=lambda peer: array_peers.exclude_edges(peer, edges, excluded)[0]),
         32 * n,
         size=Size.edges(edges),
     )

@@ -14,9 +14,9 @@ from torch import Tensor
 import torch_nagsample as ns
 from torch_nagsample import transforms as T
 
-from . import baseline, loaders, model, search, training
-from .cases import Contest, Size, nag_bytes, peers
-from .preprocessing import cut_pursuit
+from . import baseline, loaders, model, search
+from .cases import Contest, Size, nag_bytes, needing, peers
+from .preprocessing import Solver, other_solvers
 
 SHAPES = ["linearity", "planarity", "scattering", "verticality"]
 CLOUD_POINTS = 8192
@@ -25,7 +25,6 @@ CLOUD_POINTS = 8192
 class Job(NamedTuple):
     build: Callable[[int], Contest]
     size: int
-    unit: str
 
 
 def scan_to_superpoints(n: int) -> Contest:
@@ -42,7 +41,7 @@ def scan_to_superpoints(n: int) -> Contest:
         ]
     )
 
-    def as_spt_does(package: Any) -> int:
+    def as_spt_does(solve: Solver) -> int:
         import pgeof
 
         pos = baseline.reduce(cloud.pos, baseline.voxelize(cloud.pos, 0.1), "mean")
@@ -57,12 +56,20 @@ def scan_to_superpoints(n: int) -> Contest:
         weights = torch.tensor(1 / (1 + lengths / lengths.mean()))
         weights = baseline.reduce(weights[:, None], repeats, "mean")[:, 0]
         edges = torch.stack([pairs // len(pos), pairs % len(pos)])
-        return int(cut_pursuit(package, x, edges, weights).max()) + 1
+        return int(solve(x, edges, weights).max()) + 1
 
-    others = peers("cpu", pycut_pursuit=as_spt_does)
+    others = needing("pgeof", other_solvers("cpu", as_spt_does))
     moved = cloud.pos.nbytes + nag_bytes(steps(cloud))
     return Contest(
-        lambda: steps(cloud).num_points[1], None, others, moved, 0.3, size=Size.points(cloud.pos)
+        lambda: steps(cloud).num_points[1],
+        None,
+        others,
+        moved,
+        0.3,
+        size=Size.points(cloud.pos),
+        note="The peer is named after its solver, which follows PyTorch and pgeof. The solvers "
+        "differ, and the note on `partition` compares their energies. The counts of segments are: "
+        "{results}.",
     )
 
 
@@ -98,7 +105,15 @@ def point_network_batch(n: int) -> Contest:
 
     others = peers("cpu", torch_cluster=by_operators, fpsample=by_trees)
     moved = 20 * len(points) + 16 * by_operators(ns)
-    return Contest(lambda: by_operators(ns), None, others, moved, 0.03, size=Size.points(points))
+    return Contest(
+        lambda: by_operators(ns),
+        None,
+        others,
+        moved,
+        0.03,
+        size=Size.points(points),
+        note="fpsample picks the centres, and pykdtree searches.",
+    )
 
 
 @functools.cache
@@ -142,14 +157,13 @@ def laz_to_labelled_laz(n: int) -> Contest:
 
 
 JOBS = {
-    "scan_to_superpoints": Job(scan_to_superpoints, 200_000, "points"),
-    "training_batch": Job(lambda n: training.whole_list(n, "scan", "cpu"), 1_000_000, "points"),
-    "training_step": Job(lambda n: model.training_step(n, "scan", "cpu"), 100_000, "points"),
-    "point_network_batch": Job(point_network_batch, 16 * CLOUD_POINTS, "points"),
-    "graph_loader": Job(lambda n: search.loader_pyg(n, "scan", "cpu"), 10_000_000, "edges"),
-    "loader_in_worker": Job(loaders.in_worker, 10_000_000, "edges"),
-    "typed_loader": Job(loaders.typed, 10_000_000, "edges"),
-    "temporal_loader": Job(loaders.temporal, 10_000_000, "edges"),
-    "link_loader": Job(loaders.links, 10_000_000, "edges"),
-    "laz_to_labelled_laz": Job(laz_to_labelled_laz, 2_000_000, "points"),
+    "scan_to_superpoints": Job(scan_to_superpoints, 200_000),
+    "training_step": Job(lambda n: model.training_step(n, "scan", "cpu"), 100_000),
+    "point_network_batch": Job(point_network_batch, 16 * CLOUD_POINTS),
+    "graph_loader": Job(lambda n: search.loader_pyg(n, "scan", "cpu"), 10_000_000),
+    "loader_in_worker": Job(loaders.in_worker, 10_000_000),
+    "typed_loader": Job(loaders.typed, 10_000_000),
+    "temporal_loader": Job(loaders.temporal, 10_000_000),
+    "link_loader": Job(loaders.links, 10_000_000),
+    "laz_to_labelled_laz": Job(laz_to_labelled_laz, 2_000_000),
 }

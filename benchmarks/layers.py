@@ -1,4 +1,4 @@
-"""The layers of a network, forward and backward, on a tenth of the size."""
+"""The layers of a network, forward and backward."""
 
 import functools
 import itertools
@@ -11,7 +11,7 @@ from torch.nn.functional import leaky_relu
 
 import torch_nagsample as ns
 
-from . import plain_layers, workloads
+from . import compiling, plain_layers, workloads
 from .cases import Budget, Contest, Size, case, peers
 
 # Compiling takes many seconds for each size.
@@ -42,10 +42,18 @@ def training_contest(
 
     others = peers(device, torch_geometric=lambda peer: step(by_pyg, peer))
     if device == "cpu" and n >= LEAST_SIZE_TO_COMPILE:
-        compiled = torch.compile(plain, dynamic=False)
-        others["torch.compile"] = lambda: step(compiled)
+        compiled = compiling.compiled(plain)
+        others[compiling.PEER] = lambda: step(compiled)
     moved = 2 * sum(tensor.nbytes for tensor in [*inputs, gradient])
-    return Contest(lambda: step(ours), lambda: step(plain), others, moved, 0.002, size=size)
+    return Contest(
+        lambda: step(ours),
+        lambda: step(plain),
+        others,
+        moved,
+        0.002,
+        size=size,
+        note=compiling.NOTE,
+    )
 
 
 @case(budget=Budget(launches=45, waits=1, bytes_per_element=2150, serial=260_000))
@@ -163,12 +171,13 @@ def unit_sphere(n: int, shape: str, device: str) -> Contest:
 
     others = peers(device, torch_geometric=by_pyg)
     if device == "cpu" and n >= LEAST_SIZE_TO_COMPILE:
-        compiled = torch.compile(plain, dynamic=False)
-        others["torch.compile"] = lambda: compiled()[:1000].norm()
+        compiled = compiling.compiled(plain)
+        others[compiling.PEER] = lambda: compiled()[:1000].norm()
     return Contest(
         lambda: ns.unit_sphere(pos, index, None, groups)[0][:1000].norm(),
         lambda: plain()[:1000].norm(),
         others,
         2 * pos.nbytes + index.nbytes,
         size=Size.points(pos),
+        note=compiling.NOTE,
     )

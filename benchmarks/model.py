@@ -12,7 +12,7 @@ import torch_nagsample as ns
 from torch_nagsample import transforms as T
 from torch_nagsample.nn import _layers, _transformer
 
-from . import plain_layers, training
+from . import compiling, plain_layers, training
 from .cases import Contest, Size, nag_bytes
 from .workloads import CLASSES
 
@@ -56,8 +56,8 @@ def training_step(n: int, shape: str, device: str) -> Contest:
 
     peers = {}
     if device == "cpu" and n >= LEAST_POINTS_TO_COMPILE:
-        compiled = torch.compile(model, dynamic=False)
-        peers["torch.compile"] = lambda: stock_step(compiled)
+        compiled = compiling.compiled(model)
+        peers[compiling.PEER] = lambda: stock_step(compiled)
     return Contest(
         lambda: step(model),
         lambda: stock_step(model),
@@ -65,4 +65,5 @@ def training_step(n: int, shape: str, device: str) -> Contest:
         nag_bytes(nag),
         0.02,
         size=Size.points(nag[0].pos),
+        note=compiling.NOTE,
     )

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,11 @@ import torch_nagsample as ns
 from torch_nagsample import transforms as T
 
 from . import baseline
-from .cases import Budget, Contest, Size, case, nag_bytes, peers
+from .cases import Budget, Contest, Size, Work, case, nag_bytes, needing, peers
 
+Solver = Callable[[Tensor, Tensor, Tensor], Tensor]  # From x, edges and weights to segments.
 SHAPES = ["linearity", "planarity", "scattering"]
+ENERGIES = "The solvers reach different energies, and lower is better: {results}."
 GRAPH = {"k_max": 30, "gap": [5, 30, 30], "se_ratio": 0.3, "margin": 0.5}
 # Superpoint Transformer's list for DALES.
 STEPS: list[tuple[str, dict[str, Any]]] = [
@@ -84,15 +87,39 @@ def terrain(n: int, shape: str, device: str) -> Contest:
     )
 
 
-def cut_pursuit(package: Any, x: Tensor, edges: Tensor, weights: Tensor) -> Tensor:
-    """With Superpoint Transformer's settings. The edges are sorted by source."""
+def cut_pursuit(
+    package: Any,
+    x: Tensor,
+    edges: Tensor,
+    weights: Tensor,
+    kl_start: int | None = None,
+    **options: Any,
+) -> Tensor:
+    """With the settings that Superpoint Transformer never varies. Edges are sorted by source."""
     solve = importlib.import_module(f"{package.__name__}.cp_d0_dist").cp_d0_dist
     pointers = baseline.pointers_of(edges[0].bincount(minlength=len(x)))
     graph = (ends.numpy().astype(np.uint32) for ends in (pointers, edges[1]))
-    options = {"min_comp_weight": 10, "cp_dif_tol": 1e-2, "cp_it_max": 15, "split_damp_ratio": 0.7}
+    options |= {"cp_dif_tol": 1e-2, "split_damp_ratio": 0.7, "edge_weights": weights.numpy()}
     options |= {"verbose": False, "max_num_threads": torch.get_num_threads()}
-    found = solve(x.shape[1], x.numpy().T, *graph, edge_weights=(0.1 * weights).numpy(), **options)
+    found = solve(kl_start or x.shape[1], x.numpy().T, *graph, **options)
     return torch.tensor(found[0].astype(np.int64))
+
+
+def other_solvers(device: str, use: Callable[[Solver], Any]) -> dict[str, Work]:
+    """The peers of `partition` with a regularization of 0.1 and segments of 10 nodes or more."""
+
+    def by_cuts(package: Any, x: Tensor, edges: Tensor, weights: Tensor) -> Tensor:
+        return cut_pursuit(package, x, edges, 0.1 * weights, min_comp_weight=10, cp_it_max=15)
+
+    def by_merges(package: Any, x: Tensor, edges: Tensor, weights: Tensor) -> Tensor:
+        sizes = edges.new_ones(len(x))
+        return package.merge_components_by_contour_prior(x, sizes, edges, weights, 0.1, 10)[0]
+
+    cuts = peers(device, pycut_pursuit=lambda peer: use(functools.partial(by_cuts, peer)))
+    merges = peers(
+        device, torch_graph_components=lambda peer: use(functools.partial(by_merges, peer))
+    )
+    return cuts | needing("torch_scatter", merges)
 
 
 @case(budget=Budget(launches=150, waits=15, bytes_per_element=510, serial=44_000))
@@ -106,16 +133,14 @@ def partition(n: int, shape: str, device: str) -> Contest:
         cut = weights[segments[sources] != segments[targets]].sum()
         return (x - ns.aggregate(x, segments)[segments]).square().sum() + 0.1 * cut
 
-    def by_peer(package: Any) -> Tensor:
-        return energy(cut_pursuit(package, x, data.edge_index, weights))
-
     return Contest(
         lambda: energy(ns.partition(x, data.edge_index, 0.1, weights, min_size=10)),
         None,
-        peers(device, pycut_pursuit=by_peer),
+        other_solvers(device, lambda solve: energy(solve(x, data.edge_index, weights))),
         x.nbytes + 20 * len(weights),
         0.3,
         size=Size.points(x),
+        note="torch_graph_components is the greedy solver of EZ-SP. " + ENERGIES,
     )
 
 

@@ -1,19 +1,18 @@
 """Operators whose kernels a case covers already, so that they need no CUDA budget of their own."""
 
 import functools
-import importlib
 import itertools
 from typing import Any
 
-import numpy as np
 import torch
 
 import torch_nagsample as ns
+from torch_nagsample import transforms as T
 from torch_nagsample.compat import torch_scatter
 
 from . import baseline, workloads
-from .cases import Case, Cases, Contest, Size, case, peers, voxel_ids
-from .preprocessing import town
+from .cases import Case, Cases, Contest, Size, case, needing, peers, voxel_ids
+from .preprocessing import ENERGIES, cut_pursuit, town
 from .search import REACH, K, items_of, search_tree
 from .workloads import VOXEL
 
@@ -36,14 +35,56 @@ def voxelize(n: int, shape: str, device: str) -> Contest:
 @variant()
 def voxel_grid(n: int, shape: str, device: str) -> Contest:
     pos, batch = workloads.cloud(n, shape, device).pos, torch.arange(n, device=device) * 4 // n
-    has_pyg = peers(device, torch_cluster=id)
     by_pyg = peers(device, torch_geometric=lambda peer: peer.nn.voxel_grid(pos, VOXEL, batch))
     return Contest(
         lambda: ns.voxel_grid(pos, VOXEL, batch),
         None,
-        by_pyg if has_pyg else {},
+        needing("torch_cluster", by_pyg),
         28 * n,
         size=Size.points(pos),
+    )
+
+
+@variant("scan", "shuffled")
+def voxel_means(n: int, shape: str, device: str) -> Contest:
+    """Of the positions alone, as small_gicp has no colours."""
+    data, sample = ns.Data(pos=workloads.cloud(n, shape, device).pos), T.GridSampling3D(VOXEL)
+    # Its voxels have their corners where ours have their centres.
+    cloud = functools.cache(lambda peer: peer.PointCloud(data.pos.double().numpy() + VOXEL / 2))
+
+    def by_gicp(package: Any) -> int:
+        return package.voxelgrid_sampling(cloud(package), VOXEL, torch.get_num_threads()).size()
+
+    return Contest(
+        lambda: sample(data).num_nodes,
+        lambda: len(baseline.reduce(data.pos, baseline.voxelize(data.pos, VOXEL), "mean")),
+        peers(device, small_gicp=by_gicp),
+        15 * n,
+        0.01,
+        size=Size.points(data.pos),
+        note="small_gicp works in float64, on a cloud that is already in its own format.",
+    )
+
+
+@variant()
+def normals(n: int, shape: str, device: str) -> Contest:
+    """The tree, 20 neighbours and a normal for each point. Signs are free."""
+    pos, steps = town(5 * n, device).pos, T.Compose([T.KNN(19, 1000), T.PointFeatures("normal")])
+
+    def by_gicp(package: Any) -> Any:
+        cloud, threads = package.PointCloud(pos.double().numpy()), torch.get_num_threads()
+        package.estimate_normals(cloud, package.KdTree(cloud, threads), 20, threads)
+        return cloud.normals()
+
+    return Contest(
+        lambda: steps(ns.Data(pos=pos)).normal,
+        None,
+        peers(device, small_gicp=by_gicp),
+        24 * len(pos),
+        0.005,
+        size=Size.points(pos),
+        note="small_gicp works in float64.",
+        digest=lambda found: torch.as_tensor(found)[:, :3].abs().sum(0),
     )
 
 
@@ -76,7 +117,13 @@ def searching(n: int, shape: str, device: str, name: str, k: int, arguments: Any
 
     others = peers(device, torch_cluster=by, pykdtree=by_trees, pynanoflann=by_trees)
     return Contest(
-        lambda: by(ns), None, others, (20 + 16 * k) * len(pos), 0.01, size=Size.points(pos)
+        lambda: by(ns),
+        None,
+        others,
+        (20 + 16 * k) * len(pos),
+        0.01,
+        size=Size.points(pos),
+        note="The trees only search, and make no list of edges.",
     )
 
 
@@ -113,12 +160,11 @@ def knn_interpolate(n: int, shape: str, device: str) -> Contest:
     pos, batch, _ = items_of(n, shape, device)
     centres, own = pos[::4].contiguous(), batch[::4].contiguous()
     given = torch.rand(len(centres), 32, device=device), centres, pos, own, batch
-    has_pyg = peers(device, torch_cluster=id)
     by_pyg = peers(device, torch_geometric=lambda peer: peer.nn.knn_interpolate(*given).sum())
     return Contest(
         lambda: ns.knn_interpolate(*given).sum(),
         None,
-        by_pyg if has_pyg else {},
+        needing("torch_cluster", by_pyg),
         185 * len(pos),
         size=Size.points(pos),
     )
@@ -143,13 +189,7 @@ def partition_kl(n: int, shape: str, device: str) -> Contest:
         return (pos - means[:, :3]).square().sum() + divergence + cut
 
     def by_peer(package: Any) -> torch.Tensor:
-        solve = importlib.import_module(f"{package.__name__}.cp_d0_dist").cp_d0_dist
-        pointers = baseline.pointers_of(sources.bincount(minlength=len(x)))
-        graph = (ends.numpy().astype(np.uint32) for ends in (pointers, targets))
-        options = {"cp_dif_tol": 1e-2, "K": 4, "split_damp_ratio": 0.7, "verbose": False}
-        options |= {"edge_weights": weights.numpy(), "max_num_threads": torch.get_num_threads()}
-        found = solve(3, x.numpy().T, *graph, **options)
-        return energy(torch.tensor(found[0].astype(np.int64)))
+        return energy(cut_pursuit(package, x, data.edge_index, weights, kl_start=3, K=4))
 
     return Contest(
         lambda: energy(ns.partition(x, data.edge_index, 1, weights, kl_start=3)),
@@ -158,6 +198,7 @@ def partition_kl(n: int, shape: str, device: str) -> Contest:
         x.nbytes + 20 * len(weights),
         0.3,
         size=Size.points(x),
+        note=ENERGIES,
     )
 
 

@@ -131,7 +131,7 @@ def test_the_benchmarks_contenders_agree(tmp_path):
     assert table == (tmp_path / "table.md").read_text() and (tmp_path / "chart.png").exists()
 
     def names(table):
-        return re.findall(r"^\| (\w+) \|", table, re.MULTILINE)
+        return re.findall(r"^\| (\w+) \|", table.partition("## Where")[0], re.MULTILINE)
 
     assert names(table) == names((ROOT / "docs/benchmark.md").read_text())
 
