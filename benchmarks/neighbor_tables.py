@@ -16,7 +16,7 @@ from .preprocessing import town
 K = 10
 
 
-@case(budget=Budget(launches=54, waits=5, bytes_per_element=112, serial=44_000))
+@case(budget=Budget(launches=44, waits=4, bytes_per_element=98, serial=28_000))
 def trimmed_graph(n: int, shape: str, device: str) -> Contest:
     """`AdjacencyGraph`, `ConnectIsolated` and `to_trimmed`. The contenders give the weights."""
     data = town(n, device, 2)

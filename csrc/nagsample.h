@@ -544,10 +544,15 @@ typedef ns_status ns_neighbor_sample_fn(ns_context *, ns_typed_graph, ns_samplin
 typedef ns_status ns_edges_to_keep_fn(ns_context *, ns_edges, ns_edges excluded, ns_result *idx);
 
 /* Links each row of an I64 table to the entries of its first k columns that are not negative.
- * edge_index: [2, edges], row by row. cells: [edges], each edge's position among those rows * k
- * entries. It is made only if one of them is negative. */
-typedef ns_status ns_table_edges_fn(ns_context *, ns_matrix table, int64_t k, ns_result *edge_index,
-                                    ns_result *cells);
+ * values: optional, of F32, with as many rows and at least k columns.
+ * edge_index: [2, edges], row by row. edge_values: [edges] of F32, made only with values. */
+typedef ns_status ns_table_edges_fn(ns_context *, ns_matrix table, int64_t k, ns_matrix values,
+                                    ns_result *edge_index, ns_result *edge_values);
+
+/* Weighs each edge by 1 / (offset + square / mean). squares: one column of F32. means: one for each
+ * edge, or NULL for the mean of all squares. weights: [edges] of F32. */
+typedef ns_status ns_weigh_edges_fn(ns_context *, ns_matrix squares, const float *means,
+                                    double offset, ns_result *weights);
 
 /* Flags the nodes that are an end of some edge. flags: [nodes] of BOOL. */
 typedef ns_status ns_linked_nodes_fn(ns_context *, ns_edges, int64_t nodes, ns_result *flags);
@@ -914,6 +919,7 @@ typedef ns_status ns_segment_owners_fn(ns_context *, ns_ints pointers, int64_t v
     X(graph_attention)                                                                             \
     X(graph_attention_backward)                                                                    \
     X(table_edges)                                                                                 \
+    X(weigh_edges)                                                                                 \
     X(linked_nodes)                                                                                \
     X(rank_edges)                                                                                  \
     X(match_nodes)                                                                                 \

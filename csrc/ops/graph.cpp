@@ -20,15 +20,38 @@ std::tuple<Tensor, Tensor, Tensor> to_csc(const Tensor &edge_index,
     return {call.take(colptr), call.take(row), call.take(perm)};
 }
 
-TensorPair table_edges(const Tensor &table, int64_t k) {
+ns_matrix float32_matrix(Call &call, const Tensor &tensor, const char *name, int64_t dimensions) {
+    check_dimensions(tensor, name, dimensions);
+    TORCH_CHECK_TYPE(tensor.scalar_type() == at::kFloat, name, " must hold float32, not ",
+                     type_name(tensor.scalar_type()));
+    return call.matrix(tensor, name);
+}
+
+TensorPair table_edges(const Tensor &table, int64_t k, const OptionalTensor &values) {
     Call call("table", device_of(table, "table"));
     check_dimensions(table, "table", 2);
     TORCH_CHECK_VALUE(k >= 0 && k <= table.size(1), "k is ", k, ", but table has the shape ",
                       table.sizes());
-    ns_result *edge_index = call.result({2, kRows}), *cells = call.result();
-    call.run(&ns_backend::table_edges, call.matrix(as_int64(table, "table"), "table"), k,
-             edge_index, cells);
-    return {call.take(edge_index), call.take(cells)};
+    ns_matrix cells = values ? float32_matrix(call, *values, "values", 2) : ns_matrix{};
+    TORCH_CHECK_VALUE(!values || (cells.rows == table.size(0) && cells.columns >= k),
+                      "values has the shape ", values->sizes(), ", but needs ", table.size(0),
+                      " rows and at least ", k, " columns");
+    ns_result *edge_index = call.result({2, kRows}), *picked = call.result({kRows}, at::kFloat);
+    call.run(&ns_backend::table_edges, call.matrix(as_int64(table, "table"), "table"), k, cells,
+             edge_index, picked);
+    return {call.take(edge_index), call.take(picked)};
+}
+
+Tensor weigh_edges(const Tensor &squares, const OptionalTensor &means, double offset) {
+    Call call("squares", device_of(squares, "squares"));
+    ns_matrix lengths = float32_matrix(call, squares, "squares", 1);
+    ns_matrix scales = means ? float32_matrix(call, *means, "means", 1) : ns_matrix{};
+    TORCH_CHECK_VALUE(!means || scales.rows == lengths.rows, "means has length ", scales.rows,
+                      ", but squares has length ", lengths.rows);
+    ns_result *weights = call.result({kRows}, at::kFloat);
+    call.run(&ns_backend::weigh_edges, lengths, static_cast<const float *>(scales.data), offset,
+             weights);
+    return call.take(weights);
 }
 
 Tensor linked_nodes(const Tensor &edge_index, int64_t num_nodes) {
@@ -387,7 +410,12 @@ TORCH_LIBRARY_FRAGMENT(nagsample, library) {
         library,
         "edges_to_keep(Tensor src, Tensor dst, Tensor excluded_src, Tensor excluded_dst) -> Tensor",
         &edges_to_keep);
-    define(library, "_table_edges(Tensor table, int k) -> (Tensor, Tensor)", &table_edges);
+    define(library, "_table_edges(Tensor table, int k, Tensor? values) -> (Tensor, Tensor)",
+           &table_edges);
+    refuse_gradient(library, "_table_edges");
+    define(library, "_weigh_edges(Tensor squares, Tensor? means, float offset) -> Tensor",
+           &weigh_edges);
+    refuse_gradient(library, "_weigh_edges");
     define(library, "_linked_nodes(Tensor edge_index, SymInt num_nodes) -> Tensor", &linked_nodes);
     define(library, "_rank_edges(Tensor edge_index, SymInt num_nodes) -> (Tensor, Tensor, Tensor)",
            &rank_edges);

@@ -5,7 +5,8 @@ import torch
 from checks import assert_equal
 from inputs import ints, t
 
-from torch_nagsample.ops.graph import linked_nodes, rank_edges, table_edges
+import torch_nagsample as ns
+from torch_nagsample.ops.graph import linked_nodes, rank_edges, table_edges, weigh_edges
 
 
 def twin_rank_edges(pairs):
@@ -23,8 +24,19 @@ def test_table_edges(backend, rng, rows, k, missing):
     table[rng.random(table.shape) < missing] = -2
     kept = [(row, column) for row in range(rows) for column in range(k) if table[row, column] >= 0]
     edges = [[row for row, _ in kept], [table[cell] for cell in kept]]
-    cells = [row * k + column for row, column in kept] if len(kept) < rows * k else []
-    assert_equal(table_edges(t(table), k), [edges, cells])
+    values = t(rng.random((rows, 6))).float()
+    assert_equal(table_edges(t(table), k), [edges, []])
+    assert_equal(table_edges(t(table), k, values), [edges, [values[cell] for cell in kept]])
+
+
+@pytest.mark.parametrize(("count", "scale"), [(0, 1), (1, 1), (9, 0), (700, 1), (700, 1e38)])
+def test_weigh_edges(backend, rng, count, scale):
+    squares = t(rng.random(count) * scale).float()
+    of_all = ns.aggregate(squares, ints([0] * count), "mean", 1)
+    given = t(rng.integers(-1, 3, size=count) / 7).float()
+    for means, divisors in ((None, of_all), (given, given)):
+        expected = ((squares / divisors).nan_to_num(1.0) + 0.3).reciprocal()
+        assert_equal(weigh_edges(squares, means, 0.3), expected)
 
 
 @pytest.mark.parametrize(("nodes", "count"), [(0, 0), (3, 0), (500, 200)])
@@ -53,3 +65,5 @@ def test_limits_name_the_argument(backend):
         rank_edges(ints([[0], [1]]), 2**32 + 1)
     with pytest.raises(ValueError, match=r"k is 3, but table has the shape \[1, 2\]"):
         table_edges(torch.zeros(1, 2, dtype=torch.long), 3)
+    with pytest.raises(ValueError, match=r"values has the shape \[1, 1\], but .* least 2 columns"):
+        table_edges(torch.zeros(1, 2, dtype=torch.long), 2, torch.zeros(1, 1))

@@ -90,6 +90,18 @@ def test_adjacency_and_isolated_nodes(backend):
     )
 
 
+@pytest.mark.parametrize("is_batched", [False, True])
+def test_the_weights_of_edges_have_a_gradient_for_the_distances(backend, is_batched):
+    batch = ints([0, 0, 0, 1, 1, 1]) if is_batched else None
+    cloud, link = T.KNN(3, 2.5)(line(0, 1, 3, 7, 9, 9.5, batch=batch)), T.AdjacencyGraph(2, w=0.3)
+    expected = link(cloud).edge_attr
+    squares = cloud.neighbor_distance.requires_grad_()
+    weights = link(cloud).edge_attr
+    (gradient,) = torch.autograd.grad(weights.sum(), squares)
+    assert_equal(weights, expected)
+    assert_equal(gradient != 0, cloud.neighbor_index >= 0)
+
+
 def two_levels():
     edges = ints([[0, 1, 2, 3, 3], [1, 2, 3, 4, 2]])
     cloud = line(0, 1, 2, 10, 12, edge_index=edges, edge_attr=t([1.0, 1, 0.25, 1, 0.75]))

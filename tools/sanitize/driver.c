@@ -335,7 +335,9 @@ static void *call_kernels(void *pooled) {
     CHECK(neighbor_sample, (ns_typed_graph){node_types, edge_types, 2, 2}, timed, one, one);
     CHECK(edges_to_keep, edges, (ns_edges){seeds, seeds}, one);
     call_attention();
-    CHECK(table_edges, (ns_matrix){wide, NS_I64, N / 5, 5}, 3, two, one);
+    CHECK(table_edges, (ns_matrix){wide, NS_I64, N / 5, 5}, 3, (ns_matrix){pos, NS_F32, N / 5, 4},
+          two, one);
+    CHECK(weigh_edges, weights, NULL, 1, one);
     CHECK(linked_nodes, edges, N, one);
     CHECK(rank_edges, (ns_edges){labels, index}, GROUPS, (ns_trimmed_edges){two, one, one});
     CHECK(match_nodes, edges, weights, NS_INFER, 0, one);

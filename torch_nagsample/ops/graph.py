@@ -176,28 +176,52 @@ def _fake_edges_to_keep(src: Tensor, *_: Any) -> Tensor:
     return indices(src, unknown_length())
 
 
-def table_edges(table: Tensor, k: int) -> tuple[Tensor, Tensor]:
+def table_edges(table: Tensor, k: int, values: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """Lists the first `k` columns of a table of neighbours as edges.
 
     Args:
         table: `[nodes, columns]` of integers. A negative entry is no neighbour.
         k: How many columns to use.
+        values: `[nodes, k or more]` of float32, a value for each entry. They get no gradient.
 
     Returns:
-        `(edge_index, cells)`, both int64. `edge_index` is `[2, edges]`, row by row. `cells` is
-        `[edges]`, each edge's position in `table[:, :k].flatten()`. It is empty if no entry there
-        is negative.
+        `(edge_index, edge_values)`. `edge_index` is `[2, edges]` of int64, row by row.
+        `edge_values` is `[edges]` of float32, and is empty without `values`.
 
-    >>> edge_index, cells = ns.ops.graph.table_edges(torch.tensor([[1, -1], [0, 1]]), k=2)
-    >>> edge_index.tolist(), cells.tolist()
-    ([[0, 1, 1], [1, 0, 1]], [0, 2, 3])
+    >>> edges, values = ns.ops.graph.table_edges(torch.tensor([[1, -1], [0, 1]]), 2, torch.eye(2))
+    >>> edges.tolist(), values.tolist()
+    ([[0, 1, 1], [1, 0, 1]], [1.0, 0.0, 1.0])
     """
-    return torch.ops.nagsample._table_edges(table, k)
+    return torch.ops.nagsample._table_edges(table, k, values)
 
 
 @fake("_table_edges")
-def _fake_table_edges(table: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    return indices(table, 2, unknown_length()), indices(table, unknown_length())
+def _fake_table_edges(table: Tensor, k: int, values: Tensor | None) -> tuple[Tensor, Tensor]:
+    edges = unknown_length()
+    edge_values = table.new_empty(0 if values is None else edges, dtype=torch.float32)
+    return indices(table, 2, edges), edge_values
+
+
+def weigh_edges(squares: Tensor, means: Tensor | None, offset: float) -> Tensor:
+    """Computes `1 / (offset + squares / means)`, where 0 / 0 counts as 1. It has no gradient.
+
+    Args:
+        squares: `[edges]` of float32, the edges' squared lengths.
+        means: `[edges]` of float32, or None for the mean of all squares.
+        offset: An edge of length 0 weighs its inverse.
+
+    Returns:
+        `[edges]` of float32.
+
+    >>> ns.ops.graph.weigh_edges(torch.tensor([0.0, 0, 6]), None, 1).tolist()
+    [1.0, 1.0, 0.25]
+    """
+    return torch.ops.nagsample._weigh_edges(squares, means, offset)
+
+
+@fake("_weigh_edges")
+def _fake_weigh_edges(squares: Tensor, *_: Any) -> Tensor:
+    return squares.new_empty(squares.shape)
 
 
 def linked_nodes(edge_index: Tensor, num_nodes: int) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..data._attributes import without
 from ..data.data import Data
-from ..ops.graph import linked_nodes, table_edges
+from ..ops.graph import linked_nodes, table_edges, weigh_edges
 from ..ops.group import aggregate
 from ..ops.neighbors import nearest_neighbors
 from ..ops.sample import random_bits
@@ -107,15 +107,18 @@ class AdjacencyGraph(Transform):
         index = needed(data, "neighbor_index")
         if index.dim() != 2 or index.shape[1] < self.k:
             raise ValueError(f"k is {self.k}, but neighbor_index has the shape {list(index.shape)}")
-        edges, cells = table_edges(index, self.k)
         if self.w <= 0:
+            edges = table_edges(index, self.k)[0]
             return with_edges(data, edges, torch.ones(edges.shape[1], device=edges.device))
-        squares = needed(data, "neighbor_distance")[:, : self.k].flatten().float()
-        if edges.shape[1] < len(index) * self.k:
-            (squares,) = gather_rows([squares], cells)
-        means = mean_of_item(squares, None if data.batch is None else data.batch[edges[0]])
-        weights = (squares / means).nan_to_num_(1.0).add_(self.w).reciprocal_()
-        return with_edges(data, edges, weights)
+        distances = needed(data, "neighbor_distance").float()
+        edges, squares = table_edges(index, self.k, distances.detach())
+        items = None if data.batch is None else data.batch[edges[0]]
+        if distances.requires_grad:  # The kernels have no gradient. These steps give their bits.
+            squares = distances[:, : self.k][index[:, : self.k] >= 0]
+            ratios = (squares / mean_of_item(squares, items)).nan_to_num(1.0)
+            return with_edges(data, edges, ratios.add(self.w).reciprocal())
+        means = None if items is None else mean_of_item(squares, items)
+        return with_edges(data, edges, weigh_edges(squares, means, self.w))
 
 
 def _fitted(y: Tensor, x: Tensor, items: Tensor, new_x: Tensor, new_items: Tensor) -> Tensor:

@@ -1,10 +1,10 @@
 /* Reducing the rows of each group to one. */
 #include "cpu/group/aggregate_extreme.h"
-#include "cpu/group/aggregate_single_sum.h"
 #include "cpu/group/aggregate_sum.h"
 #include "cpu/group/aggregate_wide_sum.h"
 #include "cpu/group/group_sort.h"
 #include "cpu/kernels.h"
+#include "cpu/primitives/column_sums.h"
 #include "cpu/primitives/gather.h"
 
 /* Copies the first or last row of each group. */
@@ -29,8 +29,14 @@ NS_TASK(pick_span, ns_aggregation) {
 static ns_status add_up(ns_context *context, ns_aggregation *job) {
     if (!ns_is_float(job->src.type)) return ns_sum_groups(context, job);
     if (job->src.columns >= NS_WIDE_ROW) return ns_sum_wide_rows(context, job);
-    bool is_single = job->plan.groups == 1 && job->src.rows > 0;
-    return is_single ? ns_sum_single_group(context, job) : ns_sum_groups(context, job);
+    if (job->plan.groups != 1) return ns_sum_groups(context, job);
+    /* A scatter would leave a single group to one thread. */
+    _Static_assert(NS_WIDE_ROW - 1 <= NS_MOST_SUMMED_COLUMNS, "every narrow row can be summed");
+    double *totals;
+    NS_TRY(ns_sum_columns(context, job->src, &totals));
+    for (int64_t c = 0; c < job->src.columns; c++)
+        ns_store_float_total(job->out, job->src.type, c, job->reduction, totals[c], job->src.rows);
+    return NS_OK;
 }
 
 ns_status ns_cpu_aggregate(ns_context *context, ns_matrix src, ns_ints index, int64_t groups,

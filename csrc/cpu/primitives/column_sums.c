@@ -1,7 +1,6 @@
-/* A scatter would leave the one group to one thread. Here the threads share its runs. */
-#include "cpu/group/aggregate_single_sum.h"
+#include "cpu/primitives/column_sums.h"
 
-#include "cpu/group/aggregate_wide_sum.h"
+#include "common/reduce.h"
 #include "cpu/primitives/vector_floats.h"
 
 typedef struct {
@@ -10,7 +9,7 @@ typedef struct {
 } runs_job;
 
 NS_INLINE void sum_run(const runs_job *job, ns_type type, int64_t columns, int64_t run) {
-    double sums[NS_WIDE_ROW] = {0};
+    double sums[NS_MOST_SUMMED_COLUMNS] = {0};
     int64_t stop = ns_min((run + 1) * NS_SUM_RUN, job->src.rows);
     for (int64_t row = run * NS_SUM_RUN; row < stop; row++) {
         for (int64_t c = 0; c < columns; c++)
@@ -32,16 +31,14 @@ NS_TASK(sum_runs, runs_job) {
     }
 }
 
-ns_status ns_sum_single_group(ns_context *context, const ns_aggregation *job) {
-    ns_matrix src = job->src;
+ns_status ns_sum_columns(ns_context *context, ns_matrix src, double **totals) {
     runs_job level = {.src = src};
     do {
-        int64_t runs = ns_ceil_div(level.src.rows, NS_SUM_RUN);
+        int64_t runs = ns_max(ns_ceil_div(level.src.rows, NS_SUM_RUN), 1);
         NS_SCRATCH(context, level.sums, runs * src.columns);
         ns_split(context, ns_parts(context, level.src.rows), runs, sum_runs, &level);
         level.src = (ns_matrix){level.sums, NS_F64, runs, src.columns};
     } while (level.src.rows > 1);
-    for (int64_t c = 0; c < src.columns; c++)
-        ns_store_float_total(job->out, src.type, c, job->reduction, level.sums[c], src.rows);
+    *totals = level.sums;
     return NS_OK;
 }
