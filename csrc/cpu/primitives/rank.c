@@ -6,37 +6,41 @@
 
 /* A bitmap is faster than a sort, and no larger, while the range has at most this many values for
  * each key. */
-enum { DENSE_SPREAD = 48, BLOCK = 256, WORDS_AHEAD = 96, PREFETCH_DISTANCE = 48 };
+enum { DENSE_SPREAD = 48, BLOCK = 128, WORDS_AHEAD = 96, PREFETCH_DISTANCE = 48 };
+/* 2 MB of positions at the usual grain. */
+enum { CACHED_GRAINS = 16 };
 
 typedef struct {
     const int64_t *keys;
     int64_t count;
     int64_t *ranks, *last, *distinct, low;
     ns_set set;
+    bool is_last_large; /* `last` outgrows the cache. */
     ns_pair *sorted;
     int64_t before[NS_MAX_PARTS];
 } rank_job;
 
 /* Only the last part that holds a key writes its position. `later` has the keys of later parts. */
 NS_INLINE void rank_range(const rank_job *job, int64_t begin, int64_t end, const uint64_t *later,
-                          bool prefetches) {
+                          bool prefetches, bool prefetches_last) {
     const ns_word *words = job->set.words;
     int64_t low = job->set.low, *last = job->last, positions[BLOCK] = {0};
     uint8_t is_own[BLOCK] = {0};
     for (int64_t first = begin; first < end; first += BLOCK) {
         const int64_t *keys = job->keys + first, count = ns_min(BLOCK, end - first);
         int64_t *ranks = job->ranks + first, lead = ns_min(WORDS_AHEAD, end - first - count);
+#pragma GCC unroll 4
         for (int64_t i = 0; i < count; i++) {
             if (prefetches) {
                 uint64_t w = ns_gap(low, keys[i + lead]) / 64;
                 __builtin_prefetch(&words[w]);
                 if (later) __builtin_prefetch(&later[w]);
-                ns_read_ahead(keys + i, 1);
             }
+            ns_read_ahead(keys + i, 1);
             uint64_t offset = ns_gap(low, keys[i]);
             int64_t rank = ranks[i] = ns_words_rank(words, offset);
             if (later) is_own[i] = (~later[offset / 64] >> (offset % 64)) & 1;
-            if (last && prefetches)
+            if (prefetches_last)
                 __builtin_prefetch(&last[later ? rank & -(int64_t)is_own[i] : rank], 1);
         }
         if (!last) continue;
@@ -56,11 +60,14 @@ NS_INLINE void rank_range(const rank_job *job, int64_t begin, int64_t end, const
 NS_TASK(rank_in_set, rank_job) {
     const ns_set *set = &job->set;
     if (job->last && part < set->parts - 1) {
-        rank_range(job, begin, end, set->later + part * ns_set_words(set), set->is_large);
+        rank_range(job, begin, end, set->later + part * ns_set_words(set), set->is_large,
+                   job->is_last_large);
     } else if (set->is_large) {
-        rank_range(job, begin, end, NULL, true);
+        rank_range(job, begin, end, NULL, true, job->is_last_large);
+    } else if (job->is_last_large) {
+        rank_range(job, begin, end, NULL, false, true);
     } else {
-        rank_range(job, begin, end, NULL, false);
+        rank_range(job, begin, end, NULL, false, false);
     }
 }
 
@@ -101,13 +108,19 @@ static bool is_dense(ns_bounds bounds, int64_t count) {
     return count == 0 || ns_gap(bounds.low, bounds.high) / DENSE_SPREAD <= (uint64_t)count;
 }
 
-static ns_status rank_as_given(ns_context *context, const int64_t *keys, int64_t count,
-                               ns_bounds bounds, int64_t *ranks, ns_ranking *ranking) {
+ns_status ns_rank(ns_context *context, const int64_t *keys, int64_t count, ns_bounds bounds,
+                  int64_t *ranks, ns_ranking *ranking) {
     rank_job job = {.keys = keys, .count = count, .ranks = ranks, .low = bounds.low};
-    bool dense = is_dense(bounds, count);
-    int parts = ns_parts(context, count);
-    if (dense) {
+    ns_squeeze squeeze = {0};
+    if (is_dense(bounds, count)) {
         NS_TRY(ns_make_set(context, keys, count, bounds, &job.set));
+    } else {
+        NS_TRY(ns_squeeze_keys(context, keys, count, bounds, count * DENSE_SPREAD, ranks, &squeeze,
+                               &job.set));
+    }
+    if (squeeze.blocks.words) job.keys = ranks;
+    int parts = ns_parts(context, count);
+    if (job.set.words) {
         ranking->distinct = job.set.members;
     } else {
         NS_TRY(ns_sort_keys(context, keys, count, bounds, &job.sorted));
@@ -121,7 +134,9 @@ static ns_status rank_as_given(ns_context *context, const int64_t *keys, int64_t
     }
     if (ranking->note == NS_NOTE_KEY) job.distinct = ranking->notes;
     if (ranking->note == NS_NOTE_LAST_POSITION) job.last = ranking->notes;
-    if (dense) {
+    if (job.set.words) {
+        job.is_last_large =
+            job.last && (job.set.is_large || ranking->distinct > CACHED_GRAINS * context->grain);
         ns_split(context, job.last ? job.set.parts : parts, count, rank_in_set, &job);
         if (job.distinct) ns_list_set(context, &job.set, job.distinct);
         ns_free_set(context, &job.set);
@@ -129,20 +144,9 @@ static ns_status rank_as_given(ns_context *context, const int64_t *keys, int64_t
         ns_split(context, parts, count, rank_sorted_keys, &job);
         context->release(context, job.sorted);
     }
-    return NS_OK;
-}
-
-ns_status ns_rank(ns_context *context, const int64_t *keys, int64_t count, ns_bounds bounds,
-                  int64_t *ranks, ns_ranking *ranking) {
-    ns_squeeze squeeze = {0};
-    if (!is_dense(bounds, count))
-        NS_TRY(
-            ns_squeeze_keys(context, keys, count, bounds, count * DENSE_SPREAD, ranks, &squeeze));
-    if (!squeeze.blocks) return rank_as_given(context, keys, count, bounds, ranks, ranking);
-    NS_TRY(rank_as_given(context, ranks, count, squeeze.bounds, ranks, ranking));
-    if (ranking->note == NS_NOTE_KEY)
-        ns_restore_keys(context, &squeeze, ranking->notes, ranking->distinct);
-    context->release(context, squeeze.blocks);
+    if (squeeze.blocks.words && job.distinct)
+        NS_TRY(ns_restore_keys(context, &squeeze, job.distinct, ranking->distinct));
+    ns_free_set(context, &squeeze.blocks);
     return NS_OK;
 }
 

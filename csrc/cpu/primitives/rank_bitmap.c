@@ -15,13 +15,12 @@ typedef struct {
 } set_job;
 
 /* Each part has a bitmap of its own, as atomic writes to a shared one cost more than the merge. */
-NS_TASK(mark_values, set_job) {
+NS_INLINE void mark_range(const set_job *job, int64_t begin, int64_t end, int part, size_t stride,
+                          bool prefetches) {
     int64_t words = ns_set_words(&job->set), low = job->origin;
     int shift = job->shift;
     const int64_t *values = job->values;
-    bool prefetches = job->set.is_large;
     uint64_t *bits = part ? job->set.later + (part - 1) * words : (uint64_t *)job->set.words;
-    size_t stride = part ? 1 : sizeof(ns_word) / sizeof *bits;
     memset(bits, 0, (size_t)words * stride * sizeof *bits);
     /* Four runs at once, as neighbours tend to share a word and would wait on each other's store.
      */
@@ -38,6 +37,17 @@ NS_TASK(mark_values, set_job) {
         for (int r = 0; r < 4; r++) offsets[r] = ns_gap(low, values[starts[r] + i]) >> shift;
         for (int r = 0; r < 4; r++)
             bits[offsets[r] / 64 * stride] |= (uint64_t)1 << (offsets[r] % 64);
+    }
+}
+
+NS_TASK(mark_values, set_job) {
+    const size_t stride = sizeof(ns_word) / sizeof(uint64_t);
+    if (job->set.is_large) {
+        mark_range(job, begin, end, part, part ? 1 : stride, true);
+    } else if (part) {
+        mark_range(job, begin, end, part, 1, false);
+    } else {
+        mark_range(job, begin, end, 0, stride, false);
     }
 }
 
