@@ -1,14 +1,14 @@
 /* Where each group's minimum or maximum came from. Each thread takes a span of the groups. */
 #include "common/reduce.h"
 #include "cpu/kernels.h"
-#include "cpu/primitives/scan.h"
+#include "cpu/primitives/group_scatter.h"
 #include "cpu/primitives/vector_floats.h"
 
 enum { ROWS_AHEAD = 16 };
 
 typedef struct {
     ns_matrix src, extremes;
-    const int64_t *index;
+    ns_scatter_plan plan;
     int64_t *rows;
 } holders_job;
 
@@ -22,18 +22,19 @@ NS_INLINE void find_in_span(const holders_job *job, ns_type type, int64_t column
                             int64_t end) {
     ns_matrix src = job->src;
     const char *extremes = job->extremes.data;
-    const int64_t *index = job->index;
-    int64_t *restrict rows = job->rows;
-    for (int64_t i = begin * columns; i < end * columns; i++) rows[i] = src.rows;
-    for (int64_t row = src.rows - 1; row >= 0; row--) {
-        int64_t group = index[row], ahead = index[ns_max(row - ROWS_AHEAD, 0)] * columns;
-        if (group < begin || group >= end) continue;
-        __builtin_prefetch(rows + ahead, 1);
-        __builtin_prefetch(extremes + ahead * ns_type_bytes(type));
-        for (int64_t c = 0, at = group * columns; c < columns; c++, at++) {
-            /* A mask, since a branch would often be mispredicted. */
-            int64_t mask = -(int64_t)holds(src.data, row * columns + c, extremes, at, type);
-            rows[at] ^= (rows[at] ^ row) & mask;
+    int64_t *restrict firsts = job->rows;
+    for (int64_t i = begin * columns; i < end * columns; i++) firsts[i] = src.rows;
+    NS_FOR_BATCHES(members, &job->plan, begin, end, 0) {
+        for (int64_t j = 0; j < members.count; j++) {
+            int64_t row = members.rows[j], ahead = members.groups[j + ROWS_AHEAD] * columns;
+            __builtin_prefetch(firsts + ahead, 1);
+            __builtin_prefetch(extremes + ahead * ns_type_bytes(type));
+            for (int64_t c = 0, at = members.groups[j] * columns; c < columns; c++, at++) {
+                /* A mask, since a branch would often be mispredicted. */
+                bool is_first = holds(src.data, row * columns + c, extremes, at, type) &
+                                (firsts[at] == src.rows);
+                firsts[at] ^= (src.rows ^ row) & -(int64_t)is_first;
+            }
         }
     }
 }
@@ -51,10 +52,12 @@ NS_TASK(find_holders, holders_job) {
 
 ns_status ns_cpu_first_holders(ns_context *context, ns_matrix src, ns_ints index,
                                ns_matrix extremes, ns_result *rows) {
-    holders_job job = {.src = src, .extremes = extremes, .index = index.data};
-    NS_TRY(ns_check_indices(context, index, extremes.rows, NULL));
+    holders_job job = {.src = src, .extremes = extremes};
+    int64_t largest;
+    NS_TRY(ns_bound_index(context, index, extremes.rows, &job.plan, &largest));
+    job.plan.threads = ns_threads(context, src.rows * src.columns);
+    ns_cut_spans(&job.plan, extremes.rows);
     NS_RESULT(context, job.rows, rows, extremes.rows);
-    ns_split(context, ns_threads(context, src.rows * src.columns), extremes.rows, find_holders,
-             &job);
+    ns_run_scatter(context, &job.plan, find_holders, &job);
     return NS_OK;
 }
