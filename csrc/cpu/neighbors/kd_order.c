@@ -6,13 +6,18 @@
 #include "common/quickselect.h"
 #include "cpu/primitives/sort.h"
 
-/* A thread finishes a chunk depth first, while its points are in cache. */
-enum { CHUNK = 1 << 13, SAMPLES = 16, LONG_RUN = 256 };
+enum { SAMPLES = 16, LONG_RUN = 256 };
+
+/* Threads share a split where there are this many for each block, as it then takes a second pass.
+ */
+enum { THREADS_TO_SHARE = 4, PIVOT_SAMPLES = 1024, PIVOT_MARGIN = 40 };
 
 typedef struct {
     ns_matrix pos;
     const int64_t *batch;
     int64_t axes, half;
+    /* Below this half, a thread finishes its block depth first, while the points are in cache. */
+    int64_t chunk;
     uint64_t *words;
     bool is_bad[NS_MAX_PARTS], is_unsorted[NS_MAX_PARTS];
 } order_job;
@@ -67,20 +72,31 @@ NS_INLINE int64_t widest_axis(ns_matrix pos, int64_t axes, const uint64_t *words
     return widest;
 }
 
-NS_INLINE void split_along_widest(ns_matrix pos, int64_t axes, uint64_t *words, int64_t count,
-                                  int64_t nth) {
+/* What a split sorts by. Keys are float32, which cannot tell far float64 coordinates apart, so they
+ * are taken from a nearby origin. */
+typedef struct {
+    int64_t axis;
+    double origin;
+} split_rule;
+
+NS_INLINE split_rule rule_for(ns_matrix pos, int64_t axes, const uint64_t *words, int64_t count) {
     int64_t axis = widest_axis(pos, axes, words, count, ns_ceil_div(count, SAMPLES));
     if (axis < 0) axis = ns_max(widest_axis(pos, axes, words, count, 1), 0);
-    /* Keys are float32, which cannot tell far float64 coordinates apart, so they are taken from a
-     * nearby origin. */
-    double origin = pos.type == NS_F64 ? coordinate(pos, words[count / 2], axis) : 0;
-    for (int64_t i = 0; i < count; i++) {
-        double x = coordinate(pos, words[i], axis);
-        uint32_t bits = ns_bits_of_float(pos.type == NS_F64 ? (float)(x - origin) : (float)x);
-        /* As signed integers, the bits then sort as the floats do. */
-        bits ^= (uint32_t)((int32_t)bits >> 31) >> 1;
-        words[i] = (uint64_t)bits << 32 | (uint32_t)words[i];
-    }
+    return (split_rule){axis, pos.type == NS_F64 ? coordinate(pos, words[count / 2], axis) : 0};
+}
+
+NS_INLINE uint64_t with_key(ns_matrix pos, split_rule rule, uint64_t word) {
+    double x = coordinate(pos, word, rule.axis);
+    uint32_t bits = ns_bits_of_float(pos.type == NS_F64 ? (float)(x - rule.origin) : (float)x);
+    /* As signed integers, the bits then sort as the floats do. */
+    bits ^= (uint32_t)((int32_t)bits >> 31) >> 1;
+    return (uint64_t)bits << 32 | (uint32_t)word;
+}
+
+NS_INLINE void split_along_widest(ns_matrix pos, int64_t axes, uint64_t *words, int64_t count,
+                                  int64_t nth) {
+    split_rule rule = rule_for(pos, axes, words, count);
+    for (int64_t i = 0; i < count; i++) words[i] = with_key(pos, rule, words[i]);
     ns_select_nth((int64_t *)words, count, nth);
 }
 
@@ -96,24 +112,35 @@ static int64_t find_border(const order_job *job, int64_t low, int64_t high, int6
     return low;
 }
 
-/* Splits the item that lies across the middle of the 2 * half positions from `begin`. */
-static void split(const order_job *job, int64_t begin, int64_t half) {
-    ns_matrix pos = job->pos;
-    int64_t middle = begin + half, end = ns_min(middle + half, pos.rows);
-    if (middle >= end) return;
+/* Words of which the `nth` smallest is to go to that place. */
+typedef struct {
+    uint64_t *words;
+    int64_t count, nth;
+} cut;
+
+/* The item that lies across the middle of the 2 * half positions from `begin`. If none does, `nth`
+ * is 0. */
+NS_INLINE cut cut_at(const order_job *job, int64_t begin, int64_t half) {
+    int64_t middle = begin + half, end = ns_min(middle + half, job->pos.rows);
+    if (middle >= end) return (cut){0};
     if (job->batch) {
         int64_t item = job->batch[(uint32_t)job->words[middle]];
         begin = find_border(job, begin, middle, item, true);
         end = find_border(job, middle, end, item, false);
-        if (begin == middle) return;
     }
-    uint64_t *words = job->words + begin;
+    return (cut){job->words + begin, end - begin, middle - begin};
+}
+
+static void split(const order_job *job, int64_t begin, int64_t half) {
+    ns_matrix pos = job->pos;
+    cut at = cut_at(job, begin, half);
+    if (at.nth == 0) return;
     if (pos.type == NS_F32) {
         ns_matrix floats = {pos.data, NS_F32, pos.rows, pos.columns};
-        split_along_widest(floats, job->axes, words, end - begin, middle - begin);
+        split_along_widest(floats, job->axes, at.words, at.count, at.nth);
     } else {
         ns_matrix doubles = {pos.data, NS_F64, pos.rows, pos.columns};
-        split_along_widest(doubles, job->axes, words, end - begin, middle - begin);
+        split_along_widest(doubles, job->axes, at.words, at.count, at.nth);
     }
 }
 
@@ -126,8 +153,85 @@ static void split_down(const order_job *job, int64_t begin, int64_t half) {
 
 NS_TASK(split_blocks, order_job) {
     for (int64_t block = begin; block < end; block++) {
-        (job->half < CHUNK ? split_down : split)(job, block * 2 * job->half, job->half);
+        (job->half < job->chunk ? split_down : split)(job, block * 2 * job->half, job->half);
     }
+}
+
+/* One split by all threads. Two pivots from a sample make three classes of words, and the target is
+ * nearly always in the small one between them. */
+typedef struct {
+    ns_matrix pos;
+    split_rule rule;
+    int64_t *words, *spare, pivots[2];
+    /* The sizes of each part's classes, and where they go. */
+    int64_t sizes[3][NS_MAX_PARTS], starts[3][NS_MAX_PARTS];
+} shared_split;
+
+/* Moves the words below the pivot to the front, and counts them. */
+NS_INLINE int64_t move_to_front(int64_t *words, int64_t count, int64_t pivot) {
+    int64_t below = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t word = words[i];
+        words[i] = words[below];
+        words[below] = word;
+        below += word < pivot;
+    }
+    return below;
+}
+
+NS_TASK(classify_words, shared_split) {
+    ns_matrix pos = job->pos;
+    split_rule rule = job->rule;
+    int64_t *own = job->spare + begin, *words = job->words + begin, count = end - begin;
+    for (int64_t i = 0; i < count; i++) own[i] = (int64_t)with_key(pos, rule, (uint64_t)words[i]);
+    int64_t low = job->sizes[0][part] = move_to_front(own, count, job->pivots[0]);
+    int64_t between = job->sizes[1][part] = move_to_front(own + low, count - low, job->pivots[1]);
+    job->sizes[2][part] = count - low - between;
+}
+
+NS_TASK(collect_classes, shared_split) {
+    for (int kind = 0; begin < end; begin += job->sizes[kind++][part]) {
+        memcpy(job->words + job->starts[kind][part], job->spare + begin,
+               (size_t)job->sizes[kind][part] * sizeof *job->words);
+    }
+}
+
+static ns_status split_together(ns_context *context, const order_job *order, int64_t begin) {
+    cut at = cut_at(order, begin, order->half);
+    if (at.nth == 0 || at.count < PIVOT_SAMPLES) {
+        split(order, begin, order->half);
+        return NS_OK;
+    }
+    shared_split job = {.pos = order->pos,
+                        .rule = rule_for(order->pos, order->axes, at.words, at.count),
+                        .words = (int64_t *)at.words};
+    int64_t sample[PIVOT_SAMPLES] = {0}, size = PIVOT_SAMPLES;
+    /* One from each stretch, as the words must be distinct. */
+    for (int64_t i = 0, step = at.count / size; i < size; i++) {
+        sample[i] =
+            (int64_t)with_key(job.pos, job.rule, at.words[i * step + ns_draw_below(0, i, step)]);
+    }
+    for (int i = 0; i < 2; i++) {
+        int64_t aim = at.nth * size / at.count + (i ? PIVOT_MARGIN : -PIVOT_MARGIN);
+        int64_t rank = aim < 0 ? 0 : aim < size ? aim : size - 1;
+        ns_select_nth(sample, size, rank);
+        job.pivots[i] = sample[rank];
+    }
+    NS_SCRATCH(context, job.spare, at.count);
+    int parts = ns_parts(context, 4 * at.count);
+    ns_split(context, parts, at.count, classify_words, &job);
+    int64_t placed = 0, first = 0, stop = 0; /* The last two bound the target's class. */
+    for (int kind = 0; kind < 3; kind++) {
+        for (int part = 0; part < parts; part++) {
+            job.starts[kind][part] = placed;
+            placed += job.sizes[kind][part];
+        }
+        if (stop <= at.nth) first = stop, stop = placed;
+    }
+    ns_split(context, parts, at.count, collect_classes, &job);
+    context->release(context, job.spare);
+    ns_select_nth(job.words + first, stop - first, at.nth - first);
+    return NS_OK;
 }
 
 NS_TASK(inspect_rows, order_job) {
@@ -184,10 +288,18 @@ ns_status ns_order_cloud(ns_context *context, ns_cloud cloud, int64_t axes, bool
     *order = job.words;
     if (!is_spatial || count <= NS_LEAF) return NS_OK;
 
+    /* It is counted in grains so that tests reach every path with small inputs. */
+    job.chunk = ns_max(context->grain / 2, 2 * (int64_t)NS_LEAF);
     for (job.half = (int64_t)1 << (ns_bit_width((uint64_t)count - 1) - 1);; job.half /= 2) {
         int64_t blocks = ns_ceil_div(count, 2 * job.half);
-        int threads = (int)ns_min(ns_threads(context, 8 * count), blocks);
-        ns_share(context, threads, blocks, 1, split_blocks, &job);
-        if (job.half < CHUNK) return NS_OK;
+        int threads = ns_threads(context, 8 * count);
+        if (job.half >= job.chunk && ns_threads(context, 2 * count) >= THREADS_TO_SHARE * blocks) {
+            for (int64_t begin = 0; begin < count; begin += 2 * job.half) {
+                NS_TRY(split_together(context, &job, begin));
+            }
+        } else {
+            ns_share(context, (int)ns_min(threads, blocks), blocks, 1, split_blocks, &job);
+        }
+        if (job.half < job.chunk) return NS_OK;
     }
 }
