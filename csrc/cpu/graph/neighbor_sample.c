@@ -244,7 +244,8 @@ static ns_status number_sources(ns_context *context, const sampler *sample, int 
     NS_TRY(ns_reserve_numbers(context, &list->known, slots, list->range));
     for (int e = 0; e < sample->graph.edge_type_count; e++) {
         if (types[e].source_type != t) continue;
-        now[e].kept = ns_number_nodes(&list->known, now[e].sources, now[e].slots);
+        NS_TRY(ns_number_nodes_together(context, &list->known, now[e].sources, now[e].slots,
+                                        &now[e].kept));
     }
     return NS_OK;
 }
@@ -272,16 +273,26 @@ static ns_status take_hop(ns_context *context, const sampler *sample, int h) {
 
 /* ---- Results ---- */
 
+typedef struct {
+    ns_keys keys;
+    const int64_t *known;
+    int64_t *nodes, *trees;
+} nodes_job;
+
+NS_TASK(split_keys, nodes_job) {
+    nodes_job own = *job;
+    for (int64_t i = begin; i < end; i++) own.nodes[i] = ns_node_of(own.keys, own.known[i]);
+    for (int64_t i = begin; own.trees && i < end; i++)
+        own.trees[i] = ns_tree_of(own.keys, own.known[i]);
+}
+
 static ns_status write_nodes(ns_context *context, const sampler *sample, int t) {
     const ns_node_type *type = &sample->graph.node_types[t];
     ns_numbering known = sample->lists[t].known;
-    ns_keys keys = sample->keys;
-    int64_t *nodes, *trees;
-    NS_RESULT(context, nodes, type->nodes, known.count);
-    for (int64_t i = 0; i < known.count; i++) nodes[i] = ns_node_of(keys, known.nodes[i]);
-    if (!sample->how.disjoint) return NS_OK;
-    NS_RESULT(context, trees, type->trees, known.count);
-    for (int64_t i = 0; i < known.count; i++) trees[i] = ns_tree_of(keys, known.nodes[i]);
+    nodes_job job = {.keys = sample->keys, .known = known.nodes};
+    NS_RESULT(context, job.nodes, type->nodes, known.count);
+    if (sample->how.disjoint) NS_RESULT(context, job.trees, type->trees, known.count);
+    ns_split(context, ns_parts(context, known.count / 4), known.count, split_keys, &job);
     return NS_OK;
 }
 
@@ -289,17 +300,40 @@ typedef struct {
     int64_t *src, *dst, *edge_id;
 } edge_lists;
 
-static void append_hop(const hop *done, edge_lists *out) {
-    edge_lists to = *out;
-    for (int64_t i = 0; i < done->expanded; i++) {
-        for (int64_t slot = done->pointers[i], stop = done->pointers[i + 1]; slot < stop; slot++) {
-            if (done->sources[slot] == NS_DROPPED) continue;
-            *to.src++ = done->sources[slot];
-            *to.dst++ = done->first + i;
-            *to.edge_id++ = done->edges[slot];
+typedef struct {
+    const hop *done;
+    edge_lists out;
+    int64_t before[NS_MAX_PARTS];
+} append_job;
+
+NS_TASK(count_kept, append_job) {
+    const hop *done = job->done;
+    int64_t first = done->pointers[begin], stop = done->pointers[end], kept = stop - first;
+    for (int64_t slot = first; done->kept < done->slots && slot < stop; slot++)
+        kept -= done->sources[slot] == NS_DROPPED;
+    job->before[part] = kept;
+}
+
+NS_TASK(copy_kept, append_job) {
+    hop done = *job->done;
+    edge_lists to = job->out;
+    for (int64_t i = begin, at = job->before[part]; i < end; i++) {
+        for (int64_t slot = done.pointers[i], stop = done.pointers[i + 1]; slot < stop; slot++) {
+            if (done.sources[slot] == NS_DROPPED) continue;
+            to.src[at] = done.sources[slot];
+            to.dst[at] = done.first + i;
+            to.edge_id[at++] = done.edges[slot];
         }
     }
-    *out = to;
+}
+
+static void append_hop(ns_context *context, const hop *done, edge_lists *out) {
+    append_job job = {.done = done, .out = *out};
+    int parts = ns_parts(context, done->slots);
+    if (parts > 1) ns_split(context, parts, done->expanded, count_kept, &job);
+    ns_prefix_sum_serial(job.before, parts);
+    ns_split(context, parts, done->expanded, copy_kept, &job);
+    *out = (edge_lists){out->src + done->kept, out->dst + done->kept, out->edge_id + done->kept};
 }
 
 typedef struct {
@@ -326,7 +360,7 @@ static ns_status write_edges(ns_context *context, const sampler *sample, int e) 
     NS_RESULT(context, lists.dst, type->dst, count);
     NS_RESULT(context, lists.edge_id, type->edge_id, count);
     rename_job job = {type->graph.edge_id, lists.edge_id};
-    for (int h = first; h < stop; h++) append_hop(&hops_at(sample, h)[e], &lists);
+    for (int h = first; h < stop; h++) append_hop(context, &hops_at(sample, h)[e], &lists);
     if (job.ids.data) ns_for(context, count, rename_edges, &job);
     return NS_OK;
 }

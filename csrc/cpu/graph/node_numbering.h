@@ -1,4 +1,4 @@
-/* Numbering nodes by first appearance, on the calling thread. */
+/* Numbering nodes by first appearance. */
 #ifndef NS_CPU_NODE_NUMBERING_H
 #define NS_CPU_NODE_NUMBERING_H
 
@@ -23,5 +23,9 @@ ns_status ns_reserve_numbers(ns_context *context, ns_numbering *known, int64_t m
 /* Replaces each node by its number, or by NS_DROPPED if it is new and the limit has been reached.
  * Entries that are NS_DROPPED stay so. Returns how many entries got a number. */
 int64_t ns_number_nodes(ns_numbering *known, int64_t *nodes, int64_t count);
+
+/* ns_number_nodes on all threads, where they are enough to repay its further passes. */
+ns_status ns_number_nodes_together(ns_context *context, ns_numbering *known, int64_t *nodes,
+                                   int64_t count, int64_t *kept);
 
 #endif

@@ -1,5 +1,11 @@
 #include "cpu/primitives/scan.h"
 
+NS_TASK(clear_bytes, char) { memset(job + begin, 0, (size_t)(end - begin)); }
+
+void ns_clear(ns_context *context, void *data, int64_t bytes) {
+    ns_split(context, ns_parts(context, bytes / NS_CACHE_LINE), bytes, clear_bytes, data);
+}
+
 typedef struct {
     const int64_t *values;
     ns_bounds found[NS_MAX_PARTS];

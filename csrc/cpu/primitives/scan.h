@@ -42,6 +42,9 @@ NS_INLINE void ns_scatter(int64_t *out, const int64_t *slots, const int64_t *val
     for (; i < count; i++) out[slots[i]] = values[i];
 }
 
+/* memset to 0, on all threads. */
+void ns_clear(ns_context *context, void *data, int64_t bytes);
+
 ns_bounds ns_bounds_of(ns_context *context, const int64_t *values, int64_t count);
 
 /* Fails at the first value outside [0, limit), or with NS_INFER at the first negative one. */
