@@ -1,7 +1,7 @@
 /* The partition of a graph into segments. common/partition.h has the method. */
 #include "cpu/kernels.h"
+#include "cpu/partition/input_checks.h"
 #include "cpu/partition/weighted_graph.h"
-#include "cpu/primitives/scan.h"
 
 typedef struct {
     int64_t count, *sums;
@@ -16,6 +16,8 @@ typedef struct {
     segment_table nodes;
     int32_t *labels; /* Each node's segment. */
     int64_t count;
+    int32_t most_neighbors[NS_MAX_PARTS];
+    int64_t *out;
 } solver;
 
 typedef struct {
@@ -24,7 +26,9 @@ typedef struct {
     segment_table segments;
     uint64_t *keys;
     int32_t *picks, *targets;
+    int32_t *lowest; /* For each root of a round, the lowest segment that joins it. */
     int64_t round, room;
+    bool is_shared, is_last_sweep;
     ns_tally tallies; /* Of all threads. */
     bool is_wanted[NS_MAX_PARTS];
 } step_job;
@@ -42,41 +46,48 @@ static void release_table(ns_context *context, segment_table table) {
 
 NS_TASK(describe_nodes, solver) {
     const ns_energy *energy = &job->energy;
+    int64_t most = 0;
     for (int64_t node = begin; node < end; node++) {
         int64_t *sums = job->nodes.sums + node * (energy->columns + 1);
         ns_sums_of_node(energy, job->in.x, job->origin, job->in.node_weight, node, sums);
         ns_summarise(energy, sums, job->nodes.summaries + node * ns_summary_width(energy));
         job->labels[node] = (int32_t)node;
+        most = ns_max(most, job->graph.degrees[node]);
+    }
+    job->most_neighbors[part] = (int32_t)most;
+}
+
+typedef struct {
+    const ns_energy *energy;
+    segment_table parts, wholes;
+    ns_groups groups;
+} sum_job;
+
+NS_TASK(add_members, sum_job) {
+    enum { LEAD = 12 };
+    ns_groups groups = job->groups;
+    const int64_t width = job->energy->columns + 1, *parts = job->parts.sums;
+    int64_t stop = ns_group_from(&groups, end);
+    for (int64_t group = ns_group_from(&groups, begin); group < stop; group++) {
+        int64_t *restrict sums = job->wholes.sums + group * width, first = groups.starts[group];
+        for (int64_t m = first, last = groups.starts[group + 1]; m < last; m++) {
+            __builtin_prefetch(parts + groups.members[ns_min(m + LEAD, groups.nodes - 1)] * width);
+            const int64_t *own = parts + groups.members[m] * width, kept = -(int64_t)(m > first);
+            for (int64_t c = 0; c < width; c++) sums[c] = (sums[c] & kept) + own[c];
+        }
+        ns_summarise(job->energy, sums,
+                     job->wholes.summaries + group * ns_summary_width(job->energy));
     }
 }
 
-/* Of the `count` groups that `labels` puts the parts in. */
 static ns_status sum_up(ns_context *context, const ns_energy *energy, segment_table parts,
-                        const int32_t *labels, int64_t count, segment_table *out) {
-    int64_t width = energy->columns + 1;
-    *out = (segment_table){.count = count};
+                        ns_groups groups, segment_table *out) {
+    *out = (segment_table){.count = groups.count};
     NS_TRY(make_table(context, energy, out));
-    memset(out->sums, 0, (size_t)(count * width) * sizeof *out->sums);
-    for (int64_t part = 0; part < parts.count; part++) {
-        int64_t *restrict sums = out->sums + labels[part] * width;
-        for (int64_t c = 0; c < width; c++) sums[c] += parts.sums[part * width + c];
-    }
-    for (int64_t group = 0; group < count; group++) {
-        ns_summarise(energy, out->sums + group * width,
-                     out->summaries + group * ns_summary_width(energy));
-    }
+    int threads = ns_threads(context, parts.count * (energy->columns + 1));
+    ns_share_members(context, threads, &groups, add_members,
+                     &(sum_job){energy, parts, *out, groups});
     return NS_OK;
-}
-
-/* Numbers the groups by their lowest members, and counts them. `names` has a place for each. */
-static int64_t renumber(int32_t *labels, int64_t count, int32_t *names) {
-    int32_t groups = 0;
-    memset(names, -1, (size_t)count * sizeof *names);
-    for (int64_t i = 0; i < count; i++) {
-        if (names[labels[i]] < 0) names[labels[i]] = groups++;
-        labels[i] = names[labels[i]];
-    }
-    return groups;
 }
 
 /* ---- Merging ---- */
@@ -116,11 +127,19 @@ NS_INLINE void pick_in_range(const ns_energy *energy, const step_job *job, int64
         }
         job->keys[a] = best;
         job->picks[a] = (int32_t)pick;
+        job->lowest[a] = (int32_t)a;
     }
 }
 
 NS_TASK(pick_neighbors, step_job) {
     WITH_COLUMNS(energy, job->state->energy, pick_in_range(&energy, job, begin, end));
+}
+
+NS_INLINE void lower_to(int32_t *least, int32_t value) {
+    int32_t seen = __atomic_load_n(least, __ATOMIC_RELAXED);
+    while (value < seen && !__atomic_compare_exchange_n(least, &seen, value, true, __ATOMIC_RELAXED,
+                                                        __ATOMIC_RELAXED))
+        continue;
 }
 
 NS_TASK(find_roots, step_job) {
@@ -129,6 +148,7 @@ NS_TASK(find_roots, step_job) {
     bool is_wanted = false;
     for (int64_t a = begin; a < end; a++) {
         job->targets[a] = (int32_t)ns_root_of(energy, made, a);
+        lower_to(&job->lowest[job->targets[a]], (int32_t)a);
         is_wanted |= ns_wants_to_join(energy, made, a);
     }
     job->is_wanted[part] = is_wanted;
@@ -144,8 +164,11 @@ static bool is_any_set(bool *flags) {
 static ns_status coarsen(ns_context *context, step_job *job, const int32_t *labels, int64_t count) {
     ns_weighted_graph graph = job->graph;
     segment_table segments = job->segments;
-    NS_TRY(ns_contract(context, graph, labels, count, &job->graph));
-    NS_TRY(sum_up(context, &job->state->energy, segments, labels, count, &job->segments));
+    ns_groups groups;
+    NS_TRY(ns_list_members(context, labels, segments.count, count, &groups));
+    NS_TRY(ns_contract(context, graph, groups, &job->graph));
+    NS_TRY(sum_up(context, &job->state->energy, segments, groups, &job->segments));
+    ns_release_groups(context, groups);
     if (graph.begins != job->state->graph.begins) {
         ns_release_graph(context, graph);
         release_table(context, segments);
@@ -162,36 +185,51 @@ static ns_status merge(ns_context *context, solver *state) {
     NS_SCRATCH(context, job.keys, count);
     NS_SCRATCH(context, job.picks, count);
     NS_SCRATCH(context, job.targets, count);
+    NS_SCRATCH(context, job.lowest, count);
     for (;; job.round++) {
-        int64_t segments = job.segments.count;
-        ns_share_groups(context, 4 * job.graph.entries, segments, pick_neighbors, &job);
-        ns_for(context, segments, find_roots, &job);
+        int64_t segments = job.segments.count, groups;
+        ns_share_groups(context, NS_ENTRY_WORK * job.graph.entries, segments, pick_neighbors, &job);
+        ns_split(context, ns_parts(context, 8 * segments), segments, find_roots, &job);
         if (!is_any_set(job.is_wanted)) break;
-        int64_t groups = renumber(job.targets, segments, job.picks);
-        int32_t *labels = wholes ? wholes : state->labels;
-        for (int64_t i = 0; i < (wholes ? count : state->nodes.count); i++) {
-            labels[i] = job.targets[labels[i]];
-        }
-        if (!wholes) {
+        ns_relabel(context, job.targets, segments, job.lowest);
+        NS_TRY(ns_renumber(context, job.targets, segments, &groups));
+        if (wholes) {
+            ns_relabel(context, wholes, count, job.targets);
+        } else {
+            ns_relabel(context, state->labels, state->nodes.count, job.targets);
             NS_SCRATCH(context, wholes, count = groups);
-            for (int32_t i = 0; i < count; i++) wholes[i] = i;
+            ns_label_apart(context, wholes, count);
         }
         NS_TRY(coarsen(context, &job, job.targets, groups));
     }
-    for (int64_t i = 0; wholes && i < state->nodes.count; i++) {
-        state->labels[i] = wholes[state->labels[i]];
-    }
+    if (wholes) ns_relabel(context, state->labels, state->nodes.count, wholes);
     state->count = job.segments.count;
     if (job.graph.begins != state->graph.begins) {
         ns_release_graph(context, job.graph);
         release_table(context, job.segments);
     }
-    void *arrays[] = {wholes, job.keys, job.picks, job.targets};
-    for (int i = 0; i < 4; i++) context->release(context, arrays[i]);
+    void *arrays[] = {wholes, job.keys, job.picks, job.targets, job.lowest};
+    for (int i = 0; i < 5; i++) context->release(context, arrays[i]);
     return NS_OK;
 }
 
 /* ---- Refining ---- */
+
+/* The sums are integers, so the order of the moves changes nothing. The summaries, by which the
+ * nodes choose, stay as they are until the sweep ends. */
+NS_INLINE void move_sums(const step_job *job, int64_t node, int64_t from, int64_t to) {
+    int64_t width = job->state->energy.columns + 1, *sums = job->segments.sums;
+    const int64_t *own = job->state->nodes.sums + node * width;
+    for (int64_t c = 0; c < width; c++) {
+        if (job->is_shared) {
+            __atomic_fetch_sub(&sums[from * width + c], own[c], __ATOMIC_RELAXED);
+            __atomic_fetch_add(&sums[to * width + c], own[c], __ATOMIC_RELAXED);
+        } else {
+            sums[from * width + c] -= own[c];
+            sums[to * width + c] += own[c];
+        }
+    }
+}
 
 NS_INLINE void move_in_range(const ns_energy *energy, const step_job *job, int64_t begin,
                              int64_t end, int part) {
@@ -226,6 +264,8 @@ NS_INLINE void move_in_range(const ns_energy *energy, const step_job *job, int64
             best = key < best ? key : best;
         }
         job->targets[node] = (int32_t)ns_segment_of_move(best, own);
+        if (!job->is_last_sweep && job->targets[node] != own)
+            move_sums(job, node, own, job->targets[node]);
     }
 }
 
@@ -233,116 +273,67 @@ NS_TASK(move_nodes, step_job) {
     WITH_COLUMNS(energy, job->state->energy, move_in_range(&energy, job, begin, end, part));
 }
 
-NS_INLINE int32_t find_root(int32_t *parents, int32_t node) {
-    while (parents[node] != node) node = parents[node] = parents[parents[node]];
-    return node;
-}
-
-/* Union and find, where the lower root wins. */
-static void split_into_parts(solver *state, int32_t *parents) {
-    ns_weighted_graph graph = state->graph;
-    int32_t *labels = state->labels, count = 0;
-    for (int32_t node = 0; node < graph.nodes; node++) parents[node] = node;
-    for (int32_t node = 0; node < graph.nodes; node++) {
-        int32_t root = node;
-        for (int64_t at = graph.begins[node], stop = at + graph.degrees[node]; at < stop; at++) {
-            int32_t other = graph.neighbors[at];
-            if (!((other < node) & (labels[other] == labels[node]) & (parents[other] != root)))
-                continue;
-            other = find_root(parents, other);
-            parents[root > other ? root : other] = root < other ? root : other;
-            root = root < other ? root : other;
-        }
+NS_TASK(summarise_segments, step_job) {
+    const ns_energy *energy = &job->state->energy;
+    for (int64_t segment = begin; segment < end; segment++) {
+        ns_summarise(energy, job->segments.sums + segment * (energy->columns + 1),
+                     job->segments.summaries + segment * ns_summary_width(energy));
     }
-    for (int32_t node = 0; node < graph.nodes; node++) {
-        labels[node] = parents[node] == node ? count++ : labels[parents[node]];
-    }
-    state->count = count;
 }
 
 static ns_status refine(ns_context *context, solver *state) {
-    int64_t nodes = state->nodes.count, entries = state->graph.entries;
+    int64_t nodes = state->nodes.count, entries = state->graph.entries, count = state->count;
     step_job job = {.state = state, .graph = state->graph};
-    for (int64_t node = 0; node < nodes; node++)
-        job.room = ns_max(job.room, job.graph.degrees[node]);
+    ns_groups groups;
+    NS_TRY(ns_list_members(context, state->labels, nodes, count, &groups));
+    NS_TRY(sum_up(context, &state->energy, state->nodes, groups, &job.segments));
+    ns_release_groups(context, groups);
+
+    for (int part = 0; part < NS_MAX_PARTS; part++)
+        job.room = ns_max(job.room, state->most_neighbors[part]);
     job.room += NS_CACHE_LINE;
-    int threads =
-        (int)ns_min(ns_threads(context, entries), 1 + entries / (state->count + job.room));
+    int threads = (int)ns_min(ns_threads(context, entries), 1 + entries / (count + job.room));
     NS_SCRATCH(context, job.targets, nodes);
     NS_SCRATCH(context, job.tallies.keys, threads * job.room);
     NS_SCRATCH(context, job.tallies.weights, threads * job.room);
-    NS_TRY(ns_make_places(context, threads, state->count, &job.tallies.places));
+    NS_SCRATCH(context, job.tallies.places, threads * count);
+    job.is_shared = threads > 1;
+    int parts = ns_parts(context, count * state->energy.columns);
     for (int sweep = 0; sweep < NS_SWEEPS; sweep++) {
-        NS_TRY(sum_up(context, &state->energy, state->nodes, state->labels, state->count,
-                      &job.segments));
-        ns_share(context, threads, nodes, ns_ceil_div(nodes, (int64_t)8 * threads), move_nodes,
+        job.is_last_sweep = sweep == NS_SWEEPS - 1;
+        if (sweep > 0) ns_split(context, parts, count, summarise_segments, &job);
+        ns_share(context, threads, nodes, ns_ceil_div(nodes, (int64_t)16 * threads), move_nodes,
                  &job);
-        release_table(context, job.segments);
-        memcpy(state->labels, job.targets, (size_t)nodes * sizeof *job.targets);
+        int32_t *moved = job.targets;
+        job.targets = state->labels;
+        state->labels = moved;
     }
-    split_into_parts(state, job.targets);
+    release_table(context, job.segments);
+    ns_split_into_parts(context, state->graph, state->labels, job.targets);
     void *arrays[] = {job.targets, job.tallies.keys, job.tallies.weights, job.tallies.places};
     for (int i = 0; i < 4; i++) context->release(context, arrays[i]);
-    return NS_OK;
+    return ns_renumber(context, state->labels, nodes, &state->count);
 }
 
-/* ---- The input ---- */
-
-static ns_status find_range(ns_context *context, ns_matrix weights, const char *name,
-                            ns_weight_range *found) {
-    ns_weight_range range = {weights.data ? INFINITY : 1, weights.data ? 0 : 1};
-    for (int64_t i = 0; weights.data && i < weights.rows; i++) {
-        double weight = ns_weight_at(weights, i);
-        if (!ns_is_weight(weight)) return ns_fail_weight(context, name, i, weight);
-        range.least = weight < range.least && weight > 0 ? weight : range.least;
-        range.largest = weight > range.largest ? weight : range.largest;
-    }
-    *found = range;
-    return NS_OK;
-}
-
-static ns_status check_probabilities(ns_context *context, ns_matrix x, int64_t classes) {
-    for (int64_t row = 0; classes && row < x.rows; row++) {
-        for (int64_t end = (row + 1) * x.columns, i = end - classes; i < end; i++) {
-            double value = ns_load_float(x.data, x.type, i);
-            if (!ns_is_probability(value)) return ns_fail_probability(context, i, x.columns, value);
-        }
-    }
-    return NS_OK;
-}
-
-static ns_status check_inputs(ns_context *context, ns_partition_inputs in, ns_energy *energy) {
-    double feature = 0;
-    ns_weight_range node_weight, edge_weight;
-    for (int64_t i = 0; i < in.x.rows * in.x.columns; i++) {
-        double value = ns_load_float(in.x.data, in.x.type, i);
-        if (!ns_is_finite(value)) return ns_fail_point(context, "x", i / in.x.columns, value);
-        feature = fabs(value) > feature ? fabs(value) : feature;
-    }
-    NS_TRY(check_probabilities(context, in.x, in.kl.classes));
-    NS_TRY(find_range(context, in.node_weight, "node_weight", &node_weight));
-    NS_TRY(find_range(context, in.edge_weight, "edge_weight", &edge_weight));
-    NS_TRY(ns_check_indices(context, in.edges.source, in.x.rows, NULL));
-    NS_TRY(ns_check_indices(context, in.edges.target, in.x.rows, NULL));
-    return ns_make_energy(context, in, feature, node_weight, edge_weight, energy);
+NS_TASK(write_labels, solver) {
+    for (int64_t node = begin; node < end; node++) job->out[node] = job->labels[node];
 }
 
 ns_status ns_cpu_partition(ns_context *context, ns_partition_inputs in, ns_result *segments) {
     solver state = {.in = in, .nodes = {.count = in.x.rows}, .count = in.x.rows};
-    NS_TRY(check_inputs(context, in, &state.energy));
+    NS_TRY(ns_check_partition(context, in, &state.energy));
     NS_TRY(ns_graph_of_edges(context, in, &state.energy, &state.graph));
     NS_TRY(make_table(context, &state.energy, &state.nodes));
     NS_SCRATCH(context, state.labels, in.x.rows);
     NS_SCRATCH(context, state.origin, in.x.columns);
     for (int64_t c = 0; in.x.rows && c < in.x.columns; c++) state.origin[c] = ns_origin_of(in.x, c);
-    ns_for(context, in.x.rows, describe_nodes, &state);
+    ns_split(context, ns_parts(context, 8 * in.x.rows), in.x.rows, describe_nodes, &state);
     NS_TRY(merge(context, &state));
     for (int pass = 0; pass < NS_REFINEMENTS; pass++) {
         NS_TRY(refine(context, &state));
         NS_TRY(merge(context, &state));
     }
-    int64_t *out;
-    NS_RESULT(context, out, segments, in.x.rows);
-    for (int64_t node = 0; node < in.x.rows; node++) out[node] = state.labels[node];
+    NS_RESULT(context, state.out, segments, in.x.rows);
+    ns_for(context, in.x.rows, write_labels, &state);
     return NS_OK;
 }

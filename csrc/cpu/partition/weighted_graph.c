@@ -1,22 +1,6 @@
 #include "cpu/partition/weighted_graph.h"
 
-#include "cpu/primitives/scan.h"
-
-typedef struct {
-    ns_partition_inputs in;
-    const ns_energy *energy;
-    ns_weighted_graph from, to;
-    const int32_t *labels;
-    int32_t *members, *ends; /* Of each group, and where they end. */
-    uint32_t *places;
-    int64_t entries[NS_MAX_PARTS];
-} graph_job;
-
-ns_status ns_make_places(ns_context *context, int threads, int64_t keys, uint32_t **places) {
-    NS_SCRATCH(context, *places, threads * keys);
-    memset(*places, 0, (size_t)(threads * keys) * sizeof **places);
-    return NS_OK;
-}
+#include "cpu/primitives/span_sort.h"
 
 void ns_release_graph(ns_context *context, ns_weighted_graph graph) {
     context->release(context, graph.begins);
@@ -25,101 +9,143 @@ void ns_release_graph(ns_context *context, ns_weighted_graph graph) {
     context->release(context, graph.neighbors);
 }
 
-/* A thread's table has an entry for each node, so a sparse graph gets few threads. */
-static int threads_for(const ns_context *context, int64_t entries, int64_t nodes) {
-    return (int)ns_min(ns_threads(context, entries), 1 + 2 * entries / (nodes + 1));
-}
+/* A graph that threads are filling. Each has a tally's table of places. */
+typedef struct {
+    ns_weighted_graph graph;
+    int threads;
+    uint32_t *places;
+    _Atomic int64_t entries;
+} draft;
 
-/* `begins` holds each node's room, and becomes where it starts. */
-static ns_status make_room(ns_context *context, ns_weighted_graph *graph) {
-    int64_t room = ns_prefix_sum(context, graph->begins, graph->nodes);
-    graph->begins[graph->nodes] = room;
-    NS_SCRATCH(context, graph->degrees, graph->nodes);
-    NS_SCRATCH(context, graph->neighbors, room);
-    NS_SCRATCH(context, graph->weights, room);
+static ns_status begin_graph(ns_context *context, int64_t nodes, int64_t room, draft *to) {
+    to->graph.nodes = nodes;
+    /* A thread's table has an entry for each node, so a sparse graph gets few threads. */
+    to->threads =
+        (int)ns_min(ns_threads(context, NS_ENTRY_WORK * room), 1 + 2 * room / (nodes + 1));
+    NS_SCRATCH(context, to->graph.begins, nodes);
+    NS_SCRATCH(context, to->graph.degrees, nodes);
+    NS_SCRATCH(context, to->graph.neighbors, room);
+    NS_SCRATCH(context, to->graph.weights, room);
+    NS_SCRATCH(context, to->places, to->threads * nodes);
     return NS_OK;
 }
 
-static ns_weighted_graph finish(ns_context *context, graph_job *job) {
-    context->release(context, job->places);
-    job->to.entries = ns_prefix_sum_serial(job->entries, NS_MAX_PARTS);
-    return job->to;
+static ns_weighted_graph finish_graph(ns_context *context, draft *to) {
+    context->release(context, to->places);
+    to->graph.entries = to->entries;
+    return to->graph;
 }
 
-/* Each thread reads all the edges, and takes the ends in its span of the nodes. */
-NS_TASK(count_ends, graph_job) {
-    const int64_t *sources = job->in.edges.source.data, *targets = job->in.edges.target.data;
-    int64_t *counts = job->to.begins;
-    for (int64_t node = begin; node < end; node++) counts[node] = 0;
-    for (int64_t e = 0; e < job->in.edges.source.count; e++) {
-        int64_t a = sources[e], b = targets[e];
-        if (a != b && ns_within(a - begin, end - begin)) counts[a]++;
-        if (a != b && ns_within(b - begin, end - begin)) counts[b]++;
+/* ---- From a list of edges ---- */
+
+typedef struct {
+    const ns_energy *energy;
+    ns_matrix weights;
+    const int64_t *ends[2];
+    ns_span_sort sorted[2]; /* The edges, by each of their ends. */
+    draft to;
+} edges_job;
+
+NS_INLINE void count_ends(const edges_job *job, int side, int64_t span) {
+    const int64_t *ends = job->ends[side];
+    int64_t *counts = job->to.graph.begins;
+    for (int64_t chunk = 0; chunk < job->sorted[side].chunks; chunk++) {
+        ns_run run = ns_run_of(&job->sorted[side], chunk, span);
+        for (int64_t i = 0; i < run.count; i++) counts[ends[ns_position_in(run, i)]]++;
     }
 }
 
-NS_TASK(list_ends, graph_job) {
-    ns_weighted_graph graph = job->to;
-    ns_edges edges = job->in.edges;
-    if (begin == end) return;
-    for (int64_t e = 0; e < edges.source.count; e++) {
-        int64_t ends[] = {edges.source.data[e], edges.target.data[e]};
-        int64_t weight = ns_fixed_edge(job->energy, job->in.edge_weight, e);
-        for (int side = 0; side < 2 && ends[0] != ends[1]; side++) {
-            if (!ns_within(ends[side] - begin, end - begin)) continue;
-            int64_t at = graph.begins[ends[side]]++;
-            graph.neighbors[at] = (int32_t)ends[1 - side];
-            graph.weights[at] = weight;
+/* Each node's begin moves on to the end of its list. */
+NS_INLINE void list_ends(const edges_job *job, int side, int64_t span) {
+    const int64_t *ends = job->ends[side], *others = job->ends[1 - side];
+    ns_weighted_graph graph = job->to.graph;
+    ns_energy energy = *job->energy;
+    ns_matrix weights = job->weights;
+    for (int64_t chunk = 0; chunk < job->sorted[side].chunks; chunk++) {
+        ns_run run = ns_run_of(&job->sorted[side], chunk, span);
+        for (int64_t i = 0; i < run.count; i++) {
+            int64_t edge = ns_position_in(run, i), at = graph.begins[ends[edge]]++;
+            graph.neighbors[at] = (int32_t)others[edge];
+            graph.weights[at] = ns_fixed_edge(&energy, weights, edge);
         }
     }
-    /* Repeats are added up in place. Each begin has by now moved to its list's end. */
-    ns_tally tally = {job->places + part * graph.nodes, NULL, NULL, 0};
-    int64_t first = job->entries[part], entries = 0;
+}
+
+/* Makes the lists of one span of the nodes. */
+NS_TASK(list_neighbors, edges_job) {
+    ns_weighted_graph graph = job->to.graph;
+    int64_t span = begin >> job->sorted[0].shift, entries = 0;
+    int64_t first = ns_keys_before(&job->sorted[0], span) + ns_keys_before(&job->sorted[1], span);
+    memset(graph.begins + begin, 0, (size_t)(end - begin) * sizeof *graph.begins);
+    for (int side = 0; side < 2; side++) count_ends(job, side, span);
+    for (int64_t node = begin, start = first; node < end; node++) {
+        int64_t size = graph.begins[node];
+        graph.begins[node] = start;
+        start += size;
+    }
+    for (int side = 0; side < 2; side++) list_ends(job, side, span);
+    /* Repeats are added up in place, and self-loops dropped. */
     for (int64_t node = begin; node < end; node++) {
         int64_t stop = graph.begins[node];
-        tally = (ns_tally){tally.places, graph.neighbors + first, graph.weights + first, 0};
+        ns_tally tally = {job->to.places + part * graph.nodes, graph.neighbors + first,
+                          graph.weights + first, 0};
         for (int64_t at = first; at < stop; at++) {
-            ns_add_weight(&tally, graph.neighbors[at], graph.weights[at]);
+            int32_t other = graph.neighbors[at];
+            if (other != node) ns_add_weight(&tally, other, graph.weights[at]);
         }
         graph.begins[node] = first;
         entries += graph.degrees[node] = (int32_t)tally.size;
         first = stop;
     }
-    job->entries[part] = entries;
-}
-
-NS_TASK(note_start, graph_job) {
-    if (begin < end) job->entries[part] = job->to.begins[begin];
+    job->to.entries += entries;
 }
 
 ns_status ns_graph_of_edges(ns_context *context, ns_partition_inputs in, const ns_energy *energy,
                             ns_weighted_graph *graph) {
-    int64_t nodes = in.x.rows;
-    graph_job job = {.in = in, .energy = energy, .to = {.nodes = nodes}};
-    int threads = threads_for(context, in.edges.source.count, nodes);
-    NS_SCRATCH(context, job.to.begins, nodes + 1);
-    ns_split(context, threads, nodes, count_ends, &job);
-    NS_TRY(make_room(context, &job.to));
-    NS_TRY(ns_make_places(context, threads, nodes, &job.places));
-    ns_split(context, threads, nodes, note_start, &job);
-    ns_split(context, threads, nodes, list_ends, &job);
-    *graph = finish(context, &job);
+    int64_t nodes = in.x.rows, count = in.edges.source.count;
+    /* Targets go first, so that sorted edges give sorted lists. */
+    edges_job job = {.energy = energy,
+                     .weights = in.edge_weight,
+                     .ends = {in.edges.target.data, in.edges.source.data}};
+    NS_TRY(begin_graph(context, nodes, 2 * count, &job.to));
+    for (int side = 0; side < 2; side++) {
+        NS_TRY(ns_sort_by_span(context, (ns_matrix){job.ends[side], NS_I64, count, 1}, nodes,
+                               job.to.threads, &job.sorted[side]));
+    }
+    ns_share(context, job.to.threads, nodes, (int64_t)1 << job.sorted[0].shift, list_neighbors,
+             &job);
+    for (int side = 0; side < 2; side++) ns_release_span_sort(context, job.sorted[side]);
+    *graph = finish_graph(context, &job.to);
     return NS_OK;
 }
 
-/* The lists of a span are packed from its start, so that most of the room stays untouched. */
-NS_TASK(join_lists, graph_job) {
-    ns_weighted_graph from = job->from, to = job->to;
-    const int32_t *labels = job->labels;
-    if (begin == end) return;
-    int64_t start = to.begins[begin], first = start;
+/* ---- From a finer graph ---- */
+
+typedef struct {
+    ns_weighted_graph from;
+    ns_groups groups;
+    draft to;
+    _Atomic int64_t room_taken;
+} contract_job;
+
+/* A range takes room for all its members' entries, and packs its lists from the start of that, so
+ * most of the room stays untouched. */
+NS_TASK(join_lists, contract_job) {
+    ns_weighted_graph from = job->from, to = job->to.graph;
+    const int32_t *labels = job->groups.labels, *starts = job->groups.starts;
+    const int32_t *members = job->groups.members;
+    begin = ns_group_from(&job->groups, begin);
+    end = ns_group_from(&job->groups, end);
+    int64_t room = 0;
+    for (int64_t m = starts[begin]; m < starts[end]; m++) room += from.degrees[members[m]];
+    int64_t start = (job->room_taken += room) - room, first = start;
     for (int64_t group = begin; group < end; group++) {
-        ns_tally tally = {job->places + part * to.nodes, to.neighbors + first, to.weights + first,
-                          0};
-        for (int64_t m = group ? job->ends[group - 1] : 0; m < job->ends[group]; m++) {
-            int64_t node = job->members[m], at = from.begins[node];
-            __builtin_prefetch(from.neighbors +
-                               from.begins[job->members[ns_min(m + 4, from.nodes - 1)]]);
+        ns_tally tally = {job->to.places + part * to.nodes, to.neighbors + first,
+                          to.weights + first, 0};
+        for (int64_t m = starts[group]; m < starts[group + 1]; m++) {
+            int64_t node = members[m], at = from.begins[node];
+            int64_t later = from.begins[members[ns_min(m + 4, from.nodes - 1)]];
+            __builtin_prefetch(from.neighbors + later);
             for (int64_t stop = at + from.degrees[node]; at < stop; at++) {
                 int32_t other = labels[from.neighbors[at]];
                 if (other != group) ns_add_weight(&tally, other, from.weights[at]);
@@ -128,30 +154,75 @@ NS_TASK(join_lists, graph_job) {
         to.begins[group] = first;
         first += to.degrees[group] = (int32_t)tally.size;
     }
-    job->entries[part] += first - start;
+    job->to.entries += first - start;
 }
 
-ns_status ns_contract(ns_context *context, ns_weighted_graph graph, const int32_t *labels,
-                      int64_t count, ns_weighted_graph *out) {
-    graph_job job = {.from = graph, .to = {.nodes = count}, .labels = labels};
-    NS_SCRATCH(context, job.to.begins, count + 1);
-    NS_SCRATCH(context, job.ends, count + 1);
-    NS_SCRATCH(context, job.members, graph.nodes);
-    memset(job.to.begins, 0, (size_t)count * sizeof *job.to.begins);
-    memset(job.ends, 0, (size_t)(count + 1) * sizeof *job.ends);
-    for (int64_t node = 0; node < graph.nodes; node++) {
-        job.to.begins[labels[node]] += graph.degrees[node];
-        job.ends[labels[node] + 1]++;
-    }
-    for (int64_t group = 0; group < count; group++) job.ends[group + 1] += job.ends[group];
-    for (int32_t node = 0; node < graph.nodes; node++) job.members[job.ends[labels[node]]++] = node;
-
-    int threads = threads_for(context, graph.entries, count);
-    NS_TRY(make_room(context, &job.to));
-    NS_TRY(ns_make_places(context, threads, count, &job.places));
-    ns_share(context, threads, count, ns_ceil_div(count, (int64_t)4 * threads), join_lists, &job);
-    context->release(context, job.members);
-    context->release(context, job.ends);
-    *out = finish(context, &job);
+ns_status ns_contract(ns_context *context, ns_weighted_graph graph, ns_groups groups,
+                      ns_weighted_graph *out) {
+    contract_job job = {.from = graph, .groups = groups};
+    NS_TRY(begin_graph(context, groups.count, graph.entries, &job.to));
+    ns_share_members(context, job.to.threads, &groups, join_lists, &job);
+    *out = finish_graph(context, &job.to);
     return NS_OK;
+}
+
+/* ---- Connected parts ---- */
+
+/* Threads share one union-find. A node's parent is always a lower node of its part, so any order of
+ * the unions leaves the lowest one as the root. */
+typedef struct {
+    ns_weighted_graph graph;
+    int32_t *labels, *parents;
+} parts_job;
+
+NS_INLINE int32_t parent_of(const int32_t *parents, int32_t node) {
+    return __atomic_load_n(&parents[node], __ATOMIC_RELAXED);
+}
+
+NS_INLINE int32_t find_root(int32_t *parents, int32_t node) {
+    for (int32_t parent; (parent = parent_of(parents, node)) != node;) {
+        int32_t above = parent_of(parents, parent);
+        if (above != parent) __atomic_store_n(&parents[node], above, __ATOMIC_RELAXED);
+        node = above;
+    }
+    return node;
+}
+
+/* Returns what was then the root of both. */
+NS_INLINE int32_t unite(int32_t *parents, int32_t a, int32_t b) {
+    for (;;) {
+        a = find_root(parents, a);
+        b = find_root(parents, b);
+        int32_t low = a < b ? a : b, high = a < b ? b : a;
+        if (a == b || __atomic_compare_exchange_n(&parents[high], &high, low, false,
+                                                  __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+            return low;
+    }
+}
+
+NS_TASK(unite_neighbors, parts_job) {
+    ns_weighted_graph graph = job->graph;
+    int32_t *labels = job->labels, *parents = job->parents;
+    for (int32_t node = (int32_t)begin; node < end; node++) {
+        int32_t root = node, own = labels[node];
+        for (int64_t at = graph.begins[node], stop = at + graph.degrees[node]; at < stop; at++) {
+            int32_t other = graph.neighbors[at];
+            if ((other < node) & (labels[other] == own) & (parent_of(parents, other) != root))
+                root = unite(parents, root, other);
+        }
+    }
+}
+
+NS_TASK(label_by_root, parts_job) {
+    for (int32_t node = (int32_t)begin; node < end; node++) {
+        job->labels[node] = find_root(job->parents, node);
+    }
+}
+
+void ns_split_into_parts(ns_context *context, ns_weighted_graph graph, int32_t *labels,
+                         int32_t *parents) {
+    parts_job job = {graph, labels, parents};
+    ns_label_apart(context, parents, graph.nodes);
+    ns_share_groups(context, graph.entries, graph.nodes, unite_neighbors, &job);
+    ns_share_groups(context, 2 * graph.nodes, graph.nodes, label_by_root, &job);
 }

@@ -3,7 +3,10 @@
 #define NS_CPU_WEIGHTED_GRAPH_H
 
 #include "common/partition.h"
-#include "cpu/primitives/runtime.h"
+#include "cpu/partition/groups.h"
+
+/* The work of visiting a neighbour, in the elements that ns_threads counts. */
+enum { NS_ENTRY_WORK = 4 };
 
 /* There may be gaps between the nodes' lists. */
 typedef struct {
@@ -16,14 +19,19 @@ typedef struct {
 ns_status ns_graph_of_edges(ns_context *context, ns_partition_inputs in, const ns_energy *energy,
                             ns_weighted_graph *graph);
 
-/* The graph of the `count` groups that `labels` puts the nodes in. */
-ns_status ns_contract(ns_context *context, ns_weighted_graph graph, const int32_t *labels,
-                      int64_t count, ns_weighted_graph *out);
+/* The graph whose nodes are the groups. */
+ns_status ns_contract(ns_context *context, ns_weighted_graph graph, ns_groups groups,
+                      ns_weighted_graph *out);
+
+/* Labels each node with the lowest node that it reaches along edges between equal labels. `parents`
+ * is room for a number for each node. */
+void ns_split_into_parts(ns_context *context, ns_weighted_graph graph, int32_t *labels,
+                         int32_t *parents);
 
 void ns_release_graph(ns_context *context, ns_weighted_graph graph);
 
 /* Adds up weights by key, without a branch on whether a key is new. `places` has an entry for each
- * key, which may hold anything. */
+ * key, which may hold anything, so it is never cleared. */
 typedef struct {
     uint32_t *places;
     int32_t *keys;
@@ -41,8 +49,5 @@ NS_INLINE void ns_add_weight(ns_tally *tally, int32_t key, int64_t weight) {
     tally->weights[place] += weight;
     tally->size += place == size;
 }
-
-/* For each of `threads`, a table of `keys` places. */
-ns_status ns_make_places(ns_context *context, int threads, int64_t keys, uint32_t **places);
 
 #endif
