@@ -15,7 +15,7 @@ export NAGSAMPLE_CUDA ?= 0
 endif
 
 .PHONY: demo test test-slow test-peers test-portable test-arm test-emulator cuda-budgets lint \
-	format sanitize docs wheels bench bench-survey bench-terrain gpu-check build clean
+	format sanitize docs wheels bench bench-cores bench-survey bench-terrain gpu-check build clean
 
 demo: build
 	$(BIN)/nagsample demo $(FILE) --picture build/demo.png --force
@@ -91,6 +91,9 @@ wheels: .venv/release
 bench: build/bench/ready
 	build/bench/bin/python setup.py -q build_ext --inplace
 	build/bench/bin/python -m benchmarks --table build/benchmark.md --chart build/speed.png $(ARGS)
+
+bench-cores: build
+	$(BIN)/python -m benchmarks.cores $(ARGS)
 
 bench-survey: build
 	$(BIN)/python -m benchmarks.survey $(ARGS)

@@ -27,19 +27,20 @@ class Job(NamedTuple):
     size: int
 
 
-def scan_to_superpoints(n: int) -> Contest:
+def superpoint_steps() -> list[T.Transform]:
     """Voxels, 25 neighbours, their shapes, a graph and one level of segments."""
-    cloud = ns.Data(pos=ns.example_scene(n).pos)
-    steps = T.Compose(
-        [
-            T.GridSampling3D(0.1),
-            T.KNN(25, 10),
-            T.PointFeatures(SHAPES, k_min=1),
-            T.AdjacencyGraph(10, 1),
-            T.AddKeysTo(SHAPES),
-            T.SuperpointPartition(0.1, 0.1, 10),
-        ]
-    )
+    return [
+        T.GridSampling3D(0.1),
+        T.KNN(25, 10),
+        T.PointFeatures(SHAPES, k_min=1),
+        T.AdjacencyGraph(10, 1),
+        T.AddKeysTo(SHAPES),
+        T.SuperpointPartition(0.1, 0.1, 10),
+    ]
+
+
+def scan_to_superpoints(n: int) -> Contest:
+    cloud, steps = ns.Data(pos=ns.example_scene(n).pos), T.Compose(superpoint_steps())
 
     def as_spt_does(solve: Solver) -> int:
         import pgeof

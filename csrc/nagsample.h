@@ -31,8 +31,9 @@ struct ns_context {
     void *(*scratch)(ns_context *, int64_t count, size_t item_bytes);
     void *(*result)(ns_context *, ns_result *, int64_t rows);
     void (*release)(ns_context *, void *scratch);
-    /* Runs work(job, 0) to work(job, parts - 1), in any order and perhaps on one thread. */
-    void (*parallel_for)(int parts, void (*work)(void *job, int part), void *job);
+    /* For each `thread` below `threads`, calls work(job, thread) until that returns false. They
+     * may run in any order, and perhaps on one real thread. */
+    void (*parallel_for)(int threads, bool (*work)(void *job, int thread), void *job);
     int threads;
     int64_t grain; /* The fewest elements that are worth a thread. */
     bool avx2;
@@ -609,6 +610,11 @@ typedef void ns_generator(uint32_t *words, int64_t count);
 typedef ns_status ns_edge_subsets_fn(ns_context *, ns_ints rowptr, int64_t edges, ns_ints starts,
                                      ns_edge_quota, uint64_t seed, ns_generator *, ns_result *idx);
 
+/* Keeps the edges whose ends have different parents. parents: one for each node.
+ * edge_index: [2, kept], those parents. idx: [kept], the edges' positions, ascending. */
+typedef ns_status ns_lift_edges_fn(ns_context *, ns_edges, ns_ints parents, ns_result *edge_index,
+                                   ns_result *idx);
+
 /* ---- Geometry and features ---- */
 
 typedef enum { NS_ROTATE, NS_SCALE, NS_FLIP } ns_move_kind;
@@ -925,6 +931,7 @@ typedef ns_status ns_segment_owners_fn(ns_context *, ns_ints pointers, int64_t v
     X(match_nodes)                                                                                 \
     X(random_walk)                                                                                 \
     X(edge_subsets)                                                                                \
+    X(lift_edges)                                                                                  \
     X(nag_select)                                                                                  \
     X(gather_rows)                                                                                 \
     X(interpolate_rows)                                                                            \

@@ -13,6 +13,7 @@
 #include "ops/pool.h"
 
 ns_hooks nagsample_hooks;
+ns_simulated_threads nagsample_simulated_threads;
 
 // Set by the package, as torch.ops prints a C++ warning where Python's filters cannot see it. It
 // returns false if a filter makes the warning an error.
@@ -31,13 +32,15 @@ void *non_null(const void *data) {
     return data ? const_cast<void *>(data) : &nothing;
 }
 
-void run_on_torch_threads(int parts, void (*work)(void *, int), void *job) {
-    at::parallel_for(0, parts, 1, [&](int64_t begin, int64_t end) {
+void run_on_torch_threads(int threads, bool (*work)(void *, int), void *job) {
+    at::parallel_for(0, threads, 1, [&](int64_t begin, int64_t end) {
         StandardArithmetic arithmetic;
         if (nagsample_hooks.measure) {
             nagsample_hooks.threads_seen |= int64_t{1} << (at::get_thread_num() % 63);
         }
-        for (int64_t part = begin; part < end; part++) work(job, static_cast<int>(part));
+        for (int64_t thread = begin; thread < end; thread++) {
+            while (work(job, static_cast<int>(thread))) continue;
+        }
     });
 }
 
@@ -106,6 +109,10 @@ Call::Call(const char *lead, at::Device home, Capture capture)
     release = [](ns_context *self, void *data) { static_cast<Call *>(self)->free_scratch(data); };
     parallel_for = run_on_torch_threads;
     threads = at::in_parallel_region() ? 1 : at::get_num_threads();
+    if (nagsample_simulated_threads.parallel_for) {
+        parallel_for = nagsample_simulated_threads.parallel_for;
+        threads = nagsample_simulated_threads.count;
+    }
     grain = nagsample_hooks.grain ? nagsample_hooks.grain : kGrain;
     avx2 = has_avx2 && !nagsample_hooks.portable;
     if (place_.is_cuda()) {

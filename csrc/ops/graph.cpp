@@ -379,9 +379,19 @@ Tensor torch_cluster_sampler(const Tensor &start, const Tensor &rowptr, double s
     return draw_edge_subsets(start, rowptr, size, /*seed=*/0, words_of_cpu_generator);
 }
 
+TensorPair lift_edges(const Tensor &edge_index, const Tensor &parents) {
+    Call call("edge_index", device_of(edge_index, "edge_index"));
+    ns_edges edges = call.edges(edge_index, "edge_index");
+    ns_result *lifted = call.result({2, kRows}), *idx = call.result();
+    call.run(&ns_backend::lift_edges, edges, call.ints(parents, "parents"), lifted, idx);
+    return {call.take(lifted), call.take(idx)};
+}
+
 } // namespace
 
 TORCH_LIBRARY_FRAGMENT(nagsample, library) {
+    define(library, "_lift_edges(Tensor edge_index, Tensor parents) -> (Tensor, Tensor)",
+           &lift_edges);
     define(library,
            "k_hop_subgraph(Tensor node_idx, int num_hops, Tensor edge_index, "
            "bool relabel_nodes=False, SymInt? num_nodes=None, str flow='source_to_target', "

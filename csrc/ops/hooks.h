@@ -1,4 +1,5 @@
-// Switches and counters for the project's tests, which reach them with ctypes. Not a public API.
+// Switches and counters for the project's tests and benchmarks, which reach them with ctypes. Not a
+// public API.
 #pragma once
 
 #include <atomic>
@@ -18,3 +19,11 @@ struct ns_hooks {
 };
 
 extern "C" NS_EXPORT ns_hooks nagsample_hooks;
+
+// Takes the place of PyTorch's threads while `parallel_for` is set.
+struct ns_simulated_threads {
+    decltype(ns_context::parallel_for) parallel_for;
+    int count;
+};
+
+extern "C" NS_EXPORT ns_simulated_threads nagsample_simulated_threads;

@@ -26,6 +26,7 @@ def calls(given):
         "k_hop_subgraph": (below(n, 3), 2, given.edges, True),
         "k_hop_csc": (*graph, seeds, 2, True),
         "to_csc": (given.edges,),
+        "_lift_edges": (given.edges, below(9, n)),
         "neighbor_sample": (*graph, seeds, [2, 3], given.weights, None, None, False, None, 7),
         "edges_to_keep": (*below(n // 4, 2, n), *below(n // 4, 2, n // 2)),
         "_table_edges": (given.edges.view(-1, 4) - n // 10, 3, given.pos[: n // 2]),
@@ -402,3 +403,14 @@ def test_edges_to_keep(backend, rng):
         ns.edges_to_keep(*map(ints, edges + excluded)),
         [e for e, pair in enumerate(zip(*edges)) if pair not in banned],
     )
+
+
+def test_lift_edges(backend, rng):
+    parents = rng.integers(-1, 2, size=40)
+    edges = rng.integers(40, size=(2, int(rng.choice([0, 64, 700]))))
+    kept = [e for e, (a, b) in enumerate(edges.T) if parents[a] != parents[b]]
+    lifted, idx = ns.ops.graph.lift_edges(t(edges), t(parents))
+    assert_equal(idx, kept)
+    assert_equal(lifted, t(parents[edges[:, kept]]))
+    with pytest.raises(IndexError, match=r"edge_index\[0\]\[1\] is 40"):
+        ns.ops.graph.lift_edges(ints([[0, 40], [-1, 0]]), t(parents))

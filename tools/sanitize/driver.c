@@ -53,18 +53,18 @@ static void release(ns_context *context, void *data) {
 }
 
 typedef struct {
-    void (*work)(void *, int);
+    bool (*work)(void *, int);
     void *job;
     int part;
 } share;
 
 static void *run_share(void *argument) {
     share *own = argument;
-    own->work(own->job, own->part);
+    while (own->work(own->job, own->part)) continue;
     return NULL;
 }
 
-static void parallel_for(int parts, void (*work)(void *, int), void *job) {
+static void parallel_for(int parts, bool (*work)(void *, int), void *job) {
     pthread_t threads[THREADS];
     share shares[THREADS];
     for (int part = 0; part < parts; part++) {
@@ -289,6 +289,11 @@ static void *call_kernels(void *pooled) {
           (ns_raster){one, one, &(int64_t){0}});
     ns_partition_inputs cut = {means, {half, {groups, GROUPS / 2, ""}}, {0}, {0}, 0.1, 3, {0}};
     CHECK(partition, cut, one);
+    /* Enough edges for every loop to be shared, with repeats and self-loops. */
+    CHECK(partition,
+          (ns_partition_inputs){
+              means, {{parents, N / 4, ""}, {groups, N / 4, ""}}, {0}, {0}, 0.01, 3, {0}},
+          one);
     float chances[3 * GROUPS];
     for (int i = 0; i < 3 * GROUPS; i++) chances[i] = (float)(groups[i] % 11) / 10;
     cut.x.data = chances;
@@ -333,6 +338,7 @@ static void *call_kernels(void *pooled) {
                          .seed_time = {all + N / 2, 2 * seeds.count, ""},
                          .max_nodes = INT64_MAX};
     CHECK(neighbor_sample, (ns_typed_graph){node_types, edge_types, 2, 2}, timed, one, one);
+    CHECK(lift_edges, edges, labels, two, one);
     CHECK(edges_to_keep, edges, (ns_edges){seeds, seeds}, one);
     call_attention();
     CHECK(table_edges, (ns_matrix){wide, NS_I64, N / 5, 5}, 3, (ns_matrix){pos, NS_F32, N / 5, 4},

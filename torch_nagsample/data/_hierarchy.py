@@ -12,10 +12,10 @@ from torch import Tensor
 from .._selection import _ragged
 from .._selection._index import as_selector
 from .._selection._roles import is_histogram
+from ..ops.graph import lift_edges
 from ..ops.group import aggregate, consecutive_cluster, group_by, histogram
 from ..ops.select import gather_rows
 from ..ops.voxel import voxelize
-from ._edge_lists import lift_edges
 from ._items import with_items_of
 from ._survey import (
     HEADER,

@@ -534,3 +534,27 @@ def torch_cluster_sampler(
 
 
 fake_random("_torch_cluster_sampler")(_fake_neighbor_sampler)
+
+
+def lift_edges(edge_index: Tensor, parents: Tensor) -> tuple[Tensor, Tensor]:
+    """Keeps the edges whose ends have different parents, as pairs of those parents.
+
+    Args:
+        edge_index: `[2, edges]` of integers.
+        parents: `[nodes]` of integers.
+
+    Returns:
+        `(lifted, idx)` of int64: the `[2, kept]` pairs, and their `[kept]` ascending positions in
+        `edge_index`.
+
+    >>> found = ns.ops.graph.lift_edges(torch.tensor([[0, 2], [1, 1]]), torch.tensor([5, 5, 7]))
+    >>> [part.tolist() for part in found]
+    [[[7], [5]], [1]]
+    """
+    return torch.ops.nagsample._lift_edges(edge_index, parents)
+
+
+@fake("_lift_edges")
+def _fake_lift_edges(edge_index: Tensor, parents: Tensor) -> tuple[Tensor, Tensor]:
+    kept = unknown_length()
+    return indices(edge_index, 2, kept), indices(edge_index, kept)

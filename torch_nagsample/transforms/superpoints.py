@@ -6,12 +6,14 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ..data._edge_lists import lift_edges
 from ..data._hierarchy import level_above
 from ..data.data import Data
 from ..data.nag import NAG, wrap_levels
+from ..ops.geometry import join_columns
+from ..ops.graph import lift_edges
 from ..ops.group import aggregate
 from ..ops.partition import partition
+from ..ops.select import gather_rows
 from . import _check
 from ._check import COUNT, Setting
 from ._clouds import mean_of_item, needed, numbers_in_item, positions, rows_by_group
@@ -29,8 +31,12 @@ def _weights(level: Data) -> Tensor:
     return level.edge_attr.detach().flatten().clamp(min=0)
 
 
-def _means(values: Tensor, sizes: Tensor, parents: Tensor, totals: Tensor) -> Tensor:
-    rows = values.detach().reshape(len(values), -1).double() * sizes[:, None]
+def _means(values: Tensor, sizes: Tensor | None, parents: Tensor, totals: Tensor) -> Tensor:
+    """Weighted by `sizes`, which is None where each node is one point."""
+    rows = values.detach().reshape(len(values), -1)
+    if sizes is None and rows.dtype == torch.float32:
+        return aggregate(rows, parents, "mean", len(totals))  # It sums in float64 too.
+    rows = rows.double() if sizes is None else rows.double() * sizes[:, None]
     means = aggregate(rows, parents, "sum", len(totals)) / totals[:, None]
     return means.to(values.dtype if values.is_floating_point() else torch.float32)
 
@@ -120,22 +126,29 @@ class SuperpointPartition(Transform):
         )
 
     def _coarsen(
-        self, below: Data, regularization: float, spatial_weight: float, cutoff: float
+        self,
+        below: Data,
+        regularization: float,
+        spatial_weight: float,
+        cutoff: float,
+        of_points: bool = False,
     ) -> Data:
         pos, sizes, weights = positions(below), below.node_size, _weights(below)
         x = ((pos - mean_of_item(pos, below.batch)) * math.sqrt(spatial_weight)).float()
         if below.x is not None:
-            x = torch.cat([x, below.x.detach().reshape(len(x), -1).float()], 1)
+            x = join_columns([x, below.x.detach().float()])
         parents = _partition_items(below, x, weights, regularization, cutoff)
         totals = aggregate(sizes, parents, "sum")
+        shares = None if of_points else sizes
         values = {
-            key: _means(below[key], sizes, parents, totals) for key in ("pos", "x") if key in below
+            key: _means(below[key], shares, parents, totals) for key in ("pos", "x") if key in below
         }
         if "semantic_pred" in below:
             values["semantic_pred"] = aggregate(below.semantic_pred, parents, "sum")
         above = level_above(below, parents, len(totals), values | {"node_size": totals})
 
-        above = with_edges(above, *lift_edges(below.edge_index, parents, weights)).to_trimmed("sum")
+        edges, kept = lift_edges(below.edge_index, parents)
+        above = with_edges(above, edges, *gather_rows([weights], kept)).to_trimmed("sum")
         return ConnectIsolated(self.k_adjacency)._process(above)
 
     def _process(self, data: Data) -> NAG:
@@ -147,5 +160,5 @@ class SuperpointPartition(Transform):
         for settings in self._settings():
             if self._ends_early and _is_fully_merged(levels[-1]):
                 break
-            levels.append(self._coarsen(levels[-1], *settings))
+            levels.append(self._coarsen(levels[-1], *settings, of_points=len(levels) == 1))
         return wrap_levels(levels, 0)

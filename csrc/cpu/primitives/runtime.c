@@ -12,23 +12,23 @@ typedef struct {
     _Atomic int64_t next;
 } schedule;
 
-static void run_free_ranges(void *argument, int thread) {
+/* Returns false if no range was left. */
+static bool run_next_range(void *argument, int thread) {
     schedule *plan = argument;
-    for (;;) {
-        int64_t range = atomic_fetch_add_explicit(&plan->next, 1, memory_order_relaxed);
-        if (range >= plan->ranges) return;
-        int64_t begin = ns_min(range * plan->step, plan->count);
-        plan->task(plan->job, begin, ns_min(begin + plan->step, plan->count),
-                   plan->numbers_ranges ? (int)range : thread);
-    }
+    int64_t range = atomic_fetch_add_explicit(&plan->next, 1, memory_order_relaxed);
+    if (range >= plan->ranges) return false;
+    int64_t begin = ns_min(range * plan->step, plan->count);
+    plan->task(plan->job, begin, ns_min(begin + plan->step, plan->count),
+               plan->numbers_ranges ? (int)range : thread);
+    return true;
 }
 
 static void run(ns_context *context, int threads, ns_task task, schedule *plan) {
     plan->task = context->avx2 ? task.avx2 : task.portable;
     if (threads == 1) {
-        run_free_ranges(plan, 0);
+        while (run_next_range(plan, 0)) continue;
     } else {
-        context->parallel_for(threads, run_free_ranges, plan);
+        context->parallel_for(threads, run_next_range, plan);
     }
 }
 
