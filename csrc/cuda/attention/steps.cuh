@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/attention.h"
-#include "cuda/attention/block_product.cuh"
+#include "cuda/primitives/block_product.cuh"
 #include "cuda/primitives/report.cuh"
 
 namespace NS_NAMESPACE::attention {

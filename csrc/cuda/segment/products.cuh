@@ -2,59 +2,33 @@
 // makes a tile of 64 by 64, and each of its threads 4 by 4 of that.
 #pragma once
 
+#include "cuda/primitives/block_product.cuh"
 #include "cuda/segment/rows.cuh"
 
 namespace NS_NAMESPACE::segment {
 
 constexpr int kTile = NS_WINDOW, kPatch = 4, kSide = kTile / kPatch;
-static_assert(kSide * kSide == Block::kSize, "each thread has one patch");
-
-// kSide steps of both factors. The padding spreads a column over the banks.
-template <typename Real> struct Slabs {
-    alignas(16) Real left[kSide][kTile + kPatch], right[kSide][kTile + kPatch];
+template <typename Real> struct Slabs : BlockProduct<Real, kPatch, kSide, kPatch> {
+    static_assert(Slabs::kHeight == kTile && Slabs::kStep == kSide, "the loads below assume this");
     Row<Real> rows[kTile];
 };
 
-// For `depth` steps, load(rank, step) fills the slabs from that step on. Then store(row, column,
-// sums) gets each row of each patch.
-template <typename Real, typename Load, typename Store>
-NS_DEVICE void multiply_tile(const Block &block, const Slabs<Real> &slabs, int64_t depth, Load load,
-                             Store store) {
-    struct Patch {
-        Real sums[kPatch][kPatch];
-    };
-    PerThread<Patch, Block::kSize> patches{};
-    for (int64_t step = 0; step < depth; step += kSide) {
-        block.meet();
-        block.each([&](int rank) { load(rank, step); });
-        block.meet();
-        auto steps = static_cast<int>(ns_min(kSide, depth - step));
-        block.each([&](int rank) {
-            for (int k = 0; k < steps; k++) {
-                const Real *left = &slabs.left[k][rank / kSide * kPatch];
-                const Real *right = &slabs.right[k][rank % kSide * kPatch];
-                NS_UNROLL
-                for (int i = 0; i < kPatch * kPatch; i++) {
-                    patches[rank].sums[i / kPatch][i % kPatch] +=
-                        left[i / kPatch] * right[i % kPatch];
-                }
-            }
-        });
-    }
+// Stores a tile's first `rows` rows in row_of(row), from the column `first` on.
+template <typename Real, typename RowOf>
+NS_DEVICE void store_tile(const Block &block, typename Slabs<Real>::Sums &sums, int64_t rows,
+                          int64_t first, RowOf row_of) {
     block.each([&](int rank) {
         NS_UNROLL
         for (int i = 0; i < kPatch; i++) {
-            store(rank / kSide * kPatch + i, rank % kSide * kPatch, patches[rank].sums[i]);
+            if (Slabs<Real>::row(rank, i) >= rows) continue;
+            Span<Real> out = row_of(Slabs<Real>::row(rank, i));
+            NS_UNROLL
+            for (int j = 0; j < kPatch; j++) {
+                int64_t column = first + Slabs<Real>::column(rank, j);
+                if (column < out.size) out[column] = ns_settled(sums[rank].at[i][j]);
+            }
         }
     });
-}
-
-template <typename Real>
-NS_DEVICE void store_patch_row(Span<Real> row, int64_t column, const Real (&sums)[kPatch]) {
-    NS_UNROLL
-    for (int j = 0; j < kPatch; j++) {
-        if (column + j < row.size) row[column + j] = ns_settled(sums[j]);
-    }
 }
 
 // A matrix for each item, or the same for all. Its rows or its columns are contiguous.
@@ -79,24 +53,25 @@ void multiply_rows(Device &device, Source<Real> input, ns_items items, Factor<Re
             block.each([&](int rank) {
                 if (rank < rows) slabs.rows[rank] = input.row(piece.begin + rank);
             });
-            auto load = [&](int rank, int64_t step) {
+            auto load = [&](int rank, int64_t step, int) {
                 int fast = rank % kSide, slow = rank / kSide;
                 int k = factor.row_step == 1 ? fast : slow, j = factor.row_step == 1 ? slow : fast;
                 NS_UNROLL
                 for (int more = 0; more < kTile; more += kSide) {
                     bool has_left = slow + more < rows && step + fast < depth;
-                    slabs.left[fast][slow + more] =
+                    slabs.left(slow + more, fast) =
                         has_left ? input.read(slabs.rows[slow + more], step + fast) : 0;
                     int64_t column = first + j + more;
-                    slabs.right[k][j + more] =
+                    slabs.right(k, j + more) =
                         column < out.width && step + k < depth
                             ? matrix[(step + k) * factor.row_step + column * factor.column_step]
                             : 0;
                 }
             };
-            multiply_tile(block, slabs, depth, load, [&](int row, int column, const auto &sums) {
-                if (row < rows) store_patch_row(out[piece.begin + row], first + column, sums);
-            });
+            typename Slabs<Real>::Sums sums;
+            slabs.multiply_loaded(block, depth, load, sums);
+            store_tile<Real>(block, sums, rows, first,
+                             [&](int row) { return out[piece.begin + row]; });
         });
 }
 
@@ -113,7 +88,7 @@ void multiply_chunks(Device &device, View<Real> left, Source<Real> right, ns_ite
             ns_piece piece = ns_piece_in_slot(items, span, slot);
             if (piece.end <= piece.begin) return;
             int64_t top = tile % tiles / strips * kTile, first = tile % strips * kTile;
-            auto load = [&](int rank, int64_t step) {
+            auto load = [&](int rank, int64_t step, int) {
                 int k = rank / kSide;
                 int64_t position = piece.begin + step + k;
                 if (position >= piece.end) return;
@@ -122,16 +97,15 @@ void multiply_chunks(Device &device, View<Real> left, Source<Real> right, ns_ite
                 NS_UNROLL
                 for (int more = 0; more < kTile; more += kSide) {
                     int j = rank % kSide + more;
-                    slabs.left[k][j] = top + j < height ? of_left[top + j] : 0;
-                    slabs.right[k][j] = first + j < width ? right.read(of_right, first + j) : 0;
+                    slabs.left(j, k) = top + j < height ? of_left[top + j] : 0;
+                    slabs.right(k, j) = first + j < width ? right.read(of_right, first + j) : 0;
                 }
             };
-            auto store = [&](int row, int column, const auto &sums) {
-                if (top + row >= height) return;
-                store_patch_row(out.sub((slot * height + top + row) * width, width), first + column,
-                                sums);
-            };
-            multiply_tile(block, slabs, piece.end - piece.begin, load, store);
+            typename Slabs<Real>::Sums sums;
+            slabs.multiply_loaded(block, piece.end - piece.begin, load, sums);
+            store_tile<Real>(block, sums, height - top, first, [&](int row) {
+                return out.sub((slot * height + top + row) * width, width);
+            });
         });
 }
 
