@@ -22,17 +22,11 @@ void compute_norms(Device &device, View<const Real> values, ns_items items, ns_l
         }
         sums.store(slot, column, pivot, first, second);
     });
-    device.for_each_team<Warp>(
-        items.count * width, [=] NS_DEVICE(const Warp &warp, Nothing &, int64_t cell) {
-            int64_t item = cell / width, column = cell % width;
-            ns_totals totals = sums.total(warp, item, column);
-            ns_piece whole = ns_whole_item(items, item);
-            warp.each([&](int lane) {
-                if (lane > 0) return;
-                ns_store_norm(&norms[item * NS_NORM_FIELDS * width + column], layer, column, totals,
-                              sums.pivot(whole, column), whole.end - whole.begin, eps);
-            });
-        });
+    sums.for_each_total(device, [=] NS_DEVICE(int64_t item, int64_t column, ns_totals totals) {
+        ns_piece whole = ns_whole_item(items, item);
+        ns_store_norm(&norms[item * NS_NORM_FIELDS * width + column], layer, column, totals,
+                      sums.pivot(whole, column), whole.end - whole.begin, eps);
+    });
     device.release(sums.data);
 }
 

@@ -47,19 +47,13 @@ Span<Real> compute_feedback(Device &device, ns_items items, ns_layer layer, Infl
     Sums<Real> sums = sum_gradients(device, flow);
     Span<Real> feedback = device.scratch<Real>(items.count * NS_FEEDBACK_FIELDS * width);
     Span<double> terms = device.scratch<double>(items.count * NS_TERM_FIELDS * width);
-    device.for_each_team<Warp>(
-        items.count * width, [=] NS_DEVICE(const Warp &warp, Nothing &, int64_t cell) {
-            int64_t item = cell / width, column = cell % width;
-            ns_totals totals = sums.total(warp, item, column);
-            ns_piece whole = ns_whole_item(items, item);
-            warp.each([&](int lane) {
-                if (lane > 0) return;
-                ns_store_feedback(&feedback[item * NS_FEEDBACK_FIELDS * width + column],
-                                  &terms[item * NS_TERM_FIELDS * width + column],
-                                  flow.output.norm_of(item) + column, layer, column, totals,
-                                  whole.end - whole.begin);
-            });
-        });
+    sums.for_each_total(device, [=] NS_DEVICE(int64_t item, int64_t column, ns_totals totals) {
+        ns_piece whole = ns_whole_item(items, item);
+        ns_store_feedback(&feedback[item * NS_FEEDBACK_FIELDS * width + column],
+                          &terms[item * NS_TERM_FIELDS * width + column],
+                          flow.output.norm_of(item) + column, layer, column, totals,
+                          whole.end - whole.begin);
+    });
     Span<Real> weight = device.result<Real>(gradients.weight, width);
     Span<Real> bias = device.result<Real>(gradients.bias, width);
     Span<Real> mean_scale = device.result<Real>(gradients.mean_scale, width);

@@ -161,6 +161,19 @@ template <typename Real> struct Sums {
             return totals;
         });
     }
+
+    // Runs body(item, column, totals) in one lane of the warp that has added them up.
+    template <typename Body> void for_each_total(Device &device, Body body) const {
+        Sums sums = *this;
+        device.for_each_team<Warp>(items.count * width,
+                                   [=] NS_DEVICE(const Warp &warp, Nothing &, int64_t cell) {
+                                       int64_t item = cell / sums.width, column = cell % sums.width;
+                                       ns_totals totals = sums.total(warp, item, column);
+                                       warp.each([&](int lane) {
+                                           if (lane == 0) body(item, column, totals);
+                                       });
+                                   });
+    }
 };
 
 } // namespace NS_NAMESPACE::segment
