@@ -21,12 +21,18 @@ NS_INLINE void fetch_neighbors(const interpolation_job *job, ns_type type, int64
     }
 }
 
-/* ns_rounded without a branch, for a term that has float32's precision unless `type` is F64. */
+/* ns_rounded without a branch, for a product of two values of that type. */
 NS_INLINE double round_term(double term, ns_type type) {
     if (type == NS_F32 || type == NS_F64) return term;
-    uint16_t half;
-    ns_write_float(&half, type, 0, term);
-    return ns_read_float(&half, type, 0);
+    uint32_t bits = ns_bits_of_float((float)term);
+    if (type == NS_BF16) return ns_float_of((bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000);
+    /* Adding 2^13 times its power of two leaves a value with float16's digits. */
+    float size = fabsf((float)term), power = ns_float_of(bits & 0x7f800000);
+    power = power > 0x1p-14F ? power : 0x1p-14F;
+    power = power < 0x1p16F ? power : 0x1p16F;
+    float rounded = (size + power * 0x1p13F) - power * 0x1p13F;
+    /* Scaling up and down turns what is beyond float16 into infinity. */
+    return copysignf(rounded * 0x1p112F * 0x1p-112F, (float)term);
 }
 
 /* ns_interpolated for `count` columns side by side, where the neighbours make one run. */
