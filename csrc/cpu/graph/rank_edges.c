@@ -33,8 +33,10 @@ NS_INLINE bool starts_run(const ns_pair *sorted, int64_t at) {
 
 NS_TASK(count_distinct, rank_job) {
     int64_t count = 0;
-    for (int64_t at = begin; at < end; at++)
-        count += starts_run(job->sorted, at) & !ns_is_self_loop(job->sorted[at].key, job->bits);
+    for (int64_t at = begin; at < end; at++) {
+        bool is_loop = ns_is_self_loop(job->sorted[at].key, job->bits);
+        count += starts_run(job->sorted, at) & !is_loop;
+    }
     job->first_place[part] = count;
 }
 
