@@ -77,6 +77,24 @@ def radius(n: int, shape: str, device: str) -> Contest:
     )
 
 
+@case(budget=Budget(launches=59, waits=11, bytes_per_element=550, serial=130_000))
+def point_index(n: int, shape: str, device: str) -> Contest:
+    """One tree, built on the clock, and ten searches that ask for a hundredth of the points."""
+    pos = workloads.cloud(n, shape, device).pos
+    asks = pos[ns.random_subset(n, max(n // 100, 10), 0, device)].chunk(10)
+
+    def ours() -> Any:
+        index = ns.PointIndex(pos)
+        return sum(index.nearest_neighbors(ask, K)[1].sqrt_().sum() for ask in asks)
+
+    def by_tree(package: Any) -> float:
+        tree = tree_of(package, pos)
+        return sum(tree.query(ask.numpy(), K)[0].sum() for ask in asks)
+
+    moved = 12 * n + (12 + 12 * K) * sum(map(len, asks))
+    return Contest(ours, None, peers(device, pykdtree=by_tree), moved, size=Size.points(pos))
+
+
 def stock_fps(pos: Tensor, count: int) -> Tensor:
     """On all whole items at once."""
     gaps, rows = torch.full_like(pos[..., 0], torch.inf), torch.arange(len(pos), device=pos.device)

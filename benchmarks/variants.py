@@ -143,6 +143,25 @@ def nearest(n: int, shape: str, device: str) -> Contest:
 
 
 @variant()
+def knn_256_columns(n: int, shape: str, device: str) -> Contest:
+    """Among features, where every pair is measured."""
+    x = torch.randn(max(n // 256, 2 * K), 256, device=device)
+
+    def by_faiss(faiss: Any) -> float:
+        faiss.omp_set_num_threads(torch.get_num_threads())
+        return faiss.knn(x.numpy(), x.numpy(), K + 1)[0].sum()
+
+    return Contest(
+        lambda: ns.nearest_neighbors(x, K)[1].sum(),
+        lambda: torch.cdist(x, x).topk(K + 1, largest=False).values.square().sum(),
+        peers(device, faiss=by_faiss),
+        x.nbytes + 12 * K * len(x),
+        size=Size.rows(x),
+        note="The peers multiply matrices, which takes a third of the arithmetic but is not exact.",
+    )
+
+
+@variant()
 def radius_graph(n: int, shape: str, device: str) -> Contest:
     pos, batch, _ = items_of(n, shape, device)
 

@@ -342,12 +342,22 @@ typedef struct {
 
 #define NS_MOST_POINTS (((int64_t)1 << 31) - 256)
 
+/* Builds the tree that a search of the cloud would, to keep for many searches. tree: [bytes] of U8.
+ * Each back end orders the points in its own way, so the bytes differ, but any of them can search
+ * the tree and finds the same. */
+typedef ns_status ns_point_tree_fn(ns_context *, ns_cloud, ns_result *tree);
+
 /* The two clouds of a search. Without queries, each point is a query that skips itself. Both have a
  * batch, or neither has. Distances are computed in the queries' type and over their columns, so the
  * points have no wider a type and no fewer columns. Of equally near points, the lower id is
  * first. */
 typedef struct {
     ns_cloud points, queries;
+    /* Optional: [bytes, 1], aligned to 8, from ns_point_tree_fn for these points. The search must
+     * then have queries, with the points' type and columns. Neither the points nor the bytes are
+     * checked, as that would read them all. Wrong ones give wrong matches, but no memory is touched
+     * out of bounds. */
+    ns_matrix tree;
 } ns_search;
 
 /* Finds the k nearest points of each query, up to r_max inclusive.
@@ -916,6 +926,7 @@ typedef ns_status ns_segment_owners_fn(ns_context *, ns_ints pointers, int64_t v
     X(k_hop_subgraph)                                                                              \
     X(radius_nodes)                                                                                \
     X(nearest_to)                                                                                  \
+    X(point_tree)                                                                                  \
     X(nearest_neighbors)                                                                           \
     X(neighbor_lists)                                                                              \
     X(farthest_points)                                                                             \

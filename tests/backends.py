@@ -106,6 +106,15 @@ def _refuses_the_devices(result, inputs):
     )
 
 
+def _comparable(operator, args, result):
+    """Each back end orders a tree in its own way, so what the C kernels find in it must agree."""
+    if operator is not torch.ops.nagsample._point_tree.default:
+        return tree_leaves(result)
+    tree, points, batch = map(_to_cpu, (result, *args))
+    with hooked(cpu_backend=c_kernels()):
+        return torch.ops.nagsample._nearest_in_tree(tree, points, 2, points, None, batch, batch)
+
+
 class CrossCheck(TorchDispatchMode):
     """Repeats each operator call on the C kernels under other settings, and compares the bits.
 
@@ -139,7 +148,7 @@ class CrossCheck(TorchDispatchMode):
             if isinstance(result, Exception) or isinstance(other, Exception):
                 assert repr(result) == repr(other), where
             else:
-                pairs = zip(tree_leaves(result), tree_leaves(other), strict=True)
+                pairs = zip(*(_comparable(operator, args, x) for x in (result, other)), strict=True)
                 assert all(same_bits(*pair) for pair in pairs), where
                 self.compared[operator.overloadpacket.__name__] += 1
         if isinstance(result, Exception):

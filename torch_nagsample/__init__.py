@@ -25,6 +25,7 @@ from .graph.paddle import graph_khop_sampler
 from .graph.typed import TypedGraph, TypedSample
 from .io.cloud import read_cloud, write_cloud, write_labels
 from .io.scene import example_scene
+from .ops._point_index import PointIndex
 from .ops.attention import SortedEdges, graph_attention, sort_edges
 from .ops.geometry import displace, terrain
 from .ops.graph import (
@@ -66,7 +67,7 @@ from .ops.voxel import curve_codes, grid_cluster, voxel_grid, voxelize
 __version__ = _C.version()
 _transfer.register()
 _torch.serialization.add_safe_globals(
-    [Data, Batch, NAG, NAGBatch, Cluster, InstanceData, _movable.as_unsigned]
+    [Data, Batch, NAG, NAGBatch, Cluster, InstanceData, PointIndex, _movable.as_unsigned]
 )
 
 __all__ = [
@@ -77,6 +78,7 @@ __all__ = [
     "InstanceData",
     "NAGBatch",
     "NeighborSample",
+    "PointIndex",
     "SampledSubgraph",
     "SortedEdges",
     "TypedGraph",

@@ -68,6 +68,32 @@ NS_INLINE int64_t ns_box_at(const ns_tree *tree, int64_t slot, int64_t axis) {
     return ((slot >> NS_FAN_BITS) * 2 * tree->axes + axis) * NS_FAN + (slot & (NS_FAN - 1));
 }
 
+/* ---- The arrays in one block of memory, which is how a tree is kept between searches ---- */
+
+/* Users' pickles hold such blocks, so a new layout must tell itself from this one. */
+typedef struct {
+    int64_t boxes, ids, least_ids, end; /* In bytes. The coordinates come first. */
+} ns_tree_layout;
+
+NS_INLINE ns_tree_layout ns_layout_of(const ns_tree *tree) {
+    int64_t positions = ns_nodes_on(tree, 0) * NS_LEAF, slots = ns_slot_of(tree, tree->levels, 0);
+    int64_t row_bytes = tree->axes * ns_coordinate_bytes(tree), id_bytes = sizeof(int32_t);
+    ns_tree_layout layout;
+    layout.boxes = positions * row_bytes;
+    layout.ids = layout.boxes + 2 * slots * row_bytes;
+    layout.least_ids = layout.ids + positions * id_bytes;
+    layout.end = layout.least_ids + slots * id_bytes;
+    return layout;
+}
+
+NS_INLINE void ns_lay_out_tree(ns_tree *tree, char *block) {
+    ns_tree_layout layout = ns_layout_of(tree);
+    tree->coordinates = block;
+    tree->boxes = block + layout.boxes;
+    tree->ids = (int32_t *)(block + layout.ids);
+    tree->least_ids = (int32_t *)(block + layout.least_ids);
+}
+
 /* ---- Building ---- */
 
 /* Positions past the last point repeat it, which leaves their leaf's box as it is. */
@@ -121,11 +147,17 @@ NS_INLINE void ns_bound_node(const ns_tree *tree, int level, int64_t node) {
 
 /* ---- Batch items ---- */
 
+/* For a tree with a batch. Nothing has checked the ids of a kept tree. */
+NS_INLINE int64_t ns_item_of_position(const ns_tree *tree, int64_t position) {
+    int64_t id = tree->ids[position];
+    return tree->batch[ns_within(id, tree->count) ? id : 0];
+}
+
 /* How many positions have an item below `item`, or with `inclusive`, not above it. */
 NS_INLINE int64_t ns_positions_before(const ns_tree *tree, int64_t item, bool inclusive) {
     int64_t low = 0, high = tree->count;
     while (low < high) {
-        int64_t middle = (low + high) / 2, found = tree->batch[tree->ids[middle]];
+        int64_t middle = (low + high) / 2, found = ns_item_of_position(tree, middle);
         if (found < item || (inclusive && found == item)) {
             low = middle + 1;
         } else {

@@ -2,6 +2,7 @@
 #ifndef NS_COMMON_SEARCH_H
 #define NS_COMMON_SEARCH_H
 
+#include "common/errors.h"
 #include "common/point_tree.h"
 #include "common/random.h"
 
@@ -26,14 +27,27 @@ NS_INLINE ns_cloud ns_queries_of(ns_search search) {
     return ns_asks_itself(search) ? search.points : search.queries;
 }
 
+/* Whether the search is to have its points in spatial order. A kept tree has paid for that. */
 NS_INLINE bool ns_repays_order(ns_search search) {
     ns_matrix queries = ns_queries_of(search).pos;
-    return queries.columns <= NS_MOST_INDEXED_AXES && queries.rows > NS_FEW_QUERIES;
+    return queries.columns <= NS_MOST_INDEXED_AXES &&
+           (queries.rows > NS_FEW_QUERIES || search.tree.data);
 }
 
-/* A point's key in a random choice, where the smallest win. */
-NS_INLINE int64_t ns_lot(uint64_t stream, int64_t id) {
-    return (int64_t)(ns_draw(stream, id) >> 1);
+/* Opens the search's kept tree. `block` and `batch` are where the back end reads them. */
+static inline ns_status ns_open_tree(ns_context *context, ns_search search, const char *block,
+                                     const int64_t *batch, ns_tree *tree) {
+    ns_matrix pos = search.points.pos;
+    *tree = ns_plan_tree(pos.rows, pos.columns, pos.type == NS_F64);
+    int64_t bytes = ns_layout_of(tree).end;
+    if (search.tree.rows != bytes) {
+        return NS_FAIL(context, NS_BAD_VALUE,
+                       "tree has %" PRId64 " bytes, but a tree of these points has %" PRId64,
+                       search.tree.rows, bytes);
+    }
+    ns_lay_out_tree(tree, (char *)block);
+    tree->batch = batch;
+    return NS_OK;
 }
 
 /* How many of an item's points farthest point sampling takes. */

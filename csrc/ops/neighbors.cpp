@@ -67,7 +67,7 @@ ns_search search_of(Call &call, const CloudArguments &points, const CloudArgumen
                       points_cloud.pos.columns);
     TORCH_CHECK_VALUE(points.batch.has_value() == queries.batch.has_value(), "give both ",
                       points.batch_name, " and ", queries.batch_name, ", or neither");
-    return {points_cloud, query_cloud};
+    return {points_cloud, query_cloud, {}};
 }
 
 ns_search search_of(Call &call, const Tensor &x, const Tensor &y, const OptionalTensor &batch_x,
@@ -76,7 +76,44 @@ ns_search search_of(Call &call, const Tensor &x, const Tensor &y, const Optional
 }
 
 ns_search search_of(Call &call, const Tensor &x, const OptionalTensor &batch) {
-    return {cloud_of(call, {x, batch, "x", "batch"}), {}};
+    return {cloud_of(call, {x, batch, "x", "batch"}), {}, {}};
+}
+
+Tensor point_tree(const Tensor &points, const OptionalTensor &batch) {
+    Call call("points", device_of(points, "points"));
+    ns_result *tree = call.result({kRows}, at::kByte);
+    call.run(&ns_backend::point_tree, cloud_of(call, {points, batch, "points", "batch"}), tree);
+    return call.take(tree);
+}
+
+// A search in the tree that point_tree made of `points` and `batch`.
+ns_search search_in_tree(Call &call, const Tensor &tree, const Tensor &points,
+                         const Tensor &queries, const OptionalTensor &batch,
+                         const OptionalTensor &query_batch) {
+    ns_search search = search_of(call, {points, batch, "points", "batch"},
+                                 {queries, query_batch, "queries", "query_batch"});
+    TORCH_CHECK_TYPE(search.queries.pos.type == search.points.pos.type, "queries holds ",
+                     type_name(queries.scalar_type()),
+                     ", which is searched in float64, but the index holds float32; search for "
+                     "queries.float(), or index points.double()");
+    check_dimensions(tree, "tree", 1);
+    search.tree = call.matrix(tree, "tree");
+    TORCH_CHECK_TYPE(search.tree.type == NS_U8, "tree must hold uint8, not ",
+                     type_name(tree.scalar_type()));
+    TORCH_CHECK_VALUE(reinterpret_cast<uintptr_t>(search.tree.data) % sizeof(double) == 0,
+                      "tree must start at a multiple of 8 bytes");
+    return search;
+}
+
+TensorPair nearest_table(Call &call, ns_search search, int64_t k, std::optional<double> r_max) {
+    checked_count(k, "k");
+    double reach = r_max.value_or(INFINITY);
+    TORCH_CHECK_VALUE(reach >= 0, "r_max must not be negative, but is ", reach);
+    bool is_double = (search.queries.pos.data ? search.queries : search.points).pos.type == NS_F64;
+    ns_result *idx = call.result({kRows, k});
+    ns_result *squares = call.result({kRows, k}, is_double ? at::kDouble : at::kFloat);
+    call.run(&ns_backend::nearest_neighbors, search, k, reach, idx, squares);
+    return {call.take(idx), call.take(squares)};
 }
 
 TensorPair nearest_neighbors(const Tensor &points, int64_t k, const OptionalTensor &queries,
@@ -87,15 +124,16 @@ TensorPair nearest_neighbors(const Tensor &points, int64_t k, const OptionalTens
     CloudArguments searched{points, batch, "points", "batch"};
     ns_search search =
         queries ? search_of(call, searched, {*queries, query_batch, "queries", "query_batch"})
-                : ns_search{cloud_of(call, searched), {}};
-    checked_count(k, "k");
-    double reach = r_max.value_or(INFINITY);
-    TORCH_CHECK_VALUE(reach >= 0, "r_max must not be negative, but is ", reach);
-    bool is_double = (queries ? search.queries : search.points).pos.type == NS_F64;
-    ns_result *idx = call.result({kRows, k});
-    ns_result *squares = call.result({kRows, k}, is_double ? at::kDouble : at::kFloat);
-    call.run(&ns_backend::nearest_neighbors, search, k, reach, idx, squares);
-    return {call.take(idx), call.take(squares)};
+                : ns_search{cloud_of(call, searched), {}, {}};
+    return nearest_table(call, search, k, r_max);
+}
+
+TensorPair nearest_in_tree(const Tensor &tree, const Tensor &points, int64_t k,
+                           const Tensor &queries, std::optional<double> r_max,
+                           const OptionalTensor &batch, const OptionalTensor &query_batch) {
+    Call call("points", device_of(points, "points"));
+    return nearest_table(call, search_in_tree(call, tree, points, queries, batch, query_batch), k,
+                         r_max);
 }
 
 // The gradient of nearest_neighbors' squared distances, for fixed neighbours. It is summed by
@@ -118,18 +156,22 @@ struct SquaredDistances : torch::autograd::Function<SquaredDistances> {
         auto as_rows = [&](const Tensor &cloud) {
             return (cloud.dim() == 1 ? cloud.unsqueeze(1) : cloud).to(grads[0].scalar_type());
         };
-        // A missing neighbour, which is -1, reads a spare first row and has no gradient.
-        Tensor padded = at::constant_pad_nd(as_rows(points), {0, 0, 1, 0});
+        // A missing neighbour, which is -1, stands for a spare first row of zeros and has no
+        // gradient. Adding that row copies the cloud, so it is done only if the cloud may be empty.
         Tensor found = idx.flatten().add(1);
+        Tensor neighbors =
+            points.sym_size(0).maybe_as_int().value_or(0) > 0
+                ? gather.call({as_rows(points)}, idx.flatten().clamp_min(0))[0].masked_fill(
+                      found.eq(0).unsqueeze(1), 0)
+                : gather.call({at::constant_pad_nd(as_rows(points), {0, 0, 1, 0})}, found)[0];
         Tensor owners =
             at::arange(idx.sym_size(0), idx.options()).unsqueeze(1).expand_as(idx).flatten();
-        Tensor offsets =
-            gather.call({padded}, found)[0].sub(gather.call({as_rows(queries)}, owners)[0]);
+        Tensor offsets = neighbors.sub(gather.call({as_rows(queries)}, owners)[0]);
         Tensor terms =
             offsets.mul(grads[0].masked_fill(idx.lt(0), 0).flatten().unsqueeze(1).mul(2));
         variable_list results(4);
         if (context->needs_input_grad(0)) {
-            Tensor sums = reduce.call(terms, found, "sum", padded.sym_size(0));
+            Tensor sums = reduce.call(terms, found, "sum", points.sym_size(0) + 1);
             results[0] = sums.slice(0, 1).reshape_as(points);
         }
         if (context->needs_input_grad(1)) {
@@ -140,17 +182,33 @@ struct SquaredDistances : torch::autograd::Function<SquaredDistances> {
     }
 };
 
+TensorPair with_distance_gradient(const Tensor &points, const Tensor &queries,
+                                  const TensorPair &table) {
+    const auto &[idx, squares] = table;
+    if (!needs_gradient(points) && !needs_gradient(queries)) return table;
+    return {idx, attach_gradient<SquaredDistances>(points, queries, idx, Computed{squares})};
+}
+
 TensorPair nearest_neighbors_with_gradient(const Tensor &points, c10::SymInt k,
                                            const OptionalTensor &queries,
                                            std::optional<double> r_max, const OptionalTensor &batch,
                                            const OptionalTensor &query_batch) {
     static const auto op =
         find_operator<decltype(nearest_neighbors_with_gradient)>("nearest_neighbors");
-    auto [idx, squares] =
-        call_below_autograd(op, points, std::move(k), queries, r_max, batch, query_batch);
-    const Tensor &sought = queries ? *queries : points;
-    if (!needs_gradient(points) && !needs_gradient(sought)) return {idx, squares};
-    return {idx, attach_gradient<SquaredDistances>(points, sought, idx, Computed{squares})};
+    return with_distance_gradient(
+        points, queries ? *queries : points,
+        call_below_autograd(op, points, std::move(k), queries, r_max, batch, query_batch));
+}
+
+TensorPair nearest_in_tree_with_gradient(const Tensor &tree, const Tensor &points, c10::SymInt k,
+                                         const Tensor &queries, std::optional<double> r_max,
+                                         const OptionalTensor &batch,
+                                         const OptionalTensor &query_batch) {
+    static const auto op =
+        find_operator<decltype(nearest_in_tree_with_gradient)>("_nearest_in_tree");
+    return with_distance_gradient(
+        points, queries,
+        call_below_autograd(op, tree, points, std::move(k), queries, r_max, batch, query_batch));
 }
 
 Tensor edges_of(Call &call, ns_search search, ns_reach reach, bool points_first) {
@@ -208,6 +266,16 @@ Tensor radius(const Tensor &x, const Tensor &y, double r, const OptionalTensor &
               std::optional<int64_t> seed) {
     Call call("x", device_of(x, "x"));
     ns_search search = search_of(call, x, y, batch_x, batch_y);
+    return edges_of(call, search, ball_reach(call, r, max_num_neighbors, false, select, seed),
+                    false);
+}
+
+Tensor radius_in_tree(const Tensor &tree, const Tensor &points, const Tensor &queries, double r,
+                      const OptionalTensor &batch, const OptionalTensor &query_batch,
+                      int64_t max_num_neighbors, c10::string_view select,
+                      std::optional<int64_t> seed) {
+    Call call("points", device_of(points, "points"));
+    ns_search search = search_in_tree(call, tree, points, queries, batch, query_batch);
     return edges_of(call, search, ball_reach(call, r, max_num_neighbors, false, select, seed),
                     false);
 }
@@ -289,6 +357,17 @@ TORCH_LIBRARY_FRAGMENT(nagsample, library) {
                   "int max_num_neighbors=32, str flow='source_to_target', *, "
                   "str select='nearest', int? seed=None) -> Tensor",
                   &radius_graph);
+    define(library, "_point_tree(Tensor points, Tensor? batch) -> Tensor", &point_tree);
+    define(library,
+           "_nearest_in_tree(Tensor tree, Tensor points, SymInt k, Tensor queries, float? r_max, "
+           "Tensor? batch, Tensor? query_batch) -> (Tensor, Tensor)",
+           &nearest_in_tree);
+    define_gradient(library, "_nearest_in_tree", &nearest_in_tree_with_gradient);
+    define_random(
+        library,
+        "_radius_in_tree(Tensor tree, Tensor points, Tensor queries, float r, Tensor? batch, "
+        "Tensor? query_batch, int max_num_neighbors, str select, int? seed) -> Tensor",
+        &radius_in_tree);
     define_random(library,
                   "fps(Tensor src, Tensor? batch=None, Tensor? ratio=None, bool random_start=True, "
                   "*, int? count=None, int? seed=None, Tensor? counts=None) -> Tensor",

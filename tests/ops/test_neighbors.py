@@ -1,5 +1,6 @@
 """Neighbour search and farthest point sampling."""
 
+import functools
 import itertools
 import math
 
@@ -8,14 +9,22 @@ import pytest
 import torch
 import twins
 from checks import assert_equal
-from inputs import FLOAT_TYPES, ints, length, t
+from inputs import FLOAT_TYPES, device, ints, length, t
 
 import torch_nagsample as ns
+
+
+@functools.cache
+def _tree_and_points():
+    """Built once, as every test that takes any call from the table would otherwise run it."""
+    points = torch.rand(100, 3, generator=torch.Generator().manual_seed(0), device="cpu")
+    return torch.ops.nagsample._point_tree(points, None), points
 
 
 def calls(given):
     n, pos, batch = given.n, given.pos, given.batch
     queries, half, r = pos[: n // 8].flip(1), pos[: n // 2], 2 * n**-0.4
+    tree, indexed = (x.to(device(), copy=True) for x in _tree_and_points())
     return {
         "radius_nodes": (pos, given.below(n, 3), 0.4, batch, 5),
         "_nearest_to": (pos, [0.5, 0.2, 0.9], n // 3),
@@ -25,6 +34,9 @@ def calls(given):
         "nearest": (queries, pos),
         "radius": (pos, queries, r, None, None, 4),
         "radius_graph": (half, r, batch[::2], False, 4),
+        "_point_tree": (half, batch[::2]),
+        "_nearest_in_tree": (tree, indexed, 3, queries, 0.4, None, None),
+        "_radius_in_tree": (tree, indexed, queries, 0.4, None, None, 2, "random", 7),
         "fps": (half, batch[::2], t([0.05, 0.1]), False),
     }
 
@@ -71,6 +83,10 @@ def twin_pairs(points, queries, batch, query_batch, k, r=None, loop=False):
         ].tolist()
         found += [(row, point) for point in (near[:k] if r is None else sorted(near[:k]))]
     return np.array(found, int).reshape(-1, 2).T
+
+
+def twin_lots(near, stream, k):
+    return sorted(sorted(near, key=lambda point: twins.draw(stream, point))[:k])
 
 
 def twin_fps(points, members, count, first):
@@ -271,6 +287,63 @@ def test_a_random_ball_is_a_uniform_subset(backend):
     pairs, counts = rows.unique(dim=0, return_counts=True)
     assert_equal(pairs, [list(pair) for pair in itertools.combinations(range(6), 2)])
     assert (counts - 200).abs().max() < 60
+
+
+@pytest.mark.parametrize("beside", [0, 1000, 40_000], ids=["grid", "often given up", "no grid"])
+def test_a_crowded_ball_is_a_uniform_subset_of_its_own(backend, beside):
+    """The points in reach lie in all cells around the queries, among those of another item. More
+    points, just out of reach, make tries fail, or are too many to repay a grid."""
+    corners = torch.cartesian_prod(*[t([-0.02, 0.5, 1.03])] * 3)
+    count, queries = (330, 2000) if beside > 9999 else (27, 3510)
+    own = corners.repeat(13, 1)[:count]
+    x = torch.cat([own, own, torch.full((beside, 3), 1.9)])
+    batch = torch.cat([torch.zeros(count), torch.ones(count), torch.zeros(beside)]).long()
+    order = torch.randperm(len(x))
+    y, items = torch.full((queries, 3), 0.5), torch.zeros(queries, dtype=torch.long)
+    rows = ns.radius(x[order], y, 1, batch[order], items, 2, select="random", seed=1)[1]
+    picks = order[rows].view(queries, 2).sort().values
+    assert picks.max() < count and (picks[:, 0] < picks[:, 1]).all()
+    assert_uniform(picks.flatten().bincount(minlength=count))
+    # Each pair is as likely, within a query and from one query to the next.
+    pairs = torch.bincount(picks[:, 0] * count + picks[:, 1], minlength=count**2).view(count, -1)
+    assert_uniform(pairs[torch.ones_like(pairs).triu(1) > 0])
+    either = picks.gather(1, torch.randint(2, (queries, 1))).view(-1, 2)
+    assert_uniform(torch.bincount(either[:, 0] * count + either[:, 1], minlength=count**2))
+
+
+def assert_uniform(counts):
+    """Chi-squared is within four standard deviations of its mean."""
+    mean, freedom = counts.double().mean(), len(counts) - 1
+    assert abs((counts - mean).square().sum() / mean - freedom) < 4 * math.sqrt(2 * freedom)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_random_choice_is_in_reach_and_by_lots_unless_crowded(backend, rng, shape):
+    points, queries, batch, query_batch = given = problem(rng, shape)
+    x, y, batch_x, batch_y = tensors(*given)
+    k, r = int(rng.choice([1, 5, 40])), float(rng.choice([1, 4]))
+    pairs = ns.radius(x, y.double(), r, batch_x, batch_y, k, select="random", seed=5)
+    edges = ns.radius_graph(x, r, batch_x, False, k, "target_to_source", select="random", seed=5)
+    for found, balls in [
+        (pairs, ranked(points.astype(float), queries.astype(float), batch, query_batch)),
+        (edges, ranked(points, None, batch, None)),
+    ]:
+        owners, members = found.cpu().numpy()
+        for row, (ids, distances) in enumerate(balls):
+            near, chosen = ids[distances < r**2].tolist(), members[owners == row].tolist()
+            if len(near) < 8 * k:
+                assert chosen == twin_lots(near, twins.stream_of(5, row), k)
+            else:
+                assert len(chosen) == k and chosen == sorted(set(chosen) & set(near))
+
+
+@pytest.mark.parametrize("queries", [3, 300], ids=["no grid", "grid"])
+def test_a_crowded_query_draws_no_lots(backend, queries):
+    """Lots would read the whole ball."""
+    x = torch.rand(3000, 3)
+    rows = ns.radius(x, x[:queries], 2, max_num_neighbors=9, select="random", seed=5)[1].view(-1, 9)
+    for row in range(3):
+        assert rows[row].tolist() != twin_lots(range(3000), twins.stream_of(5, row), 9)
 
 
 def test_only_a_random_choice_draws_a_seed(backend):

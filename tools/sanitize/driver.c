@@ -307,12 +307,15 @@ static void *call_kernels(void *pooled) {
     CHECK(radius_nodes, xyz, half, labels, (ns_ball){0.4, 2, 300}, one, one);
     ns_cloud cloud = {xyz, labels, ""}, features = {{pos, NS_F32, 150, 12}, none, ""};
     ns_search among_itself = {.points = {{far, NS_F64, N / 4, 3}, none, ""}};
-    CHECK(nearest_neighbors, (ns_search){cloud, cloud}, 3, 0.5, three, three);
+    CHECK(point_tree, cloud, &(ns_result){1});
+    CHECK(nearest_neighbors, (ns_search){.points = cloud, .queries = cloud}, 3, 0.5, three, three);
     CHECK(nearest_neighbors, (ns_search){.points = features}, 3, 9, three, three);
     for (ns_choice how = NS_NEAREST_BY_ID; how <= NS_NEAREST_FIRST; how++) {
         ns_reach reach = {how == NS_NEAREST_FIRST ? INFINITY : 1e11, 6, how, true, 0};
         CHECK(neighbor_lists, among_itself, reach, (ns_lists){two, NULL, true});
     }
+    CHECK(neighbor_lists, among_itself, (ns_reach){3e11, 4, NS_AT_RANDOM, false, 1},
+          (ns_lists){two, NULL, true});
     CHECK(farthest_points, cloud, (ns_picks){.count = 99, .starts_at_random = true}, one);
     CHECK(to_csc, edges, NS_INFER, one, one, one);
     ns_graph graph = {.colptr = {pointers, NS_I64, GROUPS + 1, 1},

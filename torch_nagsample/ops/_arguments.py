@@ -62,7 +62,7 @@ def check_types(function: Function) -> Function:
     `torch.compile` see the plain function.
     """
     parameters = inspect.signature(function).parameters.values()
-    options = {p.name: _options(p.annotation) for p in parameters}
+    options = {p.name: _options(p.annotation) for p in parameters if p.name != "self"}
     positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
 
     def checked(*args: Any, **kwargs: Any) -> Any:

@@ -135,7 +135,7 @@ static int64_t position_of_rank(const ns_tree *tree, ns_range item, int64_t rank
 }
 
 NS_INLINE int64_t item_at(const ns_tree *tree, int64_t position) {
-    return tree->batch ? tree->batch[tree->ids[position]] : 0;
+    return tree->batch ? ns_item_of_position(tree, position) : 0;
 }
 
 static sampler start_item(const sampling_job *job, ns_range item, int part) {
@@ -203,8 +203,8 @@ static bool picks_repay_order(ns_matrix pos, ns_picks picks) {
 ns_status ns_cpu_farthest_points(ns_context *context, ns_cloud cloud, ns_picks picks,
                                  ns_result *idx) {
     sampling_job job = {.pos = cloud.pos, .picks = picks};
-    NS_TRY(
-        ns_build_tree(context, cloud, cloud.pos, picks_repay_order(cloud.pos, picks), &job.tree));
+    NS_TRY(ns_build_tree(context, cloud, cloud.pos, picks_repay_order(cloud.pos, picks), NULL,
+                         &job.tree));
     if (picks.ratio_count > 1) {
         NS_TRY(ns_check_indices(context, cloud.batch, picks.ratio_count, NULL));
     }

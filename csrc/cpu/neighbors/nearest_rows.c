@@ -180,7 +180,7 @@ static bool suits_packets(const nearest_job *job) {
     const ns_tree *tree = &job->index->tree;
     int64_t queries = job->index->queries.pos.rows;
     return job->wanted <= NS_PACKET_MATCHES && tree->axes == NS_PACKET_AXES && !tree->is_double &&
-           queries > NS_FEW_QUERIES && queries >= tree->count / 2;
+           job->index->is_spatial && queries >= tree->count / 2;
 }
 
 /* Takes the queries of one batch item from `turn`, up to the next multiple of NS_PACKET, as such a
@@ -364,7 +364,7 @@ ns_status ns_fill_nearest(ns_context *context, const ns_index *index, ns_rows ro
     job.capacity = 2 * job.wanted + NS_MOST_RANKED;
     job.room = ns_ceil_div(job.capacity + NS_CANDIDATE_SLACK, NS_LEAF) * NS_LEAF;
     bool has_index = index->tree.axes <= NS_MOST_INDEXED_AXES;
-    int64_t each = has_index && queries > NS_FEW_QUERIES ? job.wanted + 32 : points / NS_LANES + 1;
+    int64_t each = index->is_spatial ? job.wanted + 32 : points / NS_LANES + 1;
     int threads = (int)ns_min(ns_threads(context, queries * each), queries);
     NS_SCRATCH(context, job.words, job.room * 2 * TILE * threads);
     NS_SCRATCH(context, job.matches, job.room * threads);

@@ -1,7 +1,9 @@
-/* The points within a reach of each query. One walk counts them, and stops where a row is full.
- * Full rows are then chosen, and the others listed by a second walk. */
+/* The points within a reach of each query. One walk counts them, and stops where a row is full,
+ * or for a random choice, crowded. Full rows are then chosen, and the others listed by a second
+ * walk. */
 #include "cpu/kernels.h"
 #include "cpu/neighbors/candidates.h"
+#include "cpu/neighbors/crowds.h"
 #include "cpu/neighbors/nearest_rows.h"
 #include "cpu/primitives/sort.h"
 
@@ -15,6 +17,9 @@ typedef struct {
     int64_t *pointers, *ids, *owners;
     int64_t longest[NS_MAX_PARTS], room;
     ns_match *matches; /* [threads][room] */
+    /* For a random choice. */
+    ns_crowd_grid grid;
+    bool *is_crowded; /* [queries] */
 } list_job;
 
 typedef enum { COUNT, LIST, DRAW } purpose;
@@ -83,13 +88,15 @@ NS_INLINE int64_t walk(bool with_avx2, const ns_tree *tree, const list_job *job,
 NS_INLINE void count_range(bool with_avx2, const ns_tree *tree, list_job *job, int64_t begin,
                            int64_t end, int part) {
     ns_asker asker = {0};
-    int64_t self = !job->index.order, enough = job->others + self, longest = job->longest[part];
+    int64_t self = !job->index.order, full = job->others + self, longest = job->longest[part];
+    int64_t enough = job->is_crowded ? job->grid.least_crowd + self : full;
     for (int64_t turn = begin; turn < end; turn++) {
         ns_take_turn(&job->index, turn, &asker);
         int64_t count = job->reach.choice == NS_NEAREST_FIRST
                             ? ns_min(asker.query.item.end - asker.query.item.begin, enough)
                             : walk(with_avx2, tree, job, asker, COUNT, enough, NULL);
-        job->pointers[asker.id] = count = count ? count - self + job->loops : 0;
+        if (job->is_crowded) job->is_crowded[asker.id] = count == enough;
+        job->pointers[asker.id] = count = count ? ns_min(count, full) - self + job->loops : 0;
         longest = ns_max(longest, count);
     }
     job->longest[part] = longest;
@@ -113,6 +120,22 @@ NS_INLINE void write_ascending(int32_t *ids, int64_t count, int64_t *row, void *
     for (int64_t i = 0; i < count; i++) row[i] = (int64_t)pairs[i].key;
 }
 
+/* Stores the ids of `others` random points in reach. */
+NS_INLINE void pick_at_random(bool with_avx2, const ns_tree *tree, const list_job *job,
+                              ns_asker asker, ns_match *matches, int32_t *ids) {
+    if (job->is_crowded[asker.id]) {
+        ns_crowd crowd = {.row = asker.query.row,
+                          .item = asker.item,
+                          .limit = job->limit,
+                          .skipped = job->index.order ? -1 : asker.id,
+                          .stream = ns_stream(job->reach.seed, asker.id)};
+        if (ns_pick_by_trying(&job->grid, tree, &crowd, (int64_t *)matches, ids)) return;
+    }
+    ns_heap heap = ns_empty_heap(matches, job->others, INT64_MAX);
+    walk(with_avx2, tree, job, asker, DRAW, INT64_MAX, &heap);
+    for (int64_t i = 0; i < heap.size; i++) ids[i] = (int32_t)matches[i].id;
+}
+
 /* Returns the row's ids in any order. */
 NS_INLINE void gather_row(bool with_avx2, const ns_tree *tree, const list_job *job, ns_asker asker,
                           int64_t size, ns_match *matches, int32_t *ids) {
@@ -122,11 +145,9 @@ NS_INLINE void gather_row(bool with_avx2, const ns_tree *tree, const list_job *j
         for (int64_t i = 0; count > size && i < size; i++) {
             if (ids[i] == asker.id) ids[i] = ids[size];
         }
-    } else if (job->reach.choice == NS_AT_RANDOM && job->others > 0) {
-        ns_heap heap = ns_empty_heap(matches, job->others, INT64_MAX);
-        walk(with_avx2, tree, job, asker, DRAW, INT64_MAX, &heap);
-        for (int64_t i = 0; i < heap.size; i++) ids[i] = (int32_t)matches[i].id;
-        ids[heap.size] = (int32_t)asker.id;
+    } else if (job->is_crowded) {
+        pick_at_random(with_avx2, tree, job, asker, matches, ids);
+        ids[job->others] = (int32_t)asker.id;
     } else {
         for (int64_t i = 0; i < size; i++) ids[i] = (int32_t)(i < job->loops ? asker.id : row[i]);
     }
@@ -171,7 +192,12 @@ ns_status ns_cpu_neighbor_lists(ns_context *context, ns_search search, ns_reach 
     } else {
         NS_SCRATCH(context, job.pointers, queries + 1);
     }
-    int threads = ns_threads(context, queries * (ns_repays_order(search) ? 32 : points / 8 + 1));
+    if (reach.choice == NS_AT_RANDOM && job.others > 0) {
+        job.grid = ns_plan_crowd_grid(search.points.pos, search.points.batch.data, queries,
+                                      reach.radius, job.others);
+        NS_SCRATCH(context, job.is_crowded, queries);
+    }
+    int threads = ns_threads(context, queries * (job.index.is_spatial ? 32 : points / 8 + 1));
     int64_t step = ns_min(queries / threads / 4, QUERIES_PER_TURN);
     ns_share(context, threads, queries, step, count_rows, &job);
     int64_t total = job.pointers[queries] = ns_prefix_sum(context, job.pointers, queries);
@@ -189,6 +215,9 @@ ns_status ns_cpu_neighbor_lists(ns_context *context, ns_search search, ns_reach 
         ns_rows rows = {longest - job.loops, job.limit, job.ids, NULL,
                         job.pointers,        job.loops, by_id};
         NS_TRY(ns_fill_nearest(context, &job.index, rows));
+    }
+    if (job.is_crowded && job.grid.buckets && memchr(job.is_crowded, true, (size_t)queries)) {
+        NS_TRY(ns_fill_crowd_grid(context, &job.grid));
     }
     if (by_id) {
         /* Use fewer threads where their scratch would outgrow the result. */

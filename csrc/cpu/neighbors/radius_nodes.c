@@ -111,7 +111,8 @@ static ns_status search_tree(ns_context *context, ns_matrix pos, ns_ints seeds, 
         if (items) items[s] = batch.data[seeds.data[s]];
     }
     ns_cloud queries = {{centres, NS_F64, seeds.count, ball.axes}, {items, seeds.count, ""}, "pos"};
-    return ns_cpu_neighbor_lists(context, (ns_search){{pos, batch, "pos"}, queries},
+    return ns_cpu_neighbor_lists(context,
+                                 (ns_search){.points = {pos, batch, "pos"}, .queries = queries},
                                  (ns_reach){.radius = ball.radius, .k_max = ball.k_max}, out);
 }
 

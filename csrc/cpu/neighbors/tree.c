@@ -1,5 +1,6 @@
 #include "cpu/neighbors/tree.h"
 
+#include "cpu/kernels.h"
 #include "cpu/neighbors/kd_order.h"
 
 typedef struct {
@@ -31,23 +32,20 @@ NS_TASK(bound_nodes, tree_job) {
 }
 
 ns_status ns_build_tree(ns_context *context, ns_cloud points, ns_matrix shape, bool is_spatial,
-                        ns_tree *tree) {
+                        ns_result *kept, ns_tree *tree) {
     uint64_t *order;
     NS_TRY(ns_order_cloud(context, points, shape.columns, is_spatial, &order));
     *tree = ns_plan_tree(points.pos.rows, shape.columns, shape.type == NS_F64);
     tree->batch = points.batch.data;
-    int64_t positions = ns_nodes_on(tree, 0) * NS_LEAF, slots = ns_slot_of(tree, tree->levels, 0);
-    size_t row_bytes = (size_t)(tree->axes * ns_coordinate_bytes(tree));
-    NS_SCRATCH(context, tree->ids, positions);
-    tree->coordinates = context->scratch(context, positions, row_bytes);
-    if (!tree->coordinates) return NS_NO_MEMORY;
+    int64_t bytes = ns_layout_of(tree).end;
+    char *block =
+        kept ? context->result(context, kept, bytes) : context->scratch(context, bytes, 1);
+    if (!block) return NS_NO_MEMORY;
+    ns_lay_out_tree(tree, block);
     tree_job job = {tree, points.pos, order, 0};
-    ns_for(context, positions, place_points, &job);
+    ns_for(context, ns_nodes_on(tree, 0) * NS_LEAF, place_points, &job);
     context->release(context, order);
 
-    NS_SCRATCH(context, tree->least_ids, slots);
-    tree->boxes = context->scratch(context, 2 * slots, row_bytes);
-    if (!tree->boxes) return NS_NO_MEMORY;
     for (; job.level < tree->levels; job.level++) {
         int64_t nodes = ns_nodes_on(tree, job.level + 1) * NS_FAN;
         ns_split(context, ns_parts(context, nodes * NS_LEAF), nodes, bound_nodes, &job);
@@ -55,11 +53,22 @@ ns_status ns_build_tree(ns_context *context, ns_cloud points, ns_matrix shape, b
     return NS_OK;
 }
 
+ns_status ns_cpu_point_tree(ns_context *context, ns_cloud points, ns_result *kept) {
+    ns_tree tree;
+    bool is_spatial = points.pos.columns <= NS_MOST_INDEXED_AXES;
+    return ns_build_tree(context, points, points.pos, is_spatial, kept, &tree);
+}
+
 ns_status ns_build_index(ns_context *context, ns_search search, ns_index *index) {
     ns_cloud queries = ns_queries_of(search);
     bool is_spatial = ns_repays_order(search);
-    *index = (ns_index){.queries = queries};
-    NS_TRY(ns_build_tree(context, search.points, queries.pos, is_spatial, &index->tree));
+    *index = (ns_index){.queries = queries, .is_spatial = is_spatial};
+    if (search.tree.data) {
+        NS_TRY(ns_open_tree(context, search, search.tree.data, search.points.batch.data,
+                            &index->tree));
+    } else {
+        NS_TRY(ns_build_tree(context, search.points, queries.pos, is_spatial, NULL, &index->tree));
+    }
     if (ns_asks_itself(search)) return NS_OK;
     uint64_t *order;
     NS_TRY(ns_order_cloud(context, queries, queries.pos.columns, is_spatial, &order));

@@ -6,15 +6,17 @@
 #include "cpu/neighbors/heap_search.h"
 #include "cpu/primitives/lanes.h"
 
-/* `shape` has the type and the count of axes that the tree is to have. */
+/* `shape` has the type and the count of axes that the tree is to have. Its arrays go into the
+ * result `kept`, or into scratch if that is NULL. */
 ns_status ns_build_tree(ns_context *context, ns_cloud points, ns_matrix shape, bool is_spatial,
-                        ns_tree *tree);
+                        ns_result *kept, ns_tree *tree);
 
 typedef struct {
     ns_tree tree;
     ns_cloud queries;
     /* NULL if the points are their own queries, which then go in the tree's order. */
     const uint64_t *order;
+    bool is_spatial; /* Otherwise a query reads most of its batch item. */
 } ns_index;
 
 ns_status ns_build_index(ns_context *context, ns_search search, ns_index *index);

@@ -131,7 +131,7 @@ void search_tree(Device &device, ns_matrix given_pos, ns_ints given_seeds, ns_in
     report.wait();
     ns_cloud queries{
         {centres.data, NS_F64, seeds.size, ball.axes}, {items.data, seeds.size, ""}, "pos"};
-    neighbor_lists(device, {{given_pos, given_batch, "pos"}, queries},
+    neighbor_lists(device, {{given_pos, given_batch, "pos"}, queries, {}},
                    {ball.radius, ball.k_max, NS_NEAREST_BY_ID, false, 0}, out);
 }
 

@@ -3,6 +3,7 @@
 // their own, and the sort is repeated.
 #include "cuda/neighbors/tree.cuh"
 
+#include "cuda/kernels.cuh"
 #include "cuda/primitives/rank_bitmap.cuh"
 
 namespace NS_NAMESPACE {
@@ -153,7 +154,8 @@ Sorted order_cloud(Report &report, Matrix pos, Ints batch, const char *name, int
 
 } // namespace
 
-ns_tree build_tree(Report &report, ns_cloud points, ns_matrix shape, bool is_spatial) {
+ns_tree build_tree(Report &report, ns_cloud points, ns_matrix shape, bool is_spatial,
+                   ns_result *kept) {
     Device &device = report.device;
     Matrix pos = input_matrix(device, points.pos);
     Ints batch = device.input(points.batch);
@@ -162,9 +164,13 @@ ns_tree build_tree(Report &report, ns_cloud points, ns_matrix shape, bool is_spa
     ns_tree tree = ns_plan_tree(pos.rows, shape.columns, shape.type == NS_F64);
     int64_t positions = ns_nodes_on(&tree, 0) * NS_LEAF;
     tree.batch = batch.data;
-    tree.ids = device.scratch<int32_t>(positions).data;
-    tree.coordinates =
-        device.scratch<char>(positions * tree.axes * ns_coordinate_bytes(&tree)).data;
+    if (kept) {
+        ns_lay_out_tree(&tree, device.result<char>(kept, ns_layout_of(&tree).end).data);
+    } else {
+        tree.ids = device.scratch<int32_t>(positions).data;
+        tree.coordinates =
+            device.scratch<char>(positions * tree.axes * ns_coordinate_bytes(&tree)).data;
+    }
     device.for_each(positions, [=] NS_DEVICE(int64_t position) {
         int64_t at = ns_min(position, pos.rows - 1);
         int64_t id = order.records.exists() ? order.position(at) : at;
@@ -176,8 +182,10 @@ ns_tree build_tree(Report &report, ns_cloud points, ns_matrix shape, bool is_spa
 
 void bound_nodes(Device &device, ns_tree &tree) {
     int64_t slots = ns_slot_of(&tree, tree.levels, 0);
-    tree.least_ids = device.scratch<int32_t>(slots).data;
-    tree.boxes = device.scratch<char>(2 * slots * tree.axes * ns_coordinate_bytes(&tree)).data;
+    if (!tree.boxes) {
+        tree.least_ids = device.scratch<int32_t>(slots).data;
+        tree.boxes = device.scratch<char>(2 * slots * tree.axes * ns_coordinate_bytes(&tree)).data;
+    }
     auto slots_on = [&](int level) { return ns_nodes_on(&tree, level + 1) * NS_FAN; };
     int wide_levels = 0;
     for (; wide_levels < tree.levels && slots_on(wide_levels) > kNodesForOneBlock; wide_levels++) {
@@ -198,12 +206,26 @@ void bound_nodes(Device &device, ns_tree &tree) {
     });
 }
 
+void point_tree(Device &device, ns_cloud points, ns_result *kept) {
+    Report report(device, kSearchSlots);
+    bool is_spatial = points.pos.columns <= NS_MOST_INDEXED_AXES;
+    ns_tree tree = build_tree(report, points, points.pos, is_spatial, kept);
+    bound_nodes(device, tree);
+    report.settle();
+}
+
 SearchIndex build_index(Report &report, ns_search search, bool wants_order) {
     Device &device = report.device;
     ns_cloud queries = ns_queries_of(search);
     bool is_spatial = wants_order && queries.pos.columns <= NS_MOST_INDEXED_AXES;
-    ns_tree tree = build_tree(report, search.points, queries.pos, is_spatial);
-    if (is_spatial) bound_nodes(device, tree);
+    ns_tree tree;
+    if (search.tree.data) {
+        require(ns_open_tree(device.context, search, input_matrix(device, search.tree).bytes.data,
+                             device.input(search.points.batch).data, &tree));
+    } else {
+        tree = build_tree(report, search.points, queries.pos, is_spatial);
+        if (is_spatial) bound_nodes(device, tree);
+    }
     SearchIndex index{tree,      input_matrix(device, queries.pos), {}, {}, ns_asks_itself(search),
                       is_spatial};
     Ints batch = device.input(queries.batch);

@@ -10,8 +10,10 @@ namespace NS_NAMESPACE {
 constexpr int64_t kSearchSlots = 32;
 
 // `shape` has the type and the count of axes that the tree is to have. The report must be settled
-// before the results are trusted, but a search of bad input stays in bounds.
-ns_tree build_tree(Report &report, ns_cloud points, ns_matrix shape, bool is_spatial);
+// before the results are trusted, but a search of bad input stays in bounds. The arrays go into the
+// result `kept`, or into scratch without it.
+ns_tree build_tree(Report &report, ns_cloud points, ns_matrix shape, bool is_spatial,
+                   ns_result *kept = nullptr);
 
 struct SearchIndex {
     ns_tree tree;
@@ -19,7 +21,7 @@ struct SearchIndex {
     Span<ns_range> ranges; // Of each query's batch item. Absent without a batch.
     Sorted order;
     bool asks_itself;
-    bool is_spatial; // Otherwise the tree has no boxes, and a search reads all of an item.
+    bool is_spatial; // Otherwise the tree may have no boxes, and a search reads all of an item.
 
     NS_DEVICE int64_t id_at(int64_t turn) const {
         return asks_itself ? tree.ids[turn] : order.records.exists() ? order.position(turn) : turn;
