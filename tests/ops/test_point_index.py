@@ -96,6 +96,23 @@ def test_an_index_is_saved_moved_and_sent_between_processes():
     assert {x.device.type for x in vars(index).values()} == {"cpu"}
 
 
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_c_kernels_build_one_tree_on_any_threads(rng, shape):
+    """Many threads share the first splits. A wrong split would only slow the searches down."""
+    points = t(SHAPES[shape](rng, 3000, 3)).to([torch.float32, torch.float64][rng.integers(2)])
+    for batch in (None, t(rng.integers(3, size=3000))):
+        expected = OPS._point_tree(points, batch)
+        for setting in ({"threads": 2, "portable": 1}, {"threads": 16}):
+            with backends.hooked(grain=1, **setting):
+                assert torch.equal(OPS._point_tree(points, batch), expected)
+
+
+def test_the_c_kernels_put_points_on_a_line_into_leaves_in_order():
+    points = torch.randperm(1024).float()
+    leaves = OPS._point_tree(points, None).view(torch.float32)[:1024].view(64, 16)
+    assert torch.equal(leaves.sort().values.flatten(), torch.arange(1024.0))
+
+
 def test_a_back_end_searches_the_tree_of_the_c_kernels(backend):
     points, queries = torch.rand(500, 3), torch.rand(9, 3)
     with backends.hooked(cpu_backend=backends.c_kernels()):

@@ -1,7 +1,7 @@
 /* Farthest point sampling. Each node of the tree knows its point that is farthest from the picks. A
  * new pick can only change the nodes whose box is nearer to it than that. */
+#include "common/quickselect.h"
 #include "cpu/kernels.h"
-#include "cpu/neighbors/kd_order.h"
 #include "cpu/neighbors/tree.h"
 #include "cpu/primitives/scan.h"
 
@@ -130,7 +130,7 @@ static int64_t position_of_rank(const ns_tree *tree, ns_range item, int64_t rank
     for (int64_t at = item.begin; at < item.end; at++) {
         words[at - item.begin] = (uint64_t)tree->ids[at] << 32 | (uint64_t)at;
     }
-    ns_select_nth((int64_t *)words, item.end - item.begin, rank);
+    ns_sort_words((int64_t *)words, item.end - item.begin, rank, rank + 1);
     return (uint32_t)words[rank];
 }
 

@@ -2,14 +2,15 @@
  * so outliers and copies cannot unbalance it. */
 #include "cpu/neighbors/kd_order.h"
 
+#include <float.h>
+
 #include "common/point_tree.h"
-#include "common/quickselect.h"
+#include "cpu/neighbors/median_split.h"
 #include "cpu/primitives/sort.h"
 
-enum { SAMPLES = 16, LONG_RUN = 256 };
+enum { SAMPLES = 16 };
 
-/* Threads share a split where there are this many for each block, as it then takes a second pass.
- */
+/* Threads share a split where there are this many for each block, as it then takes more passes. */
 enum { THREADS_TO_SHARE = 4, PIVOT_SAMPLES = 1024, PIVOT_MARGIN = 40 };
 
 typedef struct {
@@ -18,51 +19,25 @@ typedef struct {
     int64_t axes, half;
     /* Below this half, a thread finishes its block depth first, while the points are in cache. */
     int64_t chunk;
-    uint64_t *words;
+    int32_t *ids;
+    float *keys, *spare; /* A split uses the part at its own positions. */
     bool is_bad[NS_MAX_PARTS], is_unsorted[NS_MAX_PARTS];
 } order_job;
 
-NS_INLINE void exchange(int64_t *a, int64_t *b) {
-    int64_t held = *a;
-    *a = *b;
-    *b = held;
-}
-
-/* A long run is first narrowed by Floyd and Rivest's pivots. Each comes from a random sample, and
- * aims just past the target, so that little is left on the target's side. */
-void ns_select_nth(int64_t *words, int64_t count, int64_t nth) {
-    while (count >= LONG_RUN) {
-        int64_t root = (int64_t)1 << ns_bit_width((uint64_t)count) / 4, size = 2 * root * root;
-        for (int64_t i = 0; i < size; i++) {
-            exchange(&words[i], &words[i + ns_draw_below((uint64_t)words[0], i, count - i)]);
-        }
-        int64_t pivot = nth * size / count + (2 * nth < count ? root : -root) / 2;
-        ns_select_nth(words, size, pivot);
-        exchange(&words[pivot], &words[count - 1]);
-        int64_t place = ns_partition_words(words, 0, count);
-        if (place == nth) return;
-        int64_t dropped = place < nth ? place + 1 : 0;
-        count = place < nth ? count - dropped : place;
-        words += dropped;
-        nth -= dropped;
-    }
-    ns_sort_words(words, count, nth, nth + 1);
-}
-
-NS_INLINE double coordinate(ns_matrix pos, uint64_t word, int64_t axis) {
-    return ns_load_float(pos.data, pos.type, (uint32_t)word * pos.columns + axis);
+NS_INLINE double coordinate(ns_matrix pos, int64_t id, int64_t axis) {
+    return ns_load_float(pos.data, pos.type, id * pos.columns + axis);
 }
 
 /* Returns the axis along which every `step`th point spreads most, or -1 if those points
  * coincide. */
-NS_INLINE int64_t widest_axis(ns_matrix pos, int64_t axes, const uint64_t *words, int64_t count,
+NS_INLINE int64_t widest_axis(ns_matrix pos, int64_t axes, const int32_t *ids, int64_t count,
                               int64_t step) {
     int64_t widest = -1;
     double width = 0;
     for (int64_t axis = 0; axis < axes; axis++) {
         double low = INFINITY, high = -INFINITY;
         for (int64_t i = step / 2; i < count; i += step) {
-            double x = coordinate(pos, words[i], axis);
+            double x = coordinate(pos, ids[i], axis);
             low = x < low ? x : low;
             high = x > high ? x : high;
         }
@@ -72,6 +47,13 @@ NS_INLINE int64_t widest_axis(ns_matrix pos, int64_t axes, const uint64_t *words
     return widest;
 }
 
+/* Ids that are to be split before their `nth`, and the scratch at their positions. */
+typedef struct {
+    int32_t *ids;
+    float *keys, *spare;
+    int64_t count, nth;
+} run;
+
 /* What a split sorts by. Keys are float32, which cannot tell far float64 coordinates apart, so they
  * are taken from a nearby origin. */
 typedef struct {
@@ -79,32 +61,28 @@ typedef struct {
     double origin;
 } split_rule;
 
-NS_INLINE split_rule rule_for(ns_matrix pos, int64_t axes, const uint64_t *words, int64_t count) {
-    int64_t axis = widest_axis(pos, axes, words, count, ns_ceil_div(count, SAMPLES));
-    if (axis < 0) axis = ns_max(widest_axis(pos, axes, words, count, 1), 0);
-    return (split_rule){axis, pos.type == NS_F64 ? coordinate(pos, words[count / 2], axis) : 0};
+NS_INLINE split_rule rule_for(ns_matrix pos, int64_t axes, run at) {
+    int64_t axis = widest_axis(pos, axes, at.ids, at.count, ns_ceil_div(at.count, SAMPLES));
+    if (axis < 0) axis = ns_max(widest_axis(pos, axes, at.ids, at.count, 1), 0);
+    return (split_rule){axis, pos.type == NS_F64 ? coordinate(pos, at.ids[at.count / 2], axis) : 0};
 }
 
-NS_INLINE uint64_t with_key(ns_matrix pos, split_rule rule, uint64_t word) {
-    double x = coordinate(pos, word, rule.axis);
-    uint32_t bits = ns_bits_of_float(pos.type == NS_F64 ? (float)(x - rule.origin) : (float)x);
-    /* As signed integers, the bits then sort as the floats do. */
-    bits ^= (uint32_t)((int32_t)bits >> 31) >> 1;
-    return (uint64_t)bits << 32 | (uint32_t)word;
+NS_INLINE float key_of(ns_matrix pos, split_rule rule, int64_t id) {
+    if (pos.type == NS_F32) return ((const float *)pos.data)[id * pos.columns + rule.axis];
+    double x = ((const double *)pos.data)[id * pos.columns + rule.axis] - rule.origin;
+    return x > FLT_MAX ? FLT_MAX : x < -FLT_MAX ? -FLT_MAX : (float)x;
 }
 
-NS_INLINE void split_along_widest(ns_matrix pos, int64_t axes, uint64_t *words, int64_t count,
-                                  int64_t nth) {
-    split_rule rule = rule_for(pos, axes, words, count);
-    for (int64_t i = 0; i < count; i++) words[i] = with_key(pos, rule, words[i]);
-    ns_select_nth((int64_t *)words, count, nth);
+NS_INLINE void fill_keys(ns_matrix pos, split_rule rule, const int32_t *ids, int64_t count,
+                         float *keys) {
+    for (int64_t i = 0; i < count; i++) keys[i] = key_of(pos, rule, ids[i]);
 }
 
 /* The first position from `low` whose item is above `item`, or with `inclusive`, not below it. */
 static int64_t find_border(const order_job *job, int64_t low, int64_t high, int64_t item,
                            bool inclusive) {
     while (low < high) {
-        int64_t middle = (low + high) / 2, found = job->batch[(uint32_t)job->words[middle]];
+        int64_t middle = (low + high) / 2, found = job->batch[job->ids[middle]];
         bool is_past = found > item || (inclusive && found == item);
         low = is_past ? low : middle + 1;
         high = is_past ? middle : high;
@@ -112,127 +90,156 @@ static int64_t find_border(const order_job *job, int64_t low, int64_t high, int6
     return low;
 }
 
-/* Words of which the `nth` smallest is to go to that place. */
-typedef struct {
-    uint64_t *words;
-    int64_t count, nth;
-} cut;
-
 /* The item that lies across the middle of the 2 * half positions from `begin`. If none does, `nth`
  * is 0. */
-NS_INLINE cut cut_at(const order_job *job, int64_t begin, int64_t half) {
+NS_INLINE run run_at(const order_job *job, int64_t begin, int64_t half) {
     int64_t middle = begin + half, end = ns_min(middle + half, job->pos.rows);
-    if (middle >= end) return (cut){0};
+    if (middle >= end) return (run){0};
     if (job->batch) {
-        int64_t item = job->batch[(uint32_t)job->words[middle]];
+        int64_t item = job->batch[job->ids[middle]];
         begin = find_border(job, begin, middle, item, true);
         end = find_border(job, middle, end, item, false);
     }
-    return (cut){job->words + begin, end - begin, middle - begin};
+    return (run){job->ids + begin, job->keys + begin, job->spare + begin, end - begin,
+                 middle - begin};
 }
 
-static void split(const order_job *job, int64_t begin, int64_t half) {
+NS_INLINE void split(bool with_avx2, const order_job *job, int64_t begin, int64_t half) {
     ns_matrix pos = job->pos;
-    cut at = cut_at(job, begin, half);
+    run at = run_at(job, begin, half);
     if (at.nth == 0) return;
     if (pos.type == NS_F32) {
         ns_matrix floats = {pos.data, NS_F32, pos.rows, pos.columns};
-        split_along_widest(floats, job->axes, at.words, at.count, at.nth);
+        fill_keys(floats, rule_for(floats, job->axes, at), at.ids, at.count, at.keys);
     } else {
         ns_matrix doubles = {pos.data, NS_F64, pos.rows, pos.columns};
-        split_along_widest(doubles, job->axes, at.words, at.count, at.nth);
+        fill_keys(doubles, rule_for(doubles, job->axes, at), at.ids, at.count, at.keys);
     }
+    ns_ranked_key cut =
+        ns_find_nth(with_avx2, at.keys, at.count, at.nth, (uint64_t)at.ids[0], at.spare);
+    ns_split_ids(with_avx2, at.ids, at.keys, at.count, cut, at.spare);
 }
 
-static void split_down(const order_job *job, int64_t begin, int64_t half) {
-    if (half < NS_LEAF || begin >= job->pos.rows) return;
-    split(job, begin, half);
-    split_down(job, begin, half / 2);
-    split_down(job, begin + half, half / 2);
-}
-
+/* Splits each block of 2 * half positions once, or if it is a chunk, down to its leaves. */
 NS_TASK(split_blocks, order_job) {
-    for (int64_t block = begin; block < end; block++) {
-        (job->half < job->chunk ? split_down : split)(job, block * 2 * job->half, job->half);
+    int64_t least = job->half < job->chunk ? NS_LEAF : job->half;
+    int64_t stop = ns_min(end * 2 * job->half, job->pos.rows);
+    for (int64_t at = begin * 2 * job->half; at < stop; at += 2 * least) {
+        /* The blocks that start here, largest first. */
+        int64_t sizes = at | 2 * job->half;
+        for (int64_t half = (sizes & -sizes) / 2; half >= least; half /= 2) {
+            split(with_avx2, job, at, half);
+        }
     }
 }
 
-/* One split by all threads. Two pivots from a sample make three classes of words, and the target is
- * nearly always in the small one between them. */
+/* ---- One split by all threads, which gives the order that `split` would ---- */
+
 typedef struct {
     ns_matrix pos;
     split_rule rule;
-    int64_t *words, *spare, pivots[2];
-    /* The sizes of each part's classes, and where they go. */
-    int64_t sizes[3][NS_MAX_PARTS], starts[3][NS_MAX_PARTS];
+    run at;
+    float low, high; /* Two pivots. The target is nearly always among the few keys between them. */
+    ns_ranked_key cut;
+    int parts;
+    struct {
+        int64_t begin, size, between, above_low; /* The last two count its keys. */
+        ns_key_counts counts;                    /* For the cut. */
+        int64_t ties, front;                     /* How many of its ids go to the front. */
+        int64_t front_place;
+    } of_part[NS_MAX_PARTS];
 } shared_split;
 
-/* Moves the words below the pivot to the front, and counts them. */
-NS_INLINE int64_t move_to_front(int64_t *words, int64_t count, int64_t pivot) {
-    int64_t below = 0;
-    for (int64_t i = 0; i < count; i++) {
-        int64_t word = words[i];
-        words[i] = words[below];
-        words[below] = word;
-        below += word < pivot;
-    }
-    return below;
+NS_INLINE float pivot_from_sample(const float *sample, int64_t nth) {
+    float spare[PIVOT_SAMPLES];
+    if (!ns_within(nth, PIVOT_SAMPLES)) return nth < 0 ? -INFINITY : INFINITY;
+    return ns_find_nth(false, sample, PIVOT_SAMPLES, nth, 0, spare).key;
 }
 
-NS_TASK(classify_words, shared_split) {
-    ns_matrix pos = job->pos;
-    split_rule rule = job->rule;
-    int64_t *own = job->spare + begin, *words = job->words + begin, count = end - begin;
-    for (int64_t i = 0; i < count; i++) own[i] = (int64_t)with_key(pos, rule, (uint64_t)words[i]);
-    int64_t low = job->sizes[0][part] = move_to_front(own, count, job->pivots[0]);
-    int64_t between = job->sizes[1][part] = move_to_front(own + low, count - low, job->pivots[1]);
-    job->sizes[2][part] = count - low - between;
+static void choose_pivots(shared_split *job) {
+    run at = job->at;
+    float sample[PIVOT_SAMPLES];
+    for (int64_t i = 0; i < PIVOT_SAMPLES; i++) {
+        sample[i] = key_of(job->pos, job->rule, at.ids[ns_draw_below(0, i, at.count)]);
+    }
+    int64_t aim = at.nth * PIVOT_SAMPLES / at.count;
+    job->low = pivot_from_sample(sample, aim - PIVOT_MARGIN);
+    job->high = pivot_from_sample(sample, aim + PIVOT_MARGIN);
 }
 
-NS_TASK(collect_classes, shared_split) {
-    for (int kind = 0; begin < end; begin += job->sizes[kind++][part]) {
-        memcpy(job->words + job->starts[kind][part], job->spare + begin,
-               (size_t)job->sizes[kind][part] * sizeof *job->words);
-    }
+/* Makes a part's keys, and packs those between the pivots into its spare. */
+NS_TASK(sift_keys, shared_split) {
+    float *keys = job->at.keys + begin, *spare = job->at.spare + begin;
+    fill_keys(job->pos, job->rule, job->at.ids + begin, end - begin, keys);
+    int64_t above_low = ns_keep_side(with_avx2, keys, end - begin, job->low, 1, spare);
+    job->of_part[part].begin = begin;
+    job->of_part[part].size = end - begin;
+    job->of_part[part].above_low = above_low;
+    job->of_part[part].between = ns_keep_side(with_avx2, spare, above_low, job->high, -1, spare);
 }
 
-static ns_status split_together(ns_context *context, const order_job *order, int64_t begin) {
-    cut at = cut_at(order, begin, order->half);
-    if (at.nth == 0 || at.count < PIVOT_SAMPLES) {
-        split(order, begin, order->half);
-        return NS_OK;
+/* For one thread. Looks among the sifted keys if the target is there, and otherwise among all. */
+NS_TASK(find_cut, shared_split) {
+    (void)begin, (void)end;
+    run at = job->at;
+    int64_t between = 0, nth = at.nth;
+    for (int i = 0; i < job->parts; i++) {
+        memmove(at.spare + between, at.spare + job->of_part[i].begin,
+                (size_t)job->of_part[i].between * sizeof *at.spare);
+        between += job->of_part[i].between;
+        nth -= job->of_part[i].size - job->of_part[i].above_low;
     }
+    bool is_sifted = ns_within(nth, between);
+    job->cut = ns_find_nth(with_avx2, is_sifted ? at.spare : at.keys,
+                           is_sifted ? between : at.count, is_sifted ? nth : at.nth, 0, at.spare);
+}
+
+NS_TASK(count_part, shared_split) {
+    job->of_part[part].counts = ns_count_keys(job->at.keys + begin, end - begin, job->cut.key);
+}
+
+/* Splits a part on its own, and leaves its ids in its spare. */
+NS_TASK(split_part, shared_split) {
+    run at = job->at;
+    ns_ranked_key cut = {job->cut.key, job->of_part[part].ties};
+    ns_split_ids(with_avx2, at.ids + begin, at.keys + begin, end - begin, cut, at.spare + begin);
+    memcpy(at.spare + begin, at.ids + begin, (size_t)(end - begin) * sizeof *at.ids);
+}
+
+NS_TASK(collect_sides, shared_split) {
+    run at = job->at;
+    int64_t front = job->of_part[part].front, place = job->of_part[part].front_place;
+    memcpy(at.ids + place, at.spare + begin, (size_t)front * sizeof *at.ids);
+    memcpy(at.ids + at.nth + (begin - place), at.spare + begin + front,
+           (size_t)(end - begin - front) * sizeof *at.ids);
+}
+
+static void split_together(ns_context *context, const order_job *order, int64_t begin) {
+    run at = run_at(order, begin, order->half);
+    if (at.nth == 0) return;
     shared_split job = {.pos = order->pos,
-                        .rule = rule_for(order->pos, order->axes, at.words, at.count),
-                        .words = (int64_t *)at.words};
-    int64_t sample[PIVOT_SAMPLES] = {0}, size = PIVOT_SAMPLES;
-    /* One from each stretch, as the words must be distinct. */
-    for (int64_t i = 0, step = at.count / size; i < size; i++) {
-        sample[i] =
-            (int64_t)with_key(job.pos, job.rule, at.words[i * step + ns_draw_below(0, i, step)]);
+                        .rule = rule_for(order->pos, order->axes, at),
+                        .at = at,
+                        .parts = ns_parts(context, 4 * at.count)};
+    choose_pivots(&job);
+    ns_split(context, job.parts, at.count, sift_keys, &job);
+    ns_split(context, 1, 1, find_cut, &job);
+    ns_split(context, job.parts, at.count, count_part, &job);
+    /* The ties that go to the front are the first ones. */
+    int64_t ties = job.cut.ties, placed = 0;
+    for (int i = 0; i < job.parts; i++) {
+        ns_key_counts counts = job.of_part[i].counts;
+        job.of_part[i].ties = ns_min(ties, counts.through - counts.below);
+        job.of_part[i].front = counts.below + job.of_part[i].ties;
+        job.of_part[i].front_place = placed;
+        ties -= job.of_part[i].ties;
+        placed += job.of_part[i].front;
     }
-    for (int i = 0; i < 2; i++) {
-        int64_t aim = at.nth * size / at.count + (i ? PIVOT_MARGIN : -PIVOT_MARGIN);
-        int64_t rank = aim < 0 ? 0 : aim < size ? aim : size - 1;
-        ns_select_nth(sample, size, rank);
-        job.pivots[i] = sample[rank];
-    }
-    NS_SCRATCH(context, job.spare, at.count);
-    int parts = ns_parts(context, 4 * at.count);
-    ns_split(context, parts, at.count, classify_words, &job);
-    int64_t placed = 0, first = 0, stop = 0; /* The last two bound the target's class. */
-    for (int kind = 0; kind < 3; kind++) {
-        for (int part = 0; part < parts; part++) {
-            job.starts[kind][part] = placed;
-            placed += job.sizes[kind][part];
-        }
-        if (stop <= at.nth) first = stop, stop = placed;
-    }
-    ns_split(context, parts, at.count, collect_classes, &job);
-    context->release(context, job.spare);
-    ns_select_nth(job.words + first, stop - first, at.nth - first);
-    return NS_OK;
+    ns_split(context, job.parts, at.count, split_part, &job);
+    ns_split(context, job.parts, at.count, collect_sides, &job);
 }
+
+/* ---- The whole cloud ---- */
 
 NS_TASK(inspect_rows, order_job) {
     ns_matrix pos = job->pos;
@@ -251,7 +258,7 @@ NS_TASK(inspect_rows, order_job) {
     for (int64_t i = ns_max(begin, 1); job->batch && i < end; i++) {
         sorted &= job->batch[i - 1] <= job->batch[i];
     }
-    for (int64_t i = begin; i < end; i++) job->words[i] = (uint64_t)i;
+    for (int64_t i = begin; i < end; i++) job->ids[i] = (int32_t)i;
     job->is_bad[part] = !finite;
     job->is_unsorted[part] = !sorted;
 }
@@ -264,42 +271,45 @@ static ns_status fail_at_first_bad(ns_context *context, ns_cloud cloud) {
                          ns_load_float(pos.data, pos.type, i));
 }
 
-static ns_status sort_by_item(ns_context *context, ns_ints batch, uint64_t *words) {
+static ns_status sort_by_item(ns_context *context, ns_ints batch, int32_t *ids) {
     ns_pair *pairs;
     ns_bounds bounds = ns_bounds_of(context, batch.data, batch.count);
     NS_TRY(ns_sort_keys(context, batch.data, batch.count, bounds, &pairs));
-    for (int64_t i = 0; i < batch.count; i++) words[i] = (uint64_t)pairs[i].value;
+    for (int64_t i = 0; i < batch.count; i++) ids[i] = (int32_t)pairs[i].value;
     context->release(context, pairs);
     return NS_OK;
 }
 
 ns_status ns_order_cloud(ns_context *context, ns_cloud cloud, int64_t axes, bool is_spatial,
-                         uint64_t **order) {
+                         int32_t **order) {
     int64_t count = cloud.pos.rows;
     order_job job = {.pos = cloud.pos, .batch = cloud.batch.data, .axes = axes};
-    NS_SCRATCH(context, job.words, count);
+    NS_SCRATCH(context, job.ids, count);
     ns_for(context, count, inspect_rows, &job);
     bool is_unsorted = false;
     for (int part = 0; part < NS_MAX_PARTS; part++) {
         if (job.is_bad[part]) return fail_at_first_bad(context, cloud);
         is_unsorted |= job.is_unsorted[part];
     }
-    if (is_unsorted) NS_TRY(sort_by_item(context, cloud.batch, job.words));
-    *order = job.words;
+    if (is_unsorted) NS_TRY(sort_by_item(context, cloud.batch, job.ids));
+    *order = job.ids;
     if (!is_spatial || count <= NS_LEAF) return NS_OK;
 
+    NS_SCRATCH(context, job.keys, 2 * count);
+    job.spare = job.keys + count;
     /* It is counted in grains so that tests reach every path with small inputs. */
     job.chunk = ns_max(context->grain / 2, 2 * (int64_t)NS_LEAF);
     for (job.half = (int64_t)1 << (ns_bit_width((uint64_t)count - 1) - 1);; job.half /= 2) {
         int64_t blocks = ns_ceil_div(count, 2 * job.half);
-        int threads = ns_threads(context, 8 * count);
         if (job.half >= job.chunk && ns_threads(context, 2 * count) >= THREADS_TO_SHARE * blocks) {
-            for (int64_t begin = 0; begin < count; begin += 2 * job.half) {
-                NS_TRY(split_together(context, &job, begin));
-            }
+            for (int64_t begin = 0; begin < count; begin += 2 * job.half)
+                split_together(context, &job, begin);
         } else {
-            ns_share(context, (int)ns_min(threads, blocks), blocks, 1, split_blocks, &job);
+            int threads = (int)ns_min(ns_threads(context, 8 * count), blocks);
+            ns_share(context, threads, blocks, 1, split_blocks, &job);
         }
-        if (job.half < job.chunk) return NS_OK;
+        if (job.half < job.chunk) break;
     }
+    context->release(context, job.keys);
+    return NS_OK;
 }

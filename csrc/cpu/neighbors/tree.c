@@ -6,14 +6,13 @@
 typedef struct {
     const ns_tree *tree;
     ns_matrix pos;
-    const uint64_t *order;
+    const int32_t *order;
     int level;
 } tree_job;
 
 NS_INLINE void place_range(const ns_tree *tree, const tree_job *job, int64_t begin, int64_t end) {
     for (int64_t position = begin; position < end; position++) {
-        ns_place_point(tree, job->pos, position,
-                       (uint32_t)job->order[ns_min(position, tree->count - 1)]);
+        ns_place_point(tree, job->pos, position, job->order[ns_min(position, tree->count - 1)]);
     }
 }
 
@@ -33,7 +32,7 @@ NS_TASK(bound_nodes, tree_job) {
 
 ns_status ns_build_tree(ns_context *context, ns_cloud points, ns_matrix shape, bool is_spatial,
                         ns_result *kept, ns_tree *tree) {
-    uint64_t *order;
+    int32_t *order;
     NS_TRY(ns_order_cloud(context, points, shape.columns, is_spatial, &order));
     *tree = ns_plan_tree(points.pos.rows, shape.columns, shape.type == NS_F64);
     tree->batch = points.batch.data;
@@ -70,7 +69,7 @@ ns_status ns_build_index(ns_context *context, ns_search search, ns_index *index)
         NS_TRY(ns_build_tree(context, search.points, queries.pos, is_spatial, NULL, &index->tree));
     }
     if (ns_asks_itself(search)) return NS_OK;
-    uint64_t *order;
+    int32_t *order;
     NS_TRY(ns_order_cloud(context, queries, queries.pos.columns, is_spatial, &order));
     index->order = order;
     return NS_OK;

@@ -15,7 +15,7 @@ typedef struct {
     ns_tree tree;
     ns_cloud queries;
     /* NULL if the points are their own queries, which then go in the tree's order. */
-    const uint64_t *order;
+    const int32_t *order;
     bool is_spatial; /* Otherwise a query reads most of its batch item. */
 } ns_index;
 
@@ -29,7 +29,7 @@ typedef struct {
 } ns_asker;
 
 NS_INLINE int64_t ns_query_id(const ns_index *index, int64_t turn) {
-    return index->order ? (int64_t)(uint32_t)index->order[turn] : index->tree.ids[turn];
+    return index->order ? index->order[turn] : index->tree.ids[turn];
 }
 
 NS_INLINE const char *ns_query_row(const ns_index *index, int64_t id) {
