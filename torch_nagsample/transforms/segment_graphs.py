@@ -13,7 +13,7 @@ from ..data.csr import InstanceData
 from ..data.data import Data
 from ..data.nag import NAG, wrap_levels
 from ..ops.geometry import segment_anchors, subedge_offsets
-from ..ops.graph import rank_edges
+from ..ops.graph import lift_edges, rank_edges, table_edges
 from ..ops.group import aggregate, group_by
 from ..ops.neighbors import nearest_neighbors
 from ..ops.select import gather_rows
@@ -44,12 +44,15 @@ class _Contacts(NamedTuple):
 
     def closest(self, parents: Tensor, count: int) -> "_Contacts":
         """The closest pair between each two segments, with the lower segment's point first."""
-        edges, places, _ = rank_edges(parents[self.points], count)
-        least = aggregate(self.squares, places, "min", edges.shape[1] + 1)
-        ties = (self.squares == least[places]).nonzero()[:, 0]
-        rows = aggregate(ties, places[ties], "first", len(least))[:-1]
-        points = self.points[:, rows]
-        return _Contacts(points.where(parents[points[0]] == edges[0], points.flip(0)), least[:-1])
+        lifted, rows = lift_edges(self.points, parents)
+        edges, places, _ = rank_edges(lifted, count)
+        (squares,) = gather_rows([self.squares], rows)
+        least = aggregate(squares, places, "min", edges.shape[1])
+        ties = (squares == gather_rows([least], places)[0]).nonzero()[:, 0]
+        rows, places = gather_rows([rows, places], ties)
+        rows = aggregate(rows, places, "first", len(least))
+        points = torch.stack(gather_rows(list(self.points), rows))
+        return _Contacts(points.where(parents[points[0]] == edges[0], points.flip(0)), least)
 
 
 class _Points:
@@ -64,8 +67,7 @@ class _Points:
         self.pos, self.contacts = pos.float(), None
         if not legacy:
             index, squares = nearest_neighbors(self.pos, _TOUCHING_NEIGHBORS, batch=batch)
-            rows, columns = ((parents[index] != parents[:, None]) & (index >= 0)).nonzero().T
-            pairs = _Contacts(torch.stack([rows, index[rows, columns]]), squares[rows, columns])
+            pairs = _Contacts(*table_edges(index, _TOUCHING_NEIGHBORS, squares))
             self.contacts = pairs.closest(parents, nag[i_level].num_nodes)
 
 
@@ -82,7 +84,7 @@ class _Segments:
         self.contacts = points.contacts
         self.pointers, self.order = group_by(self.parents, self.count)
         self.points = gather_rows([points.pos], self.order)[0]
-        self.axes = self.points.T.contiguous()
+        self.axes = torch.stack(self.points.unbind(1))
         self.means, self.low, self.high = (
             aggregate(points.pos, self.parents, how, self.count) for how in ("mean", "min", "max")
         )
