@@ -1,6 +1,7 @@
 #include "cpu/primitives/key_compaction.h"
 
 #include "cpu/primitives/radix_buckets.h"
+#include "cpu/primitives/rank_lanes.h"
 
 /* The set of smaller blocks leaves the cache sooner, and float scans seldom fill larger ones well
  * enough. */
@@ -14,14 +15,8 @@ typedef struct {
 } squeeze_job;
 
 NS_TASK(squeeze_range, squeeze_job) {
-    squeeze_job own = *job;
-    int shift = own.squeeze.shift;
-    for (int64_t i = begin; i < end; i++) {
-        ns_read_ahead(own.keys + i, 1);
-        uint64_t offset = ns_gap(own.squeeze.low, own.keys[i]);
-        int64_t block = ns_words_rank(own.squeeze.blocks.words, offset >> shift);
-        own.out[i] = block << shift | (int64_t)(offset & ~(UINT64_MAX << shift));
-    }
+    ns_rank_values(with_avx2, job->squeeze.blocks.words, job->squeeze.low, job->squeeze.shift,
+                   job->keys + begin, end - begin, job->out + begin);
 }
 
 ns_status ns_squeeze_keys(ns_context *context, const int64_t *keys, int64_t count, ns_bounds bounds,

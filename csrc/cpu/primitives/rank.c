@@ -1,7 +1,7 @@
 #include "cpu/primitives/rank.h"
 
 #include "cpu/primitives/key_compaction.h"
-#include "cpu/primitives/rank_bitmap.h"
+#include "cpu/primitives/rank_lanes.h"
 #include "cpu/primitives/sort.h"
 
 /* A bitmap is faster than a sort, and no larger, while the range has at most this many values for
@@ -22,26 +22,30 @@ typedef struct {
 
 /* Only the last part that holds a key writes its position. `later` has the keys of later parts. */
 NS_INLINE void rank_range(const rank_job *job, int64_t begin, int64_t end, const uint64_t *later,
-                          bool prefetches, bool prefetches_last) {
+                          bool is_large, bool with_avx2) {
     const ns_word *words = job->set.words;
     int64_t low = job->set.low, *last = job->last, positions[BLOCK] = {0};
     uint8_t is_own[BLOCK] = {0};
     for (int64_t first = begin; first < end; first += BLOCK) {
         const int64_t *keys = job->keys + first, count = ns_min(BLOCK, end - first);
         int64_t *ranks = job->ranks + first, lead = ns_min(WORDS_AHEAD, end - first - count);
-#pragma GCC unroll 4
-        for (int64_t i = 0; i < count; i++) {
-            if (prefetches) {
-                uint64_t w = ns_gap(low, keys[i + lead]) / 64;
-                __builtin_prefetch(&words[w]);
-                if (later) __builtin_prefetch(&later[w]);
-            }
-            ns_read_ahead(keys + i, 1);
+        for (int64_t i = 0; (is_large || later) && i < count; i++) {
             uint64_t offset = ns_gap(low, keys[i]);
-            int64_t rank = ranks[i] = ns_words_rank(words, offset);
             if (later) is_own[i] = (~later[offset / 64] >> (offset % 64)) & 1;
-            if (prefetches_last)
-                __builtin_prefetch(&last[later ? rank & -(int64_t)is_own[i] : rank], 1);
+            if (!is_large) continue;
+            /* A large set waits for memory, so its ranks go between the prefetches. */
+            uint64_t w = ns_gap(low, keys[i + lead]) / 64;
+            __builtin_prefetch(&words[w]);
+            if (later) __builtin_prefetch(&later[w]);
+            ns_read_ahead(keys + i, 1);
+            int64_t rank = ranks[i] = ns_words_rank(words, offset);
+            if (last) __builtin_prefetch(&last[later ? rank & -(int64_t)is_own[i] : rank], 1);
+        }
+        if (!is_large) ns_rank_values(with_avx2, words, low, 0, keys, count, ranks);
+        if (!is_large && job->is_last_large) {
+#pragma GCC unroll 4
+            for (int64_t i = 0; i < count; i++)
+                __builtin_prefetch(&last[later ? ranks[i] & -(int64_t)is_own[i] : ranks[i]], 1);
         }
         if (!last) continue;
         if (!later || !memchr(is_own, 0, (size_t)count)) {
@@ -61,13 +65,11 @@ NS_TASK(rank_in_set, rank_job) {
     const ns_set *set = &job->set;
     if (job->last && part < set->parts - 1) {
         rank_range(job, begin, end, set->later + part * ns_set_words(set), set->is_large,
-                   job->is_last_large);
+                   with_avx2);
     } else if (set->is_large) {
-        rank_range(job, begin, end, NULL, true, job->is_last_large);
-    } else if (job->is_last_large) {
-        rank_range(job, begin, end, NULL, false, true);
+        rank_range(job, begin, end, NULL, true, with_avx2);
     } else {
-        rank_range(job, begin, end, NULL, false, false);
+        rank_range(job, begin, end, NULL, false, with_avx2);
     }
 }
 
@@ -135,8 +137,7 @@ ns_status ns_rank(ns_context *context, const int64_t *keys, int64_t count, ns_bo
     if (ranking->note == NS_NOTE_KEY) job.distinct = ranking->notes;
     if (ranking->note == NS_NOTE_LAST_POSITION) job.last = ranking->notes;
     if (job.set.words) {
-        job.is_last_large =
-            job.last && (job.set.is_large || ranking->distinct > CACHED_GRAINS * context->grain);
+        job.is_last_large = job.last && ranking->distinct > CACHED_GRAINS * context->grain;
         ns_split(context, job.last ? job.set.parts : parts, count, rank_in_set, &job);
         if (job.distinct) ns_list_set(context, &job.set, job.distinct);
         ns_free_set(context, &job.set);
