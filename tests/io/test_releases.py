@@ -11,7 +11,7 @@ from inputs import FIXTURES
 import torch_nagsample as ns
 
 opened = runpy.run_path(str(FIXTURES / "store_release.py"))["opened"]
-RELEASES = ["0_1", "0_2", "0_3", "0_5"]
+RELEASES = ["0_1", "0_2", "0_3", "0_5", "0_6"]
 WITH_GUESSED_ROLES = RELEASES[:3]
 
 
