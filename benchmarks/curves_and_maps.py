@@ -121,6 +121,22 @@ def map_affine(n: int, shape: str, device: str) -> Contest:
     )
 
 
+@case(budget=Budget(launches=2, waits=1, bytes_per_element=56, serial=130))
+def exact_positions(n: int, shape: str, device: str) -> Contest:
+    pos = positive_points(n, shape, device).round(decimals=2)
+    grid = torch.tensor([[6e5] * 3 + [0.01] * 3 + [0] * 3], dtype=torch.float64, device=device)
+
+    def stock() -> Tensor:
+        offset, step, origin = grid.split(3, 1)
+        rough = pos + offset
+        exact = (rough - origin).div_(step).round_().mul_(step).add_(origin)
+        return exact.where((exact - rough).abs_() <= pos.abs() * 2**-23 + 1e-8, rough)
+
+    return Contest(
+        lambda: geometry.exact_positions(pos, grid, None), stock, {}, 36 * n, size=Size.points(pos)
+    )
+
+
 @case(budget=Budget(launches=1, waits=0, bytes_per_element=82, serial=330))
 def turn_hue(n: int, shape: str, device: str) -> Contest:
     rgb, turn = 1 + torch.rand(n, 3, device=device), 0.1

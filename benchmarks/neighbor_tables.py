@@ -1,4 +1,4 @@
-"""What is made of a table of neighbours: a trimmed graph, and interpolated features."""
+"""What is made of a table of neighbours: graphs of points and segments, and interpolations."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ from torch import Tensor
 
 import torch_nagsample as ns
 from torch_nagsample import transforms as T
+from torch_nagsample.ops.graph import lift_edges
 from torch_nagsample.ops.select import interpolate_rows
 
 from . import baseline
@@ -65,4 +66,23 @@ def interpolation(n: int, shape: str, device: str) -> Contest:
         {},
         196 * len(pos),
         size=Size.points(pos),
+    )
+
+
+@case(budget=Budget(launches=3, waits=1, bytes_per_element=18, serial=1500))
+def lifted_edges(n: int, shape: str, device: str) -> Contest:
+    """The edges between the segments of a partition, from those between its points."""
+    data = T.AdjacencyGraph(K)(town(n, device, 2))
+    edges, parents = data.edge_index, ns.voxelize(data.pos, 2.0)[0]
+
+    def stock() -> Tensor:
+        lifted = parents[edges]
+        return lifted[:, lifted[0] != lifted[1]]
+
+    return Contest(
+        lambda: lift_edges(edges, parents)[0],
+        stock,
+        {},
+        24 * edges.shape[1],
+        size=Size.edges(edges),
     )

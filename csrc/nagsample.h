@@ -670,6 +670,12 @@ typedef struct {
 /* Maps each row of 3 floats. out: like rows. */
 typedef ns_status ns_map_affine_fn(ns_context *, ns_matrix rows, ns_affine, ns_result *out);
 
+/* Adds an offset to [n, 3] of F32, and undoes their rounding by the rule in
+ * common/exact_positions.h. grids: [items, 9] of F64, at least one. batch: each row's item, or
+ * empty for the first. out: [n, 3] of F64. */
+typedef ns_status ns_exact_positions_fn(ns_context *, ns_matrix pos, ns_matrix grids, ns_ints batch,
+                                        ns_result *out);
+
 /* Turns the hue of each row of 3 floats by `turn` full circles. out: like colors. */
 typedef ns_status ns_turn_hue_fn(ns_context *, ns_matrix colors, double turn, ns_result *out);
 
@@ -909,6 +915,7 @@ typedef ns_status ns_segment_owners_fn(ns_context *, ns_ints pointers, int64_t v
     X(add_noise)                                                                                   \
     X(move_vectors)                                                                                \
     X(column_bounds)                                                                               \
+    X(exact_positions)                                                                             \
     X(map_affine)                                                                                  \
     X(turn_hue)                                                                                    \
     X(displace)                                                                                    \

@@ -83,6 +83,23 @@ Tensor map_affine(const Tensor &rows, at::ArrayRef<double> linear, at::ArrayRef<
     return call.take(out);
 }
 
+Tensor exact_positions(const Tensor &pos, const Tensor &grids, const OptionalTensor &batch) {
+    Call call("pos", device_of(pos, "pos"));
+    check_float_columns(pos, "pos", 3);
+    check_float_columns(grids, "grids", 9);
+    ns_matrix points = call.matrix(pos, "pos"), numbers = call.matrix(grids, "grids");
+    TORCH_CHECK_TYPE(points.type == NS_F32 && numbers.type == NS_F64,
+                     "pos must hold float32, and grids float64");
+    ns_ints items = batch ? call.ints(*batch, "batch") : ns_ints{nullptr, 0, "batch"};
+    TORCH_CHECK_VALUE(!batch || items.count == points.rows, "batch has ", items.count,
+                      " entries, but pos has ", points.rows, " rows");
+    TORCH_CHECK_VALUE(batch ? numbers.rows > 0 : numbers.rows == 1, "grids has ", numbers.rows,
+                      " rows, but must have one for each batch item");
+    ns_result *out = call.result_like(pos, at::kDouble);
+    call.run(&ns_backend::exact_positions, points, numbers, items, out);
+    return call.take(out);
+}
+
 Tensor turn_hue(const Tensor &colors, double turn) {
     Call call("colors", device_of(colors, "colors"), Capture::kAllowed);
     check_float_columns(colors, "colors", 3);
@@ -345,6 +362,8 @@ TORCH_LIBRARY_FRAGMENT(nagsample, library) {
         library,
         "_map_affine(Tensor rows, float[] linear, float[] shift, float low, float high) -> Tensor",
         &map_affine);
+    define(library, "_exact_positions(Tensor pos, Tensor grids, Tensor? batch) -> Tensor",
+           &exact_positions);
     define_capturable(library, "_turn_hue(Tensor colors, float turn) -> Tensor", &turn_hue);
     define(library, "displace(Tensor pos, Tensor field, Tensor origin, Tensor step) -> Tensor",
            &displace);
@@ -374,9 +393,9 @@ TORCH_LIBRARY_FRAGMENT(nagsample, library) {
            "terrain(Tensor pos, float slope=0.15, float wall_height=2.5, float max_width=150.) -> "
            "(Tensor, Tensor)",
            &terrain);
-    for (auto name :
-         {"_move_vectors", "_edge_features", "_stretch_colors", "_describe_shapes", "_log_or_power",
-          "_subedge_offsets", "_column_bounds", "_map_affine", "_turn_hue", "displace"}) {
+    for (auto name : {"_move_vectors", "_edge_features", "_stretch_colors", "_describe_shapes",
+                      "_log_or_power", "_subedge_offsets", "_column_bounds", "_map_affine",
+                      "_turn_hue", "displace", "_exact_positions"}) {
         refuse_gradient(library, name);
     }
 }

@@ -29,6 +29,7 @@ def calls(given):
         "_stretch_colors": (pos, 0.5),
         "_column_bounds": (pos,),
         "_map_affine": (pos, [0.5, 1.0, 0.0] * 3, [0.1, -0.5, 0.0], 0.2, 1.0),
+        "_exact_positions": (pos, pos[:9].T.double() + 1, given.below(3, n)),
         "_turn_hue": (pos, 0.3),
         "displace": (pos, pos[:24].view(2, 3, 4, 3), t([0.1, 0, 0]), t([0.8, 0.5, 0.3])),
         "_join_columns": ([pos, weights],),
@@ -272,6 +273,21 @@ def test_map_affine_equals_its_twin(backend, rng, dtype):
         expected = (rows.double() @ t(linear).T + t(shift)).clamp(-1, 2).to(dtype)
         found = geometry.map_affine(rows, linear.ravel().tolist(), shift.tolist(), -1.0, 2.0)
         assert_close(found, expected)
+
+
+def test_exact_positions_undo_the_rounding_of_points_that_stayed(backend, rng):
+    steps, origins = t([[0.01] * 3, [0.001, 0.001, 0.025]]).double(), t(rng.normal(0, 1e6, (2, 3)))
+    offsets, batch = origins.round() + 20, t(rng.integers(2, size=300))
+    exact = t(rng.integers(-9999, 9999, (300, 3))) * steps[batch] + origins[batch]
+    pos = (exact - offsets[batch]).float()
+    pos[::3, 1] += 4e-4
+    expected = exact.clone()
+    expected[::3, 1] = (pos + offsets[batch])[::3, 1]
+    grids = torch.cat([offsets, steps, origins], 1)
+    assert_equal(geometry.exact_positions(pos, grids, batch), expected)
+    assert_equal(geometry.exact_positions(pos[batch == 1], grids[1:], None), expected[batch == 1])
+    with pytest.raises(IndexError, match="batch"):
+        geometry.exact_positions(pos, grids, batch + 1)
 
 
 def test_a_diagonal_map_keeps_nan_in_its_column(backend):

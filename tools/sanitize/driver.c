@@ -263,6 +263,8 @@ static void *call_kernels(void *pooled) {
     CHECK(join_columns, (ns_matrix[]){xyz, weights}, 2, two);
     CHECK(stretch_colors, xyz, 0.5, three);
     CHECK(column_bounds, xyz, three);
+    const double grid[9] = {5, 6, 7, 0.1, 0.1, 0.1, 1, 2, 3};
+    CHECK(exact_positions, xyz, (ns_matrix){grid, NS_F64, 1, 9}, (ns_ints){0}, three);
     CHECK(map_affine, xyz, (ns_affine){{1, 2, 3, 4, 5, 6, 7, 8, 9}, {1, 2, 3}, 2, 9}, three);
     CHECK(map_affine, xyz, (ns_affine){{1, 0, 0, 0, 2, 0, 0, 0, 3}, {1, 2, 3}, 2, 4}, three);
     CHECK(turn_hue, xyz, 0.3, three);

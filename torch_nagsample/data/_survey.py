@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..ops.geometry import exact_positions
 from ..ops.group import aggregate
 from ..ops.select import gather_rows
 from ._attributes import AnyStore
@@ -157,17 +158,16 @@ def absolute_positions(data: Store, rows: slice = slice(None)) -> Tensor:
     offset, headers = data._values.get("pos_offset"), headers_of(data)
     offset = None if offset is None else torch.as_tensor(offset, dtype=torch.float64)
     own, batch = data.pos.detach()[rows], None if data.batch is None else data.batch[rows].long()
-    pos = shifted_by_offset(own, offset, batch)
     is_one_each = len(headers) == (len(data.ptr) - 1 if "ptr" in data else 1)
     has_grids = is_one_each and all("scales" in header for header in headers)
-    if data.pos.dtype != torch.float32 or pos.shape[1:] != (3,) or not has_grids:
-        return pos
-    grids = pos.new_tensor([[header["scales"], header["offsets"]] for header in headers])
-    grids *= pos.new_tensor([[header.get("pos_factors", [1.0] * 3)] for header in headers])
-    scales, origins = (grids[batch] if len(headers) > 1 else grids).unbind(1)
-    exact = (pos - origins).div_(scales).round_().mul_(scales).add_(origins)
-    rounding = own.abs() * torch.finfo(torch.float32).eps + 1e-8
-    return torch.where((exact - pos).abs_() <= rounding, exact, pos)
+    if own.dtype != torch.float32 or own.shape[1:] != (3,) or not has_grids:
+        return shifted_by_offset(own, offset, batch)
+    grids = torch.tensor([[h["scales"], h["offsets"]] for h in headers], dtype=torch.float64)
+    grids *= grids.new_tensor([[header.get("pos_factors", [1.0] * 3)] for header in headers])
+    offset = grids.new_zeros(3) if offset is None else offset
+    parts = [part.to(own.device) for part in (offset, *grids.unbind(1))]
+    grids = torch.cat(torch.broadcast_tensors(*parts), 1)
+    return exact_positions(own, grids, batch if len(grids) > 1 else None)
 
 
 def in_cells(pos: Tensor, size: list[float]) -> Tensor:

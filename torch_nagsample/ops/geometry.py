@@ -125,6 +125,30 @@ def map_affine(
     return torch.ops.nagsample._map_affine(rows, linear, shift, low, high)
 
 
+def exact_positions(pos: Tensor, grids: Tensor, batch: Tensor | None) -> Tensor:
+    """Adds an offset to positions, and gives each coordinate the nearest value of a grid, if it
+    differs from that by no more than float32 rounds.
+
+    Args:
+        pos: `[n, 3]` of float32.
+        grids: `[items, 9]` of float64: the three offsets, the grid's three steps, and its origin.
+        batch: `[n]` of integers, each row's item, or None if there is one item.
+
+    Returns:
+        `[n, 3]` of float64.
+
+    >>> grid = torch.tensor([[100.0] * 3 + [0.25] * 3 + [0] * 3]).double()
+    >>> ns.ops.geometry.exact_positions(torch.tensor([[1.0000001, 1.125, 0]]), grid, None).tolist()
+    [[101.0, 101.125, 100.0]]
+    """
+    return torch.ops.nagsample._exact_positions(pos, grids, batch)
+
+
+@fake("_exact_positions")
+def _fake_exact_positions(pos: Tensor, *_: Any) -> Tensor:
+    return pos.new_empty(pos.shape, dtype=torch.float64)
+
+
 def turn_hue(colors: Tensor, turn: float) -> Tensor:
     """Turns the hue of colours, and keeps their saturation and value.
 

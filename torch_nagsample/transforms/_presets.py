@@ -185,7 +185,8 @@ def from_cloud(cloud: Data, preset: str, progress: Progress, overrides: dict[str
     counts = nag[0].y
     if counts is None or counts.shape[1:].numel() <= cloud.y.shape[1:].numel():
         return nag
-    if not (s.num_classes or counts[:, -1].any()):
+    # The top level has the same totals in fewer rows.
+    if not (s.num_classes or nag[-1].y[:, -1].any()):
         return nag
     items = nag.to_nag_list() if isinstance(nag, NAGBatch) else [nag]
     for item in items:

@@ -120,7 +120,7 @@ class Voxels:
             )
         for values in codes:
             winners = aggregate(values, group, "vote", count + 1)
-            group = torch.where(values == winners.index_select(0, group), group, count)
+            group = group.masked_fill(values != gather_rows([winners], group)[0], count)
         ids = torch.arange(group.size(0), device=group.device)
         return aggregate(ids, group, "last", count + 1)[:count]
 
@@ -196,7 +196,7 @@ def _of_one_pulse(
             if name in pulse_codes()[:2]:
                 codes.append(values.long())
             else:
-                flags = [values.long() if len(flags) == 0 else flags[0] * 4 + values.long()]
+                flags = [values.long() if len(flags) == 0 else values.long().add(flags[0], alpha=4)]
     if len(codes + flags) == 0:
         return keys[:0], codes
     is_plain = rules.get("y", "") in ["LABEL", "COUNT"] and dense["y"].dim() == 1

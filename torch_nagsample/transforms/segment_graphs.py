@@ -31,6 +31,15 @@ _OFFSET_RULES += ["target_pc_flip", "source_pc_sort"]
 _TOUCHING_NEIGHBORS = 10
 
 
+def _rows(table: Tensor, idx: Tensor) -> Tensor:
+    """`table[idx]`, which on the CPU is several times as fast this way."""
+    return gather_rows([table], idx.flatten())[0].unflatten(0, idx.shape)
+
+
+def _columns(pairs: Tensor, idx: Tensor) -> Tensor:
+    return torch.stack(gather_rows(list(pairs), idx))
+
+
 def _edges_to(index: Tensor, is_kept: Tensor) -> Tensor:
     sources, columns = (is_kept & (index >= 0)).nonzero().unbind(1)
     return trim_edges(torch.stack([sources, index[sources, columns]]), len(index))[0]
@@ -46,13 +55,14 @@ class _Contacts(NamedTuple):
         """The closest pair between each two segments, with the lower segment's point first."""
         lifted, rows = lift_edges(self.points, parents)
         edges, places, _ = rank_edges(lifted, count)
-        (squares,) = gather_rows([self.squares], rows)
+        squares = _rows(self.squares, rows)
         least = aggregate(squares, places, "min", edges.shape[1])
-        ties = (squares == gather_rows([least], places)[0]).nonzero()[:, 0]
+        ties = (squares == _rows(least, places)).nonzero()[:, 0]
         rows, places = gather_rows([rows, places], ties)
         rows = aggregate(rows, places, "first", len(least))
-        points = torch.stack(gather_rows(list(self.points), rows))
-        return _Contacts(points.where(parents[points[0]] == edges[0], points.flip(0)), least)
+        points = _columns(self.points, rows)
+        is_in_order = _rows(parents, points[0]) == edges[0]
+        return _Contacts(points.where(is_in_order, points.flip(0)), least)
 
 
 class _Points:
@@ -83,7 +93,7 @@ class _Segments:
         self.count, self.batch = level.num_nodes, level.batch if points.use_batch else None
         self.contacts = points.contacts
         self.pointers, self.order = group_by(self.parents, self.count)
-        self.points = gather_rows([points.pos], self.order)[0]
+        self.points = _rows(points.pos, self.order)
         self.axes = torch.stack(self.points.unbind(1))
         self.means, self.low, self.high = (
             aggregate(points.pos, self.parents, how, self.count) for how in ("mean", "min", "max")
@@ -104,14 +114,15 @@ class _Segments:
         """The edges that may be within `gap`, and their anchors, or -1 where they do not touch."""
         index, _ = nearest_neighbors(self.centres, k_max, batch=self.batch)
         near = _edges_to(index, index >= 0)
-        between_boxes = (self.low[near] - self.high[near.flip(0)]).amax(0).clamp(min=0)
-        near = near[:, lengths(between_boxes) <= gap]
+        between_boxes = _rows(self.low, near) - _rows(self.high, near.flip(0))
+        is_near = lengths(torch.maximum(*between_boxes).clamp_(min=0)) <= gap
+        near = _columns(near, is_near.nonzero()[:, 0])
         touching = contacts.closest(self.parents, self.count).points
-        places = torch.empty_like(self.order)
-        places[self.order] = torch.arange(len(places), device=places.device)
+        _, places = group_by(self.order, len(self.order))  # The inverse of that order.
         # Of two equal edges the later one is kept, which is the one with anchors.
-        edges, kept = trim_edges(torch.cat([near, self.parents[touching]], 1), self.count)
-        return edges, torch.cat([torch.full_like(near, -1), places[touching]], 1)[:, kept]
+        edges, kept = trim_edges(torch.cat([near, _rows(self.parents, touching)], 1), self.count)
+        anchors = torch.cat([torch.full_like(near, -1), _rows(places, touching)], 1)
+        return edges, _columns(anchors, kept)
 
     def within(self, gap: float, k_max: int, cycles: int) -> tuple[Tensor, Tensor]:
         """The edges between segments that come within `gap`, and their anchors."""
@@ -121,11 +132,11 @@ class _Segments:
             anchors = self.anchors(edges, cycles)
         else:
             edges, anchors = self._candidates(gap, k_max, self.contacts)
-            is_open = anchors[0] < 0
-            anchors[:, is_open] = self.anchors(edges[:, is_open], cycles)
-        own, other = (gather_rows([self.points], ends)[0] for ends in anchors)
+            apart = (anchors[0] < 0).nonzero()[:, 0]
+            anchors.index_copy_(1, apart, self.anchors(_columns(edges, apart), cycles))
+        own, other = _rows(self.points, anchors)
         kept = (lengths(other - own) <= gap).nonzero()[:, 0]
-        return edges[:, kept], anchors[:, kept]
+        return _columns(edges, kept), _columns(anchors, kept)
 
 
 class RadiusHorizontalGraph(Transform):
@@ -216,7 +227,7 @@ class RadiusHorizontalGraph(Transform):
         )
         edges, kept = trim_edges(edges, level.num_nodes)
         offsets = subedge_offsets(
-            segments.axes, segments.pointers, edges, anchors[:, kept], **rules
+            segments.axes, segments.pointers, edges, _columns(anchors, kept), **rules
         )
         return with_edges(level, edges, offsets)
 
