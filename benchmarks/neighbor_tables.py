@@ -66,6 +66,7 @@ def interpolation(n: int, shape: str, device: str) -> Contest:
         {},
         196 * len(pos),
         size=Size.points(pos),
+        note="PyTorch's `embedding_bag` adds in float32, and ours in float64.",
     )
 
 

@@ -74,13 +74,14 @@ NS_TASK(fill_spans, presort_job) {
         empty_queue(job, queues[b].positions, lengths[b], next[b]);
 }
 
-/* Whether a presort is worth its cost. It is sooner with more threads, as each would otherwise
- * filter the whole index. */
+/* Whether a presort is worth its cost. It is sooner with more than two threads, as each would
+ * otherwise filter the whole index. */
 static bool pays(const ns_context *context, const ns_scatter_plan *plan, ns_presort needs) {
     int64_t count = plan->index.count, groups = plan->groups;
     return needs.row_bytes <= WIDEST_ROW && count <= UINT32_MAX &&
            groups <= ns_min(2 * count, UINT32_MAX) &&
-           groups > context->grain * CACHED_GRAINS / plan->threads / needs.bytes_per_group &&
+           groups > context->grain * CACHED_GRAINS / ns_ceil_div(plan->threads, 2) /
+                        needs.bytes_per_group &&
            ns_is_scattered(plan->index.data, count, 0, groups - 1);
 }
 

@@ -138,6 +138,9 @@ ns_status ns_rank(ns_context *context, const int64_t *keys, int64_t count, ns_bo
     if (ranking->note == NS_NOTE_LAST_POSITION) job.last = ranking->notes;
     if (job.set.words) {
         job.is_last_large = job.last && ranking->distinct > CACHED_GRAINS * context->grain;
+        /* If most keys store a position, threads take a cached table's lines from each other. */
+        bool is_cached = ranking->distinct <= 2 * (int64_t)CACHED_GRAINS * context->grain;
+        if (job.last && is_cached && ranking->distinct > count / 2) job.set.parts = 1;
         ns_split(context, job.last ? job.set.parts : parts, count, rank_in_set, &job);
         if (job.distinct) ns_list_set(context, &job.set, job.distinct);
         ns_free_set(context, &job.set);
