@@ -12,7 +12,10 @@
 
 namespace {
 
-constexpr size_t kHugePage = NS_HUGE_PAGE;
+// Blocks are multiples of kUnit, so several small ones share a huge page.
+constexpr size_t kHugePage = NS_HUGE_PAGE, kUnit = kHugePage / 32;
+// A process may have only about 65,000 mappings.
+constexpr size_t kSmallestMapping = 4 * kHugePage;
 
 // Idle blocks count against such a cap, and other allocators could not get them back.
 bool is_address_space_capped() {
@@ -34,13 +37,13 @@ class Blocks {
     }
 
     void *take(size_t bytes) {
-        size_t size = (bytes / kHugePage + 1) * kHugePage;
+        size_t size = (bytes / kUnit + 1) * kUnit;
         std::lock_guard<std::mutex> lock(mutex_);
         char *data = take_idle(size);
-        if (!data) data = map(size);
+        if (!data) data = take_new(size);
         if (!data) {
             trim(0);
-            data = map(size);
+            data = take_new(size);
         }
         if (data) sizes_[data] = size;
         return data;
@@ -48,21 +51,7 @@ class Blocks {
 
     void give_back(void *data) {
         std::lock_guard<std::mutex> lock(mutex_);
-        Block freed{static_cast<char *>(data), sizes_.extract(data).mapped()};
-        if (freed.size > limit_) {
-            munmap(freed.data, freed.size);
-            return;
-        }
-        madvise(freed.data, freed.size, MADV_FREE);
-        idle_bytes_ += freed.size;
-        idle_.remove_if([&](const Block &other) {
-            if (other.data + other.size != freed.data && freed.data + freed.size != other.data)
-                return false;
-            freed = {std::min(freed.data, other.data), freed.size + other.size};
-            return true;
-        });
-        idle_.push_back(freed);
-        trim(is_address_space_capped() ? 0 : limit_);
+        keep({static_cast<char *>(data), sizes_.extract(data).mapped()});
     }
 
     size_t empty() {
@@ -92,6 +81,41 @@ class Blocks {
     void start_child() {
         trim(0);
         mutex_.unlock();
+    }
+
+    void keep(Block freed) {
+        if (freed.size > limit_) {
+            munmap(freed.data, freed.size);
+            return;
+        }
+        Block joined = freed;
+        idle_bytes_ += freed.size;
+        idle_.remove_if([&](const Block &other) {
+            if (other.data + other.size != freed.data && freed.data + freed.size != other.data)
+                return false;
+            joined = {std::min(joined.data, other.data), joined.size + other.size};
+            return true;
+        });
+        idle_.push_back(joined);
+        // The system may take back the huge pages that have just become wholly idle. Offering it a
+        // part of one would split that page.
+        char *begin = std::max(page_at(freed.data), page_at(joined.data + kHugePage - 1));
+        char *end = std::min(page_at(freed.data + freed.size + kHugePage - 1),
+                             page_at(joined.data + joined.size));
+        if (begin < end) madvise(begin, end - begin, MADV_FREE);
+        trim(is_address_space_capped() ? 0 : limit_);
+    }
+
+    static char *page_at(char *place) {
+        return place - reinterpret_cast<uintptr_t>(place) % kHugePage;
+    }
+
+    // Maps whole huge pages, and keeps the rest for later blocks.
+    char *take_new(size_t size) {
+        size_t rest = std::max(size + -size % kHugePage, kSmallestMapping) - size;
+        char *data = map(size + rest);
+        if (data && rest > 0) keep({data + size, rest});
+        return data;
     }
 
     static char *map(size_t size) {

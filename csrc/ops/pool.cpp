@@ -10,8 +10,7 @@
 namespace nagsample {
 namespace {
 
-// Blocks are rounded up to huge pages. The waste matters less for scratch, which is soon freed.
-constexpr size_t kSmallestResult = 2 * NS_HUGE_PAGE, kSmallestScratch = NS_HUGE_PAGE / 4;
+constexpr size_t kSmallestBlock = NS_HUGE_PAGE / 4;
 constexpr size_t kLargestUnaligned = 16384;
 
 struct Pool : c10::Allocator {
@@ -35,7 +34,7 @@ Pool &pool() {
 } // namespace
 
 c10::DataPtr scratch_on_cpu(size_t bytes) {
-    if (bytes >= kSmallestScratch) return pool().allocate(bytes);
+    if (bytes >= kSmallestBlock) return pool().allocate(bytes);
     // An aligned allocation costs several plain ones, and helps only where there is a long loop.
     void *data = bytes <= kLargestUnaligned ? std::malloc(bytes) : nullptr;
     if (data) return {data, data, std::free, at::kCPU};
@@ -44,7 +43,7 @@ c10::DataPtr scratch_on_cpu(size_t bytes) {
 
 at::Tensor empty_on_cpu(at::IntArrayRef shape, at::ScalarType type) {
     size_t bytes = at::detail::computeStorageNbytesContiguous(shape, c10::elementSize(type));
-    c10::Allocator *source = bytes < kSmallestResult ? c10::GetCPUAllocator() : &pool();
+    c10::Allocator *source = bytes < kSmallestBlock ? c10::GetCPUAllocator() : &pool();
     return at::detail::empty_generic(shape, source, c10::DispatchKeySet(c10::DispatchKey::CPU),
                                      type, std::nullopt);
 }

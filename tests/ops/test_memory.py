@@ -19,11 +19,12 @@ def filled(value, rows):
     return ns.gather_rows([torch.full((1, 1024), value)], torch.zeros(rows, dtype=torch.long))[0]
 
 
-def test_memory_is_used_again_but_never_while_it_is_held(rng):
+@pytest.mark.parametrize("rows", [(64, 400), (512, 3000)])
+def test_memory_is_used_again_but_never_while_it_is_held(rng, rows):
     empty_pool()
     held = {}
     for value in range(40):
-        held[value] = filled(value, int(rng.integers(512, 3000)))
+        held[value] = filled(value, int(rng.integers(*rows)))
         if len(held) > 4:
             del held[rng.choice(list(held))]
         assert all(tensor.min() == tensor.max() == key for key, tensor in held.items())
@@ -33,6 +34,12 @@ def test_memory_is_used_again_but_never_while_it_is_held(rng):
 def test_a_pooled_tensor_is_an_ordinary_one():
     tensor = filled(3, 600).resize_(1200, 1024).share_memory_()
     assert (tensor[:600] == 3).all()
+
+
+def test_small_blocks_share_a_huge_page():
+    empty_pool()
+    first, second = filled(1, 70), filled(2, 70)
+    assert first.nbytes <= second.data_ptr() - first.data_ptr() < 1.2 * first.nbytes
 
 
 def test_a_forked_worker_starts_with_an_empty_pool():
