@@ -51,7 +51,7 @@ class Contest:
     bytes_moved: int  # The inputs that must be read and the results that must be written.
     tolerance: float = 1e-4  # Relative. It is wide where the result is the size of a random sample.
     _: KW_ONLY
-    size: Size
+    size: Size | None = None  # A contest needs one to get a row on the page.
     # For the page, where a peer's work is not quite ours. "{results}" stands for what each gave.
     note: str = ""
     # Makes of each result the tensor on which they must agree, off the clock.
