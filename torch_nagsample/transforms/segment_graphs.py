@@ -40,9 +40,9 @@ def _columns(pairs: Tensor, idx: Tensor) -> Tensor:
     return torch.stack(gather_rows(list(pairs), idx))
 
 
-def _edges_to(index: Tensor, is_kept: Tensor) -> Tensor:
-    sources, columns = (is_kept & (index >= 0)).nonzero().unbind(1)
-    return trim_edges(torch.stack([sources, index[sources, columns]]), len(index))[0]
+def _edges_to(index: Tensor) -> Tensor:
+    """The trimmed edges from each row to the entries of `index` that are not negative."""
+    return trim_edges(table_edges(index, index.shape[1])[0], len(index))[0]
 
 
 class _Contacts(NamedTuple):
@@ -108,12 +108,13 @@ class _Segments:
         reach = float(sides.max()) + gap if len(sides) else 0
         index, squares = nearest_neighbors(self.centres, k_max, None, reach, self.batch)
         # Superpoint Transformer compares a squared distance with a length, and so misses pairs.
-        return _edges_to(index, squares <= (sides[:, None] + sides[index]) * 0.5 + 1.732 * gap)
+        is_near = squares <= (sides[:, None] + sides[index]) * 0.5 + 1.732 * gap
+        return _edges_to(index.where(is_near, -1))
 
     def _candidates(self, gap: float, k_max: int, contacts: _Contacts) -> tuple[Tensor, Tensor]:
         """The edges that may be within `gap`, and their anchors, or -1 where they do not touch."""
         index, _ = nearest_neighbors(self.centres, k_max, batch=self.batch)
-        near = _edges_to(index, index >= 0)
+        near = _edges_to(index)
         between_boxes = _rows(self.low, near) - _rows(self.high, near.flip(0))
         is_near = lengths(torch.maximum(*between_boxes).clamp_(min=0)) <= gap
         near = _columns(near, is_near.nonzero()[:, 0])
@@ -307,7 +308,7 @@ class OnTheFlyInstanceGraph(Transform):
             return trim_edges(needed(level, "edge_index"), level.num_nodes)[0]
         if self.adjacency_mode == "radius-centroid":
             index, _ = nearest_neighbors(positions(level), self.k_max, None, self.radius, batch)
-            return _edges_to(index, index >= 0)
+            return _edges_to(index)
         points = _Points(nag, i_level, self.use_batch, self.legacy)
         return _Segments(points, i_level).within(self.radius, self.k_max, 3)[0]
 
